@@ -1,0 +1,1 @@
+//! The NodeGroupPolicy and AutoscalerConfig API types.

@@ -1,0 +1,1 @@
+//! A local control plane, emulated clouds, the demo and the end-to-end tests.

@@ -1,0 +1,1 @@
+//! Every decision that nodetide makes, with no I/O and no clock.

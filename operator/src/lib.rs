@@ -1,0 +1,1 @@
+//! A Kubernetes node autoscaler for AWS Auto Scaling groups and Azure scale sets.

@@ -1,0 +1,3 @@
+//! The `nodetide` binary.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! What nodetide asks of a cloud.

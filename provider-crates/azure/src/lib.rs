@@ -1,0 +1,1 @@
+//! Azure scale sets for nodetide.
