@@ -1,1 +1,29 @@
-//! Every decision that nodetide makes, with no I/O and no clock.
+//! Every decision that nodetide makes, with no I/O, no clock and no cloud.
+//!
+//! ```text
+//! watches ──► Cluster ──┐
+//! resources ► Settings ─┼─► Autoscaler::step(now) ─► calls to make, notices, a Report
+//! replies ──► ledger ───┘
+//! ```
+//!
+//! The caller makes the calls and hands back the replies. The operator does so with real clients, and the simulation
+//! with a seeded world in virtual time, so both run the same logic.
+
+pub mod autoscaler;
+pub mod calls;
+pub mod cloud;
+pub mod cluster;
+pub mod fit;
+pub mod fleet;
+pub mod memory;
+pub mod model;
+pub mod notice;
+pub mod plan;
+pub mod scale_down;
+pub mod scale_up;
+pub mod schedule;
+pub mod settings;
+pub mod templates;
+pub mod units;
+
+pub use jiff::{SignedDuration, Timestamp};

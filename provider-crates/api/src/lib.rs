@@ -1,1 +1,56 @@
-//! What nodetide asks of a cloud.
+//! What nodetide asks of a cloud: reads, and single writes.
+//!
+//! A provider decides nothing and remembers no sizes. It never repeats a write by itself, because only the core's
+//! ledger knows whether that is safe. Every call has a time-out. It may cache what describes a group, such as launch
+//! templates and machine types, for as long as that can be trusted.
+
+use async_trait::async_trait;
+pub use nodetide_core::{
+    calls::{CloudCall, CloudReply, Operation},
+    cloud::{CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Listing, Scope},
+    model::Name,
+};
+
+/// One cloud.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Reads every group in the scope that any selector matches. A named group that does not exist is left out.
+    async fn list(&self, scope: &Scope, selectors: &[GroupSelector]) -> Result<Listing, CloudError>;
+
+    /// Reads one group afresh. This comes just before every write, so it must be quick.
+    async fn read(&self, group: &GroupId) -> Result<GroupReading, CloudError>;
+
+    /// Sets the group's size, only if it is still at `version` where the cloud can check that.
+    async fn resize(&self, group: &GroupId, size: u32, version: Option<&str>) -> Result<Option<Operation>, CloudError>;
+
+    /// Removes these instances. With `shrink` the size falls with them; without, the cloud replaces them if it can.
+    async fn remove(&self, group: &GroupId, instances: &[Name], shrink: bool) -> Result<Option<Operation>, CloudError>;
+
+    /// Sets or clears scale-in protection. Only asked of clouds whose size is a goal.
+    async fn protect(&self, group: &GroupId, instances: &[Name], protected: bool) -> Result<(), CloudError>;
+
+    /// Waits for a write's long-running operation to end.
+    async fn follow(&self, group: &GroupId, operation: &Operation) -> Result<(), CloudError>;
+}
+
+/// Makes one of the core's calls.
+pub async fn perform(provider: &dyn Provider, call: &CloudCall) -> Result<CloudReply, CloudError> {
+    Ok(match call {
+        CloudCall::List { scope, selectors } => CloudReply::Listed(provider.list(scope, selectors).await?),
+        CloudCall::Read { group } => CloudReply::Read(provider.read(group).await?),
+        CloudCall::Resize { group, size, version } => {
+            CloudReply::Written(provider.resize(group, *size, version.as_deref()).await?)
+        }
+        CloudCall::Remove { group, instances, shrink } => {
+            CloudReply::Written(provider.remove(group, instances, *shrink).await?)
+        }
+        CloudCall::Protect { group, instances, protected } => {
+            provider.protect(group, instances, *protected).await?;
+            CloudReply::Written(None)
+        }
+        CloudCall::Follow { group, operation } => {
+            provider.follow(group, operation).await?;
+            CloudReply::Written(None)
+        }
+    })
+}

@@ -1,0 +1,69 @@
+//! What the last step knew and decided. Status, metrics and the command line are all rendered from it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::{cloud::GroupId, fleet::Fleet, memory::GroupMemory, model::Name, plan::Plan};
+
+/// What the last step knew and decided.
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    /// Rises with every step. Once a policy's status holds this report, pass it to `Autoscaler::saved`.
+    pub revision: u64,
+    /// The managed groups.
+    pub fleet: Fleet,
+    /// The latest plan of each half.
+    pub plan: Plan,
+    /// When scale-up was last planned.
+    pub planned_up: Option<Timestamp>,
+    /// When scale-down was last planned. Until then, `plan.down` says nothing.
+    pub planned_down: Option<Timestamp>,
+    /// Every policy, by name.
+    pub policies: BTreeMap<Name, PolicyReport>,
+    /// Why nothing is removed: too many unready nodes, or a stale view of the cluster.
+    pub halt: Option<String>,
+}
+
+/// How a policy stands.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PolicyReport {
+    /// Whether its cloud has answered since its selector last changed, well or badly. Until then it is reconciling.
+    pub resolved: bool,
+    /// What keeps its spec from being in force, worst first. Its other groups are managed all the same.
+    pub problems: Vec<Problem>,
+    /// What a restart must not forget about each of its groups, those that are not in the fleet just now included.
+    pub memory: BTreeMap<GroupId, GroupMemory>,
+    /// What an operator should know of each group, besides its description's own warnings.
+    pub warnings: Vec<(GroupId, String)>,
+    /// Whether a write to a cloud waits for this memory to be saved.
+    pub save_now: bool,
+}
+
+/// What keeps a policy's spec from being in force.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    /// The reason of the `Ready` condition.
+    pub kind: ProblemKind,
+    /// A sentence that names the group or field.
+    pub message: String,
+}
+
+/// The reasons for a policy not to be ready, worst first. Their names are the condition's reasons.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ProblemKind {
+    /// The spec is wrong.
+    InvalidSpec,
+    /// The credentials do not allow a call that we need.
+    AccessDenied,
+    /// The cloud throttles us or does not answer.
+    CloudUnavailable,
+    /// It matches more groups than a status can hold.
+    TooManyGroups,
+    /// Another policy has a group that it matches.
+    Conflict,
+    /// A named group is missing, or nothing matches.
+    GroupNotFound,
+    /// A group cannot be scaled safely.
+    Unsupported,
+}

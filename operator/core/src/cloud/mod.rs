@@ -1,0 +1,11 @@
+//! What a cloud reports, in terms that fit every cloud.
+
+mod error;
+mod id;
+mod reading;
+mod tags;
+
+pub use error::*;
+pub use id::*;
+pub use reading::*;
+pub use tags::*;

@@ -1,0 +1,161 @@
+//! One read of a group: its size, its instances, and what its next node will be.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{CloudError, GroupId, LaunchFault, TagOptions};
+use crate::model::{Name, NodeTemplate};
+
+/// What a listing found: the groups that the selectors match.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Listing {
+    /// Those that could be read.
+    pub groups: Vec<GroupReading>,
+    /// Those that exist but could not be read.
+    pub unreadable: Vec<UnreadableGroup>,
+}
+
+/// A listed group whose details could not be had.
+#[derive(Debug, Clone, PartialEq)]
+pub struct UnreadableGroup {
+    /// Which one.
+    pub id: GroupId,
+    /// Its tags, as far as they are known.
+    pub tags: BTreeMap<String, String>,
+    /// What went wrong.
+    pub error: CloudError,
+}
+
+/// A group as one read showed it. The read may be minutes behind the truth.
+#[derive(Debug, Clone, PartialEq)]
+pub struct GroupReading {
+    /// Which group.
+    pub id: GroupId,
+    /// The size that the cloud aims for, exactly as a resize would write it.
+    pub size: u32,
+    /// What makes a resize conditional, where the cloud has such a thing.
+    pub version: Option<Name>,
+    /// Every listed instance.
+    pub instances: Vec<Instance>,
+    /// The newest failed launch, looked up only while instances are missing.
+    pub launch_failure: Option<LaunchFailure>,
+    /// What changes rarely.
+    pub description: Arc<Description>,
+}
+
+/// What changes rarely about a group.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Description {
+    /// Its tags.
+    pub tags: BTreeMap<String, String>,
+    /// The least and the greatest size that the cloud accepts.
+    pub hard_bounds: Bounds,
+    /// The minimum when the policy has none.
+    pub default_min: Option<u32>,
+    /// The maximum when the policy has none. With neither, the group is not managed.
+    pub default_max: Option<u32>,
+    /// The zones that it launches in, as nodes label them.
+    pub zones: Vec<Name>,
+    /// Its machine type; of several, the first.
+    pub machine_type: Option<Name>,
+    /// Its next node as the cloud and the tags declare it, in its first zone, with reservations estimated.
+    /// It has no resources if the machine type could not be looked up.
+    pub template: NodeTemplate,
+    /// For a group in several zones, the values that the location labels take in each.
+    pub zone_labels: Vec<crate::model::Labels>,
+    /// What a node costs an hour, if the cloud tells.
+    pub hourly_price: Option<f64>,
+    /// The scale-down options in its tags.
+    pub options: TagOptions,
+    /// Why it cannot be scaled safely, if it cannot.
+    pub unsupported: Option<String>,
+    /// Why it launches nothing for now, such as a suspended process.
+    pub cannot_launch: Option<String>,
+    /// Settings that kill nodes behind our back, tags that cannot be parsed and optional calls that were denied.
+    pub warnings: Vec<String>,
+    /// How its cloud differs from others.
+    pub conventions: Arc<Conventions>,
+}
+
+/// An inclusive range of sizes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Bounds {
+    /// The least.
+    pub min: u32,
+    /// The greatest.
+    pub max: u32,
+}
+
+impl Default for Bounds {
+    fn default() -> Self {
+        Self { min: 0, max: u32::MAX }
+    }
+}
+
+/// How one cloud differs from the others, as data.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Conventions {
+    /// Labels that name a group or its origin, and so differ between similar groups.
+    pub identity_labels: Vec<Name>,
+    /// Labels that follow from the zone or region, besides the standard ones.
+    pub location_labels: Vec<Name>,
+    /// Labels that differ from node to node, besides the hostname.
+    pub per_node_labels: Vec<Name>,
+    /// Groups that agree on one of these are similar, whatever else differs.
+    pub pool_labels: Vec<Name>,
+    /// A node with one of these labels is meant to have GPUs.
+    pub gpu_labels: Vec<Name>,
+    /// Whether the size is a goal that the cloud keeps working towards. If so, it can be lowered under scale-in
+    /// protection, and an instance can be replaced. If not, the size only falls, always by one, with a removal.
+    pub size_is_goal: bool,
+    /// How many instances one removal takes; at least one.
+    pub removal_batch: usize,
+    /// The sustained pace of writes that one group may have, after a burst of [`Self::write_burst`].
+    pub write_interval: SignedDuration,
+    /// How many writes to one group may come at once.
+    pub write_burst: u32,
+}
+
+/// A machine in a group.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Instance {
+    /// What the cloud's calls take. A later instance may have the same.
+    pub id: Name,
+    /// What no other instance will ever have.
+    pub uid: Name,
+    /// Its Node's `providerID` in lower case or, if this has no slash, the last segment of that.
+    pub node_key: Name,
+    /// What it is doing.
+    pub state: InstanceState,
+    /// Whether the cloud spares it when it picks victims.
+    pub protected: bool,
+}
+
+/// What an instance is doing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum InstanceState {
+    /// It is booting or running, and counts towards the size.
+    Live,
+    /// It failed to start, and counts towards the size. One that has a Node is judged by its Node.
+    Failed(LaunchFault, String),
+    /// It was evicted or stopped, yet counts towards the size.
+    Dead,
+    /// It is going away.
+    Leaving,
+    /// It is set aside and does not count towards the size. We leave it alone.
+    Parked,
+    /// It counts towards the size, but its state or a protection that a person set tells us to leave it alone.
+    Held,
+}
+
+/// A launch that left no instance.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LaunchFailure {
+    /// When it began, by the cloud's clock.
+    pub at: Timestamp,
+    /// What kind of failure it was.
+    pub fault: LaunchFault,
+    /// The cloud's words.
+    pub message: String,
+}

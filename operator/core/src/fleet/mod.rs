@@ -1,0 +1,150 @@
+//! The managed groups as a plan sees them: the ledger, the settings and the cluster's nodes, joined at one moment.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+
+use crate::{
+    cloud::{Bounds, Description, GroupId},
+    memory::Backoff,
+    model::Name,
+    settings::{Policy, ScaleDownSettings},
+    templates::{Similarity, Template},
+};
+
+/// Every managed group.
+#[derive(Debug, Clone, Default)]
+pub struct Fleet {
+    /// The groups, by id.
+    pub groups: Vec<Group>,
+    /// For each managed node, its place in `groups` and in that group's `members`.
+    by_node: FxHashMap<Name, (usize, usize)>,
+}
+
+impl Fleet {
+    /// The fleet of these groups.
+    pub fn new(mut groups: Vec<Group>) -> Self {
+        groups.sort_by(|one, other| one.id.cmp(&other.id));
+        let mut by_node = FxHashMap::default();
+        for (at, group) in groups.iter().enumerate() {
+            let nodes = group.members.iter().enumerate();
+            by_node.extend(nodes.filter_map(|(place, member)| Some((member.node.clone()?, (at, place)))));
+        }
+        Self { groups, by_node }
+    }
+
+    /// Where a group is in `groups`.
+    pub fn position(&self, id: &GroupId) -> Option<usize> {
+        self.groups.binary_search_by(|group| group.id.cmp(id)).ok()
+    }
+
+    /// One group.
+    pub fn group(&self, id: &GroupId) -> Option<&Group> {
+        self.position(id).map(|at| &self.groups[at])
+    }
+
+    /// The group and the member that a node is, if we manage it.
+    pub fn member(&self, node: &Name) -> Option<(&Group, &Member)> {
+        self.by_node.get(node).map(|&(at, place)| (&self.groups[at], &self.groups[at].members[place]))
+    }
+}
+
+/// One managed group.
+#[derive(Debug, Clone)]
+pub struct Group {
+    /// Which one.
+    pub id: GroupId,
+    /// The policy that manages it.
+    pub policy: Arc<Policy>,
+    /// What the cloud says of it.
+    pub description: Arc<Description>,
+    /// The bounds in force: the policy's, raised by an open schedule and narrowed by the cloud's.
+    pub bounds: Bounds,
+    /// Its size once our writes have taken effect.
+    pub target: u32,
+    /// Its instances.
+    pub members: Vec<Member>,
+    /// How many nodes are on their way and have not registered, with or without an instance. Those that we have given
+    /// up on are not among them, and those that have registered are members in [`MemberState::Starting`].
+    pub coming: u32,
+    /// Why it cannot grow now, other than its maximum.
+    pub blocked: Option<Blocked>,
+    /// When we last made it larger.
+    pub last_increase: Option<Timestamp>,
+    /// The scale-down settings in force.
+    pub scale_down: ScaleDownSettings,
+    /// Its next node, if enough is known.
+    pub template: Option<Template>,
+    /// The groups that it balances with.
+    pub similarity: Similarity,
+}
+
+impl Group {
+    /// An empty group with the policy's bounds, on which nothing has been worked out yet.
+    pub fn new(id: GroupId, policy: Arc<Policy>, description: Arc<Description>) -> Self {
+        Self {
+            id,
+            bounds: Bounds { min: policy.min_size.unwrap_or(0), max: policy.max_size.unwrap_or(u32::MAX) },
+            target: 0,
+            members: Vec::new(),
+            coming: 0,
+            blocked: None,
+            last_increase: None,
+            scale_down: policy.scale_down_with(&description.options),
+            template: None,
+            similarity: Similarity::default(),
+            policy,
+            description,
+        }
+    }
+
+    /// What a node costs an hour, if that is known.
+    pub fn hourly_price(&self) -> Option<f64> {
+        self.policy.hourly_price.or(self.description.hourly_price)
+    }
+
+    /// How many members are in this state.
+    pub fn count(&self, state: MemberState) -> u32 {
+        self.members.iter().filter(|member| member.state == state).count() as u32
+    }
+}
+
+/// Why a group cannot be changed now.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Blocked {
+    /// It failed lately. It may still shrink.
+    BackedOff(Backoff),
+    /// The cloud launches nothing in it. It may still shrink.
+    CannotLaunch(String),
+    /// It cannot be read, so its size is unknown. It neither grows nor shrinks.
+    Unreadable(String),
+}
+
+/// An instance of a group.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Member {
+    /// The instance's uid.
+    pub instance: Name,
+    /// Its Node, if it has registered.
+    pub node: Option<Name>,
+    /// How it stands.
+    pub state: MemberState,
+    /// Whether the cloud tells us to leave it alone.
+    pub held: bool,
+}
+
+/// How an instance stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MemberState {
+    /// It is not usable yet, and still has time.
+    Starting,
+    /// Its Node is usable.
+    Ready,
+    /// Its Node was usable once and is not now.
+    Unready,
+    /// It will never be capacity, so it goes even below the minimum; if it has a Node, after a drain.
+    Stuck,
+    /// It is being terminated, by us or by the cloud. No pod can count on its Node.
+    Leaving,
+}

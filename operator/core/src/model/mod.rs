@@ -1,0 +1,21 @@
+//! The slim model: what planning needs to know of each Kubernetes object, parsed once and interned.
+
+mod labels;
+mod name;
+mod node;
+mod pod;
+mod resources;
+mod storage;
+mod workload;
+
+pub use labels::*;
+pub use name::*;
+pub use node::*;
+pub use pod::*;
+pub use resources::*;
+pub use storage::*;
+pub use workload::*;
+
+/// One shared copy of each distinct value. Equality and hashing go by address, so both are free, but a hash map
+/// with such keys must never be iterated where the order could reach a plan.
+pub type Interned<T> = internment::ArcIntern<T>;

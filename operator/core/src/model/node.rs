@@ -1,0 +1,137 @@
+//! Nodes, their taints, and templates of nodes that do not exist yet.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::{Labels, Name, Resources, Uid};
+
+/// Marks a node that is being drained. The value is the start in Unix seconds.
+pub const DRAINING_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// Marks a node that is not needed. The value is since when, in Unix seconds.
+pub const UNNEEDED_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+
+/// A registered node.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Node {
+    /// Its name.
+    pub name: Name,
+    /// Its uid.
+    pub uid: Uid,
+    /// `spec.providerID` in lower case, or empty.
+    pub provider_id: Name,
+    /// When it registered.
+    pub created: Timestamp,
+    /// Its labels.
+    pub labels: Labels,
+    /// Only the annotations that the autoscaler reads or writes.
+    pub annotations: Labels,
+    /// Its taints.
+    pub taints: Vec<Taint>,
+    /// Whether it is cordoned.
+    pub unschedulable: bool,
+    /// What the machine has.
+    pub capacity: Resources,
+    /// What pods may have.
+    pub allocatable: Resources,
+    /// Whether `Ready` is true while `DiskPressure` and `NetworkUnavailable` are not.
+    pub ready: bool,
+    /// When `ready` took its value.
+    pub ready_changed: Timestamp,
+}
+
+impl Node {
+    /// The first taint with this key.
+    pub fn taint(&self, key: &str) -> Option<&Taint> {
+        self.taints.iter().find(|taint| taint.key == key)
+    }
+}
+
+/// What a group's next node will look like, before any DaemonSet has placed a pod on it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct NodeTemplate {
+    /// Its labels, without a hostname.
+    pub labels: Labels,
+    /// Its lasting taints.
+    pub taints: Vec<Taint>,
+    /// What the machine has.
+    pub capacity: Resources,
+    /// What pods may have.
+    pub allocatable: Resources,
+    /// What its static pods request.
+    pub static_pods: Resources,
+    /// The most volumes that each CSI driver can attach.
+    pub attach_limits: Vec<(Name, u32)>,
+}
+
+/// A taint.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Taint {
+    /// Its key.
+    pub key: Name,
+    /// Its value, which may be empty.
+    pub value: Name,
+    /// What it does to pods that do not tolerate it.
+    pub effect: Effect,
+}
+
+impl Taint {
+    /// The taint `key=value:effect`.
+    pub fn new(key: impl Into<Name>, value: impl Into<Name>, effect: Effect) -> Self {
+        Self { key: key.into(), value: value.into(), effect }
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect.as_str())
+    }
+}
+
+/// The effect of a taint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Effect {
+    /// Keeps new pods off.
+    NoSchedule,
+    /// Only lowers the node's score.
+    PreferNoSchedule,
+    /// Keeps new pods off and evicts the others.
+    NoExecute,
+}
+
+impl Effect {
+    /// The effect that Kubernetes spells this way.
+    pub fn parse(text: &str) -> Option<Self> {
+        [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute].into_iter().find(|effect| effect.as_str() == text)
+    }
+
+    /// How Kubernetes spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+            Self::NoExecute => "NoExecute",
+        }
+    }
+}
+
+/// A toleration. A part that is `None` matches anything.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Toleration {
+    /// The taint's key.
+    pub key: Option<Name>,
+    /// The taint's value; `None` is the operator `Exists`.
+    pub value: Option<Name>,
+    /// The taint's effect.
+    pub effect: Option<Effect>,
+}
+
+impl Toleration {
+    /// Whether it tolerates this taint.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.key.as_ref().is_none_or(|key| *key == taint.key)
+            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && self.effect.is_none_or(|effect| effect == taint.effect)
+    }
+}

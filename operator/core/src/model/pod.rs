@@ -1,0 +1,168 @@
+//! Pods, and the classes that identical pods share.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Interned, Key, Labels, Name, NodeTerm, Owner, Resources, Selector, Toleration, Uid, Volume};
+
+/// A pod that has not finished. Succeeded and failed pods are not in the model.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pod {
+    /// Its namespace and name.
+    pub key: Key,
+    /// Its uid.
+    pub uid: Uid,
+    /// All that it has in common with its replicas.
+    pub class: Class,
+    /// Where it stands with the scheduler.
+    pub placement: Placement,
+    /// When it was created.
+    pub created: Timestamp,
+    /// `deletionTimestamp`: when its grace period ends.
+    pub deleting: Option<Timestamp>,
+    /// Whether its `Ready` condition is true.
+    pub ready: bool,
+}
+
+/// Where a pod stands with the scheduler.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Placement {
+    /// The scheduler has not tried it yet.
+    #[default]
+    Queued,
+    /// A scheduling gate holds it back.
+    Gated,
+    /// The scheduler found no node for it.
+    Unschedulable,
+    /// It waits for preemption to make room on this node.
+    Nominated(Name),
+    /// It is on this node.
+    Bound(Name),
+}
+
+/// A shared [`PodClass`].
+pub type Class = Interned<PodClass>;
+
+/// All that planning knows of a pod but its identity and progress.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct PodClass {
+    /// Its namespace.
+    pub namespace: Name,
+    /// Its labels.
+    pub labels: Labels,
+    /// What the scheduler reserves for it, its pod slot included.
+    pub requests: Resources,
+    /// Where it may run.
+    pub constraints: Interned<Constraints>,
+    /// The volumes that bear on where it may run.
+    pub volumes: Vec<Volume>,
+    /// `spec.priority`.
+    pub priority: i32,
+    /// Its controller.
+    pub owner: Option<Owner>,
+    /// What kind of pod it is to a drain.
+    pub role: Role,
+    /// What it says about being evicted.
+    pub eviction: Eviction,
+    /// The `pod-scale-up-delay` annotation, or zero.
+    pub scale_up_delay: SignedDuration,
+}
+
+/// What kind of pod it is to a drain.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// It needs a place elsewhere when its node goes.
+    #[default]
+    Workload,
+    /// It belongs to a DaemonSet, or has the `daemonset-pod` annotation.
+    Daemon,
+    /// It mirrors a static pod.
+    Mirror,
+}
+
+/// What a pod says about being evicted.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Eviction {
+    /// The `safe-to-evict` annotation.
+    pub safe_to_evict: Option<SafeToEvict>,
+    /// `karpenter.sh/do-not-disrupt`, as a time from the pod's creation; `true` is [`SignedDuration::MAX`].
+    pub do_not_disrupt: Option<SignedDuration>,
+    /// A hostPath or disk-backed emptyDir volume that `safe-to-evict-local-volumes` does not list.
+    pub local_volume: Option<Name>,
+    /// The `enable-ds-eviction` annotation.
+    pub evict_daemon: Option<bool>,
+    /// `terminationGracePeriodSeconds`.
+    pub grace_period: SignedDuration,
+}
+
+/// The values of the `safe-to-evict` annotation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum SafeToEvict {
+    /// `true`.
+    Yes,
+    /// `false`.
+    No,
+    /// `on-completion`.
+    OnCompletion,
+}
+
+/// The hard rules, other than resources and volumes, on where a pod may run.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Constraints {
+    /// `nodeSelector`.
+    pub node_selector: Selector,
+    /// Required node affinity: one of these terms must match.
+    pub node_affinity: Option<Vec<NodeTerm>>,
+    /// Its tolerations.
+    pub tolerations: Vec<Toleration>,
+    /// The host ports that it takes.
+    pub host_ports: Vec<HostPort>,
+    /// Required pod affinity.
+    pub affinity: Vec<PodTerm>,
+    /// Required pod anti-affinity.
+    pub anti_affinity: Vec<PodTerm>,
+    /// Topology spread with `DoNotSchedule`.
+    pub spread: Vec<Spread>,
+    /// Something that it needs and we do not simulate, such as `resource claims`.
+    pub unsimulated: Option<Name>,
+}
+
+/// A port on the node.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    /// The port.
+    pub port: u16,
+    /// `TCP`, `UDP` or `SCTP`.
+    pub protocol: Name,
+    /// The address; `None` is all of them.
+    pub ip: Option<Name>,
+}
+
+/// A term of pod affinity or anti-affinity.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct PodTerm {
+    /// The pods that it is about; `None` matches none.
+    pub selector: Option<Selector>,
+    /// Namespaces by name, with the default of the pod's own filled in.
+    pub namespaces: Vec<Name>,
+    /// Further namespaces, by label.
+    pub namespace_selector: Option<Selector>,
+    /// The node label whose values are the domains.
+    pub topology_key: Name,
+}
+
+/// A topology spread constraint.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Spread {
+    /// The pods that are counted, with `matchLabelKeys` folded in; `None` matches none.
+    pub selector: Option<Selector>,
+    /// The node label whose values are the domains.
+    pub topology_key: Name,
+    /// How far a domain may be ahead of the emptiest.
+    pub max_skew: u32,
+    /// With fewer domains than this, the emptiest counts as zero.
+    pub min_domains: u32,
+    /// Whether only nodes that the pod selects count.
+    pub honor_affinity: bool,
+    /// Whether only nodes whose taints the pod tolerates count.
+    pub honor_taints: bool,
+}

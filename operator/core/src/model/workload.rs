@@ -1,0 +1,71 @@
+//! What creates pods, and what limits their disruption.
+
+use super::{Class, Key, Name, Selector};
+
+/// The controller that a pod or another controller names as its owner, in its own namespace.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    /// Its kind.
+    pub kind: OwnerKind,
+    /// Its name.
+    pub name: Name,
+}
+
+/// The kinds of controller.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum OwnerKind {
+    /// An `apps` Deployment.
+    Deployment,
+    /// An `apps` ReplicaSet.
+    ReplicaSet,
+    /// A core ReplicationController.
+    ReplicationController,
+    /// An `apps` StatefulSet.
+    StatefulSet,
+    /// A `batch` Job.
+    Job,
+    /// An `apps` DaemonSet.
+    DaemonSet,
+    /// Any kind that we do not watch.
+    Custom(Name),
+}
+
+/// Names a controller.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ControllerKey {
+    /// Its namespace.
+    pub namespace: Name,
+    /// Its kind and name.
+    pub owner: Owner,
+}
+
+/// A Deployment, ReplicaSet, ReplicationController, StatefulSet or Job.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Controller {
+    /// How many pods it wants at once.
+    pub replicas: u32,
+    /// How many its status says that it has made.
+    pub created: u32,
+    /// Whether it is creating none for now: paused, suspended, refused by a quota, or starting pods one by one.
+    pub stalled: bool,
+}
+
+/// A DaemonSet.
+#[derive(Debug, Clone, PartialEq)]
+pub struct DaemonSet {
+    /// The pod that it puts on a node, with the defaults and tolerations that Kubernetes adds.
+    pub pod: Class,
+}
+
+/// A PodDisruptionBudget.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct DisruptionBudget {
+    /// Its namespace and name.
+    pub key: Key,
+    /// The pods that it covers; `None` covers none.
+    pub selector: Option<Selector>,
+    /// `status.disruptionsAllowed`, or zero while the status is behind the spec.
+    pub allowed: u32,
+    /// Whether pods that are not ready may always be evicted.
+    pub evicts_unhealthy: bool,
+}
