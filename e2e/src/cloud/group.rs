@@ -1,0 +1,338 @@
+//! An Auto Scaling group or scale set: how it is set up, how it reacts to writes, and what has happened to it.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering},
+    time::{Duration, Instant},
+};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Instance, LOCATION, Machine, Provider, REGION, RESOURCE_GROUP, SUBSCRIPTION, State};
+
+/// How often AWS tries a failed launch again while capacity is short, and so records another failure.
+const RELAUNCH_INTERVAL: Duration = Duration::from_secs(30);
+
+/// A group of like machines. Start from [`Group::new`] and override fields.
+#[derive(Debug, Clone)]
+pub struct Group {
+    /// Its name.
+    pub name: String,
+    /// Its cloud.
+    pub provider: Provider,
+    /// What it launches.
+    pub machine: &'static Machine,
+    /// Its zones as its cloud spells them: `us-east-1a`, or `1`.
+    pub zones: Vec<String>,
+    /// Its desired capacity. Once the group is added, change it with [`Group::resize`].
+    pub size: u32,
+    /// AWS's `MinSize`. The face enforces it.
+    pub min: u32,
+    /// AWS's `MaxSize`. The face enforces it.
+    pub max: u32,
+    /// Its tags, besides the node-template tags that a face derives from `labels` and `taints`.
+    pub tags: BTreeMap<String, String>,
+    /// Labels on its Nodes that node-template tags declare.
+    pub labels: BTreeMap<String, String>,
+    /// Labels on its Nodes that nothing declares.
+    pub undeclared_labels: BTreeMap<String, String>,
+    /// Taints on its Nodes, which node-template tags declare.
+    pub taints: Vec<Taint>,
+    /// The size of its root disk.
+    pub disk_gib: u32,
+    /// How much less memory its Nodes have than is usual for the type.
+    pub missing_memory_mib: u32,
+    /// Whether it buys spot capacity.
+    pub spot: bool,
+    /// Whether, on AWS, its launch template holds instance requirements and no type.
+    pub by_requirements: bool,
+    /// Whether, on Azure, its orchestration mode is Flexible.
+    pub flexible: bool,
+    /// How long a new instance takes to register as a Node. With `None` it never does.
+    pub boot: Option<Duration>,
+    /// Launches fail while this many instances are running.
+    pub capacity: usize,
+    /// How long a surplus lasts before the cloud picks victims.
+    pub trim_after: Duration,
+    /// How long a terminated instance stays listed.
+    pub listed_for: Duration,
+    /// Its listed instances, oldest first.
+    pub instances: Vec<Instance>,
+    /// Rises with every change of size, as an ETag does.
+    pub version: u64,
+    /// Every size that was set outright.
+    pub resizes: Vec<Resize>,
+    /// Every instance that was stopped.
+    pub terminations: Vec<Termination>,
+    /// Every launch that found no capacity.
+    pub failed_launches: Vec<FailedLaunch>,
+    /// Since when it has had more instances than its size.
+    pub surplus_since: Option<Instant>,
+    /// When its next failed launch is worth recording.
+    pub relaunch_at: Option<Instant>,
+}
+
+/// A taint on a group's Nodes.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+pub struct Taint {
+    /// Its key.
+    pub key: String,
+    /// Its value, which may be empty.
+    pub value: String,
+    /// Its effect, such as `NoSchedule`.
+    pub effect: String,
+}
+
+/// A size that was set outright.
+#[derive(Debug, Clone, Copy)]
+pub struct Resize {
+    /// When.
+    pub at: Instant,
+    /// The size before.
+    pub from: u32,
+    /// The size after.
+    pub to: u32,
+}
+
+/// An instance that was stopped.
+#[derive(Debug, Clone)]
+pub struct Termination {
+    /// When.
+    pub at: Instant,
+    /// The instance as it was just before.
+    pub instance: Instance,
+    /// Who chose it.
+    pub cause: Cause,
+}
+
+/// Who chose to stop an instance.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// A caller named it.
+    Requested,
+    /// The cloud picked it to meet a lower size.
+    Victim,
+    /// The cloud reclaimed spot capacity.
+    Evicted,
+}
+
+/// A launch that found no capacity.
+#[derive(Debug, Clone)]
+pub struct FailedLaunch {
+    /// When, by the cloud's clock.
+    pub at: Timestamp,
+    /// Where.
+    pub zone: String,
+}
+
+impl Group {
+    /// An empty group of four-CPU machines in its cloud's first zone, which boot within a second.
+    pub fn new(provider: Provider, name: &str) -> Self {
+        let machine = Machine::named(match provider {
+            Provider::Aws => "m5.xlarge",
+            Provider::Azure => "Standard_D4s_v5",
+        });
+        Self {
+            name: name.to_owned(),
+            provider,
+            machine,
+            zones: vec![provider.zone(0)],
+            size: 0,
+            min: 0,
+            max: 1000,
+            tags: BTreeMap::new(),
+            labels: BTreeMap::new(),
+            undeclared_labels: BTreeMap::new(),
+            taints: Vec::new(),
+            disk_gib: 80,
+            missing_memory_mib: 0,
+            spot: false,
+            by_requirements: false,
+            flexible: false,
+            boot: Some(Duration::from_millis(500)),
+            capacity: usize::MAX,
+            trim_after: Duration::ZERO,
+            listed_for: Duration::from_secs(1),
+            instances: Vec::new(),
+            version: 1,
+            resizes: Vec::new(),
+            terminations: Vec::new(),
+            failed_launches: Vec::new(),
+            surplus_since: None,
+            relaunch_at: None,
+        }
+    }
+
+    /// The instances that count towards the size.
+    pub fn members(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.iter().filter(|instance| !instance.is_terminating())
+    }
+
+    /// The listed instance with this id.
+    pub fn instance(&mut self, id: &str) -> Option<&mut Instance> {
+        self.instances.iter_mut().find(|instance| instance.id == id)
+    }
+
+    /// Sets the size. The cloud launches what is missing, or picks victims: the oldest that are not protected.
+    pub fn resize(&mut self, size: u32) {
+        self.resizes.push(Resize { at: Instant::now(), from: self.size, to: size });
+        self.relaunch_at = None;
+        self.set_size(size);
+    }
+
+    /// Terminates an instance, and says whether it is listed. With `shrink`, as always on Azure, the size falls too.
+    ///
+    /// AWS does not say whether a repeat lowers the size again, so here it does: that is the more dangerous answer.
+    pub fn terminate(&mut self, id: &str, shrink: bool) -> bool {
+        let Some(repeat) = self.instance(id).map(|instance| instance.is_terminating()) else { return false };
+        self.stop(id, self.terminating(), Cause::Requested);
+        let shrink = match self.provider {
+            Provider::Aws => shrink,
+            Provider::Azure => !repeat,
+        };
+        self.set_size(self.size.saturating_sub(shrink.into()));
+        true
+    }
+
+    /// Reclaims a spot instance. AWS launches another; a scale set shrinks.
+    pub fn evict(&mut self, id: &str) {
+        let shrink = self.stop(id, self.terminating(), Cause::Evicted) && self.provider == Provider::Azure;
+        self.set_size(self.size.saturating_sub(shrink.into()));
+    }
+
+    /// Reclaims a spot VM but leaves it in its scale set, dead.
+    pub fn deallocate(&mut self, id: &str) {
+        self.stop(id, State::Deallocated, Cause::Evicted);
+    }
+
+    /// Fills a new group with instances that have been running for an hour.
+    pub(super) fn populate(&mut self) {
+        self.launch_missing();
+        for instance in &mut self.instances {
+            instance.launched -= SignedDuration::from_hours(1);
+            instance.joins_at = instance.joins_at.map(|_| Instant::now());
+        }
+    }
+
+    /// Applies whatever has fallen due.
+    pub(super) fn advance(&mut self) {
+        let now = Instant::now();
+        self.instances.retain(|instance| !matches!(instance.state, State::Terminating { gone_at } if gone_at <= now));
+        self.trim_surplus(now);
+        self.launch_missing();
+    }
+
+    fn set_size(&mut self, size: u32) {
+        self.size = size;
+        self.version += 1;
+        self.advance();
+    }
+
+    fn terminating(&self) -> State {
+        State::Terminating { gone_at: Instant::now() + self.listed_for }
+    }
+
+    /// Says whether there was such an instance to stop.
+    fn stop(&mut self, id: &str, state: State, cause: Cause) -> bool {
+        let Some(instance) = self.instance(id).filter(|instance| !instance.is_terminating()) else { return false };
+        let termination = Termination { at: Instant::now(), instance: instance.clone(), cause };
+        instance.state = state;
+        self.terminations.push(termination);
+        true
+    }
+
+    fn trim_surplus(&mut self, now: Instant) {
+        let surplus = self.members().count().saturating_sub(self.size as usize);
+        self.surplus_since = (surplus > 0).then(|| self.surplus_since.unwrap_or(now));
+        if self.surplus_since.is_some_and(|since| since + self.trim_after <= now) {
+            let unprotected = self.members().filter(|instance| !instance.protected);
+            let victims: Vec<_> = unprotected.take(surplus).map(|instance| instance.id.clone()).collect();
+            for id in victims {
+                self.stop(&id, self.terminating(), Cause::Victim);
+            }
+        }
+    }
+
+    fn launch_missing(&mut self) {
+        for _ in self.members().count()..self.size as usize {
+            let running = self.instances.iter().filter(|instance| instance.state == State::Running).count();
+            if running < self.capacity {
+                self.launch(State::Running);
+                continue;
+            }
+            let now = Instant::now();
+            if self.relaunch_at.is_none_or(|at| at <= now) {
+                self.relaunch_at = Some(now + RELAUNCH_INTERVAL);
+                self.failed_launches.push(FailedLaunch { at: Timestamp::now(), zone: self.emptiest_zone() });
+            }
+            match self.provider {
+                Provider::Aws => return,
+                Provider::Azure => self.launch(State::Failed),
+            }
+        }
+    }
+
+    fn launch(&mut self, state: State) {
+        static SERIALS: AtomicU64 = AtomicU64::new(1);
+        let serial = SERIALS.fetch_add(1, Ordering::Relaxed);
+        let zone = self.emptiest_zone();
+        let (id, provider_id) = self.identify(serial, &zone);
+        self.instances.push(Instance {
+            serial,
+            id,
+            node_name: format!("{}-{serial}", self.name.to_lowercase()),
+            provider_id,
+            zone,
+            launched: Timestamp::now(),
+            joins_at: self.boot.map(|boot| Instant::now() + boot),
+            state,
+            protected: false,
+        });
+    }
+
+    /// A new instance's id and `providerID`.
+    fn identify(&self, serial: u64, zone: &str) -> (String, String) {
+        let compute = format!(
+            "azure:///subscriptions/{SUBSCRIPTION}/resourceGroups/{}/providers/Microsoft.Compute",
+            RESOURCE_GROUP.to_lowercase()
+        );
+        let (id, parent) = match self.provider {
+            Provider::Aws => (format!("i-{serial:017x}"), format!("aws:///{zone}")),
+            Provider::Azure if self.flexible => {
+                (format!("{}_{serial:08x}", self.name), format!("{compute}/virtualMachines"))
+            }
+            Provider::Azure => {
+                let highest = self.instances.iter().filter_map(|instance| instance.id.parse::<u64>().ok()).max();
+                let id = highest.map_or(0, |highest| highest + 1).to_string();
+                (id, format!("{compute}/virtualMachineScaleSets/{}/virtualMachines", self.name))
+            }
+        };
+        let provider_id = format!("{parent}/{id}");
+        (id, provider_id)
+    }
+
+    /// Empty for a scale set without zones.
+    fn emptiest_zone(&self) -> String {
+        let population = |zone: &&String| self.members().filter(|instance| instance.zone == **zone).count();
+        self.zones.iter().min_by_key(population).cloned().unwrap_or_default()
+    }
+}
+
+impl Provider {
+    /// The zone with this index, from 0 to 2, as the cloud spells it.
+    pub fn zone(self, index: u8) -> String {
+        match self {
+            Self::Aws => format!("{REGION}{}", char::from(b'a' + index)),
+            Self::Azure => (index + 1).to_string(),
+        }
+    }
+
+    /// A zone as Nodes label it.
+    pub fn zone_label(self, zone: &str) -> String {
+        match self {
+            Self::Aws => zone.to_owned(),
+            Self::Azure if zone.is_empty() => "0".to_owned(),
+            Self::Azure => format!("{LOCATION}-{zone}"),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! One emulated machine.
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+/// A machine in a group.
+#[derive(Debug, Clone)]
+pub struct Instance {
+    /// What no other instance will ever have. Older instances have lower ones.
+    pub serial: u64,
+    /// What the cloud's calls take: `i-…`, a Uniform set's number, which comes round again, or a Flexible VM's name.
+    pub id: String,
+    /// Its host name, and so the name of its Node.
+    pub node_name: String,
+    /// Its Node's `providerID`.
+    pub provider_id: String,
+    /// One of its group's zones.
+    pub zone: String,
+    /// When it was launched.
+    pub launched: Timestamp,
+    /// When its kubelet registers, if ever.
+    pub joins_at: Option<Instant>,
+    /// What it is doing.
+    pub state: State,
+    /// Whether the cloud spares it when it picks victims.
+    pub protected: bool,
+}
+
+/// What an instance is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    /// It is booting or running.
+    Running,
+    /// Azure found no capacity for it. It counts towards the size.
+    Failed,
+    /// Azure evicted it and kept its disk. It counts towards the size.
+    Deallocated,
+    /// It is going away, and no longer counts towards the size.
+    Terminating {
+        /// When it drops out of listings.
+        gone_at: Instant,
+    },
+}
+
+impl Instance {
+    /// Whether it is going away.
+    pub fn is_terminating(&self) -> bool {
+        matches!(self.state, State::Terminating { .. })
+    }
+
+    /// Whether its kubelet is running.
+    pub fn is_up(&self) -> bool {
+        self.state == State::Running && self.joins_at.is_some_and(|at| at <= Instant::now())
+    }
+}
