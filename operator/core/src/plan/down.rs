@@ -1,10 +1,6 @@
 //! The half of a plan that removes nodes.
 
-use std::fmt;
-
-use jiff::Timestamp;
-
-use super::Increase;
+use super::{Increase, Kept};
 use crate::{
     cloud::GroupId,
     model::{Key, Name},
@@ -53,29 +49,18 @@ pub enum RemovalCause {
     Replaced,
 }
 
-/// Why a node stays.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Kept {
-    /// Its group is at this minimum.
-    AtMinimum(u32),
-    /// It has not been unneeded for long enough; it will have been at this time.
-    Unneeded(Timestamp),
-}
+impl RemovalCause {
+    /// Every cause.
+    pub const ALL: [Self; 5] = [Self::Empty, Self::Underutilized, Self::Unready, Self::NeverUsable, Self::Replaced];
 
-impl Kept {
-    /// A fixed word for it, by which status sums up.
-    pub fn reason(&self) -> &'static str {
-        todo!()
-    }
-
-    /// What would change it, in a few words.
-    pub fn remedy(&self) -> String {
-        todo!()
-    }
-}
-
-impl fmt::Display for Kept {
-    fn fmt(&self, _f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        todo!()
+    /// A fixed word for it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::Underutilized => "Underutilized",
+            Self::Unready => "Unready",
+            Self::NeverUsable => "NeverUsable",
+            Self::Replaced => "Replaced",
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! A plan: what to add and remove, and the reason for every pod left pending and every node kept.
 
 mod down;
+mod kept;
 mod up;
 
 pub use down::*;
 use jiff::Timestamp;
+pub use kept::*;
 pub use up::*;
 
 use crate::{cluster::Cluster, fleet::Fleet, settings::Config};

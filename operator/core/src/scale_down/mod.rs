@@ -39,6 +39,12 @@ impl ScaleDown {
         todo!()
     }
 
+    /// When to plan again even if nothing changes: a timer or window ends, or a drain waits for a second look.
+    /// A time that has passed means at once. Ask after every `plan`, `act`, `replied` and `termination_failed`.
+    pub fn next_plan(&self) -> Option<Timestamp> {
+        todo!()
+    }
+
     /// Whether a drain is in progress, so that changes in the cluster should be followed closely.
     pub fn is_draining(&self) -> bool {
         todo!()
