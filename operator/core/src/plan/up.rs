@@ -1,20 +1,28 @@
 //! The half of a plan that adds nodes.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use crate::{
     cloud::GroupId,
     fit::Misfit,
     fleet::Blocked,
     model::{Key, Name},
+    units::format_amount,
 };
+
+/// The most obstacles that one event spells out.
+const SHOWN_OBSTACLES: usize = 5;
+/// The most groups that it names for each.
+const SHOWN_GROUPS: usize = 3;
+/// The API server refuses an event whose note is above 1,024 bytes.
+const MAX_TEXT_BYTES: usize = 900;
 
 /// What to add, and what becomes of every pending pod.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ScaleUpPlan {
     /// At most one for each group.
     pub increases: Vec<Increase>,
-    /// Pending pods that need nothing bought.
+    /// Pending pods that need nothing bought. Those that the scheduler has yet to try may be in no list at all.
     pub waiting: Vec<Waiting>,
     /// Pending pods that no new node is bought for.
     pub unplaced: Vec<Unplaced>,
@@ -104,29 +112,126 @@ pub enum Obstacle {
     },
     /// The group cannot grow now.
     Blocked(Blocked),
+    /// Nothing tells what a new node of the group would have.
+    NoTemplate,
+    /// The group spans zones, only some of which would do, and it has had its trial node.
+    ZoneNotChosen,
+    /// This node of the group came after the pod and stands empty, so another would too.
+    NewNodeUnused(Name),
+    /// This node has room by every rule that we simulate, yet the pod has been pending for long.
+    SchedulerRefuses(Name),
+    /// The pod's priority is below this cut-off.
+    Expendable(i32),
+    /// The pod belongs to one node, so no other can help.
+    DaemonPod,
+    /// No group is managed.
+    NoGroups,
+    /// No group can take the pod, and too many kinds of pod are in that state to work out each one's reasons.
+    Unexplained,
 }
 
 impl Obstacle {
     /// A fixed word for it.
     pub fn reason(&self) -> &'static str {
-        todo!()
+        match self {
+            Self::Misfit(misfit) => misfit.reason(),
+            Self::AtMaximum(_) => "AtMaximum",
+            Self::Limit { .. } => "LimitReached",
+            Self::Blocked(Blocked::BackedOff(_)) => "BackedOff",
+            Self::Blocked(Blocked::CannotLaunch(_)) => "CannotLaunch",
+            Self::Blocked(Blocked::Unreadable(_)) => "GroupUnreadable",
+            Self::NoTemplate => "NoTemplate",
+            Self::ZoneNotChosen => "ZoneNotChosen",
+            Self::NewNodeUnused(_) => "NewNodeUnused",
+            Self::SchedulerRefuses(_) => "SchedulerRefuses",
+            Self::Expendable(_) => "Expendable",
+            Self::DaemonPod => "DaemonSetPod",
+            Self::NoGroups => "NoGroups",
+            Self::Unexplained => "NoGroupFits",
+        }
     }
 
     /// What would change it, in a few words.
     pub fn remedy(&self) -> String {
-        todo!()
+        let words = match self {
+            Self::Limit { resource, .. } => return format!("raise the config's limit on {resource}"),
+            Self::Misfit(_) | Self::Unexplained => "change the pod, or add a group whose nodes suit it",
+            Self::AtMaximum(_) => "raise the policy's maxSize, and the cloud's maximum if that is lower",
+            Self::Blocked(Blocked::BackedOff(_)) => "wait for the next try, or add a group to fall back on",
+            Self::Blocked(Blocked::CannotLaunch(_)) => "let the cloud launch in the group again",
+            Self::Blocked(Blocked::Unreadable(_)) => "see the Ready condition of the group's policy",
+            Self::NoTemplate => "set template.allocatable in the policy, or start one node in the group",
+            Self::ZoneNotChosen => "use one group for each zone",
+            Self::NewNodeUnused(_) => "compare that node with the template in the policy's status",
+            Self::SchedulerRefuses(_) => "read the pod's FailedScheduling event",
+            Self::Expendable(_) => "give the pod a higher priority class",
+            Self::DaemonPod => "give the DaemonSet a priority that lets it preempt",
+            Self::NoGroups => "apply a NodeGroupPolicy that matches a group",
+        };
+        words.to_owned()
     }
 }
 
 impl fmt::Display for Obstacle {
-    fn fmt(&self, _f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        todo!()
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Misfit(misfit) => misfit.fmt(f),
+            Self::AtMaximum(max) => write!(f, "at the maximum size of {max}"),
+            Self::Limit { resource, limit } => {
+                write!(
+                    f,
+                    "one more node would pass the cluster's limit of {} {resource}",
+                    format_amount(resource, *limit)
+                )
+            }
+            Self::Blocked(Blocked::BackedOff(backoff)) => {
+                write!(f, "backed off until {:.0} ({})", backoff.until, backoff.cause.as_str())
+            }
+            Self::Blocked(Blocked::CannotLaunch(why)) => write!(f, "cannot launch: {why}"),
+            Self::Blocked(Blocked::Unreadable(why)) => write!(f, "cannot be read: {why}"),
+            Self::NoTemplate => f.write_str("the size of a new node is unknown"),
+            Self::ZoneNotChosen => f.write_str(
+                "the cloud picks a new node's zone, and the last one went to a zone that the pod cannot use",
+            ),
+            Self::NewNodeUnused(node) => write!(f, "the new node {node} stands empty and does not fit the pod"),
+            Self::SchedulerRefuses(node) => {
+                write!(f, "node {node} has room by the default scheduler's rules, but the pod has not been put there")
+            }
+            Self::Expendable(cutoff) => write!(f, "no node is bought for a pod whose priority is below {cutoff}"),
+            Self::DaemonPod => f.write_str("a DaemonSet pod can only run on the node that it was made for"),
+            Self::NoGroups => f.write_str("no group is managed"),
+            Self::Unexplained => {
+                f.write_str("no group can take it, and too many kinds of pod are pending to give each group's reason")
+            }
+        }
+    }
+}
+
+/// The obstacle, after the first few of its groups.
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (at, group) in self.groups.iter().take(SHOWN_GROUPS).enumerate() {
+            write!(f, "{}{}", if at == 0 { "" } else { ", " }, group.name)?;
+        }
+        if self.groups.len() > SHOWN_GROUPS {
+            write!(f, " and {} more", self.groups.len() - SHOWN_GROUPS)?;
+        }
+        write!(f, "{}{}", if self.groups.is_empty() { "" } else { ": " }, self.obstacle)
     }
 }
 
 /// The text of the pods' event: each obstacle with its groups, bounded in length.
 impl fmt::Display for Unplaced {
-    fn fmt(&self, _f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        todo!()
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        for (at, rejection) in self.reasons.iter().take(SHOWN_OBSTACLES).enumerate() {
+            write!(text, "{}{rejection}", if at == 0 { "" } else { "; " })?;
+        }
+        if self.reasons.len() > SHOWN_OBSTACLES {
+            let groups: usize = self.reasons[SHOWN_OBSTACLES..].iter().map(|rejection| rejection.groups.len()).sum();
+            write!(text, "; other reasons in {groups} more groups")?;
+        }
+        let shown = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
+        write!(f, "{shown}{}", if shown.len() < text.len() { "…" } else { "" })
     }
 }

@@ -1,6 +1,13 @@
 //! Plans which groups to grow.
 
+mod headroom;
+mod limits;
+mod nodes;
+
+pub(crate) use headroom::place_headroom;
 use jiff::Timestamp;
+pub(crate) use limits::Limits;
+pub(crate) use nodes::{add_node, group_of};
 
 use crate::{
     fit::Simulation,
@@ -11,6 +18,7 @@ use crate::{
 ///
 /// It takes a fresh simulation and leaves it as scale-down must see it: leaving nodes are gone, starting and newly
 /// planned nodes are there, and pending pods hold the room that they were given. Headroom holds none.
+/// The workload pods of draining nodes have been evicted and placed elsewhere, wherever there was room for them.
 pub fn plan(_inputs: &Inputs, _simulation: &mut Simulation) -> ScaleUpPlan {
     todo!()
 }

@@ -1,0 +1,42 @@
+//! A group's nodes in the simulation: adding them, and telling whose a node is and whether pods can count on it.
+
+use crate::{
+    fit::{NodeIx, Simulation},
+    fleet::{Fleet, Group, MemberState},
+    model::{DRAINING_TAINT, Labels, NodeTemplate},
+};
+
+/// Holds an imagined node's place in the fleet. No real label can have a space in its key, so no selector sees it.
+const GROUP_LABEL: &str = "nodetide group";
+
+/// The next node of the group at this place in the fleet, with `labels` on top and marked for [`group_of`].
+pub(super) fn marked_template(fleet: &Fleet, group: usize, labels: &Labels) -> Option<NodeTemplate> {
+    let template = &fleet.groups.get(group)?.template.as_ref()?.node;
+    let mark = (GROUP_LABEL.into(), group.to_string().into());
+    let more = labels.iter().map(|(key, value)| (key.clone(), value.clone())).chain([mark]);
+    Some(NodeTemplate { labels: template.labels.with(more), ..template.clone() })
+}
+
+/// Adds the next node of the group at this place in the fleet, if it has a template.
+pub(crate) fn add_node(fleet: &Fleet, simulation: &mut Simulation, group: usize) -> Option<NodeIx> {
+    marked_template(fleet, group, &Labels::default()).map(|template| simulation.add_node(&template))
+}
+
+/// The group of a node, real or imagined, if we manage it.
+pub(crate) fn group_of<'a>(fleet: &'a Fleet, simulation: &Simulation, node: NodeIx) -> Option<&'a Group> {
+    let node = simulation.node(node);
+    match fleet.member(&node.name) {
+        Some((group, _)) => Some(group),
+        None => fleet.groups.get(node.labels.value(GROUP_LABEL)?.parse::<usize>().ok()?),
+    }
+}
+
+/// Whether a plan may put pods on a node. Taints do not settle that, since a pod may tolerate them all.
+pub(super) fn is_destination(fleet: &Fleet, simulation: &Simulation, node: NodeIx) -> bool {
+    let node = simulation.node(node);
+    let doomed = |state| matches!(state, MemberState::Stuck | MemberState::Leaving);
+    node.ready
+        && !node.unschedulable
+        && node.taint(DRAINING_TAINT).is_none()
+        && !fleet.member(&node.name).is_some_and(|(_, member)| doomed(member.state))
+}
