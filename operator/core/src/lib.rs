@@ -24,6 +24,7 @@ pub mod scale_up;
 pub mod schedule;
 pub mod settings;
 pub mod templates;
+pub mod testing;
 pub mod units;
 
 pub use jiff::{SignedDuration, Timestamp};
