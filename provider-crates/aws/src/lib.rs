@@ -1,49 +1,106 @@
 //! AWS Auto Scaling groups for nodetide.
+//!
+//! Sizes and instances are read afresh on every call (`groups`), and writes are single requests (`writes`). What a
+//! group's next node looks like is pieced together in `describe` from launch templates, images, instance types, EKS
+//! and prices, each of which sits behind a `cache`.
+
+mod activities;
+mod cache;
+mod call;
+mod describe;
+mod eks;
+mod groups;
+mod images;
+mod instance_types;
+mod launch;
+mod machine;
+mod prices;
+mod region;
+mod requirements;
+mod writes;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use async_trait::async_trait;
-use aws_config::{BehaviorVersion, SdkConfig};
-use nodetide_provider::{CloudError, GroupId, GroupReading, GroupSelector, Listing, Name, Operation, Provider, Scope};
+use aws_config::{
+    BehaviorVersion, SdkConfig, environment::EnvironmentVariableRegionProvider, meta::region::RegionProviderChain,
+    profile::ProfileFileRegionProvider,
+};
+use nodetide_provider::{
+    CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Listing, Name, Operation, Provider, Scope,
+};
+
+use crate::region::Region;
 
 /// The Auto Scaling groups of one account, in any number of regions.
 pub struct Aws {
-    _config: SdkConfig,
+    config: SdkConfig,
+    regions: Mutex<HashMap<Scope, Arc<Region>>>,
 }
 
 impl Aws {
     /// Finds credentials and endpoints as the AWS SDK does. It makes no call until first use.
     pub async fn from_env() -> Self {
-        Self::new(aws_config::defaults(BehaviorVersion::latest()).region("us-east-1").load().await)
+        // This region only says where credentials are exchanged. The SDK's own chain would ask the metadata service
+        // for it, which holds up every start outside AWS.
+        let home = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+            .or_else(ProfileFileRegionProvider::new())
+            .or_else("us-east-1");
+        Self::new(aws_config::defaults(BehaviorVersion::latest()).region(home).load().await)
     }
 
-    /// Takes credentials and endpoints from this configuration.
+    /// Takes credentials and endpoints from this configuration. Regions, retries and time-outs are the provider's own.
     pub fn new(config: SdkConfig) -> Self {
-        Self { _config: config }
+        Self { config, regions: Mutex::default() }
+    }
+
+    fn region(&self, scope: &Scope) -> Result<Arc<Region>, CloudError> {
+        let mut regions = lock(&self.regions);
+        if let Some(region) = regions.get(scope) {
+            return Ok(region.clone());
+        }
+        let region = Arc::new(Region::new(&self.config, scope.place())?);
+        regions.insert(scope.clone(), region.clone());
+        Ok(region)
     }
 }
 
 #[async_trait]
 impl Provider for Aws {
-    async fn list(&self, _: &Scope, _: &[GroupSelector]) -> Result<Listing, CloudError> {
-        todo!()
+    async fn list(&self, scope: &Scope, selectors: &[GroupSelector]) -> Result<Listing, CloudError> {
+        self.region(scope)?.list(scope, selectors).await
     }
 
-    async fn read(&self, _: &GroupId) -> Result<GroupReading, CloudError> {
-        todo!()
+    async fn read(&self, group: &GroupId) -> Result<GroupReading, CloudError> {
+        self.region(&group.scope)?.read(group).await
     }
 
-    async fn resize(&self, _: &GroupId, _: u32, _: Option<&str>) -> Result<Option<Operation>, CloudError> {
-        todo!()
+    async fn resize(&self, group: &GroupId, size: u32, _: Option<&str>) -> Result<Option<Operation>, CloudError> {
+        writes::resize(&self.region(&group.scope)?.auto_scaling, &group.name, size).await.map(|()| None)
     }
 
-    async fn remove(&self, _: &GroupId, _: &[Name], _: bool) -> Result<Option<Operation>, CloudError> {
-        todo!()
+    async fn remove(&self, group: &GroupId, instances: &[Name], shrink: bool) -> Result<Option<Operation>, CloudError> {
+        writes::remove(&self.region(&group.scope)?.auto_scaling, instances, shrink).await.map(|()| None)
     }
 
-    async fn protect(&self, _: &GroupId, _: &[Name], _: bool) -> Result<(), CloudError> {
-        todo!()
+    async fn protect(&self, group: &GroupId, instances: &[Name], protected: bool) -> Result<(), CloudError> {
+        writes::protect(&self.region(&group.scope)?.auto_scaling, &group.name, instances, protected).await
     }
 
     async fn follow(&self, _: &GroupId, _: &Operation) -> Result<(), CloudError> {
-        todo!()
+        Err(CloudError::new(CloudErrorKind::Rejected, "writes to AWS have no operation to follow"))
     }
+}
+
+/// Every mutex here guards a map that is valid after each statement, so a panic elsewhere cannot spoil it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// AWS sends counts as optional signed numbers.
+fn count(number: Option<i32>) -> Option<u32> {
+    number.and_then(|number| number.try_into().ok())
 }

@@ -1,0 +1,133 @@
+//! Runs one SDK call under a deadline, and sorts its failure by how the core must react.
+
+use std::{cell::Cell, error::Error, iter::successors, time::Duration};
+
+use aws_sdk_autoscaling::{
+    config::{ConfigBag, Intercept, RuntimeComponents, interceptors::BeforeTransmitInterceptorContextRef},
+    error::{BoxError, ProvideErrorMetadata, SdkError},
+};
+use jiff::SignedDuration;
+use nodetide_provider::{CloudError, CloudErrorKind};
+
+/// Bounds a call with all its pages, and so also a server that never stops paging.
+const DEADLINE: Duration = Duration::from_secs(60);
+/// Messages end up in status, which has to stay small.
+const MESSAGE_CHARS: usize = 400;
+
+tokio::task_local! {
+    static SENT: Cell<bool>;
+}
+
+/// Notes that a request is about to leave. The SDK reports missing credentials and some broken connections as the
+/// same kind of error, and only one of the two is sure to have changed nothing.
+#[derive(Debug)]
+pub(crate) struct NoteSending;
+
+impl Intercept for NoteSending {
+    fn name(&self) -> &'static str {
+        "NoteSending"
+    }
+
+    fn read_before_transmit(
+        &self,
+        _: &BeforeTransmitInterceptorContextRef<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        Ok(SENT.try_with(|sent| sent.set(true))?)
+    }
+}
+
+/// Makes the call that needs the IAM permission `action`. Its client must have [`NoteSending`].
+pub(crate) async fn call<T, E>(
+    action: &str,
+    request: impl Future<Output = Result<T, SdkError<E>>>,
+) -> Result<T, CloudError>
+where
+    E: ProvideErrorMetadata + Error + 'static,
+{
+    // The SDK's futures are tens of kilobytes, which would otherwise be copied into every caller's.
+    let request = Box::pin(request);
+    let watched = async { (tokio::time::timeout(DEADLINE, request).await, SENT.with(Cell::get)) };
+    let (kind, cause) = match SENT.scope(Cell::new(false), watched).await {
+        (Ok(Ok(reply)), _) => return Ok(reply),
+        (Ok(Err(error)), sent) => sort(&error, sent),
+        (Err(_), _) => (CloudErrorKind::Unavailable, format!("no answer within {DEADLINE:?}")),
+    };
+    Err(CloudError::new(kind, shorten(&format!("{action}: {cause}"))))
+}
+
+/// The cloud's words, cut to fit in a status.
+pub(crate) fn shorten(message: &str) -> String {
+    message.chars().take(MESSAGE_CHARS).collect()
+}
+
+fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E>, sent: bool) -> (CloudErrorKind, String) {
+    let SdkError::ServiceError(refusal) = error else {
+        let causes = successors(Some(error as &dyn Error), |&error| error.source()).map(ToString::to_string);
+        let cause = causes.collect::<Vec<_>>().join(": ");
+        return match error {
+            _ if sent => (CloudErrorKind::Unavailable, cause),
+            SdkError::ConstructionFailure(_) => (CloudErrorKind::Rejected, cause),
+            _ => (CloudErrorKind::Denied, format!("the request could not be signed: {cause}")),
+        };
+    };
+    let (status, code) = (refusal.raw().status().as_u16(), error.code().unwrap_or_default());
+    let message = error.message().unwrap_or_default();
+    let wait = refusal.raw().headers().get("retry-after").and_then(|seconds| seconds.parse::<u16>().ok());
+    let kind = kind_of(status, code, message, wait.map(|seconds| SignedDuration::from_secs(seconds.into())));
+    let cause = match code {
+        "" => format!("HTTP {status} with a body that could not be read"),
+        // These echo the signed request, session token and all.
+        _ if code.contains("Signature") => code.to_owned(),
+        _ => format!("{code}: {}", message.split(" Encoded authorization failure").next().unwrap_or_default()),
+    };
+    (kind, cause)
+}
+
+fn kind_of(status: u16, code: &str, message: &str, wait: Option<SignedDuration>) -> CloudErrorKind {
+    let says = |words| message.to_lowercase().contains(words);
+    match code {
+        _ if status == 429 || code.contains("Throttl") => CloudErrorKind::Throttled(wait),
+        "RequestLimitExceeded" | "TooManyRequestsException" => CloudErrorKind::Throttled(wait),
+        "ScalingActivityInProgress" | "ResourceContention" => CloudErrorKind::Conflict,
+        _ if matches!(status, 401 | 403) || code.contains("Signature") => CloudErrorKind::Denied,
+        "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" | "AuthFailure" => CloudErrorKind::Denied,
+        "ExpiredToken" | "ExpiredTokenException" | "UnrecognizedClientException" => CloudErrorKind::Denied,
+        // Without a code it was not AWS that answered, and a proxy may well have passed the request on.
+        "" | "RequestTimeout" | "RequestTimeoutException" | "InternalFailure" => CloudErrorKind::Unavailable,
+        _ if !(400..500).contains(&status) => CloudErrorKind::Unavailable,
+        _ if code.contains("NotFound") => CloudErrorKind::NotFound,
+        "ValidationError" if says("not found") || says("not part of") => CloudErrorKind::NotFound,
+        _ => CloudErrorKind::Rejected,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use CloudErrorKind::*;
+
+    use super::*;
+
+    #[test]
+    fn only_a_clear_refusal_counts_as_one() {
+        for (status, code, message, kind) in [
+            (400, "Throttling", "Rate exceeded", Throttled(None)),
+            (503, "RequestLimitExceeded", "", Throttled(None)),
+            (400, "ScalingActivityInProgress", "", Conflict),
+            (500, "ResourceContention", "", Conflict),
+            (400, "AccessDeniedException", "", Denied),
+            (403, "", "", Denied),
+            (400, "ValidationError", "Instance Id not found - No managed instance found", NotFound),
+            (400, "InvalidLaunchTemplateId.VersionNotFound", "", NotFound),
+            (400, "ValidationError", "Currently, desiredSize equals minSize (1).", Rejected),
+            (500, "InternalFailure", "not found", Unavailable),
+            (503, "ServiceUnavailable", "", Unavailable),
+            (400, "RequestTimeout", "", Unavailable),
+            (408, "", "", Unavailable),
+            (200, "", "", Unavailable),
+        ] {
+            assert_eq!(kind_of(status, code, message, None), kind, "{status} {code}");
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Puts together a group's description from its settings, its tags and the look-ups.
+
+use std::sync::{Arc, LazyLock};
+
+use aws_sdk_autoscaling::types::AutoScalingGroup;
+use futures::future::{OptionFuture, join};
+use jiff::SignedDuration;
+use nodetide_core::{
+    cloud::{Bounds, Conventions, Description},
+    model::{Labels, ZONE_LABEL},
+};
+use nodetide_provider::{CloudErrorKind, Name};
+
+use crate::{
+    cache::{Effort, Gap},
+    count,
+    eks::{self, NodeGroup},
+    groups::tags,
+    lock,
+    machine::{DEFAULT_MAX_PODS, Machines, overrides},
+    prices::Purchase,
+    region::Region,
+};
+
+const TEMPLATE_TAG: &str = "k8s.io/cluster-autoscaler/node-template/";
+const NODE_GROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
+const EBS_ZONE_LABEL: &str = "topology.ebs.csi.aws.com/zone";
+const ZONE_ID_LABEL: &str = "topology.k8s.aws/zone-id";
+const BETA_ZONE_LABEL: &str = "failure-domain.beta.kubernetes.io/zone";
+const BETA_REGION_LABEL: &str = "failure-domain.beta.kubernetes.io/region";
+
+static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
+    let names = |labels: &[&str]| labels.iter().copied().map(Name::from).collect();
+    Arc::new(Conventions {
+        identity_labels: names(&[
+            NODE_GROUP_LABEL,
+            "eks.amazonaws.com/nodegroup-image",
+            "eks.amazonaws.com/sourceLaunchTemplateId",
+            "eks.amazonaws.com/sourceLaunchTemplateVersion",
+            "alpha.eksctl.io/nodegroup-name",
+            "lifecycle",
+        ]),
+        location_labels: names(&[
+            EBS_ZONE_LABEL,
+            ZONE_ID_LABEL,
+            BETA_ZONE_LABEL,
+            BETA_REGION_LABEL,
+            "k8s.amazonaws.com/eniConfig",
+        ]),
+        per_node_labels: names(&[
+            "alpha.eksctl.io/instance-id",
+            "topology.k8s.aws/network-node-layer-1",
+            "topology.k8s.aws/network-node-layer-2",
+            "topology.k8s.aws/network-node-layer-3",
+            "topology.k8s.aws/network-node-layer-4",
+        ]),
+        pool_labels: Vec::new(),
+        gpu_labels: names(&["k8s.amazonaws.com/accelerator"]),
+        size_is_goal: true,
+        removal_batch: 1,
+        write_interval: SignedDuration::ZERO,
+        write_burst: 1,
+    })
+});
+
+/// What was last made of a group.
+pub(crate) struct Described {
+    description: Arc<Description>,
+    /// These stand in while a changed launch template is looked up, so that the group does not lose its size.
+    machines: Result<Machines, Gap>,
+}
+
+impl Region {
+    /// Describes a group. While nothing changes, the result is the same allocation.
+    pub async fn describe(&self, name: &Name, group: &AutoScalingGroup, effort: Effort) -> Arc<Description> {
+        let mut description = settings(group);
+        let owner = eks::owner(&description.tags);
+        let node_group = OptionFuture::from(owner.as_ref().map(|owner| self.node_groups.get(owner, effort)));
+        let (mut machines, node_group) = join(self.machines(group, effort), node_group).await;
+        if let (Err(Gap::Pending), Some(last)) = (&machines, lock(&self.described).get(name)) {
+            machines = last.machines.clone();
+        }
+        match &machines {
+            Ok(machines) => {
+                description.template = machines.template(owner.is_some());
+                description.machine_type = machines.type_names().next().map(|name| name.as_str().into());
+                description.warnings.extend(machines.warnings.iter().cloned());
+                self.price(&mut description, group, machines, effort).await;
+            }
+            Err(gap) => {
+                description.template = Machines::default().template(owner.is_some());
+                description.warnings.push(gap.warning("the size of a new node is unknown"));
+            }
+        }
+        locate(&mut description, group, &self.name);
+        apply_tags(&mut description, &tags(group));
+        if let Some(((_, name), node_group)) = owner.zip(node_group) {
+            apply_node_group(&mut description, &name, node_group);
+        }
+        if let Some(denial) = self.activities.denial() {
+            description.warnings.push(format!("failed launches are noticed only when they time out: {denial}"));
+        }
+        description.warnings.sort();
+        description.warnings.dedup();
+
+        let mut described = lock(&self.described);
+        let same = described.get(name).map(|last| &last.description).filter(|last| ***last == description);
+        let description = same.cloned().unwrap_or_else(|| Arc::new(description));
+        described.insert(name.clone(), Described { description: description.clone(), machines });
+        description
+    }
+
+    async fn price(
+        &self,
+        description: &mut Description,
+        group: &AutoScalingGroup,
+        machines: &Machines,
+        effort: Effort,
+    ) {
+        let distribution = group.mixed_instances_policy().and_then(|policy| policy.instances_distribution());
+        let spot_share = match distribution.and_then(|it| it.on_demand_percentage_above_base_capacity) {
+            Some(on_demand) => f64::from(100 - on_demand.clamp(0, 100)) / 100.0,
+            None => f64::from(machines.kinds.iter().all(|machine| machine.launch.spot)),
+        };
+        let types = machines.type_names().cloned().collect();
+        let purchase = Purchase { types, zones: &description.zones, windows: machines.windows(), spot_share };
+        match self.prices.hourly(&purchase, effort).await {
+            Ok(price) => description.hourly_price = Some(price),
+            Err(gap) if gap.is(CloudErrorKind::Denied) => description.warnings.push(gap.warning("AWS gives no price")),
+            Err(_) => {}
+        }
+    }
+}
+
+/// What the group itself says.
+fn settings(group: &AutoScalingGroup) -> Description {
+    let (min, max) = (count(group.min_size), count(group.max_size));
+    let mut zones: Vec<Name> = group.availability_zones().iter().map(|zone| zone.as_str().into()).collect();
+    // AWS keeps no order, and a template that changed its zone would look like a new one.
+    zones.sort();
+    let cannot_launch = match group.status() {
+        Some(status) => Some(format!("the group is being deleted ({status})")),
+        None => suspended(group, "Launch").then(|| "the group's Launch process is suspended".to_owned()),
+    };
+    Description {
+        tags: tags(group),
+        hard_bounds: Bounds { min: min.unwrap_or(0), max: max.unwrap_or(u32::MAX) },
+        default_min: min,
+        default_max: max,
+        zones,
+        unsupported: unsupported(group),
+        cannot_launch,
+        warnings: hazards(group),
+        conventions: CONVENTIONS.clone(),
+        ..Description::default()
+    }
+}
+
+fn suspended(group: &AutoScalingGroup, process: &str) -> bool {
+    group.suspended_processes().iter().any(|suspended| suspended.process_name() == Some(process))
+}
+
+fn unsupported(group: &AutoScalingGroup) -> Option<String> {
+    if let Some(unit) = group.desired_capacity_type().filter(|unit| *unit != "units") {
+        return Some(format!("its desired capacity counts {unit}, not instances"));
+    }
+    // Instances keep their weight after the overrides have lost it.
+    let weights = overrides(group).iter().map(|choice| choice.weighted_capacity());
+    let mut weights = weights.chain(group.instances().iter().map(|instance| instance.weighted_capacity())).flatten();
+    weights.any(|weight| weight != "1").then(|| "its desired capacity counts weights, not instances".to_owned())
+}
+
+fn hazards(group: &AutoScalingGroup) -> Vec<String> {
+    [
+        (
+            group.availability_zones().len() > 1 && !suspended(group, "AZRebalance"),
+            "AZRebalance terminates nodes without a drain to even out zones: suspend it, or use a group for each zone",
+        ),
+        (
+            group.max_instance_lifetime.is_some_and(|seconds| seconds > 0),
+            "MaxInstanceLifetime terminates old nodes without a drain",
+        ),
+        (group.capacity_rebalance == Some(true), "CapacityRebalance terminates spot nodes at risk without a drain"),
+        (
+            group.health_check_type().is_some_and(|checks| checks != "EC2") && !suspended(group, "ReplaceUnhealthy"),
+            "health checks other than EC2's terminate nodes without a drain",
+        ),
+        (suspended(group, "Terminate"), "the Terminate process is suspended, so the group may not shrink"),
+        (
+            group.warm_pool_configuration.is_some(),
+            "instances in the warm pool are not listed, and must not join the cluster while they warm up",
+        ),
+    ]
+    .into_iter()
+    .filter(|(applies, _)| *applies)
+    .map(|(_, warning)| warning.to_owned())
+    .collect()
+}
+
+fn locate(description: &mut Description, group: &AutoScalingGroup, region: &str) {
+    let in_zone = |zone: &Name| -> Labels {
+        [ZONE_LABEL, BETA_ZONE_LABEL, EBS_ZONE_LABEL].into_iter().map(|key| (key, zone.clone())).collect()
+    };
+    let mut labels = description.template.labels.with([("topology.kubernetes.io/region", region)]);
+    labels = labels.with([(BETA_REGION_LABEL, region)]);
+    if let Some(first) = description.zones.first() {
+        labels = labels.with(in_zone(first).iter().map(|(key, value)| (key.clone(), value.clone())));
+    }
+    // Of several, AWS does not say which id belongs to which zone.
+    if let ([_], [id]) = (group.availability_zones(), group.availability_zone_ids()) {
+        labels = labels.with([(ZONE_ID_LABEL, id.as_str())]);
+    }
+    description.template.labels = labels;
+    if description.zones.len() > 1 {
+        description.zone_labels = description.zones.iter().map(in_zone).collect();
+    }
+}
+
+fn apply_tags<'a>(description: &mut Description, tags: impl IntoIterator<Item = (&'a String, &'a String)>) {
+    for (key, value) in tags {
+        if let Some(key) = key.strip_prefix(TEMPLATE_TAG) {
+            description.apply_template_tag(key, value);
+        }
+    }
+    // Tags alone can give a node its size, and rarely count its pods.
+    let template = &mut description.template;
+    if template.capacity.pods == 0 && template.capacity.cpu > 0 {
+        (template.capacity.pods, template.allocatable.pods) = (DEFAULT_MAX_PODS, DEFAULT_MAX_PODS);
+    }
+}
+
+/// What EKS knows beats the Auto Scaling group's tags.
+fn apply_node_group(description: &mut Description, name: &str, node_group: Result<Arc<NodeGroup>, Gap>) {
+    description.template.labels = description.template.labels.with([(NODE_GROUP_LABEL, name)]);
+    let node_group = match node_group {
+        Ok(node_group) => node_group,
+        Err(gap) => return description.warnings.push(gap.warning("the labels and taints set in EKS are unknown")),
+    };
+    apply_tags(description, &node_group.tags);
+    let template = &mut description.template;
+    template.labels = template.labels.with(node_group.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+    template.taints.retain(|old| !node_group.taints.iter().any(|new| (&new.key, new.effect) == (&old.key, old.effect)));
+    template.taints.extend(node_group.taints.iter().cloned());
+    template.taints.sort();
+}

@@ -1,0 +1,66 @@
+//! EKS managed node groups, whose labels and taints are not in their Auto Scaling group's tags.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use aws_sdk_eks::{Client, types::TaintEffect};
+use nodetide_core::model::{Effect, Taint};
+use nodetide_provider::CloudError;
+
+use crate::{
+    cache::{Cache, Effort, Gap, Timing},
+    call::call,
+};
+
+/// Each group costs a call of its own, and IAM can allow some groups and not others.
+const TIMING: Timing =
+    Timing { after_denial: Duration::from_hours(1), denied_by_key: true, ..Timing::lasting(Duration::from_mins(15)) };
+
+/// What EKS adds to a node.
+#[derive(Debug, Default)]
+pub(crate) struct NodeGroup {
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub tags: BTreeMap<String, String>,
+}
+
+/// The cluster and the node group that an Auto Scaling group with these tags belongs to, if EKS manages it.
+pub(crate) fn owner(tags: &BTreeMap<String, String>) -> Option<(String, String)> {
+    tags.get("eks:cluster-name").cloned().zip(tags.get("eks:nodegroup-name").cloned())
+}
+
+/// The managed node groups of a region.
+pub(crate) struct NodeGroups {
+    eks: Client,
+    groups: Cache<(String, String), Arc<NodeGroup>>,
+}
+
+impl NodeGroups {
+    pub fn new(eks: Client) -> Self {
+        Self { eks, groups: Cache::new(TIMING) }
+    }
+
+    /// The node group that [`owner`] named.
+    pub async fn get(&self, owner: &(String, String), effort: Effort) -> Result<Arc<NodeGroup>, Gap> {
+        self.groups.get(owner.clone(), effort, fetch(self.eks.clone(), owner.clone())).await
+    }
+}
+
+async fn fetch(eks: Client, (cluster, name): (String, String)) -> Result<Arc<NodeGroup>, CloudError> {
+    let request = eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name);
+    let Some(group) = call("eks:DescribeNodegroup", request.send()).await?.nodegroup else { return Ok(Arc::default()) };
+    let taints = group.taints().iter().filter_map(taint).collect();
+    let capacity =
+        group.capacity_type().map(|it| ("eks.amazonaws.com/capacityType".to_owned(), it.as_str().to_owned()));
+    let labels = group.labels.into_iter().flatten().chain(capacity).collect();
+    Ok(Arc::new(NodeGroup { labels, taints, tags: group.tags.into_iter().flatten().collect() }))
+}
+
+fn taint(taint: &aws_sdk_eks::types::Taint) -> Option<Taint> {
+    let effect = match taint.effect()? {
+        TaintEffect::NoSchedule => Effect::NoSchedule,
+        TaintEffect::NoExecute => Effect::NoExecute,
+        TaintEffect::PreferNoSchedule => Effect::PreferNoSchedule,
+        _ => return None,
+    };
+    Some(Taint::new(taint.key()?, taint.value().unwrap_or_default(), effect))
+}

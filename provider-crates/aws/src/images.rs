@@ -1,0 +1,62 @@
+//! Machine images, which settle a node's architecture, its operating system and its default disk.
+
+use std::{sync::Arc, time::Duration};
+
+use aws_sdk_ec2::Client;
+use nodetide_provider::{CloudError, CloudErrorKind};
+
+use crate::{
+    cache::{Cache, Effort, Gap, Timing},
+    call::call,
+    count,
+};
+
+/// What we read of an image cannot be edited.
+const TIMING: Timing = Timing::lasting(Duration::from_hours(7 * 24));
+
+/// What an image says about a node. The default says nothing.
+#[derive(Debug, Default)]
+pub(crate) struct Image {
+    /// As EC2 spells it.
+    pub architecture: Option<String>,
+    pub virtualization: Option<String>,
+    pub windows: bool,
+    /// The device that holds the kubelet's data.
+    pub data_device: Option<String>,
+    /// EBS volumes by device name, with their size in GiB.
+    pub volumes: Vec<(String, Option<u32>)>,
+}
+
+/// The images of a region.
+pub(crate) struct Images {
+    ec2: Client,
+    images: Cache<String, Arc<Image>>,
+}
+
+impl Images {
+    pub fn new(ec2: Client) -> Self {
+        Self { ec2, images: Cache::new(TIMING) }
+    }
+
+    /// The image with this id. One that is given as a Systems Manager parameter says nothing.
+    pub async fn get(&self, id: Option<&str>, effort: Effort) -> Result<Arc<Image>, Gap> {
+        let Some(id) = id.filter(|id| id.starts_with("ami-")) else { return Ok(Arc::default()) };
+        self.images.get(id.to_owned(), effort, fetch(self.ec2.clone(), id.to_owned())).await
+    }
+}
+
+async fn fetch(ec2: Client, id: String) -> Result<Arc<Image>, CloudError> {
+    let reply = call("ec2:DescribeImages", ec2.describe_images().image_ids(&id).send()).await?;
+    let missing = || CloudError::new(CloudErrorKind::NotFound, format!("there is no image {id}"));
+    let image = reply.images().first().ok_or_else(missing)?;
+    // Bottlerocket boots from a small read-only volume and keeps pods on a second one.
+    let bottlerocket = image.name().is_some_and(|name| name.starts_with("bottlerocket"));
+    let volumes = image.block_device_mappings().iter();
+    Ok(Arc::new(Image {
+        architecture: image.architecture().map(|it| it.as_str().to_owned()),
+        virtualization: image.virtualization_type().map(|it| it.as_str().to_owned()),
+        windows: image.platform().is_some_and(|platform| platform.as_str().eq_ignore_ascii_case("windows")),
+        data_device: if bottlerocket { Some("/dev/xvdb".to_owned()) } else { image.root_device_name.clone() },
+        volumes: volumes.filter_map(|it| Some((it.device_name.clone()?, count(it.ebs()?.volume_size)))).collect(),
+    }))
+}

@@ -1,0 +1,158 @@
+//! What a node costs an hour: the list price on demand, the current price on the spot market, or a blend.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use aws_sdk_pricing::types::{Filter, FilterType};
+use futures::future::join;
+use nodetide_provider::{CloudError, CloudErrorKind, Name};
+use serde_json::Value;
+
+use crate::{
+    cache::{Cache, Effort, Gap, Timing},
+    call::call,
+};
+
+/// Prices only rank groups, so they are barely waited for, and many accounts deny them for good.
+const ON_DEMAND: Timing = Timing {
+    lifetime: Duration::from_hours(24),
+    patience: Duration::from_secs(2),
+    after_failure: Duration::from_mins(15),
+    after_denial: Duration::from_hours(6),
+    denied_by_key: false,
+};
+const SPOT: Timing = Timing { lifetime: Duration::from_hours(1), ..ON_DEMAND };
+/// Requirements can match hundreds of types. The first few are the smallest, and the likeliest to be launched.
+const SPOT_TYPES: usize = 10;
+
+/// What a group buys.
+pub(crate) struct Purchase<'a> {
+    /// Instance types, the preferred one first.
+    pub types: Vec<String>,
+    pub zones: &'a [Name],
+    pub windows: bool,
+    /// The share of new instances that are spot, from 0 to 1.
+    pub spot_share: f64,
+}
+
+/// An instance type, and whether it runs Windows.
+type Product = (String, bool);
+type ByZone = Arc<HashMap<String, f64>>;
+
+/// The prices of a region.
+pub(crate) struct Prices {
+    region: String,
+    ec2: aws_sdk_ec2::Client,
+    pricing: Option<aws_sdk_pricing::Client>,
+    on_demand: Cache<Product, f64>,
+    spot: Cache<Product, ByZone>,
+}
+
+/// Where a region's price list is served, if its partition serves one. Credentials are good in one partition only.
+pub(crate) fn price_list_region(region: &str) -> Option<&'static str> {
+    match region {
+        _ if region.starts_with("cn-") => Some("cn-northwest-1"),
+        _ if ["-gov-", "-iso", "eusc-"].iter().any(|mark| region.contains(mark)) => None,
+        _ => Some("us-east-1"),
+    }
+}
+
+impl Prices {
+    pub fn new(region: &str, ec2: aws_sdk_ec2::Client, pricing: Option<aws_sdk_pricing::Client>) -> Self {
+        Self { region: region.to_owned(), ec2, pricing, on_demand: Cache::new(ON_DEMAND), spot: Cache::new(SPOT) }
+    }
+
+    /// The expected price of the next node.
+    pub async fn hourly(&self, purchase: &Purchase<'_>, effort: Effort) -> Result<f64, Gap> {
+        let share = purchase.spot_share;
+        let on_demand = async { if share < 1.0 { self.on_demand(purchase, effort).await } else { Ok(0.0) } };
+        let spot = async { if share > 0.0 { self.spot(purchase, effort).await } else { Ok(0.0) } };
+        let (on_demand, spot) = join(on_demand, spot).await;
+        Ok(on_demand? * (1.0 - share) + spot? * share)
+    }
+
+    /// On demand, AWS launches the first type that it has.
+    async fn on_demand(&self, purchase: &Purchase<'_>, effort: Effort) -> Result<f64, Gap> {
+        let (Some(pricing), Some(name)) = (&self.pricing, purchase.types.first()) else {
+            return Err(Gap::missing("there is no price list"));
+        };
+        let product = (name.clone(), purchase.windows);
+        self.on_demand
+            .get(product.clone(), effort, fetch_on_demand(pricing.clone(), self.region.clone(), product))
+            .await
+    }
+
+    /// On the spot market it may launch any, so this is the mean over types and zones.
+    async fn spot(&self, purchase: &Purchase<'_>, effort: Effort) -> Result<f64, Gap> {
+        let products: Vec<_> =
+            purchase.types.iter().take(SPOT_TYPES).map(|it| (it.clone(), purchase.windows)).collect();
+        let found = self.spot.get_many(&products, effort, |due| fetch_spot(self.ec2.clone(), due, purchase.windows));
+        let (mut prices, mut gap) = (Vec::new(), Gap::missing("its zones have no spot market for it"));
+        for by_zone in found.await {
+            match by_zone {
+                Ok(by_zone) => prices.extend(purchase.zones.iter().filter_map(|zone| by_zone.get(&**zone).copied())),
+                Err(cause) => gap = cause,
+            }
+        }
+        if prices.is_empty() { Err(gap) } else { Ok(prices.iter().sum::<f64>() / prices.len() as f64) }
+    }
+}
+
+async fn fetch_on_demand(
+    pricing: aws_sdk_pricing::Client,
+    region: String,
+    product: Product,
+) -> Result<f64, CloudError> {
+    let (name, windows) = product;
+    let filters = [
+        ("instanceType", name.as_str()),
+        ("regionCode", &region),
+        // This code stands for the operating system with its licence and no further software.
+        ("operation", if windows { "RunInstances:0002" } else { "RunInstances" }),
+        ("tenancy", "Shared"),
+        ("capacitystatus", "Used"),
+    ]
+    .map(|(field, value)| Filter::builder().r#type(FilterType::TermMatch).field(field).value(value).build());
+    let request = pricing.get_products().service_code("AmazonEC2");
+    let request = request.set_filters(Some(filters.into_iter().flatten().collect()));
+    let reply = call("pricing:GetProducts", request.send()).await?;
+    let missing = || CloudError::new(CloudErrorKind::NotFound, format!("the price list has no {name}"));
+    reply.price_list().iter().find_map(|product| list_price(product)).ok_or_else(missing)
+}
+
+/// Digs the hourly price out of a product's JSON. Capacity blocks are listed too, at a price of zero.
+fn list_price(product: &str) -> Option<f64> {
+    let product: Value = serde_json::from_str(product).ok()?;
+    let terms = product["terms"]["OnDemand"].as_object()?.values();
+    let dimensions = terms.filter_map(|term| term["priceDimensions"].as_object()).flat_map(|it| it.values());
+    let amounts = dimensions.flat_map(|dimension| ["USD", "CNY"].map(|currency| &dimension["pricePerUnit"][currency]));
+    amounts.filter_map(Value::as_str).find_map(price)
+}
+
+fn price(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|price: &f64| price.is_finite() && *price > 0.0)
+}
+
+async fn fetch_spot(
+    ec2: aws_sdk_ec2::Client,
+    products: Vec<Product>,
+    windows: bool,
+) -> Result<HashMap<Product, ByZone>, CloudError> {
+    let request = ec2
+        .describe_spot_price_history()
+        .set_instance_types(Some(products.iter().map(|(name, _)| name.as_str().into()).collect()))
+        .product_descriptions(if windows { "Windows" } else { "Linux/UNIX" })
+        // The history from now on is the price in force in each zone.
+        .start_time(SystemTime::now().into());
+    let mut history =
+        call("ec2:DescribeSpotPriceHistory", request.into_paginator().items().send().try_collect()).await?;
+    history.sort_by_key(|entry| entry.timestamp);
+    let by_zone = |name: &str| {
+        let entries = history.iter().filter(|entry| entry.instance_type().is_some_and(|it| it.as_str() == name));
+        Arc::new(entries.filter_map(|it| Some((it.availability_zone.clone()?, price(it.spot_price()?)?))).collect())
+    };
+    Ok(products.into_iter().map(|product| (product.clone(), by_zone(&product.0))).collect())
+}
