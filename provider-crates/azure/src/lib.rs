@@ -1,46 +1,108 @@
 //! Azure scale sets for nodetide.
+//!
+//! ```text
+//! Provider ─► survey (what to read, and when) ─► compute (routes) ─► transport (the one way out) ─► Resource Manager
+//!                 └► describe, instance, sizes        └► wire            └► identity
+//! ```
+
+mod compute;
+mod config;
+mod describe;
+mod errors;
+mod identity;
+mod instance;
+mod operation;
+mod sizes;
+mod survey;
+mod template;
+mod transport;
+mod wire;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use nodetide_provider::{CloudError, GroupId, GroupReading, GroupSelector, Listing, Name, Operation, Provider, Scope};
+use nodetide_provider::{
+    CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Listing, Name, Operation, Provider, Scope,
+};
+use tokio::sync::OnceCell;
 
-/// The scale sets that one identity can reach.
-pub struct Azure {}
+use crate::{compute::Compute, config::Config, survey::Survey};
+
+type Result<T, E = CloudError> = std::result::Result<T, E>;
+
+/// The scale sets that one identity can reach, in any number of subscriptions and resource groups.
+///
+/// A scope's place is `SUBSCRIPTION/RESOURCE-GROUP`.
+pub struct Azure {
+    config: Result<Config>,
+    compute: OnceCell<Compute>,
+    survey: Survey,
+}
 
 impl Azure {
-    /// Takes its settings from the process's environment. It makes no call and cannot fail before its first use.
+    /// Takes its settings from the process's environment. It makes no call and cannot fail: a setting that is wrong
+    /// makes every use fail as [`CloudErrorKind::Denied`], so a cluster that has no Azure policy never hears of it.
     pub fn from_env() -> Self {
-        Self::from_vars(std::iter::empty::<(String, String)>())
+        let vars = std::env::vars_os();
+        Self::from_vars(vars.filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok())))
     }
 
     /// Like [`Self::from_env`], with these variables in place of the process's.
-    pub fn from_vars<K: Into<String>, V: Into<String>>(_: impl IntoIterator<Item = (K, V)>) -> Self {
-        Self {}
+    pub fn from_vars<K: Into<String>, V: Into<String>>(vars: impl IntoIterator<Item = (K, V)>) -> Self {
+        let vars = vars.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let config = Config::from_vars(&vars).map_err(|problem| CloudError::new(CloudErrorKind::Denied, problem));
+        Self { config, compute: OnceCell::new(), survey: Survey::default() }
+    }
+
+    async fn compute(&self) -> Result<&Compute> {
+        let config = self.config.as_ref().map_err(Clone::clone)?;
+        self.compute.get_or_try_init(|| async { Compute::new(config) }).await
     }
 }
 
 #[async_trait]
 impl Provider for Azure {
-    async fn list(&self, _: &Scope, _: &[GroupSelector]) -> Result<Listing, CloudError> {
-        todo!()
+    async fn list(&self, scope: &Scope, selectors: &[GroupSelector]) -> Result<Listing> {
+        self.survey.list(self.compute().await?, scope, selectors).await
     }
 
-    async fn read(&self, _: &GroupId) -> Result<GroupReading, CloudError> {
-        todo!()
+    async fn read(&self, group: &GroupId) -> Result<GroupReading> {
+        self.survey.read(self.compute().await?, group).await
     }
 
-    async fn resize(&self, _: &GroupId, _: u32, _: Option<&str>) -> Result<Option<Operation>, CloudError> {
-        todo!()
+    async fn resize(&self, group: &GroupId, size: u32, version: Option<&str>) -> Result<Option<Operation>> {
+        let compute = self.compute().await?;
+        if let Some(capacity) = self.survey.capacity_at(group, version).filter(|capacity| size < *capacity) {
+            let message = format!("the capacity stays {capacity}: at {size}, Azure would pick VMs to delete");
+            return Err(CloudError::new(CloudErrorKind::Rejected, message));
+        }
+        self.survey.note_write(group);
+        compute.set_capacity(group, size, version).await
     }
 
-    async fn remove(&self, _: &GroupId, _: &[Name], _: bool) -> Result<Option<Operation>, CloudError> {
-        todo!()
+    /// A scale set always shrinks by the VMs that it loses, so there is no choice to pass on.
+    async fn remove(&self, group: &GroupId, instances: &[Name], _shrink: bool) -> Result<Option<Operation>> {
+        if instances.is_empty() {
+            return Ok(None);
+        }
+        let compute = self.compute().await?;
+        self.survey.note_write(group);
+        compute.delete_vms(group, instances).await
     }
 
-    async fn protect(&self, _: &GroupId, _: &[Name], _: bool) -> Result<(), CloudError> {
-        todo!()
+    async fn protect(&self, _: &GroupId, _: &[Name], _: bool) -> Result<()> {
+        let message = "scale sets need no scale-in protection, because their capacity is never lowered";
+        Err(CloudError::new(CloudErrorKind::Rejected, message))
     }
 
-    async fn follow(&self, _: &GroupId, _: &Operation) -> Result<(), CloudError> {
-        todo!()
+    async fn follow(&self, group: &GroupId, operation: &Operation) -> Result<()> {
+        let outcome = operation::follow(self.compute().await?.transport(), operation).await;
+        self.survey.note_write(group);
+        outcome
     }
+}
+
+/// Every mutex here guards a cache whose entries are replaced whole, so a panic elsewhere cannot leave one torn.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

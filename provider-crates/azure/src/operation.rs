@@ -1,0 +1,112 @@
+//! Follows a write that goes on after its reply.
+
+use std::time::Duration;
+
+use azure_core_legacy::headers::Headers;
+use nodetide_core::cloud::LaunchFault;
+use nodetide_provider::{CloudError, CloudErrorKind, Operation};
+use reqwest::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    Result,
+    errors::{self, Problem},
+    transport::{Reply, Transport},
+};
+
+/// After this the outcome is left for reads to show.
+const PATIENCE: Duration = Duration::from_mins(30);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// Without a `Retry-After`, pauses double up to this. Azure allows one operation fifteen polls a minute.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// So many polls in a row may go unanswered.
+const MOST_FAILURES: u32 = 10;
+
+/// What an operation is doing.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Write {
+    Grow,
+    Delete,
+}
+
+/// What is inside our [`Operation`]s.
+#[derive(Serialize, Deserialize)]
+struct Handle {
+    write: Write,
+    link: String,
+    /// Whether the link is a `Location`, which tells of success by its HTTP status alone.
+    by_status: bool,
+    first_pause_seconds: u32,
+}
+
+/// The operation that a write's reply points to, if any. Even a 200 can have one.
+pub fn begun(write: Write, headers: &Headers) -> Option<Operation> {
+    let header = |name: &'static str| headers.get_optional_string(&name.into());
+    let monitor = header("azure-asyncoperation");
+    let handle = Handle {
+        write,
+        by_status: monitor.is_none(),
+        link: monitor.or_else(|| header("location"))?,
+        first_pause_seconds: header("retry-after").and_then(|seconds| seconds.parse().ok()).unwrap_or(0),
+    };
+    serde_json::to_string(&handle).ok().map(Operation)
+}
+
+/// Polls until the operation ends.
+///
+/// Azure has accepted the write, so only the operation's own verdict may say that it failed. Whatever else goes wrong,
+/// a denied poll included, leaves the outcome unknown and is [`CloudErrorKind::Unavailable`].
+pub async fn follow(transport: &Transport, operation: &Operation) -> Result<()> {
+    let unknown = |why: &str| {
+        CloudError::new(CloudErrorKind::Unavailable, format!("the outcome of the operation is unknown: {why}"))
+    };
+    let handle: Handle = serde_json::from_str(&operation.0).map_err(|_| unknown("it is not one of Azure's"))?;
+    let deadline = Instant::now() + PATIENCE;
+    let mut pause = Duration::from_secs(handle.first_pause_seconds.into());
+    let mut failures = 0;
+    while Instant::now() + pause < deadline {
+        sleep(pause).await;
+        let asked = match transport.get(&handle.link).await {
+            Ok(reply) => {
+                if let Some(verdict) = handle.verdict(&reply) {
+                    return verdict;
+                }
+                failures = 0;
+                reply.retry_after()
+            }
+            Err(CloudError { kind: CloudErrorKind::Throttled(wait), .. }) => wait.map(|wait| wait.unsigned_abs()),
+            Err(CloudError { kind: CloudErrorKind::Unavailable, .. }) if failures < MOST_FAILURES => {
+                failures += 1;
+                None
+            }
+            Err(error) => return Err(unknown(&error.message)),
+        };
+        pause = asked.unwrap_or((pause * 2).min(LONGEST_PAUSE)).max(SHORTEST_PAUSE);
+    }
+    Err(unknown(&format!("it was not seen to end within {} minutes", PATIENCE.as_secs() / 60)))
+}
+
+impl Handle {
+    /// How the operation ended, or nothing while it goes on.
+    fn verdict(&self, reply: &Reply) -> Option<Result<()>> {
+        let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        let Some(status) = body["status"].as_str() else {
+            return (self.by_status && reply.status != StatusCode::ACCEPTED).then_some(Ok(()));
+        };
+        let problem = Problem::parse(&body);
+        let kind = match (status.to_lowercase().as_str(), self.write) {
+            ("succeeded", _) => return Some(Ok(())),
+            ("canceled" | "cancelled", _) => CloudErrorKind::Conflict,
+            ("failed", Write::Grow) => problem.kind().unwrap_or(CloudErrorKind::Launch(LaunchFault::Other)),
+            // A deletion can fail with a launch's code, left over from a VM that never started.
+            ("failed", Write::Delete) => match problem.kind() {
+                None | Some(CloudErrorKind::Launch(_)) => CloudErrorKind::Rejected,
+                Some(kind) => kind,
+            },
+            _ => return None,
+        };
+        Some(Err(CloudError::new(kind, errors::one_line(&problem.text(status)))))
+    }
+}

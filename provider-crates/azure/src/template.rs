@@ -1,0 +1,89 @@
+//! What a scale set's next node will look like, estimated as AKS sets nodes up.
+
+use nodetide_core::model::{Effect, INSTANCE_TYPE_LABEL, Labels, NodeTemplate, Resources, Taint, ZONE_LABEL};
+
+use crate::{
+    sizes::Size,
+    wire::{ScaleSet, VmProfile, is},
+};
+
+pub const DISK_ZONE_LABEL: &str = "topology.disk.csi.azure.com/zone";
+const DISK_DRIVER: &str = "disk.csi.azure.com";
+const SPOT_KEY: &str = "kubernetes.azure.com/scalesetpriority";
+/// The kubelet's default. A scale set does not show its own figure.
+const MAX_PODS: i64 = 110;
+const MIB: i64 = 1 << 20;
+
+/// The location labels in each of the set's zones. Without zones, nodes show their fault domain, and the first is `0`.
+pub fn zone_labels(set: &ScaleSet) -> Vec<Labels> {
+    let labels = |zone: &str, disk_zone: &str| Labels::from_iter([(ZONE_LABEL, zone), (DISK_ZONE_LABEL, disk_zone)]);
+    let mut zones: Vec<_> = set.zones.iter().map(|zone| format!("{}-{zone}", set.location.to_lowercase())).collect();
+    zones.sort();
+    zones.dedup();
+    if zones.is_empty() { vec![labels("0", "")] } else { zones.iter().map(|zone| labels(zone, zone)).collect() }
+}
+
+/// The next node, before its zone and the node-template tags are added. Without a size it has no resources.
+pub fn template(set: &ScaleSet, profile: &VmProfile, machine_type: Option<&str>, size: Option<&Size>) -> NodeTemplate {
+    let disk = &profile.storage_profile.os_disk;
+    let windows = profile.os_profile.windows_configuration.is_some() || is(&disk.os_type, "Windows");
+    let region = set.location.to_lowercase();
+    let mut labels = vec![("topology.kubernetes.io/region", region.as_str())];
+    let mut both =
+        |keys: [&'static str; 2], value| labels.extend(keys.into_iter().filter_map(|key| Some(key).zip(value)));
+    both(["kubernetes.io/os", "beta.kubernetes.io/os"], Some(if windows { "windows" } else { "linux" }));
+    both(["kubernetes.io/arch", "beta.kubernetes.io/arch"], size.map(|size| if size.arm { "arm64" } else { "amd64" }));
+    both([INSTANCE_TYPE_LABEL, "beta.kubernetes.io/instance-type"], machine_type);
+
+    let mut template = NodeTemplate::default();
+    if let Some(pool) = set.tag("aks-managed-poolName").or_else(|| set.tag("poolName")) {
+        let storage = if disk.diff_disk_settings.is_some() { "ephemeral" } else { "managed" };
+        let tier = disk.managed_disk.as_ref().and_then(|disk| disk.storage_account_type.as_deref());
+        let accelerator = size.filter(|size| size.nvidia_gpus > 0).map(|_| "nvidia");
+        both(["kubernetes.azure.com/agentpool", "agentpool"], Some(pool));
+        both(["kubernetes.azure.com/storageprofile", "storageprofile"], Some(storage));
+        both(["kubernetes.azure.com/storagetier", "storagetier"], tier);
+        both(["kubernetes.azure.com/accelerator", "accelerator"], accelerator);
+        if set.is_spot() {
+            labels.push((SPOT_KEY, "spot"));
+            template.taints.push(Taint::new(SPOT_KEY, "spot", Effect::NoSchedule));
+        }
+    }
+    template.labels = labels.into_iter().collect();
+
+    if let Some(size) = size {
+        // With no size given, the disk is as large as the image, and these are the marketplace's usual ones.
+        let disk_gib = disk.size_gib.filter(|gib| *gib > 0).unwrap_or(if windows { 127 } else { 30 });
+        template.capacity = capacity(size, disk_gib);
+        template.allocatable = allocatable(&template.capacity, windows);
+        let own_disks = u32::try_from(profile.storage_profile.data_disks.len()).unwrap_or(u32::MAX);
+        template.attach_limits.extend(size.data_disks.map(|most| (DISK_DRIVER.into(), most.saturating_sub(own_disks))));
+    }
+    template
+}
+
+fn capacity(size: &Size, disk_gib: u32) -> Resources {
+    Resources::from_iter([
+        ("cpu", i64::from(size.vcpus) * 1000),
+        // The hypervisor and the kernel keep some.
+        ("memory", i64::from(size.memory_mib) * 96 / 100 * MIB),
+        ("ephemeral-storage", i64::from(disk_gib) << 30),
+        ("pods", MAX_PODS),
+        ("nvidia.com/gpu", size.nvidia_gpus.into()),
+    ])
+}
+
+fn allocatable(capacity: &Resources, windows: bool) -> Resources {
+    // 60 millicores of the first core, 40 of the second, 20 each of the next two, and 10 of every other.
+    let cores = capacity.cpu / 1000;
+    let cpu = 60 + 40 * (cores - 1).clamp(0, 1) + 20 * (cores - 2).clamp(0, 2) + 10 * (cores - 4).max(0);
+    // 20 MiB a pod and 50 more, but at most a quarter; then the eviction threshold, and Windows's own processes.
+    let memory = ((20 * MAX_PODS + 50) * MIB).min(capacity.memory / 4) + (100 + 2048 * i64::from(windows)) * MIB;
+    Resources {
+        cpu: (capacity.cpu - cpu).max(0),
+        memory: (capacity.memory - memory).max(0),
+        // The file system takes about 3%, and the kubelet evicts at 10% free.
+        storage: capacity.storage / 100 * 87,
+        ..capacity.clone()
+    }
+}

@@ -1,0 +1,257 @@
+//! The parts of Azure's replies that we read.
+//!
+//! Nearly everything is optional and no enum is closed, so that a field or a value that is new or missing spoils
+//! nothing. The items of a list are decoded one by one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
+
+/// Whether an optional text is this word. Azure does not keep to one case.
+pub fn is(text: &Option<String>, word: &str) -> bool {
+    text.as_ref().is_some_and(|text| text.eq_ignore_ascii_case(word))
+}
+
+/// Azure sends `null` and leaves a field out interchangeably.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+fn tags<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    Value::deserialize(deserializer).map(|tags| tags_in(&tags))
+}
+
+/// Tags as text, whatever type their values came as.
+pub fn tags_in(tags: &Value) -> BTreeMap<String, String> {
+    let text = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    };
+    tags.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value))).collect()
+}
+
+/// One page of a list. `value` is required, or any JSON object would read as "there is nothing".
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound = "T: DeserializeOwned")]
+pub struct Page<T> {
+    pub value: Vec<Item<T>>,
+    pub next_link: Option<String>,
+}
+
+/// An item of a list.
+pub enum Item<T> {
+    Decoded(T),
+    /// It does not have the expected shape, but may still tell which resource it is.
+    Odd {
+        json: Value,
+        problem: String,
+    },
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Item<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&RawValue>::deserialize(deserializer)?.get();
+        let odd = |error: serde_json::Error| Self::Odd {
+            json: serde_json::from_str(raw).unwrap_or_default(),
+            problem: error.to_string(),
+        };
+        Ok(serde_json::from_str(raw).map_or_else(odd, Self::Decoded))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct ScaleSet {
+    pub name: String,
+    pub location: String,
+    pub sku: SetSku,
+    pub etag: Option<String>,
+    #[serde(default, deserialize_with = "tags")]
+    pub tags: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub zones: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub properties: SetProperties,
+}
+
+impl ScaleSet {
+    pub fn is_flexible(&self) -> bool {
+        is(&self.properties.orchestration_mode, "Flexible")
+    }
+
+    pub fn is_spot(&self) -> bool {
+        let profile = self.properties.virtual_machine_profile.as_ref();
+        profile.is_some_and(|profile| is(&profile.priority, "Spot") || is(&profile.priority, "Low"))
+    }
+
+    /// A tag's value. Azure compares keys without regard to case.
+    pub fn tag(&self, key: &str) -> Option<&str> {
+        self.tags.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct SetSku {
+    pub name: Option<String>,
+    /// Required: a size that is not known must never read as zero.
+    pub capacity: u32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SetProperties {
+    /// Differs between a set and an earlier one of the same name.
+    pub unique_id: Option<String>,
+    pub provisioning_state: Option<String>,
+    pub orchestration_mode: Option<String>,
+    pub overprovision: Option<bool>,
+    pub single_placement_group: Option<bool>,
+    pub upgrade_policy: Option<UpgradePolicy>,
+    pub automatic_repairs_policy: Option<Switch>,
+    pub spot_restore_policy: Option<Switch>,
+    pub sku_profile: Option<SkuProfile>,
+    pub virtual_machine_profile: Option<VmProfile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Switch {
+    #[serde(alias = "enableAutomaticOSUpgrade")]
+    pub enabled: Option<bool>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct UpgradePolicy {
+    pub mode: Option<String>,
+    #[serde(rename = "automaticOSUpgradePolicy")]
+    pub automatic_os_upgrade: Option<Switch>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SkuProfile {
+    #[serde(default, deserialize_with = "or_default")]
+    pub vm_sizes: Vec<Named>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Named {
+    pub name: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VmProfile {
+    pub priority: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub os_profile: OsProfile,
+    #[serde(deserialize_with = "or_default")]
+    pub storage_profile: StorageProfile,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OsProfile {
+    pub windows_configuration: Option<Present>,
+}
+
+/// An object of which only the presence matters.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Present {}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StorageProfile {
+    #[serde(deserialize_with = "or_default")]
+    pub os_disk: OsDisk,
+    #[serde(deserialize_with = "or_default")]
+    pub data_disks: Vec<Present>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OsDisk {
+    pub os_type: Option<String>,
+    #[serde(rename = "diskSizeGB")]
+    pub size_gib: Option<u32>,
+    pub diff_disk_settings: Option<Present>,
+    pub managed_disk: Option<ManagedDisk>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ManagedDisk {
+    pub storage_account_type: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Vm {
+    #[serde(deserialize_with = "or_default")]
+    pub id: String,
+    #[serde(deserialize_with = "or_default")]
+    pub properties: VmProperties,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VmProperties {
+    pub vm_id: Option<String>,
+    pub time_created: Option<String>,
+    pub provisioning_state: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub protection_policy: ProtectionPolicy,
+    #[serde(deserialize_with = "or_default")]
+    pub instance_view: InstanceView,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProtectionPolicy {
+    pub protect_from_scale_in: Option<bool>,
+    pub protect_from_scale_set_actions: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct InstanceView {
+    #[serde(default, deserialize_with = "or_default")]
+    pub statuses: Vec<Status>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Status {
+    pub code: Option<String>,
+    pub message: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sku {
+    pub name: String,
+    pub resource_type: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub capabilities: Vec<Capability>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub restrictions: Vec<Restriction>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Capability {
+    pub name: Option<String>,
+    pub value: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Restriction {
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub restriction_info: RestrictionInfo,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct RestrictionInfo {
+    #[serde(default, deserialize_with = "or_default")]
+    pub zones: Vec<String>,
+}
