@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
+use crate::fit::{Census, Tally};
 use crate::model::{
     Controller, ControllerKey, DaemonSet, DisruptionBudget, Key, Labels, Name, Node, Placement, Pod, Resources, Storage,
 };
@@ -17,6 +18,10 @@ pub struct Cluster {
     pending: BTreeMap<Key, Arc<Pod>>,
     pods: FxHashMap<Key, Arc<Pod>>,
     owned: FxHashMap<ControllerKey, u32>,
+    /// The bound pods, by class and label.
+    pub(crate) census: Census<Name>,
+    /// How many bound pods mount each claim.
+    pub(crate) mounts: FxHashMap<Key, i32>,
     /// Each namespace's labels.
     pub namespaces: BTreeMap<Name, Labels>,
     /// The controllers that create workload pods.
@@ -67,6 +72,7 @@ impl Cluster {
             let residents = self.bound.entry(node.clone()).or_default();
             residents.requested += &pod.class.requests;
             residents.pods.insert(residents.pods.partition_point(|other| other.key < pod.key), pod.clone());
+            self.count(&pod, node, 1);
         } else {
             self.pending.insert(pod.key.clone(), pod.clone());
         }
@@ -91,6 +97,7 @@ impl Cluster {
             if residents.pods.is_empty() {
                 self.bound.remove(node);
             }
+            self.count(&pod, node, -1);
         }
         if let Some(controller) = counted_by(&pod)
             && let Some(count) = self.owned.get_mut(&controller)
@@ -136,6 +143,18 @@ impl Cluster {
     /// How many pods, other than terminating ones, name this controller as their owner.
     pub fn pods_owned_by(&self, controller: &ControllerKey) -> u32 {
         self.owned.get(controller).copied().unwrap_or(0)
+    }
+
+    fn count(&mut self, pod: &Pod, node: &Name, change: i32) {
+        self.census.add(&pod.class, node, Tally::of(change, pod.deleting.is_some()));
+        self.census.forget_if_gone(&pod.class);
+        for claim in pod.class.claims() {
+            let mounts = self.mounts.entry(claim.clone()).or_default();
+            *mounts += change;
+            if *mounts == 0 {
+                self.mounts.remove(&claim);
+            }
+        }
     }
 }
 

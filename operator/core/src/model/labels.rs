@@ -1,6 +1,6 @@
 //! Labels, and the selectors that match them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use super::{Interned, Name};
 
@@ -52,6 +52,22 @@ pub struct Requirement {
     pub key: Name,
     /// What its value must be.
     pub test: Test,
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        let list = |values: &[Name]| values.iter().map(|value| &**value).collect::<Vec<_>>().join(", ");
+        match &self.test {
+            Test::In(values) if values.len() == 1 => write!(f, "{key}={}", values[0]),
+            Test::In(values) => write!(f, "{key} in ({})", list(values)),
+            Test::NotIn(values) => write!(f, "{key} notin ({})", list(values)),
+            Test::Exists => write!(f, "the label {key}"),
+            Test::DoesNotExist => write!(f, "no label {key}"),
+            Test::Gt(bound) => write!(f, "{key}>{bound}"),
+            Test::Lt(bound) => write!(f, "{key}<{bound}"),
+        }
+    }
 }
 
 /// The operators of label and node selectors.

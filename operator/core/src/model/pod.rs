@@ -67,6 +67,13 @@ pub struct PodClass {
     pub scale_up_delay: SignedDuration,
 }
 
+impl PodClass {
+    /// The claims that it mounts.
+    pub fn claims(&self) -> impl Iterator<Item = Key> {
+        self.volumes.iter().filter_map(Volume::claim).map(|claim| Key::new(self.namespace.clone(), claim.clone()))
+    }
+}
+
 /// What kind of pod it is to a drain.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Role {
@@ -135,6 +142,15 @@ pub struct HostPort {
     pub protocol: Name,
     /// The address; `None` is all of them.
     pub ip: Option<Name>,
+}
+
+impl HostPort {
+    /// Whether the two cannot be taken on one node.
+    pub fn collides_with(&self, other: &Self) -> bool {
+        self.port == other.port
+            && self.protocol == other.protocol
+            && (self.ip.is_none() || other.ip.is_none() || self.ip == other.ip)
+    }
 }
 
 /// A term of pod affinity or anti-affinity.
