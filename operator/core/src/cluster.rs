@@ -22,6 +22,7 @@ pub struct Cluster {
     pub(crate) census: Census<Name>,
     /// How many bound pods mount each claim.
     pub(crate) mounts: FxHashMap<Key, i32>,
+    arrivals: u64,
     /// Each namespace's labels.
     pub namespaces: BTreeMap<Name, Labels>,
     /// The controllers that create workload pods.
@@ -66,6 +67,8 @@ impl Cluster {
         if self.pod(&pod.key) == Some(&pod) {
             return false;
         }
+        let stuck = |pod: &Pod| pod.placement == Placement::Unschedulable;
+        self.arrivals += u64::from(stuck(&pod) && !self.pod(&pod.key).is_some_and(stuck));
         self.remove_pod(&pod.key);
         let pod = Arc::new(pod);
         if let Placement::Bound(node) = &pod.placement {
@@ -108,6 +111,11 @@ impl Cluster {
             }
         }
         true
+    }
+
+    /// How many times a pod has become unschedulable. When this moves, a plan is urgent.
+    pub fn arrivals(&self) -> u64 {
+        self.arrivals
     }
 
     /// Every node, by name.

@@ -1,17 +1,43 @@
 //! The whole autoscaler as a state machine: observations in, calls out.
+//!
+//! A step that has reason to look does four things, in this order: it surveys the groups, plans what is due, moves
+//! drains and writes on, and asks for the reads that are due.
 
+mod account;
+mod claims;
+mod discovery;
+mod dispatch;
+mod pace;
+mod planning;
 mod report;
+mod survey;
 
+use std::{collections::BTreeMap, sync::Arc};
+
+use account::Account;
+use claims::Claims;
+pub use claims::MAX_GROUPS_PER_POLICY;
+use discovery::Discovery;
+use dispatch::Calls;
 use jiff::Timestamp;
+use pace::Pace;
+use planning::Rehearsal;
 pub use report::*;
 
 use crate::{
-    calls::{CallId, CloudReply, ClusterCall, ClusterError, ClusterReply, Effects},
-    cloud::{CloudError, GroupId, GroupReading},
+    calls::{CallId, ClusterCall, ClusterError, ClusterReply, Effects},
+    cloud::{GroupId, GroupReading, Listing, Scope},
     cluster::Cluster,
+    fit::Simulation,
+    ledger::{NodeIndex, Observed},
     memory::GroupMemory,
     model::Name,
-    settings::Settings,
+    notice::Notice,
+    plan::{Inputs, Plan},
+    scale_down::ScaleDown,
+    scale_up::{self, Batch},
+    settings::{Config, Mode, Policy, Settings},
+    templates::Templates,
 };
 
 /// What the caller knows at one step.
@@ -32,45 +58,137 @@ pub struct Moment<'a> {
 /// The autoscaler. Call [`Self::step`] after anything has changed, and at the time that the last step asked for.
 #[derive(Debug)]
 pub struct Autoscaler {
+    config: Config,
+    policies: Vec<Arc<Policy>>,
+    /// Whether the settings have changed since the claims were settled.
+    reconfigured: bool,
+    scopes: BTreeMap<Scope, Discovery>,
+    claims: Claims,
+    accounts: BTreeMap<GroupId, Account>,
+    /// The revision that each policy's status is known to hold.
+    saved: BTreeMap<Name, u64>,
+    templates: Templates,
+    batch: Batch,
+    held_until: Option<Timestamp>,
+    scale_down: ScaleDown,
+    rehearsal: Rehearsal,
+    /// Whether the API server has answered a call since the last step.
+    answered: bool,
+    started: Option<Timestamp>,
+    pace: Pace,
+    calls: Calls,
+    notices: Vec<Notice>,
     report: Report,
+    rng: fastrand::Rng,
 }
 
-#[allow(unused_variables)]
 impl Autoscaler {
     /// An autoscaler with no policies. The seed is for jitter.
     pub fn new(seed: u64) -> Self {
-        todo!()
+        Self {
+            config: Config { mode: Mode::DryRun, ..Config::default() },
+            policies: Vec::new(),
+            reconfigured: false,
+            scopes: BTreeMap::new(),
+            claims: Claims::default(),
+            accounts: BTreeMap::new(),
+            saved: BTreeMap::new(),
+            templates: Templates::default(),
+            batch: Batch::default(),
+            held_until: None,
+            scale_down: ScaleDown::default(),
+            rehearsal: Rehearsal::default(),
+            answered: false,
+            started: None,
+            pace: Pace::default(),
+            calls: Calls::default(),
+            notices: Vec::new(),
+            report: Report::default(),
+            rng: fastrand::Rng::with_seed(seed),
+        }
     }
 
     /// Takes back what a policy's status holds about a group. Call it before the first step.
-    pub fn restore(&mut self, policy: &Name, group: GroupId, memory: GroupMemory) {
-        todo!()
+    pub fn restore(&mut self, policy: &Name, group: GroupId, mut memory: GroupMemory) {
+        // A group that has just changed hands can be in two statuses, and the later write tells which is current.
+        let last_write = |memory: &GroupMemory| memory.writes.last().map(|write| write.at);
+        if self.accounts.get(&group).is_some_and(|known| last_write(&known.ledger.memory()) > last_write(&memory)) {
+            return;
+        }
+        if let Some(learned) = memory.learned.take() {
+            self.templates.restore(group.clone(), learned);
+        }
+        self.accounts.insert(group, Account::restore(policy.clone(), memory));
     }
 
     /// Replaces the settings.
     pub fn configure(&mut self, settings: Settings) {
-        todo!()
+        if settings.config == self.config && settings.policies.iter().eq(self.policies.iter().map(|policy| &**policy)) {
+            return;
+        }
+        self.config = settings.config;
+        self.policies = settings.policies.into_iter().map(Arc::new).collect();
+        self.saved.retain(|name, _| self.policies.iter().any(|policy| policy.name == *name));
+        self.scopes.values_mut().for_each(|discovery| discovery.wanted.clear());
+        for policy in &self.policies {
+            let wanted = &mut self.scopes.entry(policy.scope.clone()).or_default().wanted;
+            if !wanted.contains(&policy.selector) {
+                wanted.push(policy.selector.clone());
+            }
+        }
+        self.scopes.retain(|_, discovery| !discovery.wanted.is_empty());
+        self.accounts.values_mut().for_each(|account| account.executor.cancel(&mut account.ledger));
+        self.reconfigured = true;
+        self.pace.replan();
+        self.pace.look_now();
     }
 
     /// Plans if there is reason to, and says what to do next.
     pub fn step(&mut self, moment: Moment) -> Effects {
-        todo!()
-    }
-
-    /// Takes the reply to a cloud call. Every call must get one.
-    pub fn cloud_replied(&mut self, call: CallId, reply: Result<CloudReply, CloudError>, now: Timestamp) {
-        todo!()
+        let mut effects = Effects::default();
+        if std::mem::take(&mut self.answered) {
+            self.pace.look_soon(moment.cluster);
+        }
+        if self.pace.should_look(&moment, self.scale_down.is_draining() || self.held_until.is_some()) {
+            self.report.revision += 1;
+            if std::mem::take(&mut self.reconfigured) {
+                self.settle_claims(moment.now);
+            }
+            let nodes = NodeIndex::new(moment.cluster);
+            self.survey(&moment, &nodes);
+            let planned_down = self.plan(&moment);
+            let mut to_read = Vec::new();
+            if self.config.mode == Mode::Active {
+                let (cluster, Report { fleet, plan, halt, .. }) = (moment.cluster, &self.report);
+                let inputs = Inputs { cluster, fleet, config: &self.config, now: moment.now };
+                let fresh = planned_down.then_some(&plan.down);
+                let drained = self.scale_down.act(&inputs, fresh, halt.as_deref(), &mut effects);
+                to_read = self.write(&moment, &nodes, &drained);
+            }
+            self.read(to_read, moment.now);
+            self.schedule_plans(&moment);
+            self.report_memory();
+        }
+        self.flush(&mut effects);
+        effects.wake_at = effects.wake_at.map(|time| time.max(moment.now));
+        effects
     }
 
     /// Takes the reply to a call to the API server. Every call must get one.
     pub fn cluster_replied(&mut self, call: &ClusterCall, reply: Result<ClusterReply, ClusterError>, now: Timestamp) {
-        todo!()
+        self.scale_down.replied(call, reply, now);
+        self.answered = true;
     }
 
     /// Takes the news that a policy's status holds the memory of the report with this revision.
     /// No write goes to a cloud before it is stored there, so that a crash cannot lose it.
     pub fn saved(&mut self, policy: &Name, revision: u64) {
-        todo!()
+        let Some(report) = self.report.policies.get(policy) else { return };
+        let saved = self.saved.entry(policy.clone()).or_default();
+        if revision > *saved && report.save_now {
+            self.pace.look_now();
+        }
+        *saved = revision.max(*saved);
     }
 
     /// What the last step knew and decided.
@@ -85,6 +203,30 @@ impl Autoscaler {
         cluster: &Cluster,
         now: Timestamp,
     ) -> Report {
-        todo!()
+        let mut autoscaler = Self::new(0);
+        autoscaler.configure(settings);
+        let mut listings: BTreeMap<Scope, Listing> = BTreeMap::new();
+        for (reading, memory) in groups {
+            autoscaler.restore(&Name::default(), reading.id.clone(), memory);
+            listings.entry(reading.id.scope.clone()).or_default().groups.push(reading);
+        }
+        let scopes: Vec<_> = autoscaler.scopes.iter().map(|(scope, it)| (scope.clone(), it.wanted.clone())).collect();
+        for (scope, selectors) in scopes {
+            let listing = listings.remove(&scope).unwrap_or_default();
+            autoscaler.listed(&scope, selectors, &listing, now);
+            for reading in listing.groups {
+                autoscaler.observe(&reading.id.clone(), Observed { reading, call: CallId(0), began: now, ended: now });
+            }
+        }
+        let moment = Moment { cluster, changed: true, stale: None, now, interrupted: &|| false };
+        autoscaler.survey(&moment, &NodeIndex::new(cluster));
+        autoscaler.report_memory();
+        let Self { config, report, mut scale_down, .. } = autoscaler;
+        let inputs = Inputs { cluster, fleet: &report.fleet, config: &config, now };
+        let mut simulation = Simulation::new(cluster);
+        let up = scale_up::plan(&inputs, &mut simulation);
+        let down = scale_down.plan(&inputs, &mut simulation, report.halt.as_deref(), moment.interrupted);
+        let plan = Plan { up, down: down.unwrap_or_default() };
+        Report { plan, planned_up: Some(now), planned_down: Some(now), ..report }
     }
 }

@@ -1,0 +1,130 @@
+//! All that is kept about one group, and the view of it that plans get.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Problem, ProblemKind, claims::Claim, discovery::Discovery};
+use crate::{
+    cloud::{Bounds, CloudError, CloudErrorKind, Description, Instance, MatchedBy},
+    executor::Executor,
+    fleet::{Blocked, Group},
+    ledger::{Failure, Ledger, Observed, Surroundings},
+    memory::GroupMemory,
+    model::Name,
+    retry::Trouble,
+    settings::Policy,
+};
+
+/// All that is kept about one group.
+#[derive(Debug, Default)]
+pub(super) struct Account {
+    /// The policy whose status holds its memory.
+    pub policy: Name,
+    pub ledger: Ledger,
+    pub executor: Executor,
+    pub observed: Option<Observed>,
+    /// Reads of this group that fail.
+    pub trouble: Option<Trouble>,
+    /// Whether a read of this group alone is under way.
+    pub reading: bool,
+    /// Since when no policy has claimed it.
+    pub unclaimed_since: Option<Timestamp>,
+    /// From the last view: the stuck instances that have no Node, each with whether we asked for it.
+    pub unregistered: Vec<(Instance, bool)>,
+}
+
+impl Account {
+    pub fn restore(policy: Name, memory: GroupMemory) -> Self {
+        Self { policy, ledger: Ledger::restore(memory), ..Self::default() }
+    }
+
+    /// Takes a reading, unless a later call has been answered first.
+    pub fn observe(&mut self, observed: Observed) {
+        if self.observed.as_ref().is_none_or(|latest| latest.call <= observed.call) {
+            self.ledger.observe(&observed, self.observed.as_ref());
+            self.observed = Some(observed);
+        }
+    }
+
+    /// The group as plans see it, with any failure that this look is the first to find.
+    pub fn view(&mut self, claim: &Claim, around: &Surroundings) -> Result<(Group, Option<Failure>), Option<Problem>> {
+        let observed = self.observed.as_ref().filter(|_| claim.policy.invalid.is_none()).ok_or(None)?;
+        let (id, description) = (&observed.reading.id, &observed.reading.description);
+        let unsupported = |why: &str| Problem { kind: ProblemKind::Unsupported, message: format!("{id}: {why}") };
+        if let Some(why) = &description.unsupported {
+            return Err(Some(unsupported(why)));
+        }
+        let bounds = bounds(&claim.policy, description, around.now)
+            .ok_or_else(|| unsupported("the cloud gives it no maximum, so the policy must set maxSize"))?;
+        let census = self.ledger.census(observed, around);
+        self.unregistered = census.unregistered;
+        let group = Group {
+            bounds,
+            target: census.target,
+            members: census.members,
+            coming: census.coming,
+            last_increase: self.ledger.last_increase,
+            ..Group::new(id.clone(), Arc::clone(&claim.policy), Arc::clone(description))
+        };
+        Ok((group, census.failure))
+    }
+
+    /// Why its size is not known: its own reads keep failing, or its scope's have since it was last read.
+    pub fn unreadable<'a>(&'a self, discovery: &'a Discovery) -> Option<&'a CloudError> {
+        let observed = self.observed.as_ref()?;
+        let unread_since = |trouble: &&Trouble| trouble.is_throttling() || observed.began <= trouble.since;
+        let troubles = self.trouble.iter().chain(discovery.trouble.iter().filter(unread_since));
+        let lasting = troubles.filter(|trouble| trouble.is_lasting()).map(|trouble| &trouble.error).next();
+        lasting.or_else(|| discovery.found.get(&observed.reading.id)?.error.as_ref())
+    }
+
+    /// Why the group cannot be changed now.
+    pub fn blocked(&self, group: &Group, discovery: &Discovery, now: Timestamp) -> Option<Blocked> {
+        (self.unreadable(discovery).map(|error| Blocked::Unreadable(error.message.clone())))
+            .or_else(|| self.ledger.backoff(now).cloned().map(Blocked::BackedOff))
+            .or_else(|| group.description.cannot_launch.clone().map(Blocked::CannotLaunch))
+            .or_else(|| self.executor.obstacle(&self.ledger, &self.observed.as_ref()?.reading, group, now))
+    }
+
+    /// What an operator should know of the way that we treat the group.
+    pub fn warning(&self, claim: &Claim) -> Option<String> {
+        let foreign = self.unregistered.iter().filter(|(_, ours)| !ours).count();
+        (foreign > 0 && claim.by != MatchedBy::Name && !self.ledger.had_node).then(|| {
+            format!(
+                "{foreign} of its instances never joined and are left alone: the group is matched by tag and has never \
+                 had a Node here, so it may be another cluster's"
+            )
+        })
+    }
+
+    /// When the group should be read by itself, if it should.
+    pub fn next_read(&self, policy: Option<&Policy>) -> Option<Timestamp> {
+        if let Some(trouble) = &self.trouble {
+            return Some(trouble.retry_at);
+        }
+        let read_at = self.observed.as_ref()?.began;
+        let underway =
+            policy.and_then(|policy| self.ledger.next_read(read_at, policy.scale_up.max_node_provision_time));
+        underway.into_iter().chain(self.executor.next_read(&self.ledger, read_at)).min()
+    }
+}
+
+/// The problem that a failed call makes for a policy.
+pub(super) fn problem(subject: &dyn std::fmt::Display, error: &CloudError) -> Problem {
+    let kind = match error.kind {
+        CloudErrorKind::Denied => ProblemKind::AccessDenied,
+        CloudErrorKind::NotFound => ProblemKind::GroupNotFound,
+        _ => ProblemKind::CloudUnavailable,
+    };
+    Problem { kind, message: format!("{subject}: {error}") }
+}
+
+/// The policy's bounds, raised by its open schedules and narrowed by the cloud's own.
+fn bounds(policy: &Policy, description: &Description, now: Timestamp) -> Option<Bounds> {
+    let hard = description.hard_bounds;
+    let max = policy.max_size.or(description.default_max)?.max(hard.min).min(hard.max);
+    let scheduled = policy.schedules.iter().filter(|entry| entry.window.is_open(now)).map(|entry| entry.min_size);
+    let min = scheduled.fold(policy.min_size.or(description.default_min).unwrap_or(0), u32::max);
+    Some(Bounds { min: min.max(hard.min).min(max), max })
+}

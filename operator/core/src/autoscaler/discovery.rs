@@ -1,0 +1,90 @@
+//! Lists each scope that a policy points at, and remembers which groups are there.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    calls::CloudCall,
+    cloud::{CloudError, GroupId, GroupSelector, Listing, Scope},
+    retry::Trouble,
+};
+
+/// The least time between listings of one scope, however many policies arrive or groups are busy.
+const LISTING_GAP: SignedDuration = SignedDuration::from_secs(1);
+
+/// A group that the last listing showed.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Found {
+    pub tags: BTreeMap<String, String>,
+    /// Why its details could not be had, if they could not.
+    pub error: Option<CloudError>,
+}
+
+/// What is known of one scope.
+#[derive(Debug, Default)]
+pub(super) struct Discovery {
+    /// The selectors of its policies.
+    pub wanted: Vec<GroupSelector>,
+    /// The selectors of the last listing that succeeded.
+    pub listed: Vec<GroupSelector>,
+    /// What that listing showed.
+    pub found: BTreeMap<GroupId, Found>,
+    /// Listings that fail, or reads of any sort that are throttled.
+    pub trouble: Option<Trouble>,
+    last_call: Option<Timestamp>,
+    calling: bool,
+    /// Whether a listing is wanted before the refresh interval is over.
+    hurried: bool,
+}
+
+impl Discovery {
+    /// Asks for the next listing as soon as may be.
+    pub fn hurry(&mut self) {
+        self.hurried = true;
+    }
+
+    /// Whether the cloud has answered for this selector, or has kept failing to.
+    pub fn has_answered(&self, selector: &GroupSelector) -> bool {
+        self.listed.contains(selector) || self.trouble.as_ref().is_some_and(Trouble::is_lasting)
+    }
+
+    /// Until when the cloud wants no reads at all.
+    pub fn throttled_until(&self) -> Option<Timestamp> {
+        self.trouble.as_ref().filter(|trouble| trouble.is_throttling()).map(|trouble| trouble.retry_at)
+    }
+
+    /// When the next listing is due, unless one is under way.
+    pub fn due(&self, refresh_interval: SignedDuration) -> Option<Timestamp> {
+        let Some(last) = self.last_call else { return Some(Timestamp::MIN) };
+        let hurried = self.hurried || self.wanted.iter().any(|selector| !self.listed.contains(selector));
+        let pause = if hurried { LISTING_GAP } else { refresh_interval.max(LISTING_GAP) };
+        (!self.calling).then(|| self.trouble.as_ref().map_or(last + pause, |trouble| trouble.retry_at))
+    }
+
+    /// Starts a listing.
+    pub fn call(&mut self, scope: &Scope, now: Timestamp) -> CloudCall {
+        (self.calling, self.hurried, self.last_call) = (true, false, Some(now));
+        CloudCall::List { scope: scope.clone(), selectors: self.wanted.clone() }
+    }
+
+    /// Takes a listing for these selectors, and says whether it changes which groups there are.
+    pub fn succeeded(&mut self, selectors: Vec<GroupSelector>, listing: &Listing, now: Timestamp) -> bool {
+        self.calling = false;
+        // A read may have been throttled while this listing was under way.
+        self.trouble.take_if(|trouble| !trouble.is_throttling() || trouble.retry_at <= now);
+        let read = listing.groups.iter().map(|group| (&group.id, &group.description.tags, None));
+        let unread = listing.unreadable.iter().map(|group| (&group.id, &group.tags, Some(group.error.clone())));
+        let found =
+            read.chain(unread).map(|(id, tags, error)| (id.clone(), Found { tags: tags.clone(), error })).collect();
+        let changed = found != self.found || selectors != self.listed;
+        (self.found, self.listed) = (found, selectors);
+        changed
+    }
+
+    /// Takes a listing's failure. What was found before still stands.
+    pub fn failed(&mut self, error: CloudError, now: Timestamp, rng: &mut fastrand::Rng) {
+        self.calling = false;
+        Trouble::record(&mut self.trouble, error, now, rng);
+    }
+}

@@ -1,0 +1,232 @@
+//! Makes the cloud calls that are due, and routes their replies.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{Autoscaler, Moment, discovery::Discovery};
+use crate::{
+    calls::{CallId, CloudCall, CloudReply, Effects, Operation},
+    cloud::{CloudError, CloudErrorKind, GroupId, GroupSelector, Listing, MatchedBy, Scope},
+    executor::{Context, Executor, Need, Outcome, Sent},
+    ledger::{NodeIndex, Observed},
+    plan::Removal,
+    retry::Trouble,
+};
+
+/// With this many groups of a scope to look in on, one listing is kinder to the cloud than a read of each.
+const LIST_INSTEAD: usize = 5;
+
+/// What a call was for.
+#[derive(Debug)]
+enum Errand {
+    List(Scope, Vec<GroupSelector>),
+    Read(GroupId),
+    Write(GroupId, Sent),
+    Follow(GroupId, Sent),
+}
+
+/// The cloud calls that have no reply yet.
+#[derive(Debug, Default)]
+pub(super) struct Calls {
+    next: u64,
+    open: BTreeMap<CallId, (Errand, Timestamp)>,
+    /// Those that the caller has not been given yet.
+    pub outbox: Vec<(CallId, CloudCall)>,
+}
+
+impl Calls {
+    fn make(&mut self, call: CloudCall, errand: Errand, now: Timestamp) {
+        let id = CallId(self.next);
+        self.next += 1;
+        self.open.insert(id, (errand, now));
+        self.outbox.push((id, call));
+    }
+}
+
+impl Autoscaler {
+    /// Moves each group's next write on, and returns the groups that must be read for it.
+    pub(super) fn write(&mut self, moment: &Moment, nodes: &NodeIndex, drained: &[Removal]) -> Vec<GroupId> {
+        let (now, mut to_read) = (moment.now, Vec::new());
+        for (id, account) in &mut self.accounts {
+            let Some(observed) = &account.observed else { continue };
+            let (ledger, executor) = (&mut account.ledger, &mut account.executor);
+            let report = self.report.policies.get_mut(&account.policy);
+            let context = Context {
+                group: self.report.fleet.group(id),
+                named: self.claims.groups.get(id).is_some_and(|claim| claim.by == MatchedBy::Name),
+                unregistered: &account.unregistered,
+                drained,
+                cluster: moment.cluster,
+                nodes,
+                halted: self.report.halt.is_some(),
+                revision: self.report.revision,
+                // A deleted policy has no status, and its last writes only make an open withdrawal safe.
+                saved: if report.is_some() { self.saved.get(&account.policy).copied().unwrap_or(0) } else { u64::MAX },
+                next_call: CallId(self.calls.next),
+                now,
+            };
+            if executor.drop_outdated(ledger, &observed.reading, context.group, now) {
+                self.pace.replan();
+                self.pace.look_now();
+            }
+            for removal in Executor::kept_by_minimum(ledger, &observed.reading, &context) {
+                self.scale_down.termination_failed(&removal.node, "its group has reached its minimum meanwhile", now);
+            }
+            match executor.advance(ledger, observed, &context) {
+                Some(Need::Save) => report.into_iter().for_each(|report| report.save_now = true),
+                Some(Need::Read) => to_read.push(id.clone()),
+                Some(Need::Send(call, sent)) => self.calls.make(call, Errand::Write(id.clone(), sent), now),
+                Some(Need::Wait(time)) => self.pace.look_by(time),
+                None => {}
+            }
+        }
+        to_read
+    }
+
+    /// Makes the reads that writes wait for, and the reads and listings that are due.
+    pub(super) fn read(&mut self, mut urgent: Vec<GroupId>, now: Timestamp) {
+        let mut due: BTreeMap<&Scope, Vec<&GroupId>> = BTreeMap::new();
+        for (id, account) in self.accounts.iter().filter(|(_, account)| !account.reading) {
+            match account.next_read(self.report.fleet.group(id).map(|group| &*group.policy)) {
+                Some(time) if time > now => self.pace.look_by(time),
+                // A listing does not cover a group that has no policy, nor tell whether reads of one work again.
+                Some(_) if account.trouble.is_some() || account.unclaimed_since.is_some() => urgent.push(id.clone()),
+                Some(_) => due.entry(&id.scope).or_default().push(id),
+                None => {}
+            }
+        }
+        for (scope, groups) in due {
+            match self.scopes.get_mut(scope) {
+                Some(discovery) if groups.len() >= LIST_INSTEAD && discovery.trouble.is_none() => discovery.hurry(),
+                _ => urgent.extend(groups.into_iter().cloned()),
+            }
+        }
+        for group in urgent {
+            let Some(account) = self.accounts.get_mut(&group).filter(|account| !account.reading) else { continue };
+            let throttled = self.scopes.get(&group.scope).and_then(Discovery::throttled_until);
+            match throttled.max(account.trouble.as_ref().map(|trouble| trouble.retry_at)) {
+                Some(time) if time > now => self.pace.look_by(time),
+                _ => {
+                    account.reading = true;
+                    self.calls.make(CloudCall::Read { group: group.clone() }, Errand::Read(group), now);
+                }
+            }
+        }
+        for (scope, discovery) in &mut self.scopes {
+            match discovery.due(self.config.refresh_interval) {
+                Some(time) if time > now => self.pace.look_by(time),
+                Some(_) => {
+                    let errand = Errand::List(scope.clone(), discovery.wanted.clone());
+                    self.calls.make(discovery.call(scope, now), errand, now);
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Takes the reply to a cloud call. Every call must get one.
+    pub fn cloud_replied(&mut self, call: CallId, reply: Result<CloudReply, CloudError>, now: Timestamp) {
+        let Some((errand, began)) = self.calls.open.remove(&call) else { return };
+        self.pace.look_now();
+        let observed = |reading| Observed { reading, call, began, ended: now };
+        let failure = |reply: Result<CloudReply, CloudError>| {
+            reply.err().unwrap_or_else(|| CloudError::new(CloudErrorKind::Unavailable, "the reply is to another call"))
+        };
+        match (errand, reply) {
+            (Errand::List(scope, selectors), Ok(CloudReply::Listed(listing))) => {
+                self.listed(&scope, selectors, &listing, now);
+                listing.groups.into_iter().for_each(|reading| self.observe(&reading.id.clone(), observed(reading)));
+            }
+            (Errand::List(scope, _), reply) => {
+                self.scopes.get_mut(&scope).into_iter().zip([failure(reply)]).for_each(|(discovery, error)| {
+                    discovery.failed(error, now, &mut self.rng);
+                });
+            }
+            (Errand::Read(group), Ok(CloudReply::Read(reading))) => {
+                self.read_ended(&group, None, now);
+                self.observe(&group, observed(reading));
+            }
+            (Errand::Read(group), reply) => self.read_ended(&group, Some(failure(reply)), now),
+            (Errand::Write(group, sent), Ok(CloudReply::Written(operation))) => {
+                self.written(group, sent, Ok(operation), now)
+            }
+            (Errand::Write(group, sent), reply) => self.written(group, sent, Err(failure(reply)), now),
+            (Errand::Follow(group, sent), reply) => self.followed(&group, &sent, reply.map(drop), now),
+        }
+    }
+
+    pub(super) fn listed(&mut self, scope: &Scope, selectors: Vec<GroupSelector>, listing: &Listing, now: Timestamp) {
+        if self.scopes.get_mut(scope).is_some_and(|discovery| discovery.succeeded(selectors, listing, now)) {
+            self.settle_claims(now);
+        }
+    }
+
+    pub(super) fn observe(&mut self, group: &GroupId, mut observed: Observed) {
+        if let Some(account) = self.accounts.get_mut(group) {
+            observed.reading.id = group.clone();
+            account.observe(observed);
+        }
+    }
+
+    fn read_ended(&mut self, group: &GroupId, error: Option<CloudError>, now: Timestamp) {
+        let Some(account) = self.accounts.get_mut(group) else { return };
+        account.reading = false;
+        let discovery = self.scopes.get_mut(&group.scope);
+        match (error, discovery) {
+            (None, discovery) => {
+                account.trouble = None;
+                discovery.and_then(|discovery| discovery.found.get_mut(group)?.error.take());
+            }
+            // Rate limits belong to the account, not to the group.
+            (Some(error @ CloudError { kind: CloudErrorKind::Throttled(_), .. }), Some(discovery)) => {
+                Trouble::record(&mut discovery.trouble, error, now, &mut self.rng);
+            }
+            (Some(error), discovery) => {
+                if error.kind == CloudErrorKind::NotFound && account.trouble.is_none() {
+                    discovery.into_iter().for_each(Discovery::hurry);
+                }
+                Trouble::record(&mut account.trouble, error, now, &mut self.rng);
+            }
+        }
+    }
+
+    fn written(&mut self, id: GroupId, sent: Sent, reply: Result<Option<Operation>, CloudError>, now: Timestamp) {
+        let Some(account) = self.accounts.get_mut(&id) else { return };
+        let (ledger, group) = (&mut account.ledger, self.report.fleet.group(&id));
+        let outcome = match reply {
+            Ok(operation) => {
+                let outcome = account.executor.accepted(ledger, &sent, operation.is_some(), group);
+                if let Some(operation) = operation {
+                    self.calls.make(CloudCall::Follow { group: id.clone(), operation }, Errand::Follow(id, sent), now);
+                }
+                outcome
+            }
+            Err(error) => account.executor.failed(ledger, &sent, error, group, (now, &mut self.rng)),
+        };
+        self.pass_on(outcome, now);
+    }
+
+    fn followed(&mut self, id: &GroupId, sent: &Sent, result: Result<(), CloudError>, now: Timestamp) {
+        let Some(account) = self.accounts.get_mut(id) else { return };
+        let group = self.report.fleet.group(id);
+        let outcome = account.executor.finished(&mut account.ledger, sent, result, group, (now, &mut self.rng));
+        self.pass_on(outcome, now);
+    }
+
+    fn pass_on(&mut self, outcome: Outcome, now: Timestamp) {
+        self.notices.extend(outcome.notices);
+        for (node, why) in outcome.not_terminated {
+            self.scale_down.termination_failed(&node, &why, now);
+        }
+    }
+
+    /// Hands over what has gathered since the last step.
+    pub(super) fn flush(&mut self, effects: &mut Effects) {
+        effects.cloud.append(&mut self.calls.outbox);
+        self.notices.append(&mut effects.notices);
+        effects.notices = std::mem::take(&mut self.notices);
+        effects.wake_at.into_iter().for_each(|time| self.pace.look_by(time));
+        effects.wake_at = self.pace.look_at;
+    }
+}

@@ -1,0 +1,109 @@
+//! When to look at the cluster and when to plan: at once for a pod that needs a node, seldom for all else.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Moment;
+use crate::cluster::Cluster;
+
+/// How long a change that needs no new node may wait, so that a busy cluster is looked at once for many changes.
+const CALM: SignedDuration = SignedDuration::from_secs(1);
+/// How long scale-down may keep giving way to scale-up. The pass after that runs to its end.
+const STARVED: SignedDuration = SignedDuration::from_secs(60);
+
+/// What has changed since the last look and the last plans.
+#[derive(Debug, Default)]
+pub(super) struct Pace {
+    /// When the next step must look, whatever else happens.
+    pub look_at: Option<Timestamp>,
+    last_look: Option<Timestamp>,
+    /// [`Cluster::arrivals`] at the last look.
+    arrivals: u64,
+    was_stale: bool,
+    up_is_outdated: bool,
+    down_is_outdated: bool,
+    /// Since when a scale-down pass has been due.
+    down_waiting: Option<Timestamp>,
+}
+
+impl Pace {
+    /// Has the next step look, whenever it comes.
+    pub fn look_now(&mut self) {
+        self.look_at = Some(Timestamp::MIN);
+    }
+
+    /// Has a step look at this time or earlier.
+    pub fn look_by(&mut self, time: Timestamp) {
+        self.look_at = Some(self.look_at.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// Has a step look as soon as the cluster's size allows.
+    pub fn look_soon(&mut self, cluster: &Cluster) {
+        self.look_by(self.last_look.map_or(Timestamp::MIN, |last| last + breather(cluster)));
+    }
+
+    /// Has a step look before long.
+    pub fn look_calmly(&mut self, cluster: &Cluster) {
+        self.look_by(self.last_look.map_or(Timestamp::MIN, |last| last + CALM.max(breather(cluster) * 4)));
+    }
+
+    /// Notes that the plans no longer hold.
+    pub fn replan(&mut self) {
+        (self.up_is_outdated, self.down_is_outdated) = (true, true);
+    }
+
+    /// Takes note of what has changed, and says whether it is time to look. `following` is true while a drain or a
+    /// burst of pods makes every change matter.
+    pub fn should_look(&mut self, moment: &Moment, following: bool) -> bool {
+        if moment.changed || self.was_stale != moment.stale.is_some() {
+            self.was_stale = moment.stale.is_some();
+            self.replan();
+            if following || self.arrivals != moment.cluster.arrivals() {
+                self.look_soon(moment.cluster);
+            }
+            self.look_calmly(moment.cluster);
+        }
+        let due = self.last_look.is_none() || self.look_at.is_some_and(|time| time <= moment.now);
+        if due {
+            (self.look_at, self.last_look, self.arrivals) = (None, Some(moment.now), moment.cluster.arrivals());
+        }
+        due
+    }
+
+    /// When scale-up is next to be planned.
+    pub fn up_due(&self, last: Option<Timestamp>, scan_interval: SignedDuration) -> Timestamp {
+        last.filter(|_| !self.up_is_outdated).map_or(Timestamp::MIN, |last| last + scan_interval)
+    }
+
+    /// When scale-down is next to be planned. `asked` is when its own timers and drains want that.
+    pub fn down_due(
+        &self,
+        last: Option<Timestamp>,
+        asked: Option<Timestamp>,
+        scan_interval: SignedDuration,
+        cluster: &Cluster,
+    ) -> Timestamp {
+        let Some(last) = last else { return Timestamp::MIN };
+        // A pass can take a tenth of a millisecond for each node, and should not take over a tenth of the time.
+        let rest = SignedDuration::from_millis(cluster.nodes().len() as i64);
+        let routine = if self.down_is_outdated { scan_interval.min(CALM.max(rest)) } else { scan_interval };
+        asked.map_or(Timestamp::MAX, |asked| asked.max(last + breather(cluster).max(rest / 4))).min(last + routine)
+    }
+
+    /// Notes that a scale-down pass is due, and says whether it has given way for too long.
+    pub fn down_is_starved(&mut self, now: Timestamp) -> bool {
+        now >= *self.down_waiting.get_or_insert(now) + STARVED
+    }
+
+    pub fn planned_up(&mut self) {
+        self.up_is_outdated = false;
+    }
+
+    pub fn planned_down(&mut self) {
+        (self.down_is_outdated, self.down_waiting) = (false, None);
+    }
+}
+
+/// The least time between looks. It grows as their cost does, so that they never take up a whole core.
+fn breather(cluster: &Cluster) -> SignedDuration {
+    SignedDuration::from_micros(20_000 + 10 * (cluster.nodes().len() + cluster.pending().len()) as i64)
+}

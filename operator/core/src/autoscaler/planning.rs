@@ -1,0 +1,132 @@
+//! Makes the plans that are due, and hands what they decide to the executors.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Autoscaler, Moment};
+use crate::{
+    cloud::GroupId,
+    fit::Simulation,
+    fleet::Fleet,
+    model::Name,
+    notice::Notice,
+    plan::{Increase, Inputs, Plan, WaitsFor},
+    scale_up,
+    settings::Mode,
+};
+
+/// How long the first plan waits for every scope to be listed. Without a scope we would not know of the nodes that
+/// are starting there; but a cloud that is down must not stop the others.
+const FIRST_LISTINGS: SignedDuration = SignedDuration::from_secs(10);
+/// How soon to plan again while pods wait only for their age.
+const POD_DELAY_CHECK: SignedDuration = SignedDuration::from_secs(1);
+
+impl Autoscaler {
+    /// Plans what is due, and says whether scale-down was among it.
+    pub(super) fn plan(&mut self, moment: &Moment) -> bool {
+        let now = moment.now;
+        let patience = *self.started.get_or_insert(now) + FIRST_LISTINGS;
+        if self.report.planned_up.is_none() && now < patience && self.report.policies.values().any(|it| !it.resolved) {
+            self.held_until = Some(patience);
+            return false;
+        }
+        let down_is_due = self.down_due(moment) <= now;
+        let starved = down_is_due && self.pace.down_is_starved(now);
+        let buying = self.accounts.values().any(|account| account.executor.unsent() > 0);
+        let down_may_run = down_is_due && (starved || !buying);
+        if now < self.up_due() && !down_may_run {
+            return false;
+        }
+        let report = &mut self.report;
+        let inputs = Inputs { cluster: moment.cluster, fleet: &report.fleet, config: &self.config, now };
+        self.held_until = self.batch.hold_until(&inputs).filter(|until| *until > now);
+        if self.held_until.is_some() {
+            return false;
+        }
+        let mut simulation = Simulation::new(moment.cluster);
+        (report.plan.up, report.planned_up) = (scale_up::plan(&inputs, &mut simulation), Some(now));
+        self.pace.planned_up();
+        let active = self.config.mode == Mode::Active;
+        let mut increases = report.plan.up.increases.clone();
+        let mut planned_down = false;
+        // A pass takes time, in which the cloud would not hear of the increases.
+        if down_may_run && (starved || !active || increases.is_empty()) {
+            let interrupted = || !starved && (moment.interrupted)();
+            if let Some(down) = self.scale_down.plan(&inputs, &mut simulation, report.halt.as_deref(), &interrupted) {
+                increases.extend(down.replacements.iter().cloned());
+                (report.plan.down, report.planned_down, planned_down) = (down, Some(now), true);
+                self.pace.planned_down();
+            }
+        }
+        if active {
+            increases.into_iter().for_each(|increase| self.grow(increase, now));
+        }
+        self.notices.extend(self.rehearsal.news(&self.report.plan, &self.report.fleet, active));
+        planned_down
+    }
+
+    fn grow(&mut self, increase: Increase, now: Timestamp) {
+        if let Some(account) = self.accounts.get_mut(&increase.group).filter(|_| increase.to > increase.from) {
+            account.executor.grow(&mut account.ledger, increase, now);
+        }
+    }
+
+    fn up_due(&self) -> Timestamp {
+        let delayed = self.report.plan.up.waiting.iter().any(|waiting| waiting.until == WaitsFor::Delay);
+        let interval = if delayed { POD_DELAY_CHECK.min(self.config.scan_interval) } else { self.config.scan_interval };
+        self.pace.up_due(self.report.planned_up, interval)
+    }
+
+    fn down_due(&self, moment: &Moment) -> Timestamp {
+        let (last, asked) = (self.report.planned_down, self.scale_down.next_plan());
+        self.pace.down_due(last, asked, self.config.scan_interval, moment.cluster)
+    }
+
+    /// Asks for a look when the next plan is due, or a backoff or a schedule changes what it would decide.
+    pub(super) fn schedule_plans(&mut self, moment: &Moment) {
+        let now = moment.now;
+        self.held_until = self.held_until.filter(|until| *until > now);
+        let due = self.held_until.unwrap_or_else(|| self.up_due().min(self.down_due(moment)));
+        if due > now {
+            self.pace.look_by(due);
+        } else {
+            self.pace.look_calmly(moment.cluster);
+        }
+        let backoffs = self.accounts.values().filter_map(|account| Some(account.ledger.backoff(now)?.until));
+        let schedules = self.policies.iter().flat_map(|policy| &policy.schedules);
+        let changes = backoffs.chain(schedules.filter_map(|entry| entry.window.next_change(now)));
+        changes.min().into_iter().for_each(|time| self.pace.look_by(time));
+    }
+}
+
+/// What `DryRun` has announced, so that it is not announced with every plan.
+#[derive(Debug, Default)]
+pub(super) struct Rehearsal {
+    increases: BTreeSet<(GroupId, u32)>,
+    removals: BTreeSet<Name>,
+}
+
+impl Rehearsal {
+    fn news(&mut self, plan: &Plan, fleet: &Fleet, active: bool) -> Vec<Notice> {
+        let (told, mut notices) = (std::mem::take(self), Vec::new());
+        if active {
+            return notices;
+        }
+        for increase in plan.up.increases.iter().chain(&plan.down.replacements) {
+            let key = (increase.group.clone(), increase.to);
+            if let Some(group) = fleet.group(&increase.group).filter(|_| !told.increases.contains(&key)) {
+                let (policy, max) = (group.policy.name.clone(), group.bounds.max);
+                notices.push(Notice::WouldScaleUp { policy, increase: increase.clone(), max });
+            }
+            self.increases.insert(key);
+        }
+        for removal in &plan.down.removals {
+            if let Some(group) = fleet.group(&removal.group).filter(|_| !told.removals.contains(&removal.node)) {
+                notices.push(Notice::WouldScaleDown { policy: group.policy.name.clone(), removal: removal.clone() });
+            }
+            self.removals.insert(removal.node.clone());
+        }
+        notices
+    }
+}

@@ -1,0 +1,166 @@
+//! Builds the fleet, and each policy's report, from the accounts.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Autoscaler, Moment, PolicyReport, Problem, ProblemKind,
+    account::{Account, problem},
+    claims::Claims,
+};
+use crate::{
+    cloud::{CloudErrorKind, GroupId},
+    cluster::Cluster,
+    fleet::{Fleet, Group, MemberState},
+    ledger::{Failure, NodeIndex, Surroundings},
+    model::Name,
+    notice::Notice,
+    settings::Config,
+};
+
+/// How long a group that has gone from the listings is remembered, in case it was the listing that was wrong.
+const FORGET_AFTER: SignedDuration = SignedDuration::from_mins(10);
+
+impl Autoscaler {
+    /// Settles anew which policy has which group, after the settings or a listing have changed.
+    pub(super) fn settle_claims(&mut self, now: Timestamp) {
+        let accounts = &mut self.accounts;
+        let had = |policy: &Name, id: &GroupId| accounts.get(id).is_some_and(|account| account.policy == *policy);
+        self.claims = Claims::settle(&self.policies, &self.scopes, had);
+        for (id, claim) in &self.claims.groups {
+            let account = accounts.entry(id.clone()).or_default();
+            if account.policy != claim.policy.name {
+                // What is unsent was stored in the other policy's status.
+                account.executor.cancel(&mut account.ledger);
+                account.policy = claim.policy.name.clone();
+            }
+            account.unclaimed_since = None;
+        }
+        for (id, account) in accounts.iter_mut().filter(|(id, _)| !self.claims.groups.contains_key(id)) {
+            account.executor.cancel(&mut account.ledger);
+            // Until its scope has been listed, a restored group is not missing but unknown.
+            if self.scopes.get(&id.scope).is_none_or(|discovery| !discovery.listed.is_empty()) {
+                account.unclaimed_since.get_or_insert(now);
+            }
+        }
+    }
+
+    /// Brings `report.fleet`, `report.halt` and the policies' problems up to date.
+    pub(super) fn survey(&mut self, moment: &Moment, nodes: &NodeIndex) {
+        let now = moment.now;
+        self.accounts.retain(|_, account| account.unclaimed_since.is_none_or(|since| now < since + FORGET_AFTER));
+        let mut policies = self.policy_reports();
+        let (mut groups, mut failures) = (Vec::new(), Vec::new());
+        for (id, claim) in &self.claims.groups {
+            let (Some(account), Some(report)) = (self.accounts.get_mut(id), policies.get_mut(&claim.policy.name))
+            else {
+                continue;
+            };
+            let around = Surroundings {
+                cluster: moment.cluster,
+                nodes,
+                policy: &claim.policy,
+                config: &self.config,
+                current: moment.stale.is_none(),
+                unsent: account.executor.unsent(),
+                now,
+            };
+            match account.view(claim, &around) {
+                Ok((group, failure)) => {
+                    failures.extend(failure.map(|failure| (groups.len(), failure)));
+                    groups.push(group);
+                }
+                Err(problem) => report.problems.extend(problem),
+            }
+            report.warnings.extend(account.warning(claim).map(|warning| (id.clone(), warning)));
+            let listed = self.scopes.get(&id.scope).and_then(|discovery| discovery.found.get(id)?.error.as_ref());
+            report.problems.extend(listed.or(lasting_trouble(account)).map(|error| problem(id, error)));
+        }
+        failures.iter().for_each(|(at, failure)| self.back_off(&groups[*at], failure, now));
+        for group in &mut groups {
+            if let (Some(account), Some(discovery)) = (self.accounts.get(&group.id), self.scopes.get(&group.id.scope)) {
+                group.blocked = account.blocked(group, discovery, now);
+            }
+        }
+        policies.values_mut().for_each(|report| report.problems.sort());
+        let fleet = Fleet::new(groups);
+        let halt = moment.stale.map(str::to_owned).or_else(|| unhealthy(moment.cluster, &fleet, &self.config, now));
+        if let Some(why) = halt.clone().filter(|_| self.report.halt.is_none()) {
+            self.notices.push(Notice::ClusterUnhealthy { why });
+        }
+        if halt != self.report.halt || !same_prospects(&fleet, &self.report.fleet) {
+            self.pace.replan();
+        }
+        (self.report.fleet, self.report.policies, self.report.halt) = (fleet, policies, halt);
+        self.templates.resolve(&mut self.report.fleet, moment.cluster, &self.config);
+    }
+
+    /// Adds each group's memory to its policy's report. This comes last in a step, so that it holds every write.
+    pub(super) fn report_memory(&mut self) {
+        for (id, account) in &self.accounts {
+            let Some(report) = self.report.policies.get_mut(&account.policy) else { continue };
+            let mut memory = account.ledger.memory();
+            account.executor.remember(&mut memory);
+            memory.learned = self.templates.learned(id).cloned();
+            report.memory.insert(id.clone(), memory);
+        }
+    }
+
+    fn policy_reports(&self) -> BTreeMap<Name, PolicyReport> {
+        let mut reports = BTreeMap::new();
+        for policy in &self.policies {
+            let discovery = self.scopes.get(&policy.scope);
+            let trouble = discovery.and_then(|discovery| discovery.trouble.as_ref()).filter(|run| run.is_lasting());
+            let invalid = policy.invalid.clone().map(|message| Problem { kind: ProblemKind::InvalidSpec, message });
+            let report = PolicyReport {
+                resolved: invalid.is_some() || discovery.is_some_and(|known| known.has_answered(&policy.selector)),
+                problems: invalid.into_iter().chain(trouble.map(|run| problem(&policy.scope, &run.error))).collect(),
+                ..PolicyReport::default()
+            };
+            reports.insert(policy.name.clone(), report);
+        }
+        for (policy, problem) in &self.claims.problems {
+            reports.entry(policy.clone()).or_default().problems.push(problem.clone());
+        }
+        reports
+    }
+
+    fn back_off(&mut self, group: &Group, failure: &Failure, now: Timestamp) {
+        let Some(account) = self.accounts.get_mut(&group.id) else { return };
+        let Some(backoff) = account.ledger.back_off(failure, &group.policy.scale_up, now).cloned() else { return };
+        self.notices.push(Notice::BackedOff { policy: group.policy.name.clone(), group: group.id.clone(), backoff });
+        let rivals = self.claims.groups.iter().filter(|(_, claim)| claim.policy.priority >= group.policy.priority);
+        for (id, _) in rivals.filter(|(id, _)| **id != group.id) {
+            self.accounts.get_mut(id).into_iter().for_each(|rival| rival.ledger.outlast(failure, now));
+        }
+    }
+}
+
+/// The failure of a group's own reads or writes that a person must hear of. A refused increase is a backoff instead.
+fn lasting_trouble(account: &Account) -> Option<&crate::cloud::CloudError> {
+    use CloudErrorKind::{Launch, Rejected};
+    let writes = account.executor.trouble.iter().filter(|run| !matches!(run.error.kind, Launch(_) | Rejected));
+    account.trouble.iter().chain(writes).find(|run| run.is_lasting()).map(|run| &run.error)
+}
+
+/// Whether a plan would see the same groups in both.
+fn same_prospects(one: &Fleet, other: &Fleet) -> bool {
+    let same = |(a, b): (&Group, &Group)| {
+        (&a.id, a.bounds, a.target, a.coming, &a.blocked, &a.members)
+            == (&b.id, b.bounds, b.target, b.coming, &b.blocked, &b.members)
+            && a.description == b.description
+    };
+    one.groups.len() == other.groups.len() && one.groups.iter().zip(&other.groups).all(same)
+}
+
+/// Says so if too many nodes are unready. The likely cause is then the network, and the nodes may well be busy.
+fn unhealthy(cluster: &Cluster, fleet: &Fleet, config: &Config, now: Timestamp) -> Option<String> {
+    let unready = cluster.nodes().filter(|node| !node.ready).filter(|node| match fleet.member(&node.name) {
+        Some((_, member)) => member.state == MemberState::Unready,
+        None => now.duration_since(node.created) > config.scale_up.max_node_provision_time,
+    });
+    let (unready, all) = (unready.count(), cluster.nodes().len());
+    (unready > config.max_unready_nodes as usize && unready as f64 > config.max_unready_share * all as f64)
+        .then(|| format!("{unready} of {all} nodes are not ready"))
+}

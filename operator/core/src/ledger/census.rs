@@ -1,0 +1,219 @@
+//! Joins a group's instances with the cluster's nodes, and judges how each stands.
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Estimate, Failure, Ledger, Observed};
+use crate::{
+    cloud::{Instance, InstanceState},
+    cluster::Cluster,
+    fleet::{Member, MemberState},
+    memory::BackoffCause,
+    model::{Name, Node},
+    settings::{Config, Policy},
+    templates::lacking,
+    units::format_duration,
+};
+
+/// How far a cloud's clock, which may also drop fractions of a second, is allowed to be behind ours.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
+/// A Node whose readiness has not changed since this soon after it registered has never been ready.
+const REGISTRATION: SignedDuration = SignedDuration::from_secs(5);
+
+/// The cluster's nodes by what their instances call them.
+pub(crate) struct NodeIndex<'a>(FxHashMap<&'a str, &'a Node>);
+
+impl<'a> NodeIndex<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        let mut index = FxHashMap::with_capacity_and_hasher(2 * cluster.nodes().len(), Default::default());
+        for node in cluster.nodes().filter(|node| !node.provider_id.is_empty()) {
+            for key in [&*node.provider_id, node.provider_id.rsplit('/').next().unwrap_or_default()] {
+                let known: &mut &Node = index.entry(key).or_insert(node);
+                // An id can be used again, or a machine renamed, while the earlier Node lingers.
+                if (node.ready, node.created) > (known.ready, known.created) {
+                    *known = node;
+                }
+            }
+        }
+        Self(index)
+    }
+
+    pub fn of(&self, instance: &Instance) -> Option<&'a Node> {
+        self.0.get(&*instance.node_key).copied()
+    }
+}
+
+/// What a census is taken from, besides the ledger.
+pub(crate) struct Surroundings<'a> {
+    pub cluster: &'a Cluster,
+    pub nodes: &'a NodeIndex<'a>,
+    pub policy: &'a Policy,
+    pub config: &'a Config,
+    /// Whether the view of the cluster is current. If not, a missing Node proves nothing.
+    pub current: bool,
+    /// Nodes that a plan has decided on and the cloud has not been asked for yet.
+    pub unsent: u32,
+    pub now: Timestamp,
+}
+
+/// How a group stands.
+#[derive(Debug, Default)]
+pub(crate) struct Census {
+    pub target: u32,
+    pub coming: u32,
+    pub members: Vec<Member>,
+    /// The stuck instances that have no Node to drain, each with whether we asked for it.
+    pub unregistered: Vec<(Instance, bool)>,
+    /// A failure that this census is the first to see.
+    pub failure: Option<Failure>,
+}
+
+/// An instance that counts towards the size and that we are not removing.
+struct Present<'a> {
+    instance: &'a Instance,
+    node: Option<&'a Node>,
+    usable: bool,
+}
+
+impl Ledger {
+    /// Brings the requests up to date, and says how every instance stands.
+    pub fn census(&mut self, observed: &Observed, around: &Surroundings) -> Census {
+        let reading = &observed.reading;
+        let target = self.writes.size(reading, Estimate::Likely).saturating_add(around.unsent);
+        let mut census = Census { target, ..Census::default() };
+        let present = self.sort_out_leavers(observed, around, &mut census.members);
+        self.had_node |= present.iter().any(|one| one.node.is_some());
+        self.track(&present, target, around);
+        census.failure = self.failure.take().or_else(|| self.failed_launch(observed));
+        self.judge(&present, observed, around, &mut census);
+        if reading.description.cannot_launch.is_none() {
+            census.coming += self.requests.unfilled(|request| !request.failed);
+        }
+        census
+    }
+
+    /// Lists those that are leaving as members, and returns the rest.
+    fn sort_out_leavers<'a>(
+        &mut self,
+        observed: &'a Observed,
+        around: &Surroundings<'a>,
+        members: &mut Vec<Member>,
+    ) -> Vec<Present<'a>> {
+        let reading = &observed.reading;
+        // A Node outlives its instance for a while, and no pod can count on it meanwhile.
+        self.departed.retain(|instance, (name, uid)| {
+            around.cluster.node(name).is_some_and(|node| node.uid == *uid)
+                && reading.instances.iter().all(|listed| listed.uid != *instance)
+        });
+        let leaving = |instance: &Name, node| Member {
+            instance: instance.clone(),
+            node,
+            state: MemberState::Leaving,
+            held: false,
+        };
+        members.extend(self.departed.iter().map(|(instance, (name, _))| leaving(instance, Some(name.clone()))));
+        let gone: FxHashSet<&Name> = members.iter().filter_map(|member| member.node.as_ref()).collect();
+        let node_of = |instance| around.nodes.of(instance).filter(|node| !gone.contains(&node.name));
+        let listed: Vec<_> = reading.instances.iter().map(|instance| (instance, node_of(instance))).collect();
+
+        let mut present = Vec::with_capacity(listed.len());
+        for (instance, node) in listed {
+            if instance.state == InstanceState::Leaving || self.writes.removes(&instance.uid) {
+                members.push(leaving(&instance.uid, node.map(|node| node.name.clone())));
+                self.departed.extend(node.map(|node| (instance.uid.clone(), (node.name.clone(), node.uid.clone()))));
+            } else if instance.state != InstanceState::Parked {
+                let whole = |node| lacking(node, &reading.description, around.policy, around.config).is_none();
+                present.push(Present { instance, node, usable: node.is_some_and(whole) });
+            }
+        }
+        present
+    }
+
+    /// Moves instances into and out of the requests.
+    fn track(&mut self, present: &[Present], target: u32, around: &Surroundings) {
+        let (now, doubted) = (around.now, self.backoff(around.now).is_some());
+        let usable: FxHashMap<&Name, bool> = present.iter().map(|one| (&one.instance.uid, one.usable)).collect();
+        self.proven.retain(|uid| usable.contains_key(uid));
+        self.condemned.retain(|uid| usable.contains_key(uid));
+        let mut tracked = FxHashSet::default();
+        for request in &mut self.requests.0 {
+            let before = request.instances.len();
+            request.instances.retain(|uid| usable.contains_key(uid));
+            request.unfilled += (before - request.instances.len()) as u32;
+            tracked.extend(request.instances.iter().cloned());
+            request.instances.retain(|uid| !usable[uid]);
+        }
+        for Present { instance, node, usable } in present {
+            let uid = &instance.uid;
+            let young = |node: &Node| now.duration_since(node.created) < around.policy.scale_up.max_node_provision_time;
+            let never_ready = |node: &Node| !node.ready && node.ready_changed <= node.created + REGISTRATION;
+            match node {
+                _ if tracked.contains(uid) && !usable => {}
+                Some(node) if *usable || self.proven.contains(uid) || !(young(node) || never_ready(node)) => {
+                    if !self.proven.contains(uid) {
+                        self.proven.insert(uid.clone());
+                    }
+                }
+                _ => {
+                    self.proven.remove(uid);
+                    self.requests.fill(uid.clone(), node.map_or(now, |node| node.created.min(now)), doubted);
+                }
+            }
+        }
+        self.requests.match_gap(target.saturating_sub(present.len() as u32), doubted, now);
+    }
+
+    /// Gives up on unfilled places if the cloud says that it could not fill them.
+    fn failed_launch(&mut self, observed: &Observed) -> Option<Failure> {
+        let launch =
+            observed.reading.launch_failure.as_ref().filter(|launch| Some(launch.at) > self.last_launch_failure)?;
+        let asked = self.requests.fail_unfilled((launch.at + CLOCK_SKEW).min(observed.began))?;
+        self.last_launch_failure = Some(launch.at);
+        Some(Failure { asked, cause: BackoffCause::Launch(launch.fault), message: launch.message.clone() })
+    }
+
+    /// Lists the present instances as members, and finds those whose time is up.
+    fn judge(&mut self, present: &[Present], observed: &Observed, around: &Surroundings, census: &mut Census) {
+        let limit = around.policy.scale_up.max_node_provision_time;
+        let timeout = |asked| Failure {
+            asked,
+            cause: BackoffCause::Timeout,
+            message: format!("a node was not usable within {}", format_duration(limit)),
+        };
+        // Only a read that began after the deadline can show that it was missed.
+        let overdue = |since: Timestamp| around.current && observed.began.duration_since(since) >= limit;
+        for request in self.requests.0.iter_mut().filter(|request| !request.failed && overdue(request.since)) {
+            request.failed = true;
+            census.failure.get_or_insert_with(|| timeout(request.since));
+        }
+        let requests = self.requests.0.iter();
+        let request_of: FxHashMap<_, _> =
+            requests.flat_map(|request| request.instances.iter().map(move |uid| (uid, request))).collect();
+        for Present { instance, node, usable } in present {
+            let request = request_of.get(&instance.uid);
+            let (state, failure) = match (&instance.state, request) {
+                (InstanceState::Dead, _) => (MemberState::Stuck, None),
+                (_, None) if *usable => (MemberState::Ready, None),
+                (_, None) => (MemberState::Unready, None),
+                (InstanceState::Failed(fault, message), Some(request)) if node.is_none() => {
+                    let cause = BackoffCause::Launch(*fault);
+                    (MemberState::Stuck, Some(Failure { asked: request.since, cause, message: message.clone() }))
+                }
+                (_, Some(request)) if overdue(request.since) => (MemberState::Stuck, Some(timeout(request.since))),
+                (_, Some(request)) => {
+                    census.coming += u32::from(node.is_none() && !request.failed);
+                    (MemberState::Starting, None)
+                }
+            };
+            if failure.is_some() && self.condemned.insert(instance.uid.clone()) {
+                census.failure = census.failure.take().or(failure);
+            }
+            let held = instance.state == InstanceState::Held;
+            if state == MemberState::Stuck && node.is_none() && !held {
+                census.unregistered.push(((*instance).clone(), request.is_some_and(|request| request.ours)));
+            }
+            let node = node.map(|node| node.name.clone());
+            census.members.push(Member { instance: instance.uid.clone(), node, state, held });
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Our own writes, replayed over a reading that may not show them yet.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    cloud::{GroupReading, InstanceState},
+    memory::{Change, Write},
+    model::Name,
+};
+
+/// How long a write that no read has shown is believed. After that the reads are right and someone has undone it.
+const UNSHOWN_FOR: SignedDuration = SignedDuration::from_mins(10);
+/// How long a write is kept although a read has shown it, because the next read may come from a replica that lags.
+const SHOWN_FOR: SignedDuration = SignedDuration::from_mins(3);
+
+/// A write, and what we have seen of it.
+#[derive(Debug, Clone)]
+pub(crate) struct Entry {
+    pub write: Write,
+    /// Whether any read has shown its effect.
+    pub shown: bool,
+    /// Whether its reply or its operation is outstanding.
+    pub open: bool,
+    /// The version on which it was conditional.
+    pub version: Option<Name>,
+}
+
+impl Entry {
+    /// Whether it may never have reached the cloud, and nothing will tell us but a read.
+    pub fn is_in_doubt(&self) -> bool {
+        !self.write.done && !self.open
+    }
+}
+
+/// Which way to err where the true size is not known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Estimate {
+    /// Every write takes effect, and a size that others set afterwards stands. Plans use this.
+    Likely,
+    /// The same, but a decrease counts only once it is certain. An increase is added to this.
+    High,
+    /// Also, a recent increase that a read no longer shows still stands. Writing less could make the cloud pick victims.
+    Ceiling,
+}
+
+/// A group's recent writes, oldest first.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Writes(Vec<Entry>);
+
+impl Writes {
+    pub fn restore(writes: Vec<Write>) -> Self {
+        Self(writes.into_iter().map(|write| Entry { write, shown: false, open: false, version: None }).collect())
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.0.iter()
+    }
+
+    /// Enters a write that is being sent. A repeated removal takes the place of the first.
+    pub fn begin(&mut self, change: Change, version: Option<Name>, now: Timestamp) {
+        let entry = Entry { write: Write { at: now, change, done: false }, shown: false, open: true, version };
+        match self.0.iter_mut().find(|old| old.is_in_doubt() && old.write.change == entry.write.change) {
+            Some(old) => *old = entry,
+            None => self.0.push(entry),
+        }
+    }
+
+    /// Enters an increase that someone else made, so that an older read cannot lead us to write less.
+    pub fn witness(&mut self, from: u32, to: u32, now: Timestamp) {
+        let write = Write { at: now, change: Change::Resize { from, to }, done: true };
+        self.0.push(Entry { write, shown: true, open: false, version: None });
+    }
+
+    /// The latest entry for this change.
+    pub fn find(&mut self, change: &Change) -> Option<&mut Entry> {
+        self.0.iter_mut().rev().find(|entry| entry.write.change == *change)
+    }
+
+    /// Takes out a write that is known to have had no effect.
+    pub fn forget(&mut self, change: &Change) {
+        if let Some(at) = self.0.iter().rposition(|entry| entry.write.change == *change) {
+            self.0.remove(at);
+        }
+    }
+
+    /// Whether we are removing this instance, or have removed it.
+    pub fn removes(&self, uid: &Name) -> bool {
+        self.0.iter().any(|entry| matches!(&entry.write.change, Change::Remove { instance, .. } if instance == uid))
+    }
+
+    /// Whether some resize has not been seen to take effect.
+    pub fn is_resizing(&self) -> bool {
+        self.0.iter().any(|entry| !entry.shown && matches!(entry.write.change, Change::Resize { .. }))
+    }
+
+    /// Notes which writes this reading shows.
+    pub fn confirm(&mut self, reading: &GroupReading) {
+        // A read that misses a removal is older than every resize after it, whatever size it has.
+        let mut behind = false;
+        for entry in &mut self.0 {
+            match &entry.write.change {
+                Change::Remove { instance, .. } if counts(reading, instance) => behind |= entry.write.done,
+                Change::Remove { .. } => entry.shown = true,
+                Change::Resize { from, to } => {
+                    let reached = if to >= from { reading.size >= *to } else { reading.size != *from };
+                    let superseded = entry.write.done && entry.version.is_some() && entry.version != reading.version;
+                    entry.shown |= !behind && (reached || superseded);
+                }
+            }
+        }
+        // A resize is absolute, so one that has been seen says all about those before it.
+        if let Some(last) = self.0.iter().rposition(|entry| entry.shown && is_raise(entry)) {
+            self.0[..last].iter_mut().filter(|entry| is_resize(entry)).for_each(|entry| entry.shown = true);
+        }
+    }
+
+    /// Drops what has been kept for long enough. `read_at` is when the latest good read began, so an outage
+    /// of the cloud does not run the clock down.
+    pub fn expire(&mut self, read_at: Timestamp) {
+        self.0.retain(|entry| {
+            entry.open || read_at.duration_since(entry.write.at) < if entry.shown { SHOWN_FOR } else { UNSHOWN_FOR }
+        });
+    }
+
+    /// The group's size, with the writes that this reading misses.
+    pub fn size(&self, reading: &GroupReading, estimate: Estimate) -> u32 {
+        let mut size = reading.size;
+        // Once a resize has replaced the reading's size, the reading has no say in what came after.
+        let mut replaced = false;
+        for entry in &self.0 {
+            let decreases = entry.write.done || estimate == Estimate::Likely;
+            match entry.write.change {
+                Change::Remove { ref instance, shrink } => {
+                    if shrink && decreases && (replaced || counts(reading, instance)) {
+                        size = size.saturating_sub(1);
+                    }
+                }
+                Change::Resize { from, to } if to >= from => {
+                    if size < to && (!entry.shown || estimate == Estimate::Ceiling) {
+                        (size, replaced) = (to, true);
+                    }
+                }
+                Change::Resize { from, to } => {
+                    if decreases && size == from && (replaced || !entry.shown) {
+                        (size, replaced) = (to, true);
+                    }
+                }
+            }
+        }
+        size
+    }
+}
+
+fn is_resize(entry: &Entry) -> bool {
+    matches!(entry.write.change, Change::Resize { .. })
+}
+
+fn is_raise(entry: &Entry) -> bool {
+    matches!(entry.write.change, Change::Resize { from, to } if to >= from)
+}
+
+/// Whether the reading lists this instance as part of the group's size.
+pub(crate) fn counts(reading: &GroupReading, uid: &Name) -> bool {
+    let listed = reading.instances.iter().find(|instance| instance.uid == *uid);
+    listed.is_some_and(|instance| !matches!(instance.state, InstanceState::Leaving | InstanceState::Parked))
+}
