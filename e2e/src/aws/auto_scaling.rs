@@ -1,0 +1,206 @@
+//! The Auto Scaling actions.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::{
+    Extras, ec2, own,
+    wire::{Refusal, Request},
+};
+use crate::cloud::{Group, Groups, Instance};
+
+const TEMPLATE_TAG: &str = "k8s.io/cluster-autoscaler/node-template";
+/// An instance is in service after this long, whether or not its kubelet ever starts.
+const PENDING_FOR: SignedDuration = SignedDuration::from_millis(300);
+
+pub(super) fn describe_groups(request: &Request, groups: &Groups, extras: &Extras) -> Result<Value, Refusal> {
+    let (names, filters) = (request.list("AutoScalingGroupNames.member"), request.filters());
+    if names.len() > request.number("MaxRecords").unwrap_or(50) {
+        return Err(Refusal::invalid("The number of group names that may be passed in is limited to MaxRecords"));
+    }
+    if names.iter().any(|name| !(1..=255).contains(&name.len())) {
+        return Err(Refusal::invalid("Each member of autoScalingGroupNames must have a length from 1 to 255"));
+    }
+    let selected = |group: &&Group| {
+        let passes = |(filter, wanted): &(&str, Vec<&str>)| {
+            tags(group).iter().any(|(key, value)| match *filter {
+                "tag-key" => wanted.contains(&key.as_str()),
+                _ => wanted.contains(&value.as_str()) && (*filter == "tag-value" || *filter == format!("tag:{key}")),
+            })
+        };
+        (names.is_empty() || names.contains(&group.name.as_str())) && filters.iter().all(passes)
+    };
+    let found = own(groups, request).filter(selected).map(|group| describe(group, extras)).collect();
+    request.page("AutoScalingGroups", found, (50, 100), extras)
+}
+
+fn tags(group: &Group) -> BTreeMap<String, String> {
+    let labels = group.labels.iter().map(|(key, value)| (format!("{TEMPLATE_TAG}/label/{key}"), value.clone()));
+    let taints = group
+        .taints
+        .iter()
+        .map(|it| (format!("{TEMPLATE_TAG}/taint/{}", it.key), format!("{}:{}", it.value, it.effect)));
+    labels.chain(taints).chain(group.tags.clone()).collect()
+}
+
+fn describe(group: &Group, extras: &Extras) -> Value {
+    let instance = |instance: &Instance| {
+        json!({
+            "InstanceId": instance.id,
+            "InstanceType": group.machine.name,
+            "AvailabilityZone": instance.zone,
+            "LifecycleState": lifecycle(instance),
+            "HealthStatus": "Healthy",
+            "ProtectedFromScaleIn": instance.protected,
+        })
+    };
+    let mut description = json!({
+        "AutoScalingGroupName": group.name,
+        "MinSize": group.min,
+        "MaxSize": group.max,
+        "DesiredCapacity": group.size,
+        "DefaultCooldown": 300,
+        "HealthCheckType": "EC2",
+        "CreatedTime": Timestamp::UNIX_EPOCH,
+        "AvailabilityZones": group.zones,
+        "LaunchTemplate": {"LaunchTemplateId": ec2::template_id(group), "Version": "1"},
+        "Tags": tags(group).iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect::<Vec<_>>(),
+        "Instances": group.instances.iter().map(instance).collect::<Vec<_>>(),
+    });
+    for (field, value) in extras.group_fields.get(&group.name).and_then(Value::as_object).into_iter().flatten() {
+        description[field] = value.clone();
+    }
+    description
+}
+
+fn lifecycle(instance: &Instance) -> &'static str {
+    if instance.is_terminating() {
+        "Terminating"
+    } else if Timestamp::now() < instance.launched + PENDING_FOR {
+        "Pending"
+    } else {
+        "InService"
+    }
+}
+
+pub(super) fn describe_activities(request: &Request, groups: &Groups, extras: &Extras) -> Result<Value, Refusal> {
+    let group = named(request, groups)?;
+    let activity = |at: Timestamp, status: &'static str, description: String, message: Option<String>| {
+        let fields = json!({
+            "ActivityId": format!("activity-{}", at.as_nanosecond()),
+            "AutoScalingGroupName": group.name,
+            "Cause": "A difference between desired and actual capacity",
+            "Description": description,
+            "StartTime": format!("{at:.3}"),
+            "StatusCode": status,
+            "StatusMessage": message,
+        });
+        (status, at, fields)
+    };
+    let launches = group.instances.iter().map(|instance| {
+        let status = if lifecycle(instance) == "Pending" { "PreInService" } else { "Successful" };
+        activity(instance.launched, status, format!("Launching a new EC2 instance: {}", instance.id), None)
+    });
+    let failures = group.failed_launches.iter().map(|failure| {
+        let reason = format!(
+            "We currently do not have sufficient {} capacity in the Availability Zone you requested ({}).",
+            group.machine.name, failure.zone
+        );
+        activity(failure.at, "Failed", format!("Launching a new EC2 instance.  Status Reason: {reason}"), Some(reason))
+    });
+    let mut activities: Vec<_> = launches.chain(failures).collect();
+    for (filter, wanted) in request.filters() {
+        if filter != "Status" {
+            return Err(Refusal::invalid(format!("The filter {filter} is not emulated")));
+        }
+        activities.retain(|(status, ..)| wanted.contains(status));
+    }
+    // Unfinished ones come first, then the newest.
+    activities.sort_by_key(|(status, at, _)| (*status == "PreInService", *at));
+    request.page("Activities", activities.into_iter().rev().map(|(.., fields)| fields).collect(), (100, 100), extras)
+}
+
+pub(super) fn describe_configurations(request: &Request, extras: &Extras) -> Value {
+    let names = request.list("LaunchConfigurationNames.member");
+    let found: Vec<_> = names.into_iter().filter_map(|name| extras.launch_configurations.get(name)).collect();
+    json!({"LaunchConfigurations": found})
+}
+
+pub(super) fn set_desired_capacity(request: &Request, groups: &mut Groups) -> Result<Value, Refusal> {
+    let group = named_mut(request, groups)?;
+    let size: u32 = request.number("DesiredCapacity").ok_or_else(|| Refusal::invalid("DesiredCapacity is required"))?;
+    if !(group.min..=group.max).contains(&size) {
+        let side = if size > group.max {
+            format!("above max value {}", group.max)
+        } else {
+            format!("below min value {}", group.min)
+        };
+        return Err(Refusal::invalid(format!(
+            "New SetDesiredCapacity value {size} is {side} for the AutoScalingGroup."
+        )));
+    }
+    group.resize(size);
+    Ok(json!({}))
+}
+
+pub(super) fn terminate(request: &Request, groups: &mut Groups) -> Result<Value, Refusal> {
+    let id = request.get("InstanceId").unwrap_or_default();
+    let shrink = flag(request, "ShouldDecrementDesiredCapacity")?;
+    let owner = own(groups, request).find(|group| group.instances.iter().any(|instance| instance.id == id));
+    let Some(group) = owner.map(|group| group.name.clone()).and_then(|name| groups.get_mut(&name)) else {
+        return Err(Refusal::invalid(format!(
+            "Instance Id not found - No managed instance found for instance ID: {id}"
+        )));
+    };
+    if shrink && group.size <= group.min {
+        return Err(Refusal::invalid(format!("Currently, desiredSize equals minSize ({}).", group.min)));
+    }
+    group.terminate(id, shrink);
+    Ok(json!({"Activity": {
+        "ActivityId": format!("terminate-{id}"),
+        "AutoScalingGroupName": group.name,
+        "Cause": "An instance was taken out of service in response to a user request",
+        "StartTime": Timestamp::now(),
+        "StatusCode": "InProgress",
+    }}))
+}
+
+pub(super) fn set_protection(request: &Request, groups: &mut Groups) -> Result<Value, Refusal> {
+    let (ids, protected) = (request.list("InstanceIds.member"), flag(request, "ProtectedFromScaleIn")?);
+    if !(1..=50).contains(&ids.len()) {
+        return Err(Refusal::invalid("The number of instance ids that may be passed in is limited to 50"));
+    }
+    let group = named_mut(request, groups)?;
+    for id in &ids {
+        let problem = match group.instance(id).map(|instance| lifecycle(instance)) {
+            Some("InService") => continue,
+            Some(_) => "in InService or EnteringStandby or Standby".to_owned(),
+            None => format!("part of Auto Scaling group {}", group.name),
+        };
+        return Err(Refusal::invalid(format!("The instance {id} is not {problem}.")));
+    }
+    for instance in group.instances.iter_mut().filter(|instance| ids.contains(&instance.id.as_str())) {
+        instance.protected = protected;
+    }
+    Ok(json!({}))
+}
+
+fn flag(request: &Request, name: &str) -> Result<bool, Refusal> {
+    request.get(name).map(|value| value == "true").ok_or_else(|| Refusal::invalid(format!("{name} is required")))
+}
+
+fn named<'a>(request: &Request, groups: &'a Groups) -> Result<&'a Group, Refusal> {
+    let name = request.get("AutoScalingGroupName").unwrap_or_default();
+    own(groups, request).find(|group| group.name == name).ok_or_else(no_such_group)
+}
+
+fn named_mut<'a>(request: &Request, groups: &'a mut Groups) -> Result<&'a mut Group, Refusal> {
+    let name = named(request, groups)?.name.clone();
+    groups.get_mut(&name).ok_or_else(no_such_group)
+}
+
+fn no_such_group() -> Refusal {
+    Refusal::invalid("AutoScalingGroup name not found")
+}

@@ -1,0 +1,184 @@
+//! AWS's face over a [`Cloud`]: Auto Scaling, EC2, EKS and the price list on one loopback port.
+//!
+//! It pages, limits batches and refuses what AWS refuses. It checks no signature. What the cloud-neutral state cannot
+//! express, such as a mixed instances policy, a test adds as [`Extras`].
+
+mod auto_scaling;
+mod ec2;
+mod pricing;
+mod wire;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::Result;
+use axum::{
+    Router,
+    extract::State,
+    http::{HeaderMap, Uri},
+    response::Response,
+};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::wire::{Refusal, Request, Service};
+use crate::cloud::{Account, Call, CallKind, Cloud, Fault, Group, Groups, Provider, REGION};
+
+/// A running endpoint. It stops when dropped.
+pub struct Endpoint {
+    url: String,
+    face: Face,
+    _server: AbortOnDropHandle<()>,
+}
+
+/// What only AWS has, as JSON with the names that it has on the wire.
+#[derive(Debug, Default)]
+pub struct Extras {
+    /// By group, fields that replace those of its description. A null removes one.
+    pub group_fields: BTreeMap<String, Value>,
+    /// Launch templates by id, besides the one that each group has.
+    pub launch_templates: BTreeMap<String, LaunchTemplate>,
+    /// Launch configurations by name.
+    pub launch_configurations: BTreeMap<String, Value>,
+    /// EKS managed node groups by `CLUSTER/NAME`.
+    pub node_groups: BTreeMap<String, Value>,
+    /// Cuts every page to this many items, as AWS may.
+    pub short_pages: Option<usize>,
+}
+
+/// A launch template.
+#[derive(Debug, Clone)]
+pub struct LaunchTemplate {
+    /// The `launchTemplateData` of versions 1, 2 and so on.
+    pub versions: Vec<Value>,
+    /// The number of the default version.
+    pub default: usize,
+}
+
+#[derive(Clone)]
+struct Face {
+    cloud: Cloud,
+    extras: Arc<Mutex<Extras>>,
+}
+
+impl Endpoint {
+    /// Serves the AWS groups of this cloud.
+    pub async fn start(cloud: Cloud) -> Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let face = Face { cloud, extras: Arc::default() };
+        let router = Router::new().fallback(serve).with_state(face.clone());
+        let server = tokio::spawn(async { axum::serve(listener, router).await.expect("axum serves until dropped") });
+        Ok(Self { url, face, _server: AbortOnDropHandle::new(server) })
+    }
+
+    /// Where it listens.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The variables that point the SDK here, with static credentials.
+    pub fn env(&self) -> Vec<(String, String)> {
+        let variables = [
+            ("AWS_ENDPOINT_URL", self.url()),
+            ("AWS_REGION", REGION),
+            ("AWS_ACCESS_KEY_ID", "emulated"),
+            ("AWS_SECRET_ACCESS_KEY", "emulated"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ];
+        variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
+    }
+
+    /// What only AWS has. Do not hold it across an `await`.
+    pub fn extras(&self) -> MutexGuard<'_, Extras> {
+        self.face.extras()
+    }
+}
+
+async fn serve(State(face): State<Face>, uri: Uri, headers: HeaderMap, body: String) -> Response {
+    let request = Request::parse(&uri, &headers, &body);
+    let (outcome, fault) = face.answer(&request);
+    if let Some(Fault::Slow(delay)) = fault {
+        tokio::time::sleep(delay).await;
+    }
+    request.reply(outcome)
+}
+
+impl Face {
+    fn extras(&self) -> MutexGuard<'_, Extras> {
+        self.extras.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn answer(&self, request: &Request) -> (Result<Value, Refusal>, Option<Fault>) {
+        let mut account = self.cloud.lock();
+        let call = call(request, &account.groups);
+        let fault = account.admit(call);
+        let outcome = match fault {
+            Some(Fault::Throttled(_)) => Err(request.throttled()),
+            Some(Fault::Denied) => Err(request.denied()),
+            Some(Fault::Unavailable | Fault::OperationFails) => Err(Refusal::internal()),
+            Some(Fault::ReplyLost) => act(request, &mut account, &self.extras()).and(Err(Refusal::internal())),
+            Some(Fault::Slow(_)) | None => act(request, &mut account, &self.extras()),
+        };
+        (outcome, fault)
+    }
+}
+
+/// A request as the call log has it.
+fn call(request: &Request, groups: &Groups) -> Call {
+    let kind = match request.action.as_str() {
+        "DescribeAutoScalingGroups" => CallKind::Read,
+        "SetDesiredCapacity" => CallKind::Resize,
+        "TerminateInstanceInAutoScalingGroup" => CallKind::Remove,
+        "SetInstanceProtection" => CallKind::Protect,
+        _ => CallKind::Lookup,
+    };
+    let names = request.list("AutoScalingGroupNames.member");
+    let concerned = |group: &&Group| {
+        names == [group.name.as_str()]
+            || request.get("LaunchTemplateId") == Some(&ec2::template_id(group))
+            || group.instances.iter().any(|instance| request.get("InstanceId") == Some(&instance.id))
+    };
+    let found = || own(groups, request).find(concerned).map(|group| group.name.as_str());
+    Call {
+        group: request.get("AutoScalingGroupName").or_else(found).map(str::to_owned),
+        size: request.number("DesiredCapacity"),
+        ..Call::new(Provider::Aws, kind, request.permission())
+    }
+}
+
+fn act(request: &Request, account: &mut Account, extras: &Extras) -> Result<Value, Refusal> {
+    match (request.service, request.action.as_str()) {
+        (Service::AutoScaling, action) => match action {
+            "DescribeAutoScalingGroups" => auto_scaling::describe_groups(request, account.visible(), extras),
+            "DescribeScalingActivities" => auto_scaling::describe_activities(request, account.visible(), extras),
+            "DescribeLaunchConfigurations" => Ok(auto_scaling::describe_configurations(request, extras)),
+            "SetDesiredCapacity" => auto_scaling::set_desired_capacity(request, &mut account.groups),
+            "TerminateInstanceInAutoScalingGroup" => auto_scaling::terminate(request, &mut account.groups),
+            "SetInstanceProtection" => auto_scaling::set_protection(request, &mut account.groups),
+            _ => Err(request.denied()),
+        },
+        (Service::Ec2, "DescribeLaunchTemplateVersions") => ec2::describe_versions(request, &account.groups, extras),
+        (Service::Ec2, "DescribeImages") => ec2::describe_images(request),
+        (Service::Ec2, "DescribeInstanceTypes") => ec2::describe_types(request, extras),
+        (Service::Ec2, "GetInstanceTypesFromInstanceRequirements") => ec2::match_requirements(request, extras),
+        (Service::Ec2, "DescribeSpotPriceHistory") => pricing::spot_history(request, extras),
+        (Service::Pricing, "GetProducts") => Ok(pricing::products(request)),
+        (Service::Eks, "DescribeNodegroup") => {
+            let found = extras.node_groups.get(request.get("Nodegroup").unwrap_or_default());
+            let missing =
+                || Refusal { status: 404, ..Refusal::new("ResourceNotFoundException", "No node group found") };
+            found.map(|group| json!({"nodegroup": group})).ok_or_else(missing)
+        }
+        _ => Err(request.denied()),
+    }
+}
+
+/// The groups that a request can see: every other region is empty.
+fn own<'a>(groups: &'a Groups, request: &Request) -> impl Iterator<Item = &'a Group> + use<'a> {
+    let here = request.region == REGION;
+    groups.values().filter(move |group| here && group.provider == Provider::Aws)
+}
