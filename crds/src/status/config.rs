@@ -1,0 +1,71 @@
+//! The status of an `AutoscalerConfig`.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Instant, or_default, readable, unobserved, without_defaults};
+
+/// How the cluster stands. It follows kstatus, and is written only when it changes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = without_defaults)]
+pub struct AutoscalerConfigStatus {
+    /// The generation of the spec that this status describes, valid or not.
+    #[serde(default = "unobserved", deserialize_with = "or_default")]
+    pub observed_generation: i64,
+    /// `Ready`, `ClusterHealthy`, `LimitReached` and `RivalAutoscaler`, and `Stalled` while it is true.
+    #[serde(default, deserialize_with = "readable")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// What most needs attention, in a few words.
+    #[serde(default, deserialize_with = "or_default")]
+    pub summary: String,
+    /// The cluster's nodes.
+    #[serde(default, deserialize_with = "or_default")]
+    pub nodes: NodeCounts,
+    /// The pods that the scheduler found no node for.
+    #[serde(default, deserialize_with = "or_default")]
+    pub pending_pods: PodCounts,
+    /// The last ten decisions, oldest first.
+    #[serde(default, deserialize_with = "readable")]
+    pub decisions: Vec<Decision>,
+}
+
+/// The cluster's nodes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeCounts {
+    /// Registered nodes.
+    pub total: u32,
+    /// Those that are ready.
+    pub ready: u32,
+    /// Those that a policy manages.
+    pub managed: u32,
+    /// Those that can go once a timer or a budget allows.
+    pub unneeded: u32,
+    /// Nodes that were asked for and are not usable yet, registered or not.
+    pub starting: u32,
+}
+
+/// The pods that the scheduler found no node for.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodCounts {
+    /// All of them.
+    pub total: u32,
+    /// Those that no new node is bought for. Each gets a `NotTriggerScaleUp` event that says why.
+    pub unplaced: u32,
+}
+
+/// Something that the autoscaler did, or would have done in `DryRun`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    /// When.
+    pub time: Instant,
+    /// The reason of its event.
+    pub reason: String,
+    /// What, and why.
+    pub message: String,
+}

@@ -1,0 +1,132 @@
+//! The part of a policy's status that is for the operator and the command line.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{BackoffStatus, Instant, or_default, readable, without_defaults};
+use crate::is_default;
+
+/// What the operator carries on from after a restart.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = without_defaults)]
+pub struct WorkingState {
+    /// The labels and habits of the policy's cloud, encoded for the command line.
+    #[serde(default, deserialize_with = "or_default")]
+    pub conventions: String,
+    /// One entry for each group.
+    #[serde(default, deserialize_with = "readable")]
+    pub groups: Vec<GroupState>,
+}
+
+/// What is kept of one group.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupState {
+    /// The cloud, and the place in it.
+    pub scope: String,
+    /// The group's name there.
+    pub name: String,
+    /// Whether one of its instances was ever a node here. If not, it may belong to another cluster.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub had_node: bool,
+    /// When the autoscaler last made it larger.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub last_increase: Option<Instant>,
+    /// Its last backoff, kept after it has ended so that the next one can be longer.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub backoff: Option<BackoffStatus>,
+    /// Capacity that is not usable yet, oldest first.
+    #[serde(default, deserialize_with = "readable", skip_serializing_if = "is_default")]
+    pub requests: Vec<OpenRequest>,
+    /// Writes that a read of the cloud may still miss, oldest first. Each is stored here before it is sent.
+    #[serde(default, deserialize_with = "readable", skip_serializing_if = "is_default")]
+    pub writes: Vec<CloudWrite>,
+    /// Instances that the autoscaler protects from scale-in while it withdraws a request.
+    #[serde(default, deserialize_with = "readable", skip_serializing_if = "is_default")]
+    pub protected: Vec<String>,
+    /// What real nodes have taught about the next one.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub learned: Option<LearnedNode>,
+    /// The group as it was last read, encoded so that the command line can plan without cloud credentials.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub reading: String,
+}
+
+/// Capacity that was asked for at one time and is not usable yet.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenRequest {
+    /// When it was asked for or, if someone else asked, first seen.
+    pub since: Instant,
+    /// Whether the autoscaler asked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ours: bool,
+    /// Whether it has been given up on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: bool,
+    /// How much of it has no instance yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unfilled: u32,
+    /// Its instances.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub instances: Vec<String>,
+}
+
+/// A write to a cloud: a resize or a removal.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CloudWrite {
+    /// When it was decided.
+    pub at: Instant,
+    /// Whether the cloud is known to have carried it out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub done: bool,
+    /// For a resize, the size before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<u32>,
+    /// For a resize, the size after.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<u32>,
+    /// For a removal, the instance.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remove: Option<String>,
+    /// For a removal, whether the size falls with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shrink: bool,
+}
+
+/// What real nodes have taught about a group's next one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LearnedNode {
+    /// A digest of the declared template at the time. When that changes, this is dropped.
+    pub declared: String,
+    /// The node, cleaned of what is temporary or its own.
+    pub node: NodeShape,
+}
+
+/// A node that does not exist yet. Each field is one line of `key=value` pairs, in which `%`, `,` and `=` are
+/// percent-encoded, so that it takes little room in `kubectl describe`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeShape {
+    /// Its labels.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: String,
+    /// Its taints, each as `key=value:effect`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub taints: String,
+    /// What the machine has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub capacity: String,
+    /// What pods may have.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allocatable: String,
+    /// What its static pods request.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub static_pods: String,
+    /// The most volumes that each CSI driver can attach.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attach_limits: String,
+}
