@@ -1,35 +1,87 @@
 //! Plans which groups to grow.
+//!
+//! Pending pods are gathered into demands of identical pods ([`demand`]), which first take the room on the nodes that
+//! there are ([`rooms`]). The rest is sorted into stages, hardest first ([`stages`]), and packed one node at a time
+//! ([`pack`], [`fill`]), on nodes that are on their way before any is bought ([`supply`]). What is left is explained
+//! ([`outcome`]).
 
+mod batch;
+mod demand;
+mod expanders;
+mod fill;
 mod headroom;
 mod limits;
 mod nodes;
+mod outcome;
+mod pack;
+mod rooms;
+mod stages;
+mod supply;
 
+use std::collections::BTreeMap;
+
+pub use batch::Batch;
 pub(crate) use headroom::place_headroom;
-use jiff::Timestamp;
 pub(crate) use limits::Limits;
 pub(crate) use nodes::{add_node, group_of};
 
+use self::{demand::Demand, pack::Packer, rooms::Rooms, supply::Supply};
 use crate::{
     fit::Simulation,
-    plan::{Inputs, ScaleUpPlan},
+    model::Name,
+    plan::{IncreaseCause, Inputs, ScaleUpPlan},
 };
+
+/// How often headroom is placed afresh after a purchase. Only a mix of shapes ever needs a second purchase.
+const HEADROOM_ROUNDS: usize = 3;
 
 /// Plans for every pending pod, every minimum and all headroom.
 ///
 /// It takes a fresh simulation and leaves it as scale-down must see it: leaving nodes are gone, starting and newly
 /// planned nodes are there, and pending pods hold the room that they were given. Headroom holds none.
 /// The workload pods of draining nodes have been evicted and placed elsewhere, wherever there was room for them.
-pub fn plan(_inputs: &Inputs, _simulation: &mut Simulation) -> ScaleUpPlan {
-    todo!()
+pub fn plan(inputs: &Inputs, simulation: &mut Simulation) -> ScaleUpPlan {
+    let mut plan = ScaleUpPlan::default();
+    let mut supply = Supply::new(inputs, simulation);
+    let mut demands = demand::gather(inputs, simulation, &mut plan);
+    supply.note_unused_nodes(simulation, &mut demands);
+
+    let mut rooms = Rooms::new(inputs.fleet);
+    rooms.move_drained_pods(inputs, simulation);
+    rooms.place(simulation, &mut demands);
+    Packer::run(&mut supply, simulation, &mut demands, IncreaseCause::Pods);
+    supply.add_spare_nodes(simulation);
+    outcome::explain(&supply, simulation, &demands, &mut plan);
+
+    plan.headroom_short = keep_headroom(&mut supply, simulation);
+    outcome::record(&supply, simulation, &demands, &mut plan);
+    plan
 }
 
-/// Holds back buying while a burst of pods is still arriving.
-#[derive(Debug, Default)]
-pub struct Batch {}
-
-impl Batch {
-    /// Called before each plan. If more pods are about to come, says until when to put off planning.
-    pub fn hold_until(&mut self, _inputs: &Inputs) -> Option<Timestamp> {
-        todo!()
+/// Buys until [`place_headroom`], which scale-down also goes by, finds room for all. Returns what is still short.
+fn keep_headroom(supply: &mut Supply, simulation: &mut Simulation) -> Vec<(Name, u32)> {
+    let mut rounds_left = HEADROOM_ROUNDS;
+    loop {
+        let mark = simulation.mark();
+        let reserved = place_headroom(&supply.inputs, simulation);
+        simulation.undo(mark);
+        let short = || reserved.iter().filter(|entry| entry.short > 0);
+        let mut demands: Vec<_> = short().map(Demand::for_headroom).collect();
+        if rounds_left > 0 {
+            demand::sort(&mut demands);
+            Packer::run(supply, simulation, &mut demands, IncreaseCause::Headroom);
+        }
+        if demands.iter().all(|demand| demand.homes.is_empty()) {
+            let mut totals = BTreeMap::<Name, u32>::new();
+            for entry in short() {
+                let total = totals.entry(entry.policy.clone()).or_default();
+                *total = total.saturating_add(entry.short);
+            }
+            return totals.into_iter().collect();
+        }
+        for demand in &demands {
+            demand.homes.iter().for_each(|&node| simulation.unplace(&demand.class, node));
+        }
+        rounds_left -= 1;
     }
 }

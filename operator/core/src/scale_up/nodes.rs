@@ -1,9 +1,14 @@
 //! A group's nodes in the simulation: adding them, and telling whose a node is and whether pods can count on it.
 
+use std::hash::{Hash, Hasher};
+
 use crate::{
     fit::{NodeIx, Simulation},
     fleet::{Fleet, Group, MemberState},
-    model::{DRAINING_TAINT, Labels, NodeTemplate},
+    model::{
+        Class, Constraints, DRAINING_TAINT, Effect, Interned, Labels, Name, NodeTemplate, NodeTerm, Selector, Taint,
+        Toleration,
+    },
 };
 
 /// Holds an imagined node's place in the fleet. No real label can have a space in its key, so no selector sees it.
@@ -39,4 +44,47 @@ pub(super) fn is_destination(fleet: &Fleet, simulation: &Simulation, node: NodeI
         && !node.unschedulable
         && node.taint(DRAINING_TAINT).is_none()
         && !fleet.member(&node.name).is_some_and(|(_, member)| doomed(member.state))
+}
+
+/// What some pods ask of a node's labels and taints. Classes that differ in all else share one.
+#[derive(Debug, Clone)]
+pub(super) struct Selection(Interned<Constraints>);
+
+impl Selection {
+    pub(super) fn of(class: &Class) -> Self {
+        Self(class.constraints.clone())
+    }
+
+    pub(super) fn rules(&self) -> &Constraints {
+        &self.0
+    }
+
+    /// Whether such a node suits the pods. This only narrows a search: the simulation has the last word.
+    pub(super) fn accepts(&self, name: &Name, labels: &Labels, taints: &[Taint]) -> bool {
+        let Constraints { node_selector, node_affinity, tolerations, .. } = &*self.0;
+        let tolerated = |taint: &Taint| {
+            taint.effect == Effect::PreferNoSchedule || tolerations.iter().any(|toleration| toleration.tolerates(taint))
+        };
+        node_selector.matches(labels)
+            && node_affinity.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)))
+            && taints.iter().all(tolerated)
+    }
+
+    fn key(&self) -> (&Selector, &Option<Vec<NodeTerm>>, &[Toleration]) {
+        (&self.0.node_selector, &self.0.node_affinity, &self.0.tolerations)
+    }
+}
+
+impl PartialEq for Selection {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0 || self.key() == other.key()
+    }
+}
+
+impl Eq for Selection {}
+
+impl Hash for Selection {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
 }

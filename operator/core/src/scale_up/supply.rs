@@ -1,0 +1,275 @@
+//! What the groups can give: the nodes that are on their way, and those that may be bought.
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    demand::Demand,
+    limits::Limits,
+    nodes::{Selection, is_destination, marked_template},
+};
+use crate::{
+    fit::{NodeIx, Simulation},
+    fleet::{Group, MemberState},
+    model::{Effect, HOSTNAME_LABEL, Labels, Node, NodeTemplate, Resources, Role, ZONE_LABEL},
+    plan::{IncreaseCause, Inputs, Obstacle},
+    templates::{Source, is_temporary},
+};
+
+/// The most nodes that one plan imagines: twice what Kubernetes supports. It bounds the work when a maximum or a
+/// cloud's size is absurd.
+const MAX_NEW_NODES: usize = 10_000;
+
+/// The groups, as the plan so far leaves them.
+#[derive(Debug)]
+pub(super) struct Supply<'a> {
+    pub(super) inputs: Inputs<'a>,
+    /// By place in the fleet.
+    pub(super) accounts: Vec<Account>,
+    /// Every kind of node that can be had. Empty until [`Self::make_offers`].
+    pub(super) offers: Vec<Offer>,
+    /// The imagined nodes: each one's group, and whether this plan buys it.
+    pub(super) added: FxHashMap<NodeIx, (usize, bool)>,
+    limits: Limits,
+}
+
+/// One group's part in the plan.
+#[derive(Debug, Default)]
+pub(super) struct Account {
+    /// Its size without its stock.
+    pub(super) size: u32,
+    /// Nodes that it gets whatever the pods need, and that have been given no pods yet.
+    pub(super) stock: u32,
+    /// How many nodes this plan buys.
+    pub(super) bought: u32,
+    /// Why it does.
+    pub(super) cause: Option<IncreaseCause>,
+    /// How much of the stock was asked for before this plan.
+    on_order: u32,
+}
+
+/// A group's next node, in one of its zones.
+#[derive(Debug)]
+pub(super) struct Offer {
+    /// The group's place in the fleet.
+    pub(super) group: usize,
+    /// The place in `offers` of each of the group's zones.
+    pub(super) zones: std::ops::Range<usize>,
+    pub(super) template: NodeTemplate,
+    /// What DaemonSets and static pods leave of it.
+    pub(super) free: Resources,
+    /// How many nodes the group has in this zone, if it spans several.
+    nodes: u32,
+    /// Whether the group's newest node is in this zone, if it spans several.
+    pub(super) had_newest: bool,
+    /// Whether this plan already hopes for a node in this zone.
+    pub(super) on_trial: bool,
+}
+
+fn registered<'a>(inputs: &Inputs<'a>, group: &'a Group) -> impl Iterator<Item = (&'a Node, MemberState)> {
+    let cluster = inputs.cluster;
+    group.members.iter().filter_map(move |member| Some((cluster.node(member.node.as_ref()?)?, member.state)))
+}
+
+fn has_workload(inputs: &Inputs, node: &Node) -> bool {
+    inputs.cluster.residents(&node.name).pods.iter().any(|pod| pod.class.role == Role::Workload)
+}
+
+impl<'a> Supply<'a> {
+    /// Takes leaving nodes out of the simulation, treats starting ones as what they will be, and meets minimums.
+    pub(super) fn new(inputs: &Inputs<'a>, simulation: &mut Simulation) -> Self {
+        let limits = Limits::new(inputs);
+        let mut supply =
+            Self { inputs: *inputs, accounts: Vec::new(), offers: Vec::new(), added: FxHashMap::default(), limits };
+        for (at, group) in inputs.fleet.groups.iter().enumerate() {
+            let mut stock = group.coming;
+            for member in &group.members {
+                let starting = member.state == MemberState::Starting && group.template.is_some();
+                if (starting || member.state == MemberState::Leaving)
+                    && let Some(name) = &member.node
+                    && let Some((node, index)) = inputs.cluster.node(name).zip(simulation.find(name))
+                {
+                    simulation.remove_node(index);
+                    if starting && !supply.stand_in(simulation, at, node) {
+                        stock += 1;
+                    }
+                }
+            }
+            let size = group.target.saturating_sub(stock);
+            supply.accounts.push(Account { size, stock, on_order: stock, ..Account::default() });
+            supply.meet_minimum(at);
+        }
+        supply
+    }
+
+    /// Adds a starting node as it will be, if it has pods or a zone of its own already. Otherwise it is plain stock,
+    /// so that its registering does not change the plan.
+    fn stand_in(&mut self, simulation: &mut Simulation, group: usize, node: &Node) -> bool {
+        let spans_zones = self.group(group).description.zone_labels.len() > 1;
+        if !spans_zones && !has_workload(&self.inputs, node) {
+            return false;
+        }
+        let zone = zone_of(self.group(group), node).map(|at| &self.group(group).description.zone_labels[at]);
+        let own = node.labels.iter().filter(|(key, _)| **key != HOSTNAME_LABEL);
+        let labels =
+            zone.into_iter().flat_map(Labels::iter).chain(own).map(|(key, value)| (key.clone(), value.clone()));
+        let Some(template) = marked_template(self.inputs.fleet, group, &labels.collect()) else { return false };
+        let index = simulation.add_node(&template);
+        let pods = self.inputs.cluster.residents(&node.name).pods.iter();
+        pods.filter(|pod| pod.class.role == Role::Workload).for_each(|pod| simulation.place(&pod.class, index));
+        self.added.insert(index, (group, false));
+        true
+    }
+
+    fn meet_minimum(&mut self, at: usize) {
+        let group = self.group(at);
+        let missing = group.bounds.min.saturating_sub(group.target);
+        for _ in 0..missing.min(MAX_NEW_NODES as u32) {
+            if self.can_buy(at).is_err() {
+                break;
+            }
+            self.buy(at, IncreaseCause::Minimum);
+        }
+    }
+
+    pub(super) fn group(&self, at: usize) -> &'a Group {
+        &self.inputs.fleet.groups[at]
+    }
+
+    fn capacity(&self, at: usize) -> &'a Resources {
+        let group = self.group(at);
+        group.template.as_ref().map_or(&group.description.template.capacity, |template| &template.node.capacity)
+    }
+
+    /// Whether the group may have one more node than the plan gives it so far.
+    pub(super) fn can_buy(&self, at: usize) -> Result<(), Obstacle> {
+        let group = self.group(at);
+        if let Some(blocked) = &group.blocked {
+            return Err(Obstacle::Blocked(blocked.clone()));
+        }
+        if group.target.saturating_add(self.accounts[at].bought) >= group.bounds.max {
+            return Err(Obstacle::AtMaximum(group.bounds.max));
+        }
+        self.limits.admit(self.capacity(at))
+    }
+
+    /// Whether the plan has imagined as many nodes as it may.
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.added.len() >= MAX_NEW_NODES
+    }
+
+    /// Adds a node to the group's stock.
+    pub(super) fn buy(&mut self, at: usize, cause: IncreaseCause) {
+        self.limits.take(self.capacity(at), 1);
+        let account = &mut self.accounts[at];
+        account.bought += 1;
+        account.stock += 1;
+        if account.cause.is_none() || cause == IncreaseCause::Pods {
+            account.cause = Some(cause);
+        }
+    }
+
+    /// Records that a node in the simulation is one of the stock of this offer's group.
+    pub(super) fn draw(&mut self, offer: usize, node: NodeIx) {
+        let offer = &mut self.offers[offer];
+        offer.nodes += 1;
+        let account = &mut self.accounts[offer.group];
+        self.added.insert(node, (offer.group, account.on_order == 0));
+        account.on_order = account.on_order.saturating_sub(1);
+        account.stock -= 1;
+        account.size = account.size.saturating_add(1);
+    }
+
+    /// Whether the group's next node can be expected in this offer's zone. Clouds fill their emptiest zone first.
+    pub(super) fn is_next(&self, offer: usize) -> bool {
+        let offer = &self.offers[offer];
+        self.offers[offer.zones.clone()].iter().all(|other| other.nodes >= offer.nodes)
+    }
+
+    /// Works out the offers, unless that has been done.
+    pub(super) fn make_offers(&mut self, simulation: &mut Simulation) {
+        if !self.offers.is_empty() {
+            return;
+        }
+        let anywhere = [Labels::default()];
+        for (at, group) in self.inputs.fleet.groups.iter().enumerate() {
+            let spans_zones = group.description.zone_labels.len() > 1;
+            let zones = if spans_zones { &group.description.zone_labels[..] } else { &anywhere };
+            let nodes = spans_zones.then(|| registered(&self.inputs, group)).into_iter().flatten();
+            let nodes = nodes.filter(|(_, state)| *state != MemberState::Leaving);
+            let nodes: Vec<_> = nodes.map(|(node, _)| (node.created, zone_of(group, node))).collect();
+            let first = self.offers.len();
+            for (zone, labels) in zones.iter().enumerate() {
+                let Some(template) = marked_template(self.inputs.fleet, at, labels) else { break };
+                let mark = simulation.mark();
+                let probe = simulation.add_node(&template);
+                let free = simulation.free(probe).clone();
+                simulation.undo(mark);
+                self.offers.push(Offer {
+                    group: at,
+                    zones: first..first + zones.len(),
+                    template,
+                    free,
+                    nodes: nodes.iter().filter(|(_, place)| *place == Some(zone)).count() as u32,
+                    had_newest: nodes.iter().max().is_some_and(|(_, place)| *place == Some(zone)),
+                    on_trial: false,
+                });
+            }
+        }
+    }
+
+    /// Puts the stock that no pod needed into the simulation.
+    pub(super) fn add_spare_nodes(&mut self, simulation: &mut Simulation) {
+        if self.accounts.iter().all(|account| account.stock == 0) {
+            return;
+        }
+        self.make_offers(simulation);
+        for first in 0..self.offers.len() {
+            let (group, zones) = (self.offers[first].group, self.offers[first].zones.clone());
+            while self.accounts[group].stock > 0 && !self.is_exhausted() {
+                let offer = zones.clone().find(|&offer| self.is_next(offer)).unwrap_or(first);
+                let node = simulation.add_node(&self.offers[offer].template);
+                self.draw(offer, node);
+            }
+        }
+    }
+
+    /// The group's newest node, if it is usable and yet has no pod.
+    pub(super) fn unused_node(&self, at: usize) -> Option<&'a Node> {
+        let group = self.group(at);
+        // Otherwise the declaration has changed since, and the next node will be different.
+        group.template.as_ref().filter(|template| template.source == Source::Learned)?;
+        let ready = registered(&self.inputs, group).filter(|(_, state)| *state == MemberState::Ready);
+        let (node, _) = ready.max_by_key(|(node, _)| node.created)?;
+        let mut hard = node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule);
+        (!hard.any(|taint| is_temporary(taint, self.inputs.config)) && !has_workload(&self.inputs, node))
+            .then_some(node)
+    }
+
+    /// Rules out, for each demand, the groups whose newest node came after it and stands empty without fitting it.
+    /// Learning mends most wrong templates. This stops the buying when it cannot, as when a policy's template is wrong.
+    pub(super) fn note_unused_nodes(&self, simulation: &mut Simulation, demands: &mut [Demand]) {
+        if demands.is_empty() {
+            return;
+        }
+        for at in 0..self.accounts.len() {
+            let Some(node) = self.unused_node(at) else { continue };
+            let usable = |&index: &NodeIx| is_destination(self.inputs.fleet, simulation, index);
+            let Some(index) = simulation.find(&node.name).filter(usable) else { continue };
+            let spans_zones = self.group(at).description.zone_labels.len() > 1;
+            for demand in demands.iter_mut().filter(|demand| demand.since < node.created) {
+                let suits = demand.class.requests.fits_in(simulation.free(index))
+                    && Selection::of(&demand.class).accepts(&node.name, &node.labels, &node.taints);
+                // In a single zone, a refusal that other pods cause says nothing against the group.
+                if !suits || (spans_zones && !simulation.fits(&demand.class, index)) {
+                    demand.disproved.push(at);
+                }
+            }
+        }
+    }
+}
+
+/// Which of the group's zones a node is in.
+fn zone_of(group: &Group, node: &Node) -> Option<usize> {
+    let zone = node.labels.value(ZONE_LABEL)?;
+    group.description.zone_labels.iter().position(|labels| labels.value(ZONE_LABEL) == Some(zone))
+}
