@@ -197,7 +197,7 @@ pub struct Backoff {
     #[schemars(extend("default" = "5m"), transform = at_least_a_second)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initial: Option<Duration>,
-    /// The longest backoff.
+    /// The longest backoff, unless `initial` is longer.
     #[schemars(extend("default" = "30m"), transform = at_least_a_second)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max: Option<Duration>,

@@ -218,7 +218,7 @@ pub struct PolicyBackoff {
     #[schemars(transform = at_least_a_second)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initial: Option<Duration>,
-    /// The longest backoff.
+    /// The longest backoff, unless `initial` is longer.
     #[schemars(transform = at_least_a_second)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max: Option<Duration>,

@@ -1,0 +1,86 @@
+//! Parses single values. Each function takes the path of its field, for the error.
+
+use std::{collections::BTreeMap, fmt::Display};
+
+use jiff::SignedDuration;
+use nodetide_core::{
+    model::Name,
+    schedule::Window,
+    settings::{DrainBudget, NodeCount},
+    units::{Quantity, parse_duration},
+};
+use nodetide_crds::{Amount, Budget, Duration};
+
+/// A field that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{path}: {problem}")]
+pub(super) struct Invalid {
+    path: String,
+    problem: String,
+}
+
+pub(super) type Result<T> = std::result::Result<T, Invalid>;
+
+impl Invalid {
+    pub(super) fn new(path: &str, problem: impl Display) -> Self {
+        Self { path: path.to_owned(), problem: problem.to_string() }
+    }
+}
+
+pub(super) fn require(holds: bool, path: &str, problem: impl Display) -> Result<()> {
+    if holds { Ok(()) } else { Err(Invalid::new(path, problem)) }
+}
+
+pub(super) fn duration(path: &str, value: &Option<Duration>) -> Result<Option<SignedDuration>> {
+    value.as_ref().map(|value| parse_duration(&value.0).map_err(|error| Invalid::new(path, error))).transpose()
+}
+
+/// A duration of at least a second.
+pub(super) fn interval(path: &str, value: &Option<Duration>) -> Result<Option<SignedDuration>> {
+    let parsed = duration(path, value)?;
+    require(parsed.is_none_or(|parsed| parsed.as_secs() >= 1), path, "must be at least 1s")?;
+    Ok(parsed)
+}
+
+pub(super) fn share(path: &str, value: Option<f64>) -> Result<Option<f64>> {
+    require(value.is_none_or(|share| (0.0..=1.0).contains(&share)), path, "must be from 0 to 1")?;
+    Ok(value)
+}
+
+pub(super) fn names(texts: &[String]) -> Vec<Name> {
+    texts.iter().map(|text| text.as_str().into()).collect()
+}
+
+pub(super) fn amounts(path: &str, amounts: &BTreeMap<String, Amount>) -> Result<Vec<(Name, i64)>> {
+    let parse = |(resource, amount): (&String, &Amount)| match amount.to_string().parse::<Quantity>() {
+        Ok(quantity) => Ok((resource.as_str().into(), quantity.amount_of(resource))),
+        Err(error) => Err(Invalid::new(&format!("{path}.{resource}"), error)),
+    };
+    amounts.iter().map(parse).collect()
+}
+
+/// Parses every item of a list, each with its own path.
+pub(super) fn each<T, U>(path: &str, items: &[T], parse: impl Fn(&str, &T) -> Result<U>) -> Result<Vec<U>> {
+    items.iter().enumerate().map(|(at, item)| parse(&format!("{path}[{at}]"), item)).collect()
+}
+
+pub(super) fn window(path: &str, schedule: &str, length: &Duration, time_zone: Option<&str>) -> Result<Window> {
+    let length = interval(&format!("{path}.duration"), &Some(length.clone()))?.unwrap_or_default();
+    Window::new(schedule, length, time_zone).map_err(|error| Invalid::new(path, error))
+}
+
+pub(super) fn budget(path: &str, budget: &Budget) -> Result<DrainBudget> {
+    let nodes = match budget.nodes.strip_suffix('%') {
+        Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(NodeCount::Percent),
+        None => budget.nodes.parse().ok().map(NodeCount::Exactly),
+    };
+    let problem = "must be a count such as 5, or a share from 0% to 100%";
+    let nodes = nodes.ok_or_else(|| Invalid::new(&format!("{path}.nodes"), problem))?;
+    let window = match (&budget.schedule, &budget.duration, budget.time_zone.as_deref()) {
+        (Some(schedule), Some(length), time_zone) => Some(window(path, schedule, length, time_zone)?),
+        (None, None, None) => None,
+        (None, None, Some(_)) => return Err(Invalid::new(path, "timeZone needs a schedule")),
+        _ => return Err(Invalid::new(path, "schedule and duration go together")),
+    };
+    Ok(DrainBudget { nodes, window })
+}

@@ -1,0 +1,93 @@
+//! The status of the config.
+
+use std::collections::BTreeSet;
+
+use nodetide_core::{
+    fleet::{Group, MemberState},
+    model::Placement,
+    plan::Obstacle,
+    settings::Mode,
+};
+use nodetide_crds::{AutoscalerConfig, AutoscalerConfigStatus, Decision, NodeCounts, PodCounts};
+
+use super::{
+    View,
+    conditions::{Conditions, Readiness, summary},
+    text::{count, findings},
+};
+use crate::{events::KEPT_DECISIONS, resources::ConfigState};
+
+/// The config's next status. `rival` tells of another autoscaler that is active in the cluster, and `decisions` are
+/// the latest of this process; those of an earlier one stay until these displace them.
+pub fn config_status(
+    config: &AutoscalerConfig,
+    view: &View,
+    rival: Option<&str>,
+    decisions: &[Decision],
+) -> AutoscalerConfigStatus {
+    let previous = config.status.clone().unwrap_or_default();
+    let generation = config.metadata.generation.unwrap_or_default();
+    let ready = match (&view.reconciled.config, view.reconciled.settings.config.mode) {
+        (ConfigState::Invalid(problem), _) => (Readiness::Stalled, "InvalidSpec", problem.as_str()),
+        (ConfigState::Missing, _) => (Readiness::Pending, "Progressing", "the config has not been read yet"),
+        (ConfigState::Valid, Mode::Active) => (Readiness::Ready, "Active", "decisions are carried out"),
+        (ConfigState::Valid, Mode::DryRun) => (Readiness::Ready, "DryRun", "decisions are only reported"),
+    };
+    let mut conditions = Conditions::new(&previous.conditions, generation, view.now, ready);
+    match &view.report.halt {
+        Some(why) => conditions.set("ClusterHealthy", Some(false), "RemovalsHalted", why),
+        None => conditions.set("ClusterHealthy", Some(true), "Healthy", ""),
+    }
+    conditions.flag("LimitReached", limit_reached(view), "WithinLimits");
+    conditions.flag("RivalAutoscaler", rival.map(|rival| ("ClusterAutoscalerActive", rival.to_owned())), "NoneSeen");
+    let conditions = conditions.finish();
+
+    let mut decided: Vec<_> = previous.decisions.into_iter().filter(|old| !decisions.contains(old)).collect();
+    decided.extend_from_slice(decisions);
+    decided.drain(..decided.len().saturating_sub(KEPT_DECISIONS));
+    let notable = [
+        ("ClusterHealthy", "False", "Removals halted"),
+        ("RivalAutoscaler", "True", "Rival autoscaler"),
+        ("LimitReached", "True", "Limit reached"),
+    ];
+    AutoscalerConfigStatus {
+        observed_generation: generation,
+        summary: summary(&conditions, &notable),
+        conditions,
+        nodes: nodes(view),
+        pending_pods: PodCounts {
+            total: view.cluster.pending().filter(|pod| pod.placement == Placement::Unschedulable).count() as u32,
+            unplaced: view.report.plan.up.unplaced.iter().map(|unplaced| unplaced.pods.len()).sum::<usize>() as u32,
+        },
+        decisions: decided,
+    }
+}
+
+fn nodes(view: &View) -> NodeCounts {
+    let (cluster, fleet) = (view.cluster, &view.report.fleet);
+    NodeCounts {
+        total: cluster.nodes().len() as u32,
+        ready: cluster.nodes().filter(|node| node.ready).count() as u32,
+        managed: cluster.nodes().filter(|node| fleet.member(&node.name).is_some()).count() as u32,
+        unneeded: view.report.plan.down.unneeded.len() as u32,
+        starting: fleet.groups.iter().map(starting).fold(0, u32::saturating_add),
+    }
+}
+
+/// How many of a group's nodes are on their way, registered or not.
+pub(super) fn starting(group: &Group) -> u32 {
+    let registered = group.members.iter().filter(|one| one.state == MemberState::Starting && one.node.is_some());
+    group.coming.saturating_add(registered.count() as u32)
+}
+
+fn limit_reached(view: &View) -> Option<(&'static str, String)> {
+    let obstacles = view.report.plan.up.unplaced.iter().flat_map(|unplaced| &unplaced.reasons);
+    let limits = obstacles.map(|rejection| &rejection.obstacle).filter(|one| matches!(one, Obstacle::Limit { .. }));
+    if let Some(message) = findings(limits.map(Obstacle::to_string).collect::<BTreeSet<_>>()) {
+        return Some(("PodsLeftPending", message));
+    }
+    let most = view.reconciled.settings.config.max_nodes?;
+    let coming: usize = view.report.fleet.groups.iter().map(|group| group.coming as usize).sum();
+    let full = view.cluster.nodes().len() + coming >= most as usize;
+    full.then(|| ("AtNodeLimit", format!("the cluster is at its limit of {}", count(most, "node"))))
+}

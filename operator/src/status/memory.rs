@@ -1,0 +1,107 @@
+//! Keeps a group's memory in its policy's status, and gives it back exactly.
+
+use nodetide_core::{
+    cloud::{GroupId, LaunchFault},
+    memory::{Backoff, BackoffCause, Change, GroupMemory, Request, Write},
+    model::Name,
+    templates::Learned,
+};
+use nodetide_crds::{BackoffStatus, CloudWrite, GroupState, Instant, LearnedNode, NodeGroupPolicy, OpenRequest};
+
+use super::shape;
+
+/// What a policy's status holds for `Autoscaler::restore`. A part that cannot be read is left out.
+pub fn memory(policy: &NodeGroupPolicy) -> Vec<(GroupId, GroupMemory)> {
+    let states = policy.status.iter().flat_map(|status| &status.working_state.groups);
+    states.filter_map(|state| Some((id_of(state)?, read(state)))).collect()
+}
+
+pub(super) fn id_of(state: &GroupState) -> Option<GroupId> {
+    Some(GroupId { scope: state.scope.parse().ok()?, name: state.name.as_str().into() })
+}
+
+pub(super) fn write(id: &GroupId, memory: &GroupMemory) -> GroupState {
+    // No `..` here or below, so that a new field cannot be forgotten.
+    let GroupMemory { had_node, last_increase, backoff, requests, writes, protected, learned } = memory;
+    let texts = |names: &[Name]| names.iter().map(Name::to_string).collect();
+    let request = |Request { since, ours, failed, unfilled, instances }: &Request| OpenRequest {
+        since: Instant(*since),
+        ours: *ours,
+        failed: *failed,
+        unfilled: *unfilled,
+        instances: texts(instances),
+    };
+    let write = |Write { at, change, done }: &Write| {
+        let write = CloudWrite { at: Instant(*at), done: *done, ..CloudWrite::default() };
+        match change {
+            Change::Resize { from, to } => CloudWrite { from: Some(*from), to: Some(*to), ..write },
+            Change::Remove { instance, shrink } => {
+                CloudWrite { remove: Some(instance.to_string()), shrink: *shrink, ..write }
+            }
+        }
+    };
+    let lesson =
+        |Learned { node, declared }: &Learned| LearnedNode { declared: declared.clone(), node: shape::write(node) };
+    GroupState {
+        scope: id.scope.to_string(),
+        name: id.name.to_string(),
+        had_node: *had_node,
+        last_increase: last_increase.map(Instant),
+        backoff: backoff.as_ref().map(write_backoff),
+        requests: requests.iter().map(request).collect(),
+        writes: writes.iter().map(write).collect(),
+        protected: texts(protected),
+        learned: learned.as_ref().map(lesson),
+        reading: String::new(),
+    }
+}
+
+pub(super) fn write_backoff(Backoff { since, until, failures, cause, message }: &Backoff) -> BackoffStatus {
+    BackoffStatus {
+        cause: cause.as_str().to_owned(),
+        message: message.clone(),
+        since: Instant(*since),
+        until: Instant(*until),
+        failures: *failures,
+    }
+}
+
+pub(super) fn read(state: &GroupState) -> GroupMemory {
+    let names = |texts: &[String]| texts.iter().map(|text| text.as_str().into()).collect();
+    let request = |request: &OpenRequest| Request {
+        since: request.since.0,
+        ours: request.ours,
+        failed: request.failed,
+        unfilled: request.unfilled,
+        instances: names(&request.instances),
+    };
+    let write = |write: &CloudWrite| {
+        let change = match &write.remove {
+            Some(instance) => Change::Remove { instance: instance.as_str().into(), shrink: write.shrink },
+            None => Change::Resize { from: write.from?, to: write.to? },
+        };
+        Some(Write { at: write.at.0, change, done: write.done })
+    };
+    let lesson = |kept: &LearnedNode| Some(Learned { node: shape::read(&kept.node)?, declared: kept.declared.clone() });
+    GroupMemory {
+        had_node: state.had_node,
+        last_increase: state.last_increase.map(|time| time.0),
+        backoff: state.backoff.as_ref().map(read_backoff),
+        requests: state.requests.iter().map(request).collect(),
+        writes: state.writes.iter().filter_map(write).collect(),
+        protected: names(&state.protected),
+        learned: state.learned.as_ref().and_then(lesson),
+    }
+}
+
+fn read_backoff(backoff: &BackoffStatus) -> Backoff {
+    let known = BackoffCause::ALL.iter().find(|(_, word)| *word == backoff.cause);
+    Backoff {
+        since: backoff.since.0,
+        until: backoff.until.0,
+        failures: backoff.failures,
+        // A cause that a later version wrote is a backoff all the same.
+        cause: known.map_or(BackoffCause::Launch(LaunchFault::Other), |(cause, _)| *cause),
+        message: backoff.message.clone(),
+    }
+}

@@ -1,0 +1,64 @@
+//! Writes a node template as a few lines of `key=value` pairs, and reads it back exactly.
+
+use nodetide_core::{
+    model::{Effect, Labels, NodeTemplate, Resources, Taint},
+    units::{Quantity, format_amount},
+};
+use nodetide_crds::NodeShape;
+
+/// Kubernetes allows none of these in a label or a taint, but a cloud's tags can put anything in a template.
+const ESCAPES: [(&str, &str); 3] = [("%", "%25"), (",", "%2C"), ("=", "%3D")];
+
+fn join<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> String {
+    let escape = |text: &str| ESCAPES.iter().fold(text.to_owned(), |text, (plain, code)| text.replace(plain, code));
+    let pairs = pairs.into_iter().map(|(key, value)| format!("{}={}", escape(key.as_ref()), escape(value.as_ref())));
+    pairs.collect::<Vec<_>>().join(",")
+}
+
+/// Reads each pair with `parse`, and fails if any fails.
+fn split<T, C: FromIterator<T>>(line: &str, parse: impl Fn(String, String) -> Option<T>) -> Option<C> {
+    let unescape = |text: &str| ESCAPES.iter().rfold(text.to_owned(), |text, (plain, code)| text.replace(code, plain));
+    let pair = |pair: &str| pair.split_once('=').and_then(|(key, value)| parse(unescape(key), unescape(value)));
+    line.split_terminator(',').map(pair).collect()
+}
+
+pub(super) fn write_labels(labels: &Labels) -> String {
+    join(labels.iter().map(|(key, value)| (&**key, &**value)))
+}
+
+pub(super) fn read_labels(line: &str) -> Option<Labels> {
+    split(line, |key, value| Some((key, value)))
+}
+
+pub(super) fn write(node: &NodeTemplate) -> NodeShape {
+    let amounts = |amounts: &Resources| join(amounts.iter().map(|(name, amount)| (name, format_amount(name, amount))));
+    let taints = node.taints.iter().map(|taint| (&*taint.key, format!("{}:{}", taint.value, taint.effect.as_str())));
+    NodeShape {
+        labels: write_labels(&node.labels),
+        taints: join(taints),
+        capacity: amounts(&node.capacity),
+        allocatable: amounts(&node.allocatable),
+        static_pods: amounts(&node.static_pods),
+        attach_limits: join(node.attach_limits.iter().map(|(driver, most)| (&**driver, most.to_string()))),
+    }
+}
+
+pub(super) fn read(shape: &NodeShape) -> Option<NodeTemplate> {
+    let amount = |resource: String, text: String| {
+        let (sign, size) = text.strip_prefix('-').map_or((1, text.as_str()), |size| (-1, size));
+        let amount = sign * size.parse::<Quantity>().ok()?.amount_of(&resource);
+        Some((resource, amount))
+    };
+    let taint = |key: String, rest: String| {
+        let (value, effect) = rest.rsplit_once(':')?;
+        Some(Taint::new(key, value, Effect::parse(effect)?))
+    };
+    Some(NodeTemplate {
+        labels: read_labels(&shape.labels)?,
+        taints: split(&shape.taints, taint)?,
+        capacity: split(&shape.capacity, amount)?,
+        allocatable: split(&shape.allocatable, amount)?,
+        static_pods: split(&shape.static_pods, amount)?,
+        attach_limits: split(&shape.attach_limits, |driver, most| Some((driver.into(), most.parse().ok()?)))?,
+    })
+}
