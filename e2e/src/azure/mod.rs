@@ -1,0 +1,116 @@
+//! Azure's face over the emulated cloud: Resource Manager's routes for scale sets, and both kinds of token issuer.
+//!
+//! It is as awkward as the real one. Writes are operations that can fail or be preempted, each set has a write budget,
+//! lists come in pages of uneven size, and ids spell the resource group in yet another case.
+
+mod identity;
+mod json;
+mod operations;
+mod routes;
+
+use std::{
+    net::Ipv4Addr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use anyhow::Context;
+use axum::{
+    Router,
+    routing::{get, post},
+};
+pub use identity::{CLIENT, Grant, IDENTITY_HEADER, TENANT};
+use serde_json::Value;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::cloud::Cloud;
+
+/// Changes a scale set, a VM or a SKU just before it is sent.
+pub type Edit = Box<dyn Fn(&mut Value) + Send>;
+
+/// What only Azure has, for a test to set and to inspect.
+pub struct Tenant {
+    /// The client secret or federated token that is accepted.
+    pub proof: String,
+    /// How long a token is said to last.
+    pub token_life: Duration,
+    /// Every token issued so far.
+    pub grants: Vec<Grant>,
+    /// The most vCPUs that all sets together may have.
+    pub core_quota: u32,
+    /// How long an operation runs.
+    pub operation_time: Duration,
+    /// What links to pages and operations start with: at first, the endpoint's own address.
+    pub link_origin: String,
+    /// Makes resources odd.
+    pub edit: Option<Edit>,
+    operations: operations::Operations,
+}
+
+#[derive(Clone)]
+struct Face {
+    cloud: Cloud,
+    tenant: Arc<Mutex<Tenant>>,
+}
+
+impl Face {
+    fn tenant(&self) -> MutexGuard<'_, Tenant> {
+        self.tenant.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A running emulator. It stops when dropped.
+pub struct Endpoint {
+    url: String,
+    face: Face,
+    _server: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+impl Endpoint {
+    /// Serves the cloud's scale sets on a free loopback port.
+    pub async fn start(cloud: Cloud) -> anyhow::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("binding the Azure emulator")?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let tenant = Tenant {
+            proof: "emulated-proof".to_owned(),
+            token_life: Duration::from_hours(1),
+            grants: Vec::new(),
+            core_quota: u32::MAX,
+            operation_time: Duration::from_millis(300),
+            link_origin: url.clone(),
+            edit: None,
+            operations: Default::default(),
+        };
+        let face = Face { cloud, tenant: Arc::new(Mutex::new(tenant)) };
+        let router = Router::new()
+            .route("/identity", get(identity::managed))
+            .route("/{tenant}/oauth2/v2.0/token", post(identity::entra))
+            .fallback(routes::serve)
+            .with_state(face.clone());
+        let server = tokio::spawn(axum::serve(listener, router).into_future());
+        Ok(Self { url, face, _server: AbortOnDropHandle::new(server) })
+    }
+
+    /// Its address, which serves as Resource Manager's and as the authority's.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The variables that point the operator here, with a managed identity.
+    pub fn env(&self) -> Vec<(String, String)> {
+        [
+            ("AZURE_RESOURCE_MANAGER_ENDPOINT", self.url.clone()),
+            ("AZURE_AUTHORITY_HOST", self.url.clone()),
+            ("IDENTITY_ENDPOINT", format!("{}/identity", self.url)),
+            ("IDENTITY_HEADER", IDENTITY_HEADER.to_owned()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value))
+        .into()
+    }
+
+    /// Its settings and records. Do not hold them across an `await`.
+    pub fn tenant(&self) -> MutexGuard<'_, Tenant> {
+        self.face.tenant()
+    }
+}

@@ -1,0 +1,322 @@
+//! Resource Manager: checks a request, acts out its fault, and answers it.
+
+use std::{collections::HashMap, time::Duration};
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{Query, State},
+    http::{HeaderMap, Method, StatusCode, Uri},
+    response::{AppendHeaders, IntoResponse, Response},
+};
+use serde_json::{Value, json};
+
+use super::{Face, Tenant, json, operations::Outcome};
+use crate::cloud::{
+    self, Account, Call, CallKind, Fault, Group, Groups, LOCATION, Provider, RESOURCE_GROUP, SUBSCRIPTION,
+};
+
+/// A short first page makes nearly every list have two, while long ones stay cheap.
+const FIRST_PAGE: usize = 2;
+const LATER_PAGES: usize = 100;
+
+struct Request {
+    method: Method,
+    uri: Uri,
+    query: HashMap<String, String>,
+    headers: HeaderMap,
+    body: Value,
+}
+
+impl Request {
+    fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    fn capacity(&self) -> Option<u32> {
+        self.body["sku"]["capacity"].as_u64()?.try_into().ok()
+    }
+}
+
+struct Reply {
+    status: StatusCode,
+    headers: Vec<(&'static str, String)>,
+    body: Value,
+}
+
+impl Reply {
+    fn ok(body: Value) -> Self {
+        Self { status: StatusCode::OK, headers: Vec::new(), body }
+    }
+
+    fn error(status: StatusCode, code: &str, message: &str) -> Self {
+        Self { status, headers: Vec::new(), body: json!({"error": {"code": code, "message": message}}) }
+    }
+
+    fn throttled(wait: Duration) -> Self {
+        let message = "Too many requests were made; the request quota is used up.";
+        let mut reply = Self::error(StatusCode::TOO_MANY_REQUESTS, "OperationNotAllowed", message);
+        reply.body["error"]["details"] = json!([{"code": "TooManyRequests"}]);
+        reply.headers.push(("retry-after", wait.as_secs_f64().ceil().to_string()));
+        reply
+    }
+
+    fn not_found(what: &str) -> Self {
+        Self::error(StatusCode::NOT_FOUND, "ResourceNotFound", &format!("The resource '{what}' was not found."))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Sets,
+    Set,
+    UniformVms,
+    FlexibleVms,
+    Resize,
+    Delete,
+    Skus,
+    Operation(usize),
+}
+
+impl Route {
+    /// The route, and the set that it names in lower case.
+    fn of(request: &Request) -> Result<(Self, Option<String>), Reply> {
+        let path = request.uri.path().to_lowercase();
+        let unknown = || Reply::not_found(request.uri.path());
+        let rest = path.strip_prefix(&format!("/subscriptions/{SUBSCRIPTION}/")).ok_or_else(|| {
+            Reply::error(StatusCode::NOT_FOUND, "SubscriptionNotFound", "The subscription could not be found.")
+        })?;
+        let (resource_group, rest) = match rest.split('/').collect::<Vec<_>>()[..] {
+            ["providers", "microsoft.compute", "skus"] => return Ok((Self::Skus, None)),
+            ["providers", "microsoft.compute", "locations", _, "operations", number] => {
+                return Ok((Self::Operation(number.parse().map_err(|_| unknown())?), None));
+            }
+            ["resourcegroups", name, "providers", "microsoft.compute", ref rest @ ..] => (name, rest.to_vec()),
+            _ => return Err(unknown()),
+        };
+        if !resource_group.eq_ignore_ascii_case(RESOURCE_GROUP) {
+            let message = format!("Resource group '{resource_group}' could not be found.");
+            return Err(Reply::error(StatusCode::NOT_FOUND, "ResourceGroupNotFound", &message));
+        }
+        let filter = request.query.get("$filter").map(|filter| filter.to_lowercase()).unwrap_or_default();
+        let filtered = filter.strip_prefix("'virtualmachinescaleset/id' eq '").and_then(|id| id.strip_suffix('\''));
+        let (route, set) = match (request.method.as_str(), &rest[..]) {
+            ("GET", ["virtualmachinescalesets"]) => return Ok((Self::Sets, None)),
+            ("GET", ["virtualmachinescalesets", set]) => (Self::Set, *set),
+            ("GET", ["virtualmachinescalesets", set, "virtualmachines"]) => (Self::UniformVms, *set),
+            ("GET", ["virtualmachines"]) => {
+                (Self::FlexibleVms, filtered.and_then(|id| id.rsplit('/').next()).ok_or_else(unknown)?)
+            }
+            ("PATCH", ["virtualmachinescalesets", set]) => (Self::Resize, *set),
+            ("POST", ["virtualmachinescalesets", set, "delete"]) => (Self::Delete, *set),
+            _ => return Err(unknown()),
+        };
+        Ok((route, Some(set.to_owned())))
+    }
+
+    fn call(self) -> Call {
+        let (kind, action) = match self {
+            Self::Sets | Self::Set => (CallKind::Read, "virtualMachineScaleSets/read"),
+            Self::UniformVms => (CallKind::Read, "virtualMachineScaleSets/virtualMachines/read"),
+            Self::FlexibleVms => (CallKind::Read, "virtualMachines/read"),
+            Self::Resize => (CallKind::Resize, "virtualMachineScaleSets/write"),
+            Self::Delete => (CallKind::Remove, "virtualMachineScaleSets/delete/action"),
+            Self::Skus => (CallKind::Lookup, "skus/read"),
+            Self::Operation(_) => (CallKind::Lookup, "locations/operations/read"),
+        };
+        Call::new(Provider::Azure, kind, format!("Microsoft.Compute/{action}"))
+    }
+}
+
+pub(super) async fn serve(
+    State(face): State<Face>,
+    method: Method,
+    uri: Uri,
+    Query(query): Query<HashMap<String, String>>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let request = Request { method, uri, query, headers, body: serde_json::from_slice(&body).unwrap_or_default() };
+    let (reply, delay) = admit(&face, &request).unwrap_or_else(|refusal| (refusal, None));
+    if let Some(delay) = delay {
+        tokio::time::sleep(delay).await;
+    }
+    match reply.body {
+        Value::Null => (reply.status, AppendHeaders(reply.headers)).into_response(),
+        body => (reply.status, AppendHeaders(reply.headers), Json(body)).into_response(),
+    }
+}
+
+/// The reply, and how long it is held back.
+fn admit(face: &Face, request: &Request) -> Result<(Reply, Option<Duration>), Reply> {
+    let mut account = face.cloud.lock();
+    let mut tenant = face.tenant();
+    let token = request.header("authorization").and_then(|header| header.strip_prefix("Bearer ")).unwrap_or_default();
+    if !tenant.accepts(token) {
+        // Quoting the token shows whether a client passes it on.
+        let message = format!("The access token '{token}' is not valid.");
+        return Err(Reply::error(StatusCode::UNAUTHORIZED, "InvalidAuthenticationToken", &message));
+    }
+    if !request.query.contains_key("api-version") {
+        return Err(Reply::error(StatusCode::BAD_REQUEST, "MissingApiVersionParameter", "api-version is required."));
+    }
+    let (route, set) = Route::of(request)?;
+    let spelled = |set: String| {
+        sets(&account.groups)
+            .find(|group| group.name.eq_ignore_ascii_case(&set))
+            .map_or(set.clone(), |group| group.name.clone())
+    };
+    let call = Call { group: set.map(spelled), size: request.capacity(), ..route.call() };
+    let (set, action) = (call.group.clone().unwrap_or_default(), call.action.clone());
+    let fault = account.admit(call);
+
+    let server_error = || Reply::error(StatusCode::INTERNAL_SERVER_ERROR, "InternalServerError", "Try again later.");
+    let mut exchange = Exchange { account: &mut account, tenant: &mut tenant, request, set: &set };
+    match fault {
+        None => Ok((exchange.answer(route)?, None)),
+        Some(Fault::Slow(delay)) => Ok((exchange.answer(route).unwrap_or_else(|refusal| refusal), Some(delay))),
+        Some(Fault::Throttled(wait)) => Err(Reply::throttled(wait)),
+        Some(Fault::Denied) => {
+            let message = format!("The client does not have authorization to perform action '{action}'.");
+            Err(Reply::error(StatusCode::FORBIDDEN, "AuthorizationFailed", &message))
+        }
+        Some(Fault::OperationFails) if route.call().kind.is_write() => {
+            let outcome = Outcome::Failed { code: "InternalExecutionError", message: "An internal error occurred." };
+            Ok((exchange.accept(route, outcome), None))
+        }
+        Some(Fault::Unavailable | Fault::OperationFails) => Err(server_error()),
+        Some(Fault::ReplyLost) => {
+            drop(exchange.answer(route));
+            Err(server_error())
+        }
+    }
+}
+
+fn sets(groups: &Groups) -> impl Iterator<Item = &Group> {
+    groups.values().filter(|group| group.provider == Provider::Azure)
+}
+
+/// A request that is being answered.
+struct Exchange<'a> {
+    account: &'a mut Account,
+    tenant: &'a mut Tenant,
+    request: &'a Request,
+    set: &'a str,
+}
+
+impl Exchange<'_> {
+    fn answer(&mut self, route: Route) -> Result<Reply, Reply> {
+        let visible = || sets(self.account.visible());
+        let named = || visible().find(|group| group.name == self.set).ok_or_else(|| Reply::not_found(self.set));
+        let show = |group: &Group| json::scale_set(group, self.tenant.operations.is_updating(&group.name));
+        match route {
+            Route::Sets => Ok(self.page(visible().map(show).collect())),
+            Route::Set => Ok(Reply::ok(self.edited(show(named()?)))),
+            Route::UniformVms | Route::FlexibleVms => {
+                let group = named()?;
+                let expand = self.request.query.get("$expand").is_some_and(|what| what == "instanceView");
+                // Each mode's VMs are missing from the other's route.
+                let listed = group.instances.iter().filter(|_| group.flexible == (route == Route::FlexibleVms));
+                Ok(self.page(listed.map(|instance| json::vm(group, instance, expand)).collect()))
+            }
+            Route::Skus => Ok(self.page(json::skus())),
+            Route::Operation(number) => {
+                self.tenant.operations.status(number).map(Reply::ok).ok_or_else(|| Reply::not_found("operation"))
+            }
+            Route::Resize => self.resize().map(|outcome| self.accept(route, outcome)),
+            Route::Delete => self.delete().map(|outcome| self.accept(route, outcome)),
+        }
+    }
+
+    fn edited(&self, mut item: Value) -> Value {
+        if let Some(edit) = &self.tenant.edit {
+            edit(&mut item);
+        }
+        item
+    }
+
+    fn page(&self, items: Vec<Value>) -> Reply {
+        let skip = self.request.query.get("$skiptoken").and_then(|token| token.parse().ok()).unwrap_or(0_usize);
+        let end = skip.saturating_add(if skip == 0 { FIRST_PAGE } else { LATER_PAGES });
+        let next_link = (end < items.len()).then(|| {
+            let kept = self.request.query.iter().filter(|(name, _)| *name != "$skiptoken");
+            let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(kept).finish();
+            format!("{}{}?{query}&$skiptoken={end}", self.tenant.link_origin, self.request.uri.path())
+        });
+        let value: Vec<_> = items.into_iter().take(end).skip(skip).map(|item| self.edited(item)).collect();
+        Reply::ok(json!({"value": value, "nextLink": next_link}))
+    }
+
+    fn resize(&mut self) -> Result<Outcome, Reply> {
+        let others = sets(&self.account.groups).filter(|group| group.name != self.set);
+        let other_cores: u32 = others.map(|group| group.size * group.machine.vcpus).sum();
+        let group = writable(self.account, self.set)?;
+        self.tenant.operations.charge(self.set).map_err(Reply::throttled)?;
+        if self.request.header("if-match").is_some_and(|etag| etag != json::etag(group)) {
+            return Err(Reply::error(
+                StatusCode::PRECONDITION_FAILED,
+                "PreconditionFailed",
+                "The ETag does not match.",
+            ));
+        }
+        let Some(capacity) = self.request.capacity().filter(|capacity| *capacity <= 1000) else {
+            return Err(Reply::error(
+                StatusCode::BAD_REQUEST,
+                "InvalidParameter",
+                "sku.capacity must be from 0 to 1000.",
+            ));
+        };
+        if capacity > group.size && other_cores + capacity * group.machine.vcpus > self.tenant.core_quota {
+            let message = "The operation would exceed the approved Total Regional Cores quota.";
+            return Err(Reply::error(StatusCode::CONFLICT, "OperationNotAllowed", message));
+        }
+        let failed = |group: &Group| group.instances.iter().filter(|vm| vm.state == cloud::State::Failed).count();
+        let failed_before = failed(group);
+        group.resize(capacity);
+        Ok(match failed(group) > failed_before {
+            true => Outcome::Failed {
+                code: json::allocation_failure(group),
+                message: "There is not enough capacity for this VM size.",
+            },
+            false => Outcome::Succeeded,
+        })
+    }
+
+    fn delete(&mut self) -> Result<Outcome, Reply> {
+        let group = writable(self.account, self.set)?;
+        let ids: Vec<String> = serde_json::from_value(self.request.body["instanceIds"].clone()).unwrap_or_default();
+        if ids.is_empty() || !ids.iter().all(|id| group.members().any(|vm| vm.id == *id)) {
+            let message = "A provided instanceId is not an active Virtual Machine Scale Set VM instanceId.";
+            return Err(Reply::error(StatusCode::BAD_REQUEST, "InvalidParameter", message));
+        }
+        for id in &ids {
+            group.terminate(id, true);
+        }
+        Ok(Outcome::Succeeded)
+    }
+
+    /// Starts a write's operation. A resize gets a 200 and the set, and has an operation all the same.
+    fn accept(&mut self, route: Route, outcome: Outcome) -> Reply {
+        let takes = self.tenant.operation_time;
+        let number = self.tenant.operations.begin(self.set, route.call().kind, takes, outcome);
+        let link = format!(
+            "{}/subscriptions/{SUBSCRIPTION}/providers/Microsoft.Compute/locations/{LOCATION}/operations/{number}\
+             ?api-version=2024-07-01",
+            self.tenant.link_origin
+        );
+        let mut reply = match self.account.groups.get(self.set) {
+            Some(group) if route == Route::Resize => Reply::ok(json::scale_set(group, true)),
+            _ => Reply {
+                status: StatusCode::ACCEPTED,
+                headers: vec![("location", format!("{link}&monitor=true"))],
+                body: Value::Null,
+            },
+        };
+        reply.headers.push(("azure-asyncoperation", link));
+        reply
+    }
+}
+
+fn writable<'a>(account: &'a mut Account, set: &str) -> Result<&'a mut Group, Reply> {
+    account.groups.get_mut(set).filter(|group| group.provider == Provider::Azure).ok_or_else(|| Reply::not_found(set))
+}
