@@ -1,0 +1,41 @@
+//! The Azure provider against the emulated Resource Manager.
+
+mod identity;
+mod reads;
+mod writes;
+
+use std::{sync::Arc, time::Duration};
+
+use nodetide_azure::Azure;
+use nodetide_e2e::{
+    azure::Endpoint,
+    cloud::{Cloud, Provider, RESOURCE_GROUP, SUBSCRIPTION},
+};
+use nodetide_provider::Scope;
+
+use crate::conformance::Subject;
+
+/// A provider whose variables are the emulator's, with these on top.
+async fn connect_with(vars: &[(&str, &str)]) -> (Subject, Arc<Endpoint>) {
+    let cloud = Cloud::default();
+    let endpoint = Arc::new(Endpoint::start(cloud.clone()).await.unwrap());
+    let vars = vars.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
+    let provider = Box::new(Azure::from_vars(endpoint.env().into_iter().chain(vars)));
+    let scope = Scope::new("azure", &format!("{SUBSCRIPTION}/{RESOURCE_GROUP}"));
+    (Subject { cloud, kind: Provider::Azure, scope, provider, _endpoint: endpoint.clone() }, endpoint)
+}
+
+async fn connect() -> Subject {
+    connect_with(&[]).await.0
+}
+
+/// Moves the provider's clock on. It runs freely otherwise, because a paused one would time real sockets out.
+async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
+}
+
+mod conformance {
+    crate::conformance::suite!(super::connect);
+}
