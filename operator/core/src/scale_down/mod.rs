@@ -1,22 +1,79 @@
 //! Plans which nodes to remove, and drains them.
+//!
+//! [`ScaleDown::plan`] decides: `rules` screens each node, `order` ranks the candidates, `room` moves their pods in one
+//! simulation, `pace` says which may start now, and `replace` looks for cheaper nodes. [`ScaleDown::act`] carries that
+//! out: a `drain` takes one node through its steps, and `marks` keeps on the nodes all that a restart needs.
 
-use jiff::Timestamp;
+mod act;
+mod drain;
+mod evictions;
+mod forecast;
+mod marks;
+mod order;
+mod pace;
+mod planner;
+mod replace;
+mod room;
+mod rules;
+mod takeover;
 
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::{drain::Drain, evictions::Traffic, marks::Marker, replace::Replacement, takeover::Standing};
 use crate::{
-    calls::{ClusterCall, ClusterError, ClusterReply, Effects},
+    cloud::GroupId,
     fit::Simulation,
-    model::Name,
-    plan::{Inputs, Removal, ScaleDownPlan},
+    model::{Name, Uid},
+    notice::Notice,
+    plan::{Inputs, ScaleDownPlan},
 };
 
-/// The timers and the drains in progress. All of it can be rebuilt from what it has written on the nodes.
+/// The timers and the drains in progress. A restart rebuilds them from what was written on the nodes.
 #[derive(Debug, Default)]
-pub struct ScaleDown {}
+pub struct ScaleDown {
+    timers: FxHashMap<Name, Timer>,
+    drains: BTreeMap<Name, Drain>,
+    replacements: BTreeMap<Name, Replacement>,
+    /// The replacements that the last plan asked for. They begin only if that plan is acted on.
+    proposed: Vec<(Name, Replacement)>,
+    failures: FxHashMap<Name, Failure>,
+    /// When the replacement of each of these nodes may be tried again.
+    replace_pauses: FxHashMap<Name, Timestamp>,
+    /// The groups whose nodes' marks have been read back. For these, memory is the truth and the marks follow it.
+    adopted: FxHashSet<GroupId>,
+    /// How each marked node stood at the last sweep.
+    standings: FxHashMap<Name, Standing>,
+    marker: Marker,
+    traffic: Traffic,
+    /// What has happened since the last `act`.
+    notices: Vec<Notice>,
+    plan_at: Option<Timestamp>,
+    sweep_at: Option<Timestamp>,
+}
 
-#[allow(unused_variables)]
+/// A node that has been unneeded without a break.
+#[derive(Debug)]
+struct Timer {
+    uid: Uid,
+    since: Timestamp,
+    /// Its place among the last plan's choices. The next plan tries them in the same order, so that they stay.
+    rank: usize,
+}
+
+/// A drain or a termination that went wrong.
+#[derive(Debug)]
+struct Failure {
+    at: Timestamp,
+    why: String,
+}
+
 impl ScaleDown {
-    /// Plans on the simulation that scale-up left. With `halt`, which says why nothing may be removed, every node is
-    /// kept. Gives up, with no timer changed, as soon as `interrupted` says that more urgent work is waiting.
+    /// Plans on the simulation that scale-up left, and leaves that changed. With `halt`, which says why nothing may be
+    /// removed, every node is kept. Gives up, with no timer changed, as soon as `interrupted` says that more urgent
+    /// work is waiting.
     pub fn plan(
         &mut self,
         inputs: &Inputs,
@@ -24,39 +81,69 @@ impl ScaleDown {
         halt: Option<&str>,
         interrupted: &dyn Fn() -> bool,
     ) -> Option<ScaleDownPlan> {
-        todo!()
-    }
-
-    /// Called on every step in `Active` mode. Starts what `fresh` holds, if a plan was made in this step, and moves
-    /// every drain on. Returns the nodes that are drained and confirmed empty, for as long as they are not leaving.
-    pub fn act(
-        &mut self,
-        inputs: &Inputs,
-        fresh: Option<&ScaleDownPlan>,
-        halt: Option<&str>,
-        effects: &mut Effects,
-    ) -> Vec<Removal> {
-        todo!()
+        self.adopt(inputs);
+        self.forget_the_past(inputs);
+        if let Some(why) = halt {
+            self.proposed.clear();
+            self.plan_at = None;
+            return Some(planner::halted(self, inputs, why));
+        }
+        let outcome = planner::plan(self, inputs, simulation, interrupted)?;
+        self.timers = outcome.timers;
+        self.proposed = outcome.proposed;
+        self.plan_at = outcome.plan_at;
+        for node in outcome.abandoned {
+            self.abandon_replacement(&node, inputs.now);
+        }
+        for (node, verdict) in outcome.verdicts {
+            if let Some(drain) = self.drains.get_mut(&node) {
+                drain.judged(verdict, inputs.now);
+            }
+        }
+        Some(outcome.plan)
     }
 
     /// When to plan again even if nothing changes: a timer or window ends, or a drain waits for a second look.
-    /// A time that has passed means at once. Ask after every `plan`, `act`, `replied` and `termination_failed`.
+    /// A time that has passed means at once. Ask after every `plan` and `act`.
     pub fn next_plan(&self) -> Option<Timestamp> {
-        todo!()
+        self.plan_at
     }
 
     /// Whether a drain is in progress, so that changes in the cluster should be followed closely.
     pub fn is_draining(&self) -> bool {
-        todo!()
+        !self.drains.is_empty()
     }
 
-    /// Takes the reply to one of its calls.
-    pub fn replied(&mut self, call: &ClusterCall, reply: Result<ClusterReply, ClusterError>, now: Timestamp) {
-        todo!()
+    /// Drops what is about nodes that are gone, or has run out, so that nothing here outgrows the cluster.
+    fn forget_the_past(&mut self, inputs: &Inputs) {
+        let is_there = |name: &Name, uid: &Uid| inputs.cluster.node(name).is_some_and(|node| node.uid == *uid);
+        self.drains.retain(|name, drain| is_there(name, &drain.uid));
+        self.timers.retain(|name, timer| is_there(name, &timer.uid));
+        self.replacements
+            .retain(|name, replacement| is_there(name, &replacement.uid) && inputs.fleet.member(name).is_some());
+        self.failures.retain(|name, _| inputs.cluster.node(name).is_some());
+        self.replace_pauses.retain(|_, until| *until > inputs.now);
+        self.traffic.forget_the_past(inputs.now);
     }
 
-    /// Takes the news that a drained node cannot be terminated, so that its drain is undone.
-    pub fn termination_failed(&mut self, node: &Name, why: &str, now: Timestamp) {
-        todo!()
+    fn abandon_replacement(&mut self, node: &Name, now: Timestamp) {
+        if self.replacements.remove(node).is_some() {
+            self.replace_pauses.insert(node.clone(), after(now, replace::PAUSE));
+        }
     }
+}
+
+/// A later time. Users and pods choose durations, so the sum may be beyond the end of time.
+fn after(time: Timestamp, duration: SignedDuration) -> Timestamp {
+    time.checked_add(duration).unwrap_or(Timestamp::MAX)
+}
+
+/// Moves a deadline forward to `time`, unless it is earlier already.
+fn by(deadline: &mut Option<Timestamp>, time: Timestamp) {
+    *deadline = Some(deadline.map_or(time, |earlier| earlier.min(time)));
+}
+
+/// The pause after so many failures in a row: `first`, doubling up to `longest`.
+fn backoff(first: SignedDuration, failures: u32, longest: SignedDuration) -> SignedDuration {
+    first.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(longest)
 }

@@ -1,0 +1,362 @@
+//! The steps that one node takes from being chosen to being handed over for termination.
+//!
+//! ```text
+//! Tainting ─► Settling ─► Listing ─► Review ─► Approved ─► Evicting ─► Delayed ─► Checking ─► handed over
+//!                                      ▲                                             │
+//!                                      └────────────── a new pod is there ───────────┘
+//! ```
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    after,
+    evictions::{Evictions, Traffic, is_overdue},
+    marks::{BALANCERS_LABEL, Marker, Marks, stamp},
+    rules::{Fate, node_objection, protection},
+};
+use crate::{
+    calls::{ClusterCall, ClusterError, ClusterReply, Effects},
+    fleet::{Group, Member, MemberState},
+    model::{Name, Node, Pod, Role, Uid},
+    notice::Notice,
+    plan::{Inputs, Kept, Removal, RemovalCause},
+};
+
+const DELAY_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
+/// Time for the scheduler to see the taint, and for the bindings that it had begun to land.
+const SETTLE: SignedDuration = SignedDuration::from_secs(2);
+/// The longest wait for the soft taints on other nodes. Without them a pod may have to move twice, but no worse.
+const SOFT_TAINT_WAIT: SignedDuration = SignedDuration::from_secs(30);
+/// How long a step may wait for the API server or for a plan, and how long a drain may be held up by a halt.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(1);
+/// The pause between lists that fail or still show a pod.
+const LIST_RETRY: SignedDuration = SignedDuration::from_secs(1);
+/// An empty list is renewed at the first age, and no longer vouches for the node at the second.
+const LIST_RENEWAL: SignedDuration = SignedDuration::from_secs(10);
+const LIST_EXPIRY: SignedDuration = SignedDuration::from_secs(20);
+/// How long a drained node may wait for its termination.
+const HANDOVER_TIME: SignedDuration = SignedDuration::from_mins(15);
+/// How often a node is reviewed. If pods still arrive after that, they tolerate the taint and always will.
+const MAX_REVIEWS: u32 = 3;
+
+/// What a plan says of a drain.
+pub(super) type Verdict = Result<(), Kept>;
+
+/// Why a node is put back in service.
+#[derive(Debug)]
+pub(super) enum Undo {
+    /// The reason for the drain no longer holds.
+    Outdated(String),
+    /// Something went wrong, so the node is left alone for a while.
+    Failed(String),
+}
+
+/// Where a drain has got to.
+pub(super) enum Step {
+    Waiting,
+    NeedsPlan,
+    Drained,
+}
+
+/// All that a drain sees and touches in one step.
+pub(super) struct Context<'a> {
+    pub inputs: &'a Inputs<'a>,
+    pub node: &'a Node,
+    pub group: &'a Group,
+    pub member: &'a Member,
+    pub halt: Option<&'a str>,
+    /// The mark of the node's replacement.
+    pub replacement: Option<Name>,
+    pub marker: &'a mut Marker,
+    pub traffic: &'a mut Traffic,
+    pub effects: &'a mut Effects,
+}
+
+impl Context<'_> {
+    /// Whether this time has come. If not, asks for a step when it does.
+    pub(super) fn reached(&mut self, time: Timestamp) -> bool {
+        if self.inputs.now < time {
+            self.effects.wake_by(time);
+        }
+        self.inputs.now >= time
+    }
+}
+
+#[derive(Debug)]
+enum Stage {
+    Tainting,
+    Settling,
+    Listing,
+    /// The next plan judges these pods.
+    Review(Vec<Pod>),
+    Approved(Vec<Pod>),
+    Evicting(Evictions),
+    Delayed,
+    /// With the time at which the last list that showed it empty was asked for.
+    Checking(Option<Timestamp>),
+}
+
+/// The list of a node's pods from the API server.
+#[derive(Debug)]
+enum List {
+    Due(Timestamp),
+    Asked(Timestamp),
+    Answered(Timestamp, Vec<Pod>),
+}
+
+/// One node on its way out.
+#[derive(Debug)]
+pub(super) struct Drain {
+    pub uid: Uid,
+    pub removal: Removal,
+    /// Whether it has workload pods to evict, and so counts against the drain budgets.
+    pub occupied: bool,
+    started: Timestamp,
+    announced: bool,
+    left_balancers: bool,
+    stage: Stage,
+    /// When the stage began, or last had a good reason to take long.
+    since: Timestamp,
+    /// Since when a halt or a missing mark has held it up.
+    held_up: Option<Timestamp>,
+    list: List,
+    list_error: Option<String>,
+    reviews: u32,
+    objection: Option<Kept>,
+    handed_over: bool,
+}
+
+impl Drain {
+    pub(super) fn new(removal: Removal, node: &Node, inputs: &Inputs) -> Self {
+        let pods = &inputs.cluster.residents(&node.name).pods;
+        Self {
+            uid: node.uid.clone(),
+            removal,
+            occupied: pods.iter().any(|pod| Fate::of(pod, inputs.config).is_evicted()),
+            started: inputs.now,
+            announced: false,
+            left_balancers: false,
+            stage: Stage::Tainting,
+            since: inputs.now,
+            held_up: None,
+            list: List::Due(inputs.now),
+            list_error: None,
+            reviews: 0,
+            objection: None,
+            handed_over: false,
+        }
+    }
+
+    /// A drain that an earlier process began. It takes every step again, as none does harm the second time.
+    pub(super) fn resume(removal: Removal, node: &Node, started: Timestamp, left: bool, inputs: &Inputs) -> Self {
+        Self { started, announced: true, left_balancers: left, ..Self::new(removal, node, inputs) }
+    }
+
+    pub(super) fn marks(&self, replacement: Option<Name>) -> Marks {
+        let (draining, state) = (Some(stamp(self.started)), Some(self.removal.cause.as_str().into()));
+        Marks { unneeded: None, draining, state, left_balancers: self.left_balancers, replacement }
+    }
+
+    pub(super) fn is_handed_over(&self) -> bool {
+        self.handed_over
+    }
+
+    pub(super) fn is_past_review(&self) -> bool {
+        !matches!(self.stage, Stage::Tainting | Stage::Settling | Stage::Listing | Stage::Review(_))
+    }
+
+    /// The pods that wait for a plan's verdict.
+    pub(super) fn listed(&self) -> Option<&[Pod]> {
+        if let Stage::Review(pods) = &self.stage { Some(pods) } else { None }
+    }
+
+    pub(super) fn judged(&mut self, verdict: Verdict, now: Timestamp) {
+        match (verdict, &mut self.stage) {
+            (Err(kept), _) => self.objection = Some(kept),
+            (Ok(()), Stage::Review(pods)) => (self.stage, self.since) = (Stage::Approved(std::mem::take(pods)), now),
+            (Ok(()), _) => {}
+        }
+    }
+
+    pub(super) fn evicted(&mut self, pod: &Uid, reply: Result<(), ClusterError>, now: Timestamp) {
+        if let Stage::Evicting(evictions) = &mut self.stage {
+            evictions.replied(pod, reply, now);
+        }
+    }
+
+    pub(super) fn took_list(&mut self, reply: Result<ClusterReply, ClusterError>, now: Timestamp) {
+        let List::Asked(asked) = self.list else { return };
+        (self.list, self.list_error) = match reply {
+            Ok(ClusterReply::Pods(pods)) => (List::Answered(asked, pods), None),
+            Ok(ClusterReply::Done) => (List::Due(after(now, LIST_RETRY)), None),
+            Err(error) => (List::Due(after(now, LIST_RETRY)), Some(error.to_string())),
+        };
+    }
+
+    /// Takes every step that can be taken now.
+    pub(super) fn advance(&mut self, context: &mut Context) -> Result<Step, Undo> {
+        self.still_holds(context)?;
+        loop {
+            if self.is_held_up(context)? {
+                return Ok(Step::Waiting);
+            }
+            let Some(next) = self.next_stage(context)? else { break };
+            (self.stage, self.since) = (next, context.inputs.now);
+        }
+        let drained = matches!(self.stage, Stage::Checking(Some(_)));
+        self.handed_over |= drained;
+        Ok(match self.stage {
+            Stage::Review(_) => Step::NeedsPlan,
+            _ if drained => Step::Drained,
+            _ => Step::Waiting,
+        })
+    }
+
+    fn still_holds(&mut self, context: &Context) -> Result<(), Undo> {
+        let Context { inputs, node, group, member, .. } = *context;
+        let protected = || {
+            let mut pods = inputs.cluster.residents(&node.name).pods.iter();
+            pods.find_map(|pod| Some(Kept::Pod { why: protection(pod, inputs.now)?, pod: pod.key.clone() }))
+        };
+        let own = node_objection(group, member, node).filter(|kept| *kept != Kept::Unreadable);
+        if let Some(kept) = self.objection.take().or(own).or_else(protected) {
+            return Err(Undo::Outdated(kept.to_string()));
+        }
+        let was_broken = matches!(self.removal.cause, RemovalCause::Unready | RemovalCause::NeverUsable);
+        match member.state {
+            MemberState::Ready if was_broken => Err(Undo::Outdated("it has become ready".to_owned())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Nothing is done during a halt, nor on a node that is not known to have its marks.
+    fn is_held_up(&mut self, context: &mut Context) -> Result<bool, Undo> {
+        let Context { node, group, halt, .. } = *context;
+        let now = context.inputs.now;
+        let halt = halt.or(super::rules::is_unreadable(group).then_some("its group cannot be read"));
+        if halt.is_none() && context.marker.ensure(node, self.marks(context.replacement.clone()), now, context.effects)
+        {
+            self.since =
+                self.held_up.take().map_or(self.since, |since| after(self.since, now.duration_since(since)).min(now));
+            return Ok(false);
+        }
+        if !context.reached(after(*self.held_up.get_or_insert(now), PATIENCE)) {
+            return Ok(true);
+        }
+        Err(match (halt, context.marker.failure(&node.name)) {
+            (Some(why), _) => Undo::Outdated(format!("removals are halted: {why}")),
+            (None, Some((_, why))) => Undo::Failed(format!("it could not be marked: {why}")),
+            (None, None) => Undo::Failed("it could not be marked in time".to_owned()),
+        })
+    }
+
+    fn next_stage(&mut self, context: &mut Context) -> Result<Option<Stage>, Undo> {
+        let (Context { inputs, node, group, .. }, since) = (&*context, self.since);
+        let (inputs, node, group) = (*inputs, *node, *group);
+        Ok(match &mut self.stage {
+            Stage::Tainting => {
+                if !std::mem::replace(&mut self.announced, true) {
+                    let (policy, removal) = (group.policy.name.clone(), self.removal.clone());
+                    context.effects.notices.push(Notice::DrainStarted { policy, removal });
+                }
+                Some(Stage::Settling)
+            }
+            Stage::Settling => (context.reached(after(since, SETTLE))
+                && (!self.occupied
+                    || context.marker.has_caught_up()
+                    || context.reached(after(since, SOFT_TAINT_WAIT))))
+            .then_some(Stage::Listing),
+            Stage::Listing => match self.fetch_list(context) {
+                Some((_, pods)) => Some(self.review(pods)?),
+                None => self.wait(PATIENCE, "its pods could not be listed", context)?,
+            },
+            Stage::Review(_) => self.wait(PATIENCE, "no plan confirmed the drain", context)?,
+            Stage::Approved(pods) => {
+                let moving = pods.iter().filter(|pod| Fate::of(pod, inputs.config) == Fate::Moves);
+                if self.removal.pods.is_empty() {
+                    self.removal.pods = moving.map(|pod| pod.key.clone()).collect();
+                }
+                self.left_balancers |= node.labels.value(BALANCERS_LABEL).is_none();
+                let occupied = self.occupied || self.removal.cause == RemovalCause::Underutilized;
+                Some(Stage::Evicting(Evictions::new(pods, occupied, inputs)))
+            }
+            Stage::Evicting(evictions) => evictions.advance(context)?.then_some(Stage::Delayed),
+            Stage::Delayed => {
+                let is_delayed = node.annotations.iter().any(|(key, _)| key.starts_with(DELAY_PREFIX));
+                self.list = List::Due(inputs.now);
+                (!is_delayed || context.reached(after(since, inputs.config.drain.max_deletion_delay)))
+                    .then_some(Stage::Checking(None))
+            }
+            Stage::Checking(confirmed) => {
+                let confirmed = *confirmed;
+                self.check(confirmed, context)?
+            }
+        })
+    }
+
+    /// The last check: both the API server and the watch must show that nothing is left to die with the node.
+    fn check(&mut self, mut confirmed: Option<Timestamp>, context: &mut Context) -> Result<Option<Stage>, Undo> {
+        let (node, now) = (context.node, context.inputs.now);
+        let is_running = |pod: &Pod| pod.deleting.is_none() && pod.class.role == Role::Workload;
+        let is_stopping =
+            |pod: &Pod| pod.class.role != Role::Mirror && pod.deleting.is_some_and(|at| !is_overdue(at, node, now));
+        if let Some((asked, pods)) = self.fetch_list(context) {
+            if pods.iter().any(|pod| is_running(pod) || protection(pod, now).is_some()) {
+                return self.review(pods).map(Some);
+            }
+            confirmed = (!pods.iter().any(is_stopping)).then_some(asked);
+            if confirmed.is_none() {
+                self.since = now;
+            }
+            self.list = List::Due(after(now, if confirmed.is_some() { LIST_RENEWAL } else { LIST_RETRY }));
+        }
+        let residents = &context.inputs.cluster.residents(&node.name).pods;
+        let is_clear = !residents.iter().any(|pod| is_running(pod) || is_stopping(pod));
+        confirmed = confirmed.filter(|asked| is_clear && !context.reached(after(*asked, LIST_EXPIRY)));
+        if let List::Due(at) = &mut self.list {
+            if confirmed.is_none() {
+                *at = after(now, LIST_RETRY).min(*at);
+            }
+            context.effects.wake_by(*at);
+        }
+        self.stage = Stage::Checking(confirmed);
+        if self.handed_over || confirmed.is_some() {
+            self.wait(HANDOVER_TIME, "it was drained, but not terminated", context)
+        } else {
+            self.wait(PATIENCE, "it could not be confirmed empty", context)
+        }
+    }
+
+    fn review(&mut self, mut pods: Vec<Pod>) -> Result<Stage, Undo> {
+        self.reviews += 1;
+        if self.reviews > MAX_REVIEWS {
+            return Err(Undo::Failed("new pods keep arriving in spite of the taint".to_owned()));
+        }
+        pods.sort_by(|one, other| one.key.cmp(&other.key));
+        Ok(Stage::Review(pods))
+    }
+
+    /// Asks for the list when it is due, and returns it once it has come, with the time of asking.
+    fn fetch_list(&mut self, context: &mut Context) -> Option<(Timestamp, Vec<Pod>)> {
+        let (node, now) = (&context.node.name, context.inputs.now);
+        match std::mem::replace(&mut self.list, List::Due(now)) {
+            List::Answered(asked, pods) => return Some((asked, pods)),
+            // An earlier drain's call may still be in flight, and its answer is too old for this one.
+            List::Due(at) if context.reached(at) && context.traffic.listing.insert(node.clone()) => {
+                context.effects.cluster.push(ClusterCall::ListPods { node: node.clone() });
+                self.list = List::Asked(now);
+            }
+            waiting => self.list = waiting,
+        }
+        None
+    }
+
+    /// Stays in this stage, for no longer than `limit`.
+    fn wait(&self, limit: SignedDuration, what: &str, context: &mut Context) -> Result<Option<Stage>, Undo> {
+        match &self.list_error {
+            _ if !context.reached(after(self.since, limit)) => Ok(None),
+            Some(error) => Err(Undo::Failed(format!("{what}: {error}"))),
+            None => Err(Undo::Failed(what.to_owned())),
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Evicts one node's pods in order and waits for them to stop, and keeps track of the pods that are on the move.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    after, backoff,
+    drain::{Context, Undo},
+    rules::{Fate, budgets_over},
+};
+use crate::{
+    calls::{ClusterCall, ClusterError},
+    cluster::Cluster,
+    model::{Class, ControllerKey, Key, Name, Node, Pod, Role, Uid},
+    notice::Notice,
+    plan::Inputs,
+};
+
+/// How long after its grace period a pod is waited for. By then a working kubelet has long killed it.
+const OVERDUE: SignedDuration = SignedDuration::from_mins(5);
+/// The same on a node that is not ready, whose kubelet may never report again.
+const OVERDUE_UNREADY: SignedDuration = SignedDuration::from_secs(30);
+/// The pause after a refusal, which doubles up to the longest. The longest also applies while the budget is at zero.
+const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(250);
+const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
+/// The most evictions in flight for one node.
+const MAX_IN_FLIGHT: usize = 16;
+/// How long after our last eviction a budget at zero is taken to be refilling.
+const REFILL_TIME: SignedDuration = SignedDuration::from_mins(5);
+/// How long after an evicted pod has stopped room is held for a successor that has not been created.
+const SUCCESSOR_TIME: SignedDuration = SignedDuration::from_mins(1);
+
+fn overdue_at(deadline: Timestamp, node: &Node) -> Timestamp {
+    after(deadline, if node.ready { OVERDUE } else { OVERDUE_UNREADY })
+}
+
+/// Whether a pod whose grace period ends at `deadline` has been waited for long enough.
+pub(super) fn is_overdue(deadline: Timestamp, node: &Node, now: Timestamp) -> bool {
+    now >= overdue_at(deadline, node)
+}
+
+/// What outlives a single drain: the calls in flight, the budgets that we spend and the pods on the move.
+#[derive(Debug, Default)]
+pub(super) struct Traffic {
+    /// The nodes whose pods are being listed.
+    pub listing: FxHashSet<Name>,
+    /// The evictions in flight: each pod's node, and the successor that it will need.
+    evicting: FxHashMap<Uid, (Name, Option<(ControllerKey, Successor)>)>,
+    spent: FxHashMap<Key, Timestamp>,
+    successors: BTreeMap<ControllerKey, Vec<Successor>>,
+}
+
+/// The pod that a controller will create in place of an evicted one.
+#[derive(Debug)]
+struct Successor {
+    class: Class,
+    /// How many pods the controller had before the eviction.
+    siblings: u32,
+    until: Timestamp,
+}
+
+impl Traffic {
+    pub(super) fn spend(&mut self, budget: &Key, now: Timestamp) {
+        self.spent.insert(budget.clone(), now);
+    }
+
+    pub(super) fn spent_lately(&self, budget: &Key) -> bool {
+        self.spent.contains_key(budget)
+    }
+
+    /// The successors of evicted pods that do not exist yet, and so hold no room of their own.
+    pub(super) fn unborn<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Class> {
+        self.successors.iter().flat_map(|(key, successors)| {
+            let before = successors.iter().map(|successor| successor.siblings).max().unwrap_or(0);
+            let wanted = cluster.controllers.get(key).map_or(before, |controller| controller.replicas.min(before));
+            let missing = wanted.saturating_sub(cluster.pods_owned_by(key));
+            successors.iter().rev().take(missing as usize).map(|successor| &successor.class)
+        })
+    }
+
+    /// Takes the end of an eviction call, and says which node it was for.
+    pub(super) fn evicted(&mut self, pod: &Uid, accepted: bool) -> Option<Name> {
+        let (node, successor) = self.evicting.remove(pod)?;
+        if let Some((controller, successor)) = successor.filter(|_| accepted) {
+            self.successors.entry(controller).or_default().push(successor);
+        }
+        Some(node)
+    }
+
+    pub(super) fn forget_the_past(&mut self, now: Timestamp) {
+        self.spent.retain(|_, at| now < after(*at, REFILL_TIME));
+        self.successors.retain(|_, successors| {
+            successors.retain(|successor| now < successor.until);
+            !successors.is_empty()
+        });
+    }
+}
+
+/// A pod that must be gone before its node is.
+#[derive(Debug)]
+struct Leaver {
+    pod: Pod,
+    budget: Option<Key>,
+    /// The grace period that it gets.
+    grace: SignedDuration,
+    /// When its eviction last failed, and why.
+    refusal: Option<(Timestamp, String)>,
+    /// How often that has happened since its budget was last seen at zero.
+    refusals: u32,
+    /// When its grace period ends, once it has begun.
+    deadline: Option<Timestamp>,
+}
+
+impl Leaver {
+    /// Lower bands leave first, and each is gone before the next is touched.
+    fn band(&self) -> (bool, i32) {
+        (self.pod.class.role == Role::Daemon, self.pod.class.priority)
+    }
+
+    /// When to ask for its eviction: soon if its budget seems to allow it, else only now and then.
+    fn due(&mut self, cluster: &Cluster) -> Timestamp {
+        let Some((refused, _)) = self.refusal else { return Timestamp::MIN };
+        if self.budget.as_ref().and_then(|key| cluster.budgets.get(key)).is_some_and(|budget| budget.allowed == 0) {
+            self.refusals = 0;
+            return after(refused, LONGEST_RETRY);
+        }
+        after(refused, backoff(FIRST_RETRY, self.refusals, LONGEST_RETRY))
+    }
+
+    fn evict(&self, context: &mut Context) {
+        let (Inputs { cluster, config, now, .. }, pod) = (*context.inputs, &self.pod);
+        if let Some(budget) =
+            self.budget.as_ref().and_then(|key| cluster.budgets.get(key)).filter(|one| one.allowed > 0)
+        {
+            context.traffic.spend(&budget.key, now);
+        }
+        let successor = pod.class.owner.clone().filter(|_| Fate::of(pod, config) == Fate::Moves).map(|owner| {
+            let controller = ControllerKey { namespace: pod.key.namespace.clone(), owner };
+            let (siblings, until) = (cluster.pods_owned_by(&controller), after(after(now, self.grace), SUCCESSOR_TIME));
+            (controller, Successor { class: pod.class.clone(), siblings, until })
+        });
+        context.traffic.evicting.insert(pod.uid.clone(), (context.node.name.clone(), successor));
+        let grace_period = (self.grace < pod.class.eviction.grace_period).then_some(self.grace);
+        context.effects.cluster.push(ClusterCall::Evict { pod: pod.key.clone(), uid: pod.uid.clone(), grace_period });
+    }
+}
+
+/// The pods of one node that have not gone yet, in the order in which they go.
+#[derive(Debug)]
+pub(super) struct Evictions {
+    leavers: Vec<Leaver>,
+    /// When a pod was last seen to be stopping.
+    progress: Timestamp,
+}
+
+impl Evictions {
+    /// DaemonSet pods that come back after their eviction are not in this list, and are left on the node.
+    pub(super) fn new(pods: &[Pod], occupied: bool, inputs: &Inputs) -> Self {
+        let settings = &inputs.config.drain;
+        let daemons = match occupied {
+            true => settings.evict_daemon_sets_from_occupied_nodes,
+            false => settings.evict_daemon_sets_from_empty_nodes,
+        };
+        let leaves = |pod: &&Pod| match pod.class.role {
+            Role::Workload => true,
+            Role::Daemon => pod.deleting.is_some() || pod.class.eviction.evict_daemon.unwrap_or(daemons),
+            Role::Mirror => false,
+        };
+        let leaver = |pod: &Pod| Leaver {
+            pod: pod.clone(),
+            budget: budgets_over(inputs.cluster, &pod.class).next().map(|budget| budget.key.clone()),
+            grace: pod.class.eviction.grace_period.min(settings.max_grace_period.unwrap_or(SignedDuration::MAX)),
+            refusal: None,
+            refusals: 0,
+            deadline: pod.deleting,
+        };
+        let mut leavers: Vec<Leaver> = pods.iter().filter(leaves).map(leaver).collect();
+        // The largest of a band first, so that the scheduler places them before small pods split up the room.
+        leavers.sort_by_key(|one| (one.band(), Reverse((one.pod.class.requests.cpu, one.pod.class.requests.memory))));
+        Self { leavers, progress: inputs.now }
+    }
+
+    pub(super) fn replied(&mut self, pod: &Uid, reply: Result<(), ClusterError>, now: Timestamp) {
+        let Some(at) = self.leavers.iter().position(|leaver| leaver.pod.uid == *pod) else { return };
+        let leaver = &mut self.leavers[at];
+        match reply {
+            Ok(()) => leaver.deadline = Some(after(now, leaver.grace)),
+            Err(ClusterError::Gone) => {
+                self.leavers.remove(at);
+                self.progress = now;
+            }
+            Err(ClusterError::Refused(why) | ClusterError::Failed(why)) => {
+                leaver.refusal = Some((now, why));
+                leaver.refusals += 1;
+            }
+        }
+    }
+
+    /// Evicts what is due, and says whether every pod is gone.
+    pub(super) fn advance(&mut self, context: &mut Context) -> Result<bool, Undo> {
+        self.observe(context);
+        let Some(band) = self.leavers.first().map(Leaver::band) else { return Ok(true) };
+        let (size, inputs) = (self.leavers.partition_point(|leaver| leaver.band() == band), context.inputs);
+        let leavers = &mut self.leavers[..size];
+        if leavers.iter().any(|leaver| leaver.deadline.is_some()) {
+            self.progress = inputs.now;
+        }
+        let mut in_flight = leavers.iter().filter(|one| context.traffic.evicting.contains_key(&one.pod.uid)).count();
+        let is_stalled = leavers.iter().all(|leaver| leaver.deadline.is_none() && leaver.refusal.is_some())
+            && context.reached(after(self.progress, inputs.config.drain.max_eviction_time));
+        if is_stalled {
+            return if in_flight == 0 { self.give_up(size, context) } else { Ok(false) };
+        }
+        for leaver in leavers.iter_mut().filter(|leaver| leaver.deadline.is_none()) {
+            if in_flight < MAX_IN_FLIGHT
+                && !context.traffic.evicting.contains_key(&leaver.pod.uid)
+                && context.reached(leaver.due(inputs.cluster))
+            {
+                leaver.evict(context);
+                in_flight += 1;
+            }
+        }
+        Ok(false)
+    }
+
+    /// Drops the pods that have stopped. One that the watch lacks and we have not evicted may just be too new for it.
+    fn observe(&mut self, context: &mut Context) {
+        let (inputs, before) = (context.inputs, self.leavers.len());
+        self.leavers.retain_mut(|leaver| {
+            let seen = inputs.cluster.pod(&leaver.pod.key).filter(|pod| pod.uid == leaver.pod.uid);
+            leaver.deadline = seen.and_then(|pod| pod.deleting).or(leaver.deadline);
+            leaver.deadline.is_none_or(|at| seen.is_some() && !context.reached(overdue_at(at, context.node)))
+        });
+        if self.leavers.len() < before {
+            self.progress = inputs.now;
+        }
+    }
+
+    /// Gives up on the first `count` pods. A DaemonSet pod has no other place to go to, so it does not keep its node.
+    fn give_up(&mut self, count: usize, context: &mut Context) -> Result<bool, Undo> {
+        let mut undo = None;
+        for Leaver { pod, refusal, .. } in self.leavers.drain(..count) {
+            let why = refusal.map(|(_, why)| why).unwrap_or_default();
+            if pod.class.role == Role::Workload {
+                undo.get_or_insert_with(|| Undo::Failed(format!("pod {} could not be evicted: {why}", pod.key)));
+            }
+            let node = context.node.name.clone();
+            context.effects.notices.push(Notice::EvictionFailed { pod: pod.key, uid: pod.uid, node, why });
+        }
+        self.progress = context.inputs.now;
+        undo.map_or_else(|| self.advance(context), Err)
+    }
+}

@@ -1,0 +1,116 @@
+//! Whether headroom outlasts a drain.
+//!
+//! A plan packs pods tightly, but the scheduler sends each to the emptiest node, which is just where headroom is.
+//! If a drain used it up, scale-up would buy a node, and that node would make the next one look unneeded, for ever.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::{room::selects, rules::Fate};
+use crate::{
+    fit::Simulation,
+    model::{Name, Node, Pod, PodClass, Resources},
+    plan::{Inputs, Kept},
+    scale_up::Reserved,
+};
+
+/// A node that stays, with the room that it has if headroom holds none.
+struct Stayer<'a> {
+    node: &'a Node,
+    policy: Option<&'a Name>,
+    free: Resources,
+    goes: bool,
+}
+
+/// The nodes that stay, as the scheduler will fill them. It goes by selectors, taints and requests only.
+pub(super) struct Forecast<'a> {
+    inputs: Inputs<'a>,
+    stayers: Vec<Stayer<'a>>,
+    /// For each policy, what each entry requests and how many replicas have room now, in scale-up's order.
+    headroom: BTreeMap<Name, Vec<(Resources, usize)>>,
+}
+
+impl<'a> Forecast<'a> {
+    /// Starts from a simulation in which `reserved` has just been placed.
+    pub(super) fn new(
+        inputs: Inputs<'a>,
+        simulation: &Simulation,
+        reserved: &[Reserved],
+        staying: impl Iterator<Item = &'a Node>,
+    ) -> Self {
+        let stayer = |node: &'a Node| {
+            let index = simulation.find(&node.name)?;
+            let mut free = simulation.free(index).clone();
+            let held = simulation.placed(index).filter(|class| reserved.iter().any(|one| one.class == **class));
+            held.for_each(|class| free += &class.requests);
+            let policy = inputs.fleet.member(&node.name).map(|(group, _)| &group.policy.name);
+            Some(Stayer { node, policy, free, goes: false })
+        };
+        let mut headroom = BTreeMap::<_, Vec<_>>::new();
+        for one in reserved.iter().filter(|one| !one.nodes.is_empty()) {
+            headroom.entry(one.policy.clone()).or_default().push((one.class.requests.clone(), one.nodes.len()));
+        }
+        let stayers = if headroom.is_empty() { Vec::new() } else { staying.filter_map(stayer).collect() };
+        Self { inputs, stayers, headroom }
+    }
+
+    /// Counts a drain that is under way.
+    pub(super) fn expect(&mut self, pods: &[&Pod]) {
+        self.scatter(pods);
+    }
+
+    /// Counts one more drain, unless its pods would take a policy's headroom.
+    pub(super) fn admit(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), Kept> {
+        let own = self.stayers.iter().position(|stayer| stayer.node.name == *node);
+        own.into_iter().for_each(|at| self.stayers[at].goes = true);
+        let landed = self.scatter(pods);
+        let is_hit = |policy: &&Name| landed.iter().any(|(at, _)| self.stayers[*at].policy == Some(*policy));
+        let Some(policy) = self.headroom.keys().filter(is_hit).find(|policy| !self.holds(policy)).cloned() else {
+            return Ok(());
+        };
+        own.into_iter().for_each(|at| self.stayers[at].goes = false);
+        landed.into_iter().for_each(|(at, class)| self.stayers[at].free += &class.requests);
+        Err(Kept::Headroom(policy))
+    }
+
+    fn scatter<'p>(&mut self, pods: &[&'p Pod]) -> Vec<(usize, &'p PodClass)> {
+        let moving = pods.iter().filter(|pod| Fate::of(pod, self.inputs.config) == Fate::Moves);
+        let mut classes: Vec<&PodClass> = moving.map(|pod| &*pod.class).collect();
+        classes.sort_by_key(|class| Reverse((class.requests.cpu, class.requests.memory)));
+        let land = |class: &'p PodClass| {
+            let open = self.stayers.iter().enumerate().filter(|(_, stayer)| {
+                !stayer.goes && class.requests.fits_in(&stayer.free) && selects(&class.constraints, stayer.node)
+            });
+            let scored = open.map(|(at, stayer)| (at, stayer.emptiness_with(&class.requests)));
+            let (at, _) = scored.max_by(|one, other| one.1.total_cmp(&other.1))?;
+            self.stayers[at].free -= &class.requests;
+            Some((at, class))
+        };
+        classes.into_iter().filter_map(land).collect()
+    }
+
+    /// Whether a policy's headroom fits, placed as scale-up places it.
+    fn holds(&self, policy: &Name) -> bool {
+        let own = self.stayers.iter().filter(|stayer| !stayer.goes && stayer.policy == Some(policy));
+        let mut rooms: Vec<Resources> = own.map(|stayer| stayer.free.clone()).collect();
+        rooms.sort_by_key(|free| free.cpu);
+        self.headroom[policy].iter().all(|(requests, replicas)| {
+            let mut left = *replicas;
+            for free in &mut rooms {
+                while left > 0 && requests.fits_in(free) {
+                    *free -= requests;
+                    left -= 1;
+                }
+            }
+            left == 0
+        })
+    }
+}
+
+impl Stayer<'_> {
+    /// The scheduler's `LeastAllocated` score.
+    fn emptiness_with(&self, requests: &Resources) -> f64 {
+        let share = |free: i64, wanted: i64, all: i64| (free as f64 - wanted as f64) / all.max(1) as f64;
+        share(self.free.cpu, requests.cpu, self.node.allocatable.cpu)
+            + share(self.free.memory, requests.memory, self.node.allocatable.memory)
+    }
+}

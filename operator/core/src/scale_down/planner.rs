@@ -1,0 +1,424 @@
+//! One scale-down pass: screen every node, make room for the drains under way, then choose among the candidates.
+
+use jiff::Timestamp;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    ScaleDown, Timer, after, by,
+    drain::{Drain, Verdict},
+    forecast::Forecast,
+    order::{self, Candidate},
+    pace::{self, Pace},
+    replace::{Market, Replacement},
+    room::{Room, take_back},
+    rules::{Fate, Load, PodRules, node_objection},
+};
+use crate::{
+    fit::Simulation,
+    fleet::{Group, Member, MemberState},
+    model::{DRAINING_TAINT, Name, Node, Placement, Pod},
+    plan::{Inputs, Kept, Removal, RemovalCause, ScaleDownPlan},
+    scale_up::place_headroom,
+    settings::Consolidation,
+};
+
+/// A finished pass: the plan, and what to remember of it.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub plan: ScaleDownPlan,
+    pub timers: FxHashMap<Name, Timer>,
+    pub verdicts: Vec<(Name, Verdict)>,
+    pub proposed: Vec<(Name, Replacement)>,
+    /// The nodes whose replacement is given up.
+    pub abandoned: Vec<Name>,
+    pub plan_at: Option<Timestamp>,
+}
+
+/// The plan that keeps every node.
+pub(super) fn halted(memory: &ScaleDown, inputs: &Inputs, why: &str) -> ScaleDownPlan {
+    let (mut plan, why) = (ScaleDownPlan::default(), Name::from(why));
+    for (node, _, member) in managed(inputs) {
+        match member.state {
+            MemberState::Leaving => plan.kept.push((node.name.clone(), Kept::Leaving)),
+            _ if memory.drains.contains_key(&node.name) => plan.draining.push(node.name.clone()),
+            _ => plan.kept.push((node.name.clone(), Kept::Halted(why.clone()))),
+        }
+    }
+    plan
+}
+
+/// Makes a pass, unless it is interrupted.
+pub(super) fn plan(
+    memory: &ScaleDown,
+    inputs: &Inputs,
+    simulation: &mut Simulation,
+    interrupted: &dyn Fn() -> bool,
+) -> Option<Outcome> {
+    let mut pass = Pass::new(memory, *inputs);
+    for (node, group, member) in managed(inputs) {
+        if interrupted() {
+            return None;
+        }
+        pass.screen(node, group, member);
+    }
+    let mut market = Market::new(*inputs);
+    pass.replaceable.retain(|candidate| market.has_offers_for(candidate));
+    if pass.candidates.is_empty() && pass.drains.is_empty() && pass.replaceable.is_empty() {
+        return Some(pass.finish());
+    }
+    let mut candidates = std::mem::take(&mut pass.candidates);
+    order::sort(&mut candidates, &pass.sizes, inputs);
+    take_back(inputs, simulation, pass.drains.iter().map(|(candidate, _)| candidate.node));
+    let (headroom, destinations) = (place_headroom(inputs, simulation), pass.destinations(&candidates));
+    let staying = destinations.iter().copied().filter(|node| !memory.timers.contains_key(&node.name));
+    let mut pace = Pace::new(inputs, Forecast::new(*inputs, simulation, &headroom, staying));
+    let mut room = Room::new(*inputs, simulation, destinations.into_iter());
+    pass.follow_drains(&mut room, &mut pace);
+    for candidate in &candidates {
+        if interrupted() {
+            return None;
+        }
+        pass.choose(candidate, &mut room, &mut pace);
+    }
+    pass.replace(&mut market, &mut room, &mut pace, interrupted)?;
+    Some(pass.finish())
+}
+
+/// The managed nodes, by name.
+fn managed<'a>(inputs: &Inputs<'a>) -> impl Iterator<Item = (&'a Node, &'a Group, &'a Member)> + use<'a> {
+    let fleet = inputs.fleet;
+    inputs.cluster.nodes().filter_map(|node| fleet.member(&node.name).map(|(group, member)| (node, group, member)))
+}
+
+struct Pass<'a> {
+    memory: &'a ScaleDown,
+    inputs: Inputs<'a>,
+    rules: PodRules<'a>,
+    /// For each group, its ready nodes that are neither being drained nor chosen.
+    sizes: Vec<i64>,
+    /// The nodes that a pending pod is preempting others on.
+    nominated: FxHashSet<&'a Name>,
+    candidates: Vec<Candidate<'a>>,
+    drains: Vec<(Candidate<'a>, &'a Drain)>,
+    /// Nodes that stay for being busy or for want of room, unless a cheaper node can be had.
+    replaceable: Vec<Candidate<'a>>,
+    kept: FxHashMap<&'a Name, Kept>,
+    outcome: Outcome,
+}
+
+impl<'a> Pass<'a> {
+    fn new(memory: &'a ScaleDown, inputs: Inputs<'a>) -> Self {
+        // A group whose target is below its ready nodes is about to lose the difference.
+        let size = |group: &Group| i64::from(group.count(MemberState::Ready).min(group.target));
+        let mut sizes: Vec<i64> = inputs.fleet.groups.iter().map(size).collect();
+        for (group, member) in memory.drains.keys().filter_map(|node| inputs.fleet.member(node)) {
+            if let (MemberState::Ready, Some(position)) = (member.state, inputs.fleet.position(&group.id)) {
+                sizes[position] -= 1;
+            }
+        }
+        let nominated = inputs.cluster.pending().filter_map(|pod| match &pod.placement {
+            Placement::Nominated(node) => Some(node),
+            _ => None,
+        });
+        Self {
+            memory,
+            inputs,
+            rules: PodRules::new(inputs, &memory.traffic),
+            sizes,
+            nominated: nominated.collect(),
+            candidates: Vec::new(),
+            drains: Vec::new(),
+            replaceable: Vec::new(),
+            kept: FxHashMap::default(),
+            outcome: Outcome::default(),
+        }
+    }
+
+    fn residents(&self, node: &Node) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.inputs.cluster.residents(&node.name).pods.iter().map(|pod| &**pod)
+    }
+
+    /// Sorts a node into the drains, the candidates or the kept, with no simulation.
+    fn screen(&mut self, node: &'a Node, group: &'a Group, member: &Member) {
+        let timer = self.memory.timers.get(&node.name);
+        let mut candidate = Candidate {
+            node,
+            group,
+            position: self.inputs.fleet.position(&group.id).unwrap_or_default(),
+            state: member.state,
+            cause: RemovalCause::Empty,
+            load: Load::default(),
+            rank: timer.map(|timer| timer.rank),
+        };
+        if let Some(drain) = self.memory.drains.get(&node.name).filter(|_| member.state != MemberState::Leaving) {
+            self.outcome.plan.draining.push(node.name.clone());
+            return self.drains.push((Candidate { cause: drain.removal.cause, ..candidate }, drain));
+        }
+        let Some(kept) = node_objection(group, member, node).or_else(|| self.examine(&mut candidate)) else {
+            return self.candidates.push(candidate);
+        };
+        match kept {
+            Kept::Leaving => {}
+            // Nothing is known against it, so its timer runs on.
+            Kept::Unreadable if timer.is_some() => drop(self.run_timer(node)),
+            Kept::Unreadable => {}
+            _ if self.memory.replacements.contains_key(&node.name) => self.outcome.abandoned.push(node.name.clone()),
+            Kept::Utilized { .. } => self.offer_for_replacement(&candidate),
+            _ => {}
+        }
+        self.kept.insert(&node.name, kept);
+    }
+
+    /// Fills in a candidate's load and cause, and says what keeps it.
+    fn examine(&mut self, candidate: &mut Candidate<'a>) -> Option<Kept> {
+        let (Candidate { node, group, state, .. }, Inputs { config, now, .. }) = (*candidate, self.inputs);
+        if let Some(kept) = self.at_minimum(candidate) {
+            return Some(kept);
+        }
+        if let Some(failure) = self.memory.failures.get(&node.name) {
+            let until = after(failure.at, group.scale_down.delay_after_failure);
+            if now < until {
+                return Some(Kept::RecentlyFailed { until, why: failure.why.clone() });
+            }
+        }
+        candidate.load = Load::of(self.residents(node), node, group, config);
+        let replacement = self.memory.replacements.get(&node.name);
+        candidate.cause = match state {
+            MemberState::Stuck => RemovalCause::NeverUsable,
+            MemberState::Unready => RemovalCause::Unready,
+            _ if replacement.is_some_and(|one| one.is_alive(group, &self.inputs)) => RemovalCause::Replaced,
+            _ if candidate.load.moves == 0 => RemovalCause::Empty,
+            _ => RemovalCause::Underutilized,
+        };
+        if replacement.is_some() && candidate.cause != RemovalCause::Replaced {
+            self.outcome.abandoned.push(node.name.clone());
+        }
+        self.too_busy(candidate)
+            .or_else(|| self.spoken_for(candidate))
+            .or_else(|| self.rules.objection(self.residents(node), candidate.rank.is_some()))
+    }
+
+    /// Only ready nodes count towards the minimum, so only they are kept for it.
+    fn at_minimum(&self, candidate: &Candidate) -> Option<Kept> {
+        let minimum = candidate.group.bounds.min;
+        (candidate.state == MemberState::Ready && self.sizes[candidate.position] <= minimum.into())
+            .then_some(Kept::AtMinimum(minimum))
+    }
+
+    fn too_busy(&self, candidate: &Candidate) -> Option<Kept> {
+        let goes_however_full = matches!(candidate.cause, RemovalCause::NeverUsable | RemovalCause::Replaced);
+        if goes_however_full { None } else { candidate.load.objection(candidate.group) }
+    }
+
+    /// A node that was bought as a replacement is empty until the old one drains, and must not be removed for that.
+    fn spoken_for(&self, candidate: &Candidate) -> Option<Kept> {
+        if self.nominated.contains(&candidate.node.name) {
+            return Some(Kept::Destination);
+        }
+        let (old, _) = self.memory.replacements.iter().find(|(_, one)| one.group == candidate.group.id)?;
+        matches!(candidate.cause, RemovalCause::Empty | RemovalCause::Underutilized)
+            .then(|| Kept::Replaces(old.clone()))
+    }
+
+    /// The nodes that may take pods, those that are surest to stay first. Starting nodes are not among them, so no
+    /// node is removed on the strength of one that was just bought.
+    fn destinations(&self, candidates: &[Candidate<'a>]) -> Vec<&'a Node> {
+        let is_candidate: FxHashSet<&Name> = candidates.iter().map(|candidate| &candidate.node.name).collect();
+        let staying = self.inputs.cluster.nodes().filter(|node| !is_candidate.contains(&node.name));
+        let usable = |node: &&Node| {
+            (node.ready && !node.unschedulable && node.taint(DRAINING_TAINT).is_none())
+                && !self.memory.drains.contains_key(&node.name)
+                && self.inputs.fleet.member(&node.name).is_none_or(|(_, member)| member.state == MemberState::Ready)
+        };
+        let may_stay = candidates.iter().rev().filter(|candidate| candidate.cause != RemovalCause::Replaced);
+        staying.chain(may_stay.map(|candidate| candidate.node)).filter(usable).collect()
+    }
+
+    /// Gives room to the pods that are on the move, and judges each drain on what is known now.
+    fn follow_drains(&mut self, room: &mut Room, pace: &mut Pace<'a>) {
+        let mut drains = std::mem::take(&mut self.drains);
+        // Those that have begun to evict get their room first.
+        drains.sort_by_key(|(_, drain)| !drain.is_past_review());
+        let begun = drains.partition_point(|(_, drain)| drain.is_past_review());
+        for (candidate, drain) in &drains[..begun] {
+            let pods: Vec<&Pod> = self.residents(candidate.node).collect();
+            room.vacate_anyway(&candidate.node.name, &pods);
+            pace.admit(candidate.group, &pods, drain.occupied, &mut self.rules);
+            pace.forecast.expect(&pods);
+        }
+        self.memory.traffic.unborn(self.inputs.cluster).for_each(|class| room.reserve(class));
+        for (candidate, drain) in &drains[begun..] {
+            let listed = drain.listed().map(|pods| pods.iter().collect::<Vec<_>>());
+            let pods = listed.clone().unwrap_or_else(|| self.residents(candidate.node).collect());
+            pace.admit(candidate.group, &pods, drain.occupied, &mut self.rules);
+            pace.forecast.expect(&pods);
+            if listed.is_some() {
+                let verdict = self.review(*candidate, drain, &pods, room);
+                self.outcome.verdicts.push((candidate.node.name.clone(), verdict));
+            } else {
+                room.vacate_anyway(&candidate.node.name, &pods);
+            }
+        }
+        for (candidate, _) in drains.iter().rev().filter(|(candidate, _)| candidate.state == MemberState::Ready) {
+            let (size, minimum) = (&mut self.sizes[candidate.position], candidate.group.bounds.min);
+            if *size < minimum.into() {
+                *size += 1;
+                self.outcome.verdicts.push((candidate.node.name.clone(), Err(Kept::AtMinimum(minimum))));
+            }
+        }
+    }
+
+    /// The second look at a tainted node, with the pods that the API server itself lists.
+    fn review(&mut self, mut candidate: Candidate<'a>, drain: &Drain, pods: &[&Pod], room: &mut Room) -> Verdict {
+        candidate.load = Load::of(pods.iter().copied(), candidate.node, candidate.group, self.inputs.config);
+        let objection = (self.too_busy(&candidate))
+            .or_else(|| self.rules.objection(pods.iter().copied(), true))
+            .or_else(|| self.unfinished(pods));
+        match objection {
+            Some(kept) => Err(kept),
+            // It was let past the drain budgets for being empty.
+            None if candidate.load.evictions > 0 && !drain.occupied => Err(Kept::Destination),
+            None => vacate(&candidate, pods, room),
+        }
+    }
+
+    fn unfinished(&self, pods: &[&Pod]) -> Option<Kept> {
+        let pod = pods.iter().find(|pod| Fate::of(pod, self.inputs.config) == Fate::Finishes)?;
+        Some(Kept::AwaitsCompletion(pod.key.clone()))
+    }
+
+    /// Decides whether a candidate is unneeded and, if so, whether its removal starts now.
+    fn choose(&mut self, candidate: &Candidate<'a>, room: &mut Room, pace: &mut Pace<'a>) {
+        let (Candidate { node, group, cause, load, .. }, config) = (*candidate, self.inputs.config);
+        let pods: Vec<&Pod> = self.residents(node).collect();
+        let replacement = self.memory.replacements.get(&node.name).filter(|_| cause == RemovalCause::Replaced);
+        let objection = self.at_minimum(candidate).or_else(|| room.needed(&node.name));
+        let objection = objection.or_else(|| match replacement.filter(|one| !one.has_arrived(&self.inputs)) {
+            Some(awaited) => Some(Kept::AwaitsReplacement(awaited.group.clone())),
+            None => vacate(candidate, &pods, room).err(),
+        });
+        if let Some(kept) = objection {
+            match kept {
+                Kept::AwaitsReplacement(_) => drop(self.take(candidate)),
+                Kept::NoRoom { .. } | Kept::Headroom(_) if replacement.is_none() => {
+                    self.offer_for_replacement(candidate)
+                }
+                _ => {}
+            }
+            self.kept.insert(&node.name, kept);
+            return;
+        }
+        let since = self.take(candidate);
+        let moving = pods.iter().filter(|pod| Fate::of(pod, config) == Fate::Moves).map(|pod| pod.key.clone());
+        let removal = Removal { node: node.name.clone(), group: group.id.clone(), cause, pods: moving.collect() };
+        let wait = (self.timer_objection(candidate, since))
+            .or_else(|| self.unfinished(&pods))
+            .or_else(|| pace.objection(group, &pods, load.evictions > 0, &mut self.rules))
+            .or_else(|| pace.forecast.admit(&node.name, &pods).err());
+        if let Some(kept) = wait {
+            self.kept.insert(&node.name, kept);
+            self.outcome.plan.unneeded.push(removal);
+        } else {
+            pace.admit(group, &pods, load.evictions > 0, &mut self.rules);
+            self.outcome.plan.removals.push(removal);
+        }
+    }
+
+    /// Counts a node as going, and says since when it has been.
+    fn take(&mut self, candidate: &Candidate) -> Timestamp {
+        self.sizes[candidate.position] -= i64::from(candidate.state == MemberState::Ready);
+        self.run_timer(candidate.node)
+    }
+
+    fn run_timer(&mut self, node: &Node) -> Timestamp {
+        let since = self.memory.timers.get(&node.name).map_or(self.inputs.now, |timer| timer.since);
+        let timer = Timer { uid: node.uid.clone(), since, rank: self.outcome.timers.len() };
+        self.outcome.timers.insert(node.name.clone(), timer);
+        since
+    }
+
+    fn timer_objection(&self, candidate: &Candidate, since: Timestamp) -> Option<Kept> {
+        let (group, settings) = (candidate.group, &candidate.group.scale_down);
+        let own = match candidate.cause {
+            RemovalCause::NeverUsable | RemovalCause::Replaced => return None,
+            RemovalCause::Unready => {
+                Kept::Unready(after(since.max(candidate.node.ready_changed), settings.unready_time))
+            }
+            RemovalCause::Empty | RemovalCause::Underutilized => Kept::Unneeded(after(since, settings.unneeded_time)),
+        };
+        let grown = group.last_increase.map(|at| Kept::RecentlyGrown(after(at, settings.delay_after_add)));
+        grown.into_iter().chain([own]).max_by_key(Kept::until).filter(|kept| kept.until() > Some(self.inputs.now))
+    }
+
+    fn offer_for_replacement(&mut self, candidate: &Candidate<'a>) {
+        let (settings, now) = (&candidate.group.scale_down, self.inputs.now);
+        if settings.consolidation != Consolidation::Replace || candidate.state != MemberState::Ready {
+            return;
+        }
+        let due = after(candidate.node.created, settings.replace_min_node_age)
+            .max(candidate.group.last_increase.map_or(Timestamp::MIN, |at| after(at, settings.delay_after_add)))
+            .max(self.memory.replace_pauses.get(&candidate.node.name).copied().unwrap_or(Timestamp::MIN));
+        if due <= now { self.replaceable.push(*candidate) } else { by(&mut self.outcome.plan_at, due) }
+    }
+
+    /// Asks for cheaper nodes in place of the dearest, but only for nodes whose drain could start now.
+    fn replace(
+        &mut self,
+        market: &mut Market<'a>,
+        room: &mut Room,
+        pace: &mut Pace<'a>,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Option<()> {
+        let mut replaceable = std::mem::take(&mut self.replaceable);
+        replaceable.iter_mut().for_each(|candidate| candidate.cause = RemovalCause::Replaced);
+        order::sort(&mut replaceable, &self.sizes, &self.inputs);
+        for name in self.memory.replacements.keys().filter(|name| !self.memory.drains.contains_key(*name)) {
+            if let Some((group, _)) = self.inputs.fleet.member(name) {
+                pace.admit(group, &[], true, &mut self.rules);
+            }
+        }
+        market.leave_out_shrinking(self.outcome.timers.keys().chain(self.memory.drains.keys()));
+        for candidate in &replaceable {
+            if interrupted() {
+                return None;
+            }
+            let Candidate { node, group, position, .. } = *candidate;
+            let pods: Vec<&Pod> = self.residents(node).collect();
+            let objection = (self.at_minimum(candidate))
+                .or_else(|| self.spoken_for(candidate))
+                .or_else(|| room.needed(&node.name))
+                .or_else(|| pace.objection(group, &pods, true, &mut self.rules))
+                .or_else(|| self.rules.objection(pods.iter().copied(), false))
+                .or_else(|| self.unfinished(&pods));
+            if objection.is_none()
+                && let Some(replacement) = market.buy(candidate, &pods, room)
+            {
+                self.sizes[position] -= 1;
+                pace.admit(group, &pods, true, &mut self.rules);
+                self.kept.insert(&node.name, Kept::AwaitsReplacement(replacement.group.clone()));
+                self.outcome.proposed.push((node.name.clone(), replacement));
+            }
+        }
+        self.outcome.plan.replacements = market.increases();
+        Some(())
+    }
+
+    fn finish(mut self) -> Outcome {
+        let mut outcome = self.outcome;
+        let kept = |node: &Node| Some((node.name.clone(), self.kept.remove(&node.name)?));
+        outcome.plan.kept = self.inputs.cluster.nodes().filter_map(kept).collect();
+        let window = if outcome.plan.unneeded.is_empty() { None } else { pace::next_change(&self.inputs) };
+        let waits = outcome.plan.kept.iter().filter_map(|(_, kept)| kept.until());
+        outcome.plan_at = waits.chain(window).chain(outcome.plan_at).min();
+        outcome
+    }
+}
+
+/// A node that will never be usable goes even if its pods have no room yet. Once they are pending, they get a node.
+fn vacate(candidate: &Candidate, pods: &[&Pod], room: &mut Room) -> Result<(), Kept> {
+    if candidate.cause == RemovalCause::NeverUsable {
+        room.vacate_anyway(&candidate.node.name, pods);
+        return Ok(());
+    }
+    room.vacate(&candidate.node.name, pods)
+}

@@ -1,0 +1,336 @@
+//! Finds room for the pods of nodes that go, in one simulation, so that no room is promised twice.
+//!
+//! Each pod takes the first place that fits, and the nodes that are surest to stay come first. Room only ever shrinks
+//! during a pass, so a node that was too full for one pod is struck off the list for all pods of about that size.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::rules::Fate;
+use crate::{
+    fit::{Misfit, NodeIx, Simulation},
+    model::{
+        Class, Constraints, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, NodeTerm, Placement, Pod, Resources,
+        Role, Selector, Taint, Toleration,
+    },
+    plan::{Inputs, Kept},
+    settings::Policy,
+};
+
+/// A set of slots, one bit for each.
+type Slots = Vec<u64>;
+/// The constraints that no other pod bears on.
+type Selection = (Selector, Option<Vec<NodeTerm>>, Vec<Toleration>);
+/// Millicores, bytes and pod slots.
+type Size = [i64; 3];
+
+const CLOSED: Size = [i64::MIN; 3];
+
+/// A node that may take pods.
+struct Slot<'a> {
+    node: &'a Node,
+    index: NodeIx,
+    policy: Option<&'a Policy>,
+    /// A copy of the simulation's figures, kept close together for the search.
+    free: Size,
+    /// The last attempt that changed it. That attempt may yet be undone, so it must not strike the slot off.
+    attempt: u32,
+    /// Why it must stay, once it has taken a pod.
+    needed: Option<Kept>,
+}
+
+/// The slots that may still take pods of one selection and of at least one size.
+struct Shortlist {
+    selection: usize,
+    least: Size,
+    slots: Slots,
+}
+
+/// A pod that needs a place.
+struct Mover<'p> {
+    class: &'p Class,
+    /// The running pod, unless it is pending or stands for headroom.
+    pod: Option<&'p Pod>,
+    /// The policy whose headroom it stands for.
+    headroom: Option<&'p Name>,
+}
+
+/// The free room on the nodes that may take pods.
+pub(super) struct Room<'a, 's, 'c> {
+    inputs: Inputs<'a>,
+    simulation: &'s mut Simulation<'c>,
+    slots: Vec<Slot<'a>>,
+    slot_of: FxHashMap<&'a Name, usize>,
+    selections: Vec<Slots>,
+    selection_of: FxHashMap<Selection, usize>,
+    shortlists: Vec<Shortlist>,
+    shortlist_of: FxHashMap<(usize, Size), usize>,
+    classes: FxHashMap<Class, usize>,
+    attempt: u32,
+    taint: Taint,
+}
+
+impl<'a, 's, 'c> Room<'a, 's, 'c> {
+    /// The room on these nodes, which are filled in this order.
+    pub(super) fn new(
+        inputs: Inputs<'a>,
+        simulation: &'s mut Simulation<'c>,
+        nodes: impl Iterator<Item = &'a Node>,
+    ) -> Self {
+        let slot = |node: &'a Node| {
+            let index = simulation.find(&node.name)?;
+            let policy = inputs.fleet.member(&node.name).map(|(group, _)| &*group.policy);
+            Some(Slot { node, index, policy, free: size(simulation.free(index)), attempt: 0, needed: None })
+        };
+        let slots: Vec<Slot> = nodes.filter_map(slot).collect();
+        Self {
+            inputs,
+            simulation,
+            slot_of: slots.iter().enumerate().map(|(at, slot)| (&slot.node.name, at)).collect(),
+            slots,
+            selections: Vec::new(),
+            selection_of: FxHashMap::default(),
+            shortlists: Vec::new(),
+            shortlist_of: FxHashMap::default(),
+            classes: FxHashMap::default(),
+            attempt: 0,
+            taint: Taint::new(DRAINING_TAINT, "0", Effect::NoSchedule),
+        }
+    }
+
+    /// Why a node must stay for the sake of what was moved onto it. Were it to go, those pods would move twice.
+    pub(super) fn needed(&self, node: &Name) -> Option<Kept> {
+        self.slots[*self.slot_of.get(node)?].needed.clone()
+    }
+
+    /// Moves all of a node's pods elsewhere, or none. `pods` are those that it really has, which the watch may not
+    /// show yet. The node stays in the simulation, empty and tainted, as the scheduler sees it during a drain.
+    pub(super) fn vacate(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), Kept> {
+        self.relocate(node, pods, false)
+    }
+
+    /// The same for a node that goes in any case: as many of its pods as can find room take it.
+    pub(super) fn vacate_anyway(&mut self, node: &Name, pods: &[&Pod]) {
+        self.relocate(node, pods, true).ok();
+    }
+
+    /// Holds room for a pod that is about to be created, if there is any.
+    pub(super) fn reserve(&mut self, class: &Class) {
+        self.attempt += 1;
+        if let Some(at) = self.place(&Mover { class, pod: None, headroom: None }) {
+            self.slots[at].needed.get_or_insert(Kept::Destination);
+        }
+    }
+
+    /// Adds a node and moves all of another's pods onto it, or changes nothing.
+    pub(super) fn swap(&mut self, node: &Name, pods: &[&Pod], template: &NodeTemplate) -> bool {
+        let Some(old) = self.simulation.find(node) else { return false };
+        let (mark, config) = (self.simulation.mark(), self.inputs.config);
+        let promised = self.empty(node, old);
+        let new = self.simulation.add_node(template);
+        let moving = pods.iter().filter(|pod| Fate::of(pod, config) == Fate::Moves).map(|pod| &pod.class);
+        let all_fit = moving.chain(&promised).all(|class| {
+            let fits = self.simulation.fits(class, new);
+            self.simulation.place(class, new);
+            fits
+        });
+        if !all_fit {
+            self.simulation.undo(mark);
+        }
+        all_fit
+    }
+
+    fn relocate(&mut self, node: &Name, pods: &[&Pod], anyway: bool) -> Result<(), Kept> {
+        let Some(index) = self.simulation.find(node) else { return Ok(()) };
+        self.attempt += 1;
+        let mark = self.simulation.mark();
+        let own = self.slot_of.get(node).copied();
+        if let Some(at) = own {
+            (self.slots[at].free, self.slots[at].attempt) = (CLOSED, self.attempt);
+        }
+        let promised = self.empty(node, index);
+        let mut taken = Vec::new();
+        for mover in self.movers(node, pods, &promised) {
+            match self.place(&mover) {
+                Some(at) => taken.push((at, mover.headroom)),
+                None if anyway => {}
+                None => {
+                    let kept = self.explain(&mover);
+                    self.simulation.undo(mark);
+                    for at in taken.into_iter().map(|(at, _)| at).chain(own) {
+                        self.slots[at].free = size(self.simulation.free(self.slots[at].index));
+                    }
+                    return Err(kept);
+                }
+            }
+        }
+        for (at, headroom) in taken {
+            self.slots[at].needed.get_or_insert_with(|| headroom.cloned().map_or(Kept::Destination, Kept::Headroom));
+        }
+        Ok(())
+    }
+
+    /// Taints a node and takes its workload off. Returns the pending pods and the headroom that had room on it.
+    fn empty(&mut self, node: &Name, index: NodeIx) -> Vec<Class> {
+        let promised: Vec<Class> = self.simulation.placed(index).cloned().collect();
+        promised.iter().for_each(|class| self.simulation.unplace(class, index));
+        for pod in self.inputs.cluster.residents(node).pods.iter().filter(|pod| pod.class.role == Role::Workload) {
+            self.simulation.evict(pod, index);
+        }
+        self.simulation.taint(index, self.taint.clone());
+        promised
+    }
+
+    /// The largest first, as they are the likeliest to fail; but those that must follow other pods last.
+    fn movers<'p>(&self, node: &Name, pods: &[&'p Pod], promised: &'p [Class]) -> Vec<Mover<'p>>
+    where
+        'a: 'p,
+    {
+        let Inputs { config, fleet, .. } = self.inputs;
+        let running = pods.iter().filter(|pod| Fate::of(pod, config) == Fate::Moves);
+        let running = running.map(|pod| Mover { class: &pod.class, pod: Some(pod), headroom: None });
+        let policy = fleet.member(node).map(|(group, _)| &*group.policy);
+        let promised = promised.iter().filter(|class| class.role == Role::Workload).map(|class| {
+            let policy = policy.filter(|policy| policy.headroom.iter().any(|headroom| headroom.class() == *class));
+            Mover { class, pod: None, headroom: policy.map(|policy| &policy.name) }
+        });
+        let mut movers: Vec<Mover> = running.chain(promised).collect();
+        movers
+            .sort_by_key(|mover| (!mover.class.constraints.affinity.is_empty(), Reverse(size(&mover.class.requests))));
+        movers
+    }
+
+    /// Puts a pod in the first slot that takes it.
+    fn place(&mut self, mover: &Mover) -> Option<usize> {
+        let list = self.shortlist(mover.class);
+        let (list, wanted) = (&mut self.shortlists[list], size(&mover.class.requests));
+        for (word, bits) in list.slots.iter_mut().enumerate() {
+            for bit in ones(*bits) {
+                let slot = &mut self.slots[word * 64 + bit];
+                if !holds(slot.free, wanted) {
+                    if slot.attempt != self.attempt && !holds(slot.free, list.least) {
+                        *bits &= !(1 << bit);
+                    }
+                } else if mover.headroom.is_none_or(|name| slot.policy.is_some_and(|policy| policy.name == *name))
+                    && self.simulation.fits(mover.class, slot.index)
+                {
+                    self.simulation.place(mover.class, slot.index);
+                    (slot.free, slot.attempt) = (size(self.simulation.free(slot.index)), self.attempt);
+                    return Some(word * 64 + bit);
+                }
+            }
+        }
+        None
+    }
+
+    fn shortlist(&mut self, class: &Class) -> usize {
+        if let Some(known) = self.classes.get(class) {
+            return *known;
+        }
+        let Constraints { node_selector, node_affinity, tolerations, .. } = &*class.constraints;
+        let key = (node_selector.clone(), node_affinity.clone(), tolerations.clone());
+        let selection = *self.selection_of.entry(key).or_insert_with(|| {
+            let word = |slots: &[Slot]| {
+                let bits = slots.iter().map(|slot| u64::from(selects(&class.constraints, slot.node)));
+                bits.rev().fold(0, |word, bit| word << 1 | bit)
+            };
+            self.selections.push(self.slots.chunks(64).map(word).collect());
+            self.selections.len() - 1
+        });
+        let least = size(&class.requests).map(round_down);
+        let list = *self.shortlist_of.entry((selection, least)).or_insert_with(|| {
+            self.shortlists.push(Shortlist { selection, least, slots: self.selections[selection].clone() });
+            self.shortlists.len() - 1
+        });
+        self.classes.insert(class.clone(), list);
+        list
+    }
+
+    fn explain(&mut self, mover: &Mover) -> Kept {
+        match (mover.pod, mover.headroom) {
+            (Some(pod), _) => Kept::NoRoom { pod: pod.key.clone(), misfit: self.nearest_miss(mover.class) },
+            (None, Some(policy)) => Kept::Headroom(policy.clone()),
+            (None, None) => Kept::Destination,
+        }
+    }
+
+    /// What stops a pod on a node that has room for it, else on one that it selects, else on any.
+    fn nearest_miss(&mut self, class: &Class) -> Option<Misfit> {
+        if let Some(misfit) = self.simulation.hopeless(class) {
+            return Some(misfit);
+        }
+        let list = self.shortlist(class);
+        let list = &self.shortlists[list];
+        let slot = (members(&list.slots).find(|at| holds(self.slots[*at].free, size(&class.requests))).into_iter())
+            .chain(members(&self.selections[list.selection]))
+            .chain(0..self.slots.len())
+            .map(|at| &self.slots[at])
+            .find(|slot| slot.free != CLOSED)?;
+        self.simulation.check(class, slot.index).err()
+    }
+}
+
+/// Takes back the room that scale-up gave to the pods of these draining nodes. It may have counted on nodes that are
+/// not ready or about to go, and a drain's review must start from the pods that the node really has.
+pub(super) fn take_back<'n>(inputs: &Inputs, simulation: &mut Simulation, draining: impl Iterator<Item = &'n Node>) {
+    // For each class, how many pods are on those nodes, and how many places it has beyond its pending pods.
+    let mut classes = FxHashMap::<Class, (i64, i64)>::default();
+    let tainted = draining.filter(|node| node.taint(DRAINING_TAINT).is_some());
+    for pod in tainted.flat_map(|node| &inputs.cluster.residents(&node.name).pods) {
+        if pod.class.role == Role::Workload && pod.deleting.is_none() {
+            classes.entry(pod.class.clone()).or_default().0 += 1;
+        }
+    }
+    if classes.is_empty() {
+        return;
+    }
+    let places = simulation.nodes().flat_map(|node| simulation.placed(node).map(move |class| (node, class)));
+    let places: Vec<_> =
+        places.filter(|(_, class)| classes.contains_key(*class)).map(|(at, one)| (at, one.clone())).collect();
+    let pending = inputs.cluster.pending().filter(|pod| pod.placement != Placement::Gated && pod.deleting.is_none());
+    for (class, change) in places.iter().map(|(_, class)| (class, 1)).chain(pending.map(|pod| (&pod.class, -1))) {
+        classes.get_mut(class).into_iter().for_each(|(_, surplus)| *surplus += change);
+    }
+    // Imagined nodes come last, and go first here: the scheduler gives the real room to the pods that are pending.
+    for (node, class) in places.iter().rev() {
+        if let Some((pods @ 1.., surplus @ 1..)) = classes.get_mut(class) {
+            (*pods, *surplus) = (*pods - 1, *surplus - 1);
+            simulation.unplace(class, *node);
+        }
+    }
+}
+
+/// Whether selectors and taints let a pod onto a node. This only narrows the search; the simulation has the last word.
+pub(super) fn selects(rules: &Constraints, node: &Node) -> bool {
+    let tolerated = |taint: &Taint| rules.tolerations.iter().any(|toleration| toleration.tolerates(taint));
+    rules.node_selector.matches(&node.labels)
+        && (rules.node_affinity.as_ref())
+            .is_none_or(|terms| terms.iter().any(|term| term.matches(&node.name, &node.labels)))
+        && node.taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule || tolerated(taint))
+}
+
+/// An overcommitted node counts as full, since it still takes a pod that asks for none of that resource.
+fn size(resources: &Resources) -> Size {
+    [resources.cpu, resources.memory, resources.pods].map(|amount| amount.max(0))
+}
+
+fn holds(free: Size, wanted: Size) -> bool {
+    wanted[0] <= free[0] && wanted[1] <= free[1] && wanted[2] <= free[2]
+}
+
+/// Keeps three significant bits, so that the shortlists stay few even if no two pods request the same.
+fn round_down(amount: i64) -> i64 {
+    let shift = (i64::BITS - amount.leading_zeros()).saturating_sub(3);
+    amount >> shift << shift
+}
+
+fn ones(word: u64) -> impl Iterator<Item = usize> {
+    let nonzero = |word: u64| (word != 0).then_some(word);
+    std::iter::successors(nonzero(word), move |rest| nonzero(rest & (rest - 1)))
+        .map(|rest| rest.trailing_zeros() as usize)
+}
+
+fn members(slots: &[u64]) -> impl Iterator<Item = usize> {
+    slots.iter().enumerate().flat_map(|(word, bits)| ones(*bits).map(move |bit| word * 64 + bit))
+}
