@@ -205,6 +205,11 @@ impl Group {
         self.stop(id, State::Deallocated, Cause::Evicted);
     }
 
+    /// Lets every instance join that has not yet.
+    pub fn finish_booting(&mut self) {
+        self.instances.iter_mut().for_each(|instance| instance.joins_at = Some(Instant::now()));
+    }
+
     /// Fills a new group with instances that have been running for an hour.
     pub(super) fn populate(&mut self) {
         self.launch_missing();

@@ -1,0 +1,196 @@
+//! One scenario's world: a control plane, both emulated clouds, the stand-in kubelet and any number of operators.
+
+mod wait;
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{Mutex, PoisonError},
+};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::{
+    aws, azure,
+    cloud::{Cause, Cloud, Group},
+    control_plane::{Api, ControlPlane},
+    kubelet::{Fate, Kubelet},
+    operator::{self, Launch, Operator},
+    resources,
+};
+
+/// Each world takes half a gigabyte, and a few seconds of CPU to start. More at once only starve each other.
+static WORLDS_AT_ONCE: Semaphore = Semaphore::const_new(4);
+
+/// How much of each operator's log a failure shows.
+const LOG_LINES: usize = 60;
+
+/// A path in this repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// Everything around the operator. End with [`World::finish`]; a world dropped without it prints what happened.
+pub struct World {
+    operators: Mutex<Vec<Operator>>,
+    /// The account behind both emulated clouds.
+    pub cloud: Cloud,
+    /// The stand-in kubelet.
+    pub kubelet: Kubelet,
+    /// The administrator's client.
+    pub api: Api,
+    /// The emulated AWS.
+    pub aws: aws::Endpoint,
+    /// The emulated Azure.
+    pub azure: azure::Endpoint,
+    /// The control plane.
+    pub plane: ControlPlane,
+    finished: bool,
+    _permit: SemaphorePermit<'static>,
+}
+
+impl World {
+    /// A world with nodetide's CRDs installed, and no group or operator yet.
+    pub async fn start() -> Result<Self> {
+        let world = Self::start_without_crds().await?;
+        for file in repository("crds/manifests").read_dir()? {
+            let crd = world.api.create(&serde_saphyr::from_slice(&std::fs::read(file?.path())?)?).await?;
+            let plural = crd["spec"]["names"]["plural"].as_str().unwrap_or_default();
+            world.until_object(&format!("/apis/nodetide.io/v1alpha1/{plural}"), "the CRD is served", |_| true).await?;
+        }
+        Ok(world)
+    }
+
+    /// A world for testing the installation itself.
+    pub async fn start_without_crds() -> Result<Self> {
+        let _permit = WORLDS_AT_ONCE.acquire().await?;
+        let plane = ControlPlane::start().await?;
+        let (api, cloud) = (plane.api().await?, Cloud::default());
+        Ok(Self {
+            operators: Mutex::default(),
+            aws: aws::Endpoint::start(cloud.clone()).await?,
+            azure: azure::Endpoint::start(cloud.clone()).await?,
+            kubelet: Kubelet::start(api.clone(), cloud.clone()),
+            cloud,
+            api,
+            plane,
+            finished: false,
+            _permit,
+        })
+    }
+
+    /// Adds a group to the cloud, and waits until its first instances have registered.
+    pub async fn add(&self, group: Group) -> Result<()> {
+        let name = group.name.clone();
+        self.cloud.add(group);
+        let instances = self.cloud.with(&name, |group| group.instances.clone());
+        let registered = || {
+            let nodes = self.kubelet.nodes();
+            instances.iter().all(|instance| !instance.is_up() || nodes.contains(&instance.node_name))
+        };
+        self.until("the first nodes have registered", registered).await
+    }
+
+    /// Adds a group, and a policy of the same name with these fields (see [`resources::policy`]).
+    pub async fn manage(&self, group: Group, fields: Value) -> Result<()> {
+        let policy = resources::policy(group.provider, &group.name, fields);
+        self.add(group).await?;
+        self.apply(&policy).await
+    }
+
+    /// Creates or updates an object.
+    pub async fn apply(&self, object: &Value) -> Result<()> {
+        self.api.apply(object).await.map(drop)
+    }
+
+    /// Sets the replicas of an app's Deployment.
+    pub async fn scale(&self, app: &str, replicas: usize) -> Result<()> {
+        let url = format!("/apis/apps/v1/namespaces/default/deployments/{app}");
+        self.api.patch(&url, &json!({"spec": {"replicas": replicas}})).await.map(drop)
+    }
+
+    /// Applies a config with this spec, starts a lone operator, and waits until that is at work.
+    pub async fn operate(&self, config: Value) -> Result<Operator> {
+        self.apply(&resources::config(config)).await?;
+        let operator = self.launch(&Launch::default())?;
+        self.until_condition(resources::CONFIG, "Ready", "True").await?;
+        Ok(operator)
+    }
+
+    /// Starts an operator that stands for election, and waits until its caches are warm.
+    pub async fn launch_replica(&self) -> Result<Operator> {
+        let operator = self.launch(&Launch { leader_elect: true, ..Launch::default() })?;
+        self.eventually("the replica is ready", async || operator.get("/readyz").await).await?;
+        Ok(operator)
+    }
+
+    /// Starts an operator.
+    pub fn launch(&self, launch: &Launch) -> Result<Operator> {
+        let log = self.plane.directory().join(format!("nodetide-{}.log", self.operators().len() + 1));
+        let operator = Operator::start(launch, self.env(), log)?;
+        self.operators.lock().unwrap_or_else(PoisonError::into_inner).push(operator.clone());
+        Ok(operator)
+    }
+
+    /// A command that runs `nodetide` against this world.
+    pub fn nodetide(&self) -> Result<Command> {
+        let mut command = Command::new(operator::binary()?);
+        command.env_clear().envs(self.env());
+        Ok(command)
+    }
+
+    /// The whole environment of a `nodetide` that reaches this world and nothing else. `RUST_LOG` is passed on.
+    pub fn env(&self) -> Vec<(String, String)> {
+        let own = [
+            ("KUBECONFIG", self.plane.kubeconfig().display().to_string()),
+            // Else the AWS SDK would look up the user's home, and read the profiles there.
+            ("HOME", self.plane.directory().display().to_string()),
+            ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
+        ];
+        let own = own.into_iter().chain(std::env::var("RUST_LOG").ok().map(|filter| ("RUST_LOG", filter)));
+        own.map(|(name, value)| (name.to_owned(), value)).chain(self.aws.env()).chain(self.azure.env()).collect()
+    }
+
+    /// Checks what must hold in every scenario, and takes the world down.
+    ///
+    /// No operator has crashed, and no pod has died with its instance unless the cloud reclaimed that.
+    pub fn finish(mut self) -> Result<()> {
+        self.check_operators()?;
+        let groups = self.cloud.lock().groups.clone();
+        let ours = || groups.values().flat_map(|group| &group.terminations).filter(|it| it.cause != Cause::Evicted);
+        let mut killed = self.kubelet.departed(Fate::Killed);
+        killed.retain(|departure| ours().any(|termination| termination.instance.node_name == departure.pod.node));
+        ensure!(killed.is_empty(), "pods died with their instances: {killed:#?}");
+        self.finished = true;
+        Ok(())
+    }
+
+    fn check_operators(&self) -> Result<()> {
+        let crashes: Vec<_> = self.operators().iter().filter_map(Operator::crash).map(|it| it.to_string()).collect();
+        ensure!(crashes.is_empty(), "an operator ended by itself, with {}", crashes.join(" and "));
+        Ok(())
+    }
+
+    fn operators(&self) -> Vec<Operator> {
+        self.operators.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if self.finished {
+            return;
+        }
+        for (number, operator) in (1..).zip(self.operators()) {
+            eprintln!("--- the end of operator {number}'s log\n{}", operator.log_tail(LOG_LINES));
+        }
+        eprintln!("--- the groups");
+        for group in self.cloud.lock().groups.values() {
+            let resizes: Vec<_> = group.resizes.iter().map(|resize| (resize.from, resize.to)).collect();
+            let stopped: Vec<_> = group.terminations.iter().map(|it| (&it.instance.node_name, it.cause)).collect();
+            eprintln!("{}: size {}, resized {resizes:?}, stopped {stopped:?}", group.name, group.size);
+        }
+    }
+}
