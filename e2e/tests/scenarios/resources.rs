@@ -1,0 +1,124 @@
+//! The two resources: what the API server refuses, what status says, and what edits do.
+
+use anyhow::Result;
+use nodetide_e2e::{
+    cloud::Provider,
+    control_plane::Api,
+    operator::Launch,
+    resources::{CONFIG, condition, config, policy, policy_url},
+    workloads::App,
+    world::World,
+};
+use serde_json::{Value, json};
+
+use crate::{eager, group, growth_only, run_web, sizes_written};
+
+on_both_clouds!(a_missing_group_is_reported_and_holds_up_no_other);
+
+#[tokio::test]
+async fn the_api_server_refuses_bad_specs_in_plain_words() -> Result<()> {
+    let world = World::start().await?;
+    let aws = |fields| policy(Provider::Aws, "general", fields);
+    let azure = policy(Provider::Azure, "general", json!({}))["spec"].take();
+    let mut misnamed = config(json!({}));
+    misnamed["metadata"]["name"] = "other".into();
+    let mut cloudless = aws(json!({}));
+    cloudless["spec"] = json!({"maxSize": 1});
+
+    for (resource, words) in [
+        (aws(json!({"minSize": 5, "maxSize": 2})), "minSize must not be above maxSize"),
+        (aws(azure), "exactly one of aws and azure"),
+        (cloudless, "exactly one of aws and azure"),
+        (aws(json!({"aws": {"autoScalingGroups": []}})), "autoScalingGroups"),
+        (aws(json!({"scaleDown": {"unneededTime": "ten minutes"}})), "duration"),
+        (aws(json!({"headroom": [{"replicas": 1, "requests": {"cpu": "lots"}}]})), "quantity"),
+        (misnamed, "must be named default"),
+    ] {
+        let error = world.apply(&resource).await.expect_err(&format!("{resource} was accepted"));
+        assert_eq!(Api::status_of(&error), Some(422), "{error:#}");
+        assert!(format!("{error:#}").contains(words), "{words:?} is not in {error:#}");
+    }
+    world.finish()
+}
+
+#[tokio::test]
+async fn a_policy_follows_edits_rests_in_between_and_leaves_its_nodes_behind() -> Result<()> {
+    let (world, url) = (World::start().await?, policy_url("general"));
+    world.manage(group(Provider::Aws, "general", 1), json!({"minSize": 2})).await?;
+    world.launch(&Launch::default())?;
+    world.until_condition(&url, "Ready", "NoConfig").await?;
+    world.hold_sizes(2, &[1]).await?;
+
+    world.apply(&config(json!({"scanInterval": "1s", "cloud": {"refreshInterval": "1s"}}))).await?;
+    world.until_condition(&url, "Ready", "True").await?;
+    world.plane.kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "autoscalerconfig/default"]).await?;
+    world.until_sizes(&[2]).await?;
+
+    world.api.patch(&url, &json!({"spec": {"minSize": 3, "maxSize": 4}})).await?;
+    world.until_sizes(&[3]).await?;
+    world.apply(&App::one_per_node("web").deployment(6)).await?;
+    world.until_running("web", 4).await?;
+    world.until_condition(&url, "AtMaximum", "True").await?;
+    until_status_rests(&world, &[&url, CONFIG]).await?;
+
+    world.api.delete(&url).await?;
+    world.until_object(CONFIG, "no node is managed", |it| it["status"]["nodes"]["managed"] == 0).await?;
+    world.scale("web", 0).await?;
+    world.apply(&config(eager())).await?;
+    world.hold_sizes(5, &[4]).await?;
+    world.finish()
+}
+
+/// Waits for five seconds, and so for several plans and cloud reads, in which none of these resources is written.
+async fn until_status_rests(world: &World, urls: &[&str]) -> Result<()> {
+    let versions = async || {
+        let resources = futures::future::try_join_all(urls.iter().map(|url| world.api.get(url))).await?;
+        anyhow::Ok(resources.into_iter().map(|mut it| it["metadata"]["resourceVersion"].take()).collect::<Vec<Value>>())
+    };
+    world
+        .eventually("status is left alone", async || {
+            let before = versions().await?;
+            tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+            anyhow::ensure!(versions().await? == before, "it is still being written");
+            Ok(())
+        })
+        .await
+}
+
+async fn a_missing_group_is_reported_and_holds_up_no_other(provider: Provider) -> Result<()> {
+    let world = World::start().await?;
+    world.apply(&policy(provider, "missing", json!({"priority": 10}))).await?;
+    world.manage(group(provider, "general", 0), json!({})).await?;
+    world.operate(eager()).await?;
+
+    world.until_condition(&policy_url("missing"), "Ready", "GroupNotFound").await?;
+    run_web(&world, 1).await?;
+    world.until_condition(&policy_url("general"), "Healthy", "True").await?;
+
+    world.add(group(provider, "missing", 0)).await?;
+    world.until_condition(&policy_url("missing"), "Ready", "True").await?;
+    world.finish()
+}
+
+#[tokio::test]
+async fn a_policy_that_is_invalid_or_loses_its_group_scales_nothing() -> Result<()> {
+    let (world, url) = (World::start().await?, policy_url("general"));
+    let impossible = json!([{"schedule": "0 8 * * *", "duration": "1h", "timeZone": "Mars/Olympus", "minSize": 1}]);
+    world.manage(group(Provider::Aws, "general", 0), json!({"minSize": 1, "schedules": impossible})).await?;
+    let rival = json!({"aws": {"autoScalingGroups": ["general"]}, "minSize": 5});
+    world.apply(&policy(Provider::Aws, "rival", rival)).await?;
+    world.operate(growth_only()).await?;
+
+    let ready = world.until_condition(&url, "Ready", "InvalidSpec").await?;
+    assert!(ready["message"].to_string().contains("Mars/Olympus"), "{ready}");
+    assert_eq!(condition(&world.api.get(&url).await?, "Stalled")["status"], "True");
+    world.until_condition(&policy_url("rival"), "Ready", "Conflict").await?;
+    world.hold_sizes(2, &[0]).await?;
+
+    world.api.patch(&url, &json!({"spec": {"schedules": null}})).await?;
+    world.until_condition(&url, "Ready", "True").await?;
+    assert_eq!(condition(&world.api.get(&url).await?, "Stalled"), &Value::Null);
+    world.until_sizes(&[1]).await?;
+    assert_eq!(sizes_written(&world, "general"), [1]);
+    world.finish()
+}
