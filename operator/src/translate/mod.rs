@@ -3,11 +3,36 @@
 //! Each watched kind has a slim type that decodes only the fields that planning reads. Whatever an API server accepts
 //! decodes, so one odd object cannot stop a watch. The types also serialize, as manifests that hold nothing secret.
 
+mod constraints;
+mod controllers;
+mod fields;
+mod metadata;
+mod node;
+mod pod;
+mod requests;
+mod selectors;
+mod storage;
+mod volumes;
+mod workloads;
+
 use std::fmt::Debug;
 
 use kube::Resource;
-use nodetide_core::{cluster::Cluster, model::Key};
+use nodetide_core::{
+    cluster::Cluster,
+    model::{Key, Name},
+};
 use serde::{Serialize, de::DeserializeOwned};
+
+pub use self::{
+    controllers::{DaemonSet, Deployment, Job, PodDisruptionBudget, ReplicaSet, ReplicationController, StatefulSet},
+    node::{Namespace, Node},
+    pod::Pod,
+    storage::{
+        CsiDriver, CsiNode, CsiStorageCapacity, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment,
+    },
+    workloads::{NewPod, Workload},
+};
 
 /// A kind of object that the cluster index holds.
 pub trait Watched:
@@ -43,37 +68,42 @@ pub trait KindVisitor {
     fn visit<K: Watched>(&mut self);
 }
 
-macro_rules! kinds {
-    ($($name:ident $api:path),*) => {
-        /// Visits every watched kind.
-        pub fn each_kind(visitor: &mut impl KindVisitor) {
-            $(visitor.visit::<$name>();)*
-        }
-        $(
-        /// A watched kind.
-        #[derive(Debug, Clone, serde::Deserialize, Serialize, Resource)]
-        #[resource(inherit = $api)]
-        pub struct $name {
-            metadata: kube::api::ObjectMeta,
-        }
-        impl Watched for $name {
-            type Model = ();
-            fn key(&self) -> Key { todo!() }
-            fn model(&self) {}
-            fn put(_: &mut Cluster, _: Key, _: ()) -> bool { todo!() }
-            fn remove(_: &mut Cluster, _: &Key) -> bool { todo!() }
-            fn keys(_: &Cluster) -> Vec<Key> { todo!() }
-        }
-        )*
-    };
+/// Visits every watched kind.
+pub fn each_kind(visitor: &mut impl KindVisitor) {
+    visitor.visit::<Pod>();
+    visitor.visit::<Node>();
+    visitor.visit::<Namespace>();
+    visitor.visit::<DaemonSet>();
+    visitor.visit::<Deployment>();
+    visitor.visit::<ReplicaSet>();
+    visitor.visit::<ReplicationController>();
+    visitor.visit::<StatefulSet>();
+    visitor.visit::<Job>();
+    visitor.visit::<PodDisruptionBudget>();
+    visitor.visit::<PersistentVolumeClaim>();
+    visitor.visit::<PersistentVolume>();
+    visitor.visit::<StorageClass>();
+    visitor.visit::<CsiNode>();
+    visitor.visit::<CsiDriver>();
+    visitor.visit::<CsiStorageCapacity>();
+    visitor.visit::<VolumeAttachment>();
 }
-use k8s_openapi::api::{
-    apps::v1 as apps, batch::v1 as batch, core::v1 as base, policy::v1 as policy, storage::v1 as store,
-};
-kinds!(
-    Pod base::Pod, Node base::Node, Namespace base::Namespace, DaemonSet apps::DaemonSet, Deployment apps::Deployment,
-    ReplicaSet apps::ReplicaSet, ReplicationController base::ReplicationController, StatefulSet apps::StatefulSet,
-    Job batch::Job, PodDisruptionBudget policy::PodDisruptionBudget, PersistentVolumeClaim base::PersistentVolumeClaim,
-    PersistentVolume base::PersistentVolume, StorageClass store::StorageClass, CsiNode store::CSINode,
-    CsiDriver store::CSIDriver, CsiStorageCapacity store::CSIStorageCapacity, VolumeAttachment store::VolumeAttachment
-);
+
+/// Sets or clears one entry of a map in the index, and says whether that changed it.
+macro_rules! store {
+    ($map:expr, $key:expr, $value:expr) => {{
+        let (key, value) = ($key, $value);
+        let changed = $map.get(&key) != value.as_ref();
+        match value {
+            Some(value) => drop($map.insert(key, value)),
+            None => drop($map.remove(&key)),
+        }
+        changed
+    }};
+}
+use store;
+
+/// The keys of cluster-scoped objects.
+fn unscoped<'n>(names: impl IntoIterator<Item = &'n Name>) -> Vec<Key> {
+    names.into_iter().map(|name| Key::new("", name.clone())).collect()
+}

@@ -42,6 +42,7 @@ pub(super) struct Claims<'a> {
 pub(super) struct Unbound<'a> {
     pub key: &'a Key,
     pub claim: &'a Claim,
+    class_name: &'a Name,
     class: &'a StorageClass,
 }
 
@@ -72,11 +73,13 @@ impl<'a> Claims<'a> {
         if claim.wants.modes.one_pod_only() {
             self.exclusive.push(key);
         }
-        match (&claim.volume, storage.classes.get(&claim.wants.class)) {
+        match (&claim.volume, storage.class_of(claim)) {
             (Some(volume), _) if claim.bound => {
                 self.bound.push((&key.name, storage.volumes.get(volume).ok_or(ClaimFault::Lost)?));
             }
-            (None, Some(class)) if class.waits_for_consumer => self.unbound.push(Unbound { key, claim, class }),
+            (None, Some((class_name, class))) if class.waits_for_consumer => {
+                self.unbound.push(Unbound { key, claim, class_name, class });
+            }
             _ => return Err(ClaimFault::Unbound),
         }
         Ok(())
@@ -154,18 +157,19 @@ impl<'a> Supply<'a> {
         let suits = |(name, volume): &&NamedVolume| {
             let offers = &volume.offers;
             offers.bytes >= wants.bytes
-                && (&offers.class, offers.block, &offers.attributes) == (&wants.class, wants.block, &wants.attributes)
+                && (&offers.class, offers.block, &offers.attributes)
+                    == (unbound.class_name, wants.block, &wants.attributes)
                 && !is_taken(name)
         };
         if let Some(reserved) = self.reserved.get(unbound.key).into_iter().flatten().find(suits) {
             return reaches(host, reserved.1).then_some(*reserved);
         }
-        let free = self.free.get(&wants.class)?.iter().filter(|(_, volume)| {
+        let mut free = self.free.get(unbound.class_name)?.iter().filter(|(_, volume)| {
             reaches(host, volume)
                 && volume.offers.modes.include(wants.modes)
                 && unbound.claim.selector.matches(&volume.labels)
         });
-        free.into_iter().find(suits).copied()
+        free.find(suits).copied()
     }
 
     /// Whether a new volume can be made for a claim on this node.
@@ -179,7 +183,7 @@ impl<'a> Supply<'a> {
             capacity.largest.is_some_and(|largest| largest >= wants.bytes)
                 && capacity.nodes.as_ref().is_some_and(|nodes| host.meets(nodes))
         };
-        let mut capacities = self.capacities.get(&wants.class).into_iter().flatten();
+        let mut capacities = self.capacities.get(unbound.class_name).into_iter().flatten();
         if storage.publishing_capacity.contains(driver) && !capacities.any(has_room) {
             return Err(ClaimFault::NoCapacity);
         }

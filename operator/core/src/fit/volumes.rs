@@ -199,7 +199,7 @@ fn attached_by<'s>(pod: &'s PodClass, driver: &'s Name, storage: &'s Storage) ->
             let (key, claim) =
                 storage.claims.get_key_value(&Key::new(pod.namespace.clone(), volume.claim()?.clone()))?;
             let Some(volume) = claim.volume.as_ref().and_then(|name| storage.volumes.get(name)) else {
-                let provisioner = storage.classes.get(&claim.wants.class)?.provisioner.as_ref()?;
+                let provisioner = storage.class_of(claim)?.1.provisioner.as_ref()?;
                 return (provisioner == driver).then_some(Identity::Unprovisioned(key));
             };
             volume.disk.as_ref()?

@@ -1,7 +1,8 @@
 //! Volumes, as far as they decide where a pod can run.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
+use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Key, Labels, Name, Selector, Uid};
@@ -96,6 +97,8 @@ pub struct Claim {
     pub owner: Option<Uid>,
     /// What it asks for.
     pub wants: VolumeTraits,
+    /// Whether it comes from a manifest that names no class, so that the API server would give it the default.
+    pub takes_default_class: bool,
     /// The labels that an existing volume must have.
     pub selector: Selector,
     /// `spec.volumeName`.
@@ -138,6 +141,8 @@ pub struct StorageClass {
     pub waits_for_consumer: bool,
     /// `allowedTopologies`: a node's labels must match one of these.
     pub topologies: Option<Vec<Selector>>,
+    /// When it was created, if it is marked as the default. The newest default wins.
+    pub default_since: Option<Timestamp>,
 }
 
 /// A CSIStorageCapacity.
@@ -182,6 +187,15 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// A claim's StorageClass, with its name.
+    pub fn class_of(&self, claim: &Claim) -> Option<(&Name, &StorageClass)> {
+        if !claim.takes_default_class {
+            return self.classes.get_key_value(&claim.wants.class);
+        }
+        let defaults = self.classes.iter().filter(|(_, class)| class.default_since.is_some());
+        defaults.max_by_key(|(name, class)| (class.default_since, Reverse(*name)))
+    }
+
     /// The most volumes that each CSI driver can attach to this node.
     pub fn attach_limits(&self, node: &Name) -> &[(Name, u32)] {
         self.limits.get(node).map_or(&[], Vec::as_slice)

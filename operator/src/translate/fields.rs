@@ -1,0 +1,178 @@
+//! How slim types are declared, and the kinds of field that several of them have.
+
+use std::{collections::BTreeMap, fmt, marker::PhantomData};
+
+use jiff::Timestamp;
+use nodetide_core::units::Quantity;
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{Error, Visitor},
+    ser::SerializeMap,
+};
+
+/// Declares structs whose fields read as their default when absent or null, and are not written while they have it.
+macro_rules! slim {
+    ($($(#[$meta:meta])* $vis:vis struct $name:ident {
+        $($(#[$field_meta:meta])* $field_vis:vis $field:ident: $type:ty,)*
+    })*) => {$(
+        #[derive(Debug, Clone, Default, PartialEq, serde::Deserialize, serde::Serialize)]
+        #[serde(default, rename_all = "camelCase")]
+        $(#[$meta])*
+        $vis struct $name {$(
+            $(#[$field_meta])*
+            #[serde(deserialize_with = "crate::translate::fields::or_default")]
+            #[serde(skip_serializing_if = "crate::translate::fields::is_default")]
+            $field_vis $field: $type,
+        )*}
+    )*};
+}
+pub(super) use slim;
+
+/// Declares the slim form of an API type: its `apiVersion`, `kind` and `metadata`, and fields as in [`slim`].
+macro_rules! kind {
+    ($($(#[$meta:meta])* pub struct $name:ident: $api:path {
+        $($field_vis:vis $field:ident: $type:ty,)*
+    })*) => {$(
+        $(#[$meta])*
+        #[derive(Debug, Clone, PartialEq, serde::Deserialize, serde::Serialize, kube::Resource)]
+        #[serde(rename_all = "camelCase")]
+        #[resource(inherit = $api)]
+        pub struct $name {
+            #[serde(flatten, skip_deserializing)]
+            type_meta: crate::translate::fields::TypeMeta<$api>,
+            pub(super) metadata: crate::translate::metadata::Metadata,
+            $(
+                #[serde(default, deserialize_with = "crate::translate::fields::or_default")]
+                #[serde(skip_serializing_if = "crate::translate::fields::is_default")]
+                $field_vis $field: $type,
+            )*
+        }
+    )*};
+}
+pub(super) use kind;
+
+pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Writes the `apiVersion` and `kind` of an API type.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct TypeMeta<K>(PhantomData<K>);
+
+impl<K: k8s_openapi::Resource> Serialize for TypeMeta<K> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(2))?;
+        map.serialize_entry("apiVersion", K::API_VERSION)?;
+        map.serialize_entry("kind", K::KIND)?;
+        map.end()
+    }
+}
+
+pub(super) type TextMap = BTreeMap<String, String>;
+
+/// Text, unless it is empty.
+pub(super) fn given(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+/// A quantity, written as a string or a number.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Amount {
+    text: String,
+    /// `None` if it is negative or has more digits than we can hold. An API server may serve both.
+    pub value: Option<Quantity>,
+}
+
+impl Amount {
+    /// As the scheduler counts this resource; zero if it is out of range.
+    pub fn of(&self, resource: &str) -> i64 {
+        self.value.unwrap_or_default().amount_of(resource)
+    }
+}
+
+/// Quantities by resource.
+pub(super) type Amounts = BTreeMap<String, Amount>;
+
+impl Serialize for Amount {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AmountVisitor)
+    }
+}
+
+struct AmountVisitor;
+
+impl Visitor<'_> for AmountVisitor {
+    type Value = Amount;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a quantity such as 500m, 2 or 8Gi")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Amount, E> {
+        const MOST_DIGITS: usize = 38;
+        let text = text.trim();
+        let value = match text.parse() {
+            Ok(value) => Some(value),
+            Err(_) if text.strip_prefix('-').is_some_and(|rest| rest.parse::<Quantity>().is_ok()) => None,
+            Err(_) if text.bytes().filter(u8::is_ascii_digit).count() > MOST_DIGITS => None,
+            Err(error) => return Err(E::custom(error)),
+        };
+        Ok(Amount { text: text.into(), value })
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Amount, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Amount, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Amount, E> {
+        self.visit_str(&number.to_string())
+    }
+}
+
+/// A point in time. The last two days of the year 9999, which Kubernetes allows and jiff does not, read as the latest.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub(super) struct Time(pub Timestamp);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        match text.parse() {
+            Ok(time) => Ok(Self(time)),
+            Err(_) if text.starts_with("9999-12-3") => Ok(Self(Timestamp::MAX)),
+            Err(_) => Err(D::Error::custom(format_args!("{text:?} is not a time such as 2026-01-31T12:00:00Z"))),
+        }
+    }
+}
+
+slim! {
+    pub(super) struct Condition {
+        pub r#type: String,
+        pub status: String,
+        pub reason: String,
+        pub last_transition_time: Option<Time>,
+    }
+}
+
+/// The condition of this type, if it has this status.
+pub(super) fn condition<'c>(conditions: &'c [Condition], name: &str, status: &str) -> Option<&'c Condition> {
+    conditions.iter().find(|condition| condition.r#type == name).filter(|condition| condition.status == status)
+}
+
+/// A count that the API holds as a signed number.
+pub(super) fn count(number: i32) -> u32 {
+    number.try_into().unwrap_or(0)
+}
