@@ -135,7 +135,8 @@ impl Identity {
         url.query_pairs_mut()
             .extend_pairs([("api-version", "2019-08-01"), ("resource", self.audience.as_str())])
             .extend_pairs(client.map(|client| ("client_id", client)));
-        let reply = Issuer::send(self.issuer.http.get(url).header("x-identity-header", header.secret())).await?;
+        let request = self.issuer.http.get(url).header("x-identity-header", header.secret());
+        let reply = Issuer::send(request, header).await?;
         let token = serde_json::from_slice(&reply.body).ok().and_then(|grant: Grant| {
             let expires_on = OffsetDateTime::from_unix_timestamp(grant.expires_on.parse().ok()?).ok()?;
             Some(AccessToken::new(grant.access_token, expires_on))
@@ -155,16 +156,12 @@ impl Identity {
     }
 
     fn explain(&self, error: CloudError) -> CloudError {
-        let (kind, secret) = match &self.credential {
-            Credential::Workload { token_file, .. } => {
-                ("workload identity", std::fs::read_to_string(token_file).unwrap_or_default().into())
-            }
-            Credential::ClientSecret { secret, .. } => ("client secret", secret.clone()),
-            Credential::Endpoint { header, .. } => ("managed identity", header.clone()),
-            Credential::Node { .. } => ("managed identity", "".into()),
+        let kind = match &self.credential {
+            Credential::Workload { .. } => "workload identity",
+            Credential::ClientSecret { .. } => "client secret",
+            Credential::Endpoint { .. } | Credential::Node { .. } => "managed identity",
         };
-        let error = CloudError::new(error.kind, format!("no Azure token by {kind}: {}", error.message));
-        errors::fit_to_show(error, &secret)
+        CloudError::new(error.kind, errors::one_line(&format!("no Azure token by {kind}: {error}")))
     }
 }
 
@@ -180,9 +177,10 @@ struct Issuer {
 }
 
 impl Issuer {
-    async fn send(request: RequestBuilder) -> Result<Reply> {
+    /// The SDK logs any error that passes through it, so the request's `proof` is blanked here and no later.
+    async fn send(request: RequestBuilder, proof: &Secret) -> Result<Reply> {
         let reply = exchange(request).await?;
-        if reply.status.is_success() { Ok(reply) } else { Err(errors::from_issuer(&reply)) }
+        if reply.status.is_success() { Ok(reply) } else { Err(errors::fit_to_show(errors::from_issuer(&reply), proof)) }
     }
 }
 
@@ -198,10 +196,16 @@ impl HttpClient for Issuer {
         for (name, value) in request.headers().iter() {
             outgoing = outgoing.header(name.as_str(), value.as_str());
         }
+        let mut proof = String::new();
         if let Body::Bytes(body) = request.body() {
+            let proofs = url::form_urlencoded::parse(body)
+                .filter(|(name, _)| name == "client_secret" || name == "client_assertion");
+            proof.extend(proofs.map(|(_, value)| value));
             outgoing = outgoing.body(body.clone());
         }
-        let reply = Self::send(outgoing).await.map_err(|error| azure_core::Error::new(ErrorKind::Credential, error))?;
+        let reply = Self::send(outgoing, &proof.into())
+            .await
+            .map_err(|error| azure_core::Error::new(ErrorKind::Credential, error))?;
         Ok(AsyncRawResponse::from_bytes(reply.status.as_u16().into(), Headers::new(), reply.body))
     }
 }
