@@ -1,3 +1,5 @@
-//! The `nodetide` binary.
+//! The `nodetide` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    nodetide::cli::main()
+}

@@ -1,0 +1,128 @@
+//! The command line: one variant of [`Command`] for each command, and what they all share.
+
+mod logging;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+
+use crate::run;
+
+/// Threads for I/O and decoding. Planning has a thread of its own, and a large machine should not cost more memory.
+const WORKER_THREADS: usize = 2;
+/// Each thread's stack. Only the part that is used takes memory.
+const STACK_BYTES: usize = 8 << 20;
+
+/// A Kubernetes node autoscaler for AWS Auto Scaling groups and Azure scale sets
+#[derive(Debug, Parser)]
+#[command(name = "nodetide", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Logging")]
+    logging: logging::Logging,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Run the operator
+    Run(run::Options),
+    /// Print the CustomResourceDefinitions
+    Crds,
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    match cli.logging.start().and_then(|()| cli.command.run()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // With standard error closed, the exit code is all that is left to say it with.
+            let _ = writeln!(io::stderr(), "error: {}", one_line(&error));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Run(options) => block_on(run::run(options)),
+            Self::Crds => print(&nodetide_crds::manifests()?),
+        }
+    }
+}
+
+/// Runs a command that does I/O.
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(WORKER_THREADS)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()
+        .context("cannot start threads")?;
+    let outcome = runtime.block_on(command);
+    // A plan or a name look-up that is still running must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+fn print(text: &str) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+/// An error and its causes, without those that their wrappers have already quoted.
+fn one_line(error: &anyhow::Error) -> String {
+    error
+        .chain()
+        .skip(1)
+        .map(ToString::to_string)
+        .fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn parse(line: &str) -> Result<Cli, clap::Error> {
+        Cli::try_parse_from(line.split(' '))
+    }
+
+    #[test]
+    fn the_definitions_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn leader_election_is_on_unless_it_is_turned_off() {
+        for (flag, expected) in [("", true), (" --leader-elect", true), (" --leader-elect=false", false)] {
+            let Command::Run(options) = parse(&format!("nodetide run{flag}")).unwrap().command else { panic!() };
+            assert_eq!(options.leader_elect, expected, "{flag}");
+        }
+    }
+
+    #[test]
+    fn bad_options_are_refused_by_name() {
+        for option in ["--leader-elect", "--http-address", "--log-level", "--lease-name", "--lease-namespace"] {
+            let error = parse(&format!("nodetide run {option}=a/b")).unwrap_err().to_string();
+            assert!(error.contains(option), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_cause_is_told_once() {
+        let error = anyhow::anyhow!("no such file").context("cannot read: no such file").context("no cluster");
+        assert_eq!(one_line(&error), "no cluster: cannot read: no such file");
+    }
+}
