@@ -28,10 +28,16 @@ fn tidy(schema: &mut Value) {
         // `kubectl explain` wraps lines itself.
         *text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     }
-    if schema.get("format") == Some(&json!("uint32")) {
-        // Kubernetes has no unsigned formats. The maximum keeps out what the operator could not read.
-        schema.insert("format".into(), json!("int64"));
-        schema.entry("maximum").or_insert(json!(u32::MAX));
+    let range: Option<(i64, i64)> = match schema.get("format").and_then(Value::as_str) {
+        Some("uint32") => Some((0, u32::MAX.into())),
+        Some("int32") => Some((i32::MIN.into(), i32::MAX.into())),
+        _ => None,
+    };
+    if let Some((least, most)) = range {
+        // The API server holds no integer to its format, and the operator could not read a resource with a larger one.
+        schema.remove("format");
+        schema.insert("minimum".into(), json!(least));
+        schema.entry("maximum").or_insert(json!(most));
     }
     for (keyword, inner) in schema {
         match (keyword.as_str(), inner) {

@@ -26,8 +26,8 @@ pub(crate) fn at_least_a_second(schema: &mut Schema) {
 
 /// The rule that `amount`, an integer or a string, is a quantity.
 ///
-/// Before Kubernetes 1.34 such a value counts as megabytes long whatever its bound, so the cost limit allows a rule
-/// to check 15 of them.
+/// Older API servers take such a value for megabytes long whatever its bound, and then the cost limit lets one rule
+/// check ten of them.
 fn is_quantity(amount: &str) -> String {
     format!("{amount} != string({amount}) || isQuantity({amount})")
 }
@@ -36,7 +36,7 @@ const NO_QUANTITY: &str = "must be a quantity such as 500m, 2 or 8Gi";
 
 /// For a map of amounts.
 pub(crate) fn amounts(schema: &mut Schema) {
-    schema.insert("maxProperties".into(), json!(15));
+    schema.insert("maxProperties".into(), json!(10));
     if let Some(Ok(amount)) = schema.get_mut("additionalProperties").map(<&mut Schema>::try_from) {
         rule(is_quantity("self"), NO_QUANTITY)(amount);
     }
@@ -45,7 +45,7 @@ pub(crate) fn amounts(schema: &mut Schema) {
 /// For a map of amounts inside a list. Only the usual two get a plain message; the amount's pattern guards the rest.
 pub(crate) fn requests(schema: &mut Schema) {
     schema.insert("minProperties".into(), json!(1));
-    schema.insert("maxProperties".into(), json!(15));
+    schema.insert("maxProperties".into(), json!(10));
     for resource in ["cpu", "memory"] {
         let check = format!("!('{resource}' in self) || {}", is_quantity(&format!("self['{resource}']")));
         rule(check, format!("{resource} {NO_QUANTITY}"))(schema);
