@@ -96,7 +96,8 @@ fn find(program: &str, variable: &str) -> Option<PathBuf> {
     std::path::absolute(path).ok()
 }
 
-fn cache_directory() -> Result<PathBuf> {
+/// Where installed tools are kept between runs.
+pub fn cache_directory() -> Result<PathBuf> {
     let configured = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let root = configured.or_else(|| Some(env::home_dir()?.join(".cache")));
     Ok(root.context("neither XDG_CACHE_HOME nor HOME is set")?.join("nodetide"))

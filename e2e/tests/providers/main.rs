@@ -1,4 +1,5 @@
 //! Each provider, with its real SDK, against its emulated cloud. No control plane is needed.
 
+mod aws;
 mod azure;
 mod conformance;
