@@ -89,7 +89,7 @@ impl Region {
         effort: Effort,
     ) -> Result<GroupReading, CloudError> {
         // A size that is guessed could be written back, and kill nodes.
-        let unsized_group = || CloudError::new(CloudErrorKind::Unavailable, "AWS did not give the desired capacity");
+        let unsized_group = || CloudError::new(CloudErrorKind::Unavailable, "AWS gave an impossible desired capacity");
         let size = count(group.desired_capacity()).ok_or_else(unsized_group)?;
         let instances: Vec<Instance> = group.instances().iter().filter_map(instance).collect();
         let counted = instances.iter().filter(|it| matches!(it.state, InstanceState::Live | InstanceState::Held));

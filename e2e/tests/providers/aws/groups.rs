@@ -61,9 +61,9 @@ async fn each_region_is_asked_for_its_own_groups() {
 }
 
 #[tokio::test]
-async fn a_group_without_a_size_is_unreadable_and_not_empty() {
+async fn a_group_with_an_impossible_size_is_unreadable_and_not_empty() {
     let fixture = Fixture::new([tagged("a", &[("k", "v")]), tagged("b", &[("k", "v")])]).await;
-    fixture.set_fields("a", json!({"DesiredCapacity": null}));
+    fixture.set_fields("a", json!({"DesiredCapacity": -1}));
     let listing = fixture.aws.list(&scope(), &[by_tags(&[("k", "v")])]).await.unwrap();
     assert_eq!((&listing.unreadable[0].id, &listing.groups[0].id), (&id("a"), &id("b")));
 }
@@ -96,7 +96,10 @@ async fn settings_that_get_in_our_way_are_reported() {
     let zones = vec!["us-east-1b".to_owned(), "us-east-1a".to_owned()];
     let fixture = Fixture::new([Group { min: 1, size: 1, max: 7, zones, ..group("a") }]).await;
     let plain = fixture.describe().await;
-    assert_eq!((plain.hard_bounds, plain.default_min, plain.default_max), (Bounds { min: 1, max: 7 }, Some(1), Some(7)));
+    assert_eq!(
+        (plain.hard_bounds, plain.default_min, plain.default_max),
+        (Bounds { min: 1, max: 7 }, Some(1), Some(7))
+    );
     assert_eq!((&plain.cannot_launch, &plain.unsupported, plain.warnings.len()), (&None, &None, 1));
     assert!(warns(&plain, "AZRebalance"));
 
@@ -104,7 +107,10 @@ async fn settings_that_get_in_our_way_are_reported() {
     let fields = json!({"SuspendedProcesses": suspended, "MaxInstanceLifetime": 86400, "CapacityRebalance": true});
     fixture.set_fields("a", fields);
     let odd = fixture.describe().await;
-    assert_eq!(["AZRebalance", "MaxInstanceLifetime", "CapacityRebalance"].map(|it| warns(&odd, it)), [false, true, true]);
+    assert_eq!(
+        ["AZRebalance", "MaxInstanceLifetime", "CapacityRebalance"].map(|it| warns(&odd, it)),
+        [false, true, true]
+    );
     assert!(odd.cannot_launch.as_ref().unwrap().contains("suspended"));
 
     fixture.set_fields("a", json!({"Status": "Delete in progress", "DesiredCapacityType": "vcpu"}));

@@ -19,6 +19,10 @@ use nodetide_e2e::{
 use nodetide_provider::{GroupId, GroupReading, GroupSelector, Provider, Scope};
 use serde_json::{Value, json};
 
+use crate::conformance::{Subject, suite};
+
+suite!(subject);
+
 const GIB: i64 = 1 << 30;
 const TEMPLATE_TAG: &str = "k8s.io/cluster-autoscaler/node-template";
 
@@ -93,6 +97,13 @@ impl Fixture {
     fn count(&self, action: &str) -> usize {
         self.cloud.calls(|call| call.action.ends_with(action)).len()
     }
+}
+
+async fn subject() -> Subject {
+    let Fixture { cloud, endpoint, aws } = Fixture::new([]).await;
+    endpoint.extras().short_pages = Some(2);
+    let (kind, provider) = (cloud::Provider::Aws, Box::new(aws));
+    Subject { cloud, kind, scope: scope(), provider, _endpoint: Arc::new(endpoint) }
 }
 
 /// Static credentials, and nothing from this machine's environment.

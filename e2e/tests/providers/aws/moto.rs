@@ -66,13 +66,14 @@ async fn send(url: &str, service: &str, words: &str) -> Result<()> {
     Ok(())
 }
 
+/// The image is one of the Linux ones that moto comes with.
 async fn create_groups(url: &str) -> Result<()> {
     let template = "Action=CreateLaunchTemplate LaunchTemplateName=web LaunchTemplateData.InstanceType=m5.large
-        LaunchTemplateData.ImageId=ami-12c6146b LaunchTemplateData.BlockDeviceMapping.1.DeviceName=/dev/sda1
+        LaunchTemplateData.ImageId=ami-1e749f67 LaunchTemplateData.BlockDeviceMapping.1.DeviceName=/dev/sda1
         LaunchTemplateData.BlockDeviceMapping.1.Ebs.VolumeSize=100";
     send(url, "ec2", template).await?;
     let configuration =
-        "Action=CreateLaunchConfiguration LaunchConfigurationName=gpu InstanceType=p4d.24xlarge ImageId=ami-12c6146b";
+        "Action=CreateLaunchConfiguration LaunchConfigurationName=gpu InstanceType=p4d.24xlarge ImageId=ami-1e749f67";
     send(url, "autoscaling", configuration).await?;
     let by_template = "LaunchTemplate.LaunchTemplateName=web LaunchTemplate.Version=$Latest";
     for (name, cluster, source) in
@@ -92,7 +93,9 @@ async fn create_groups(url: &str) -> Result<()> {
 async fn moto_agrees_on_the_wire_format() -> Result<()> {
     let (scratch, port) = (Scratch::new()?, Port::reserve()?);
     let mut server = Process::spawn(&install()?, scratch.path().join("moto.log"), |command| {
-        command.args(["--host", "127.0.0.1", "--port", &port.number().to_string()]).env("AWS_EC2_METADATA_DISABLED", "true")
+        command
+            .args(["--host", "127.0.0.1", "--port", &port.number().to_string()])
+            .env("AWS_EC2_METADATA_DISABLED", "true")
     })?;
     wait_for(&mut server, &port).await?;
     let url = format!("http://{}", port.address());

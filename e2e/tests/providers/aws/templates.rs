@@ -18,7 +18,8 @@ async fn a_declared_node_is_the_node_that_registers() {
         let free = &description.template.allocatable;
         assert_eq!(
             [free.cpu, free.memory >> 20, free.pods, free.get("nvidia.com/gpu")],
-            [machine.allocatable_millicores(), machine.allocatable_mib(), machine.max_pods(), machine.gpus].map(i64::from),
+            [machine.allocatable_millicores(), machine.allocatable_mib(), machine.max_pods(), machine.gpus]
+                .map(i64::from),
         );
         assert_eq!((description.template.capacity.storage, free.storage), (100 * GIB, 89 * GIB));
         assert_eq!(description.template.attach_limits, [("ebs.csi.aws.com".into(), 25)]);
@@ -67,7 +68,8 @@ async fn an_override_may_bring_its_own_template() {
 
 #[tokio::test]
 async fn requirements_are_resolved_in_a_template_and_in_an_override() {
-    let fixture = Fixture::new([Group { by_requirements: true, machine: Machine::named("m6g.xlarge"), ..group("a") }]).await;
+    let fixture =
+        Fixture::new([Group { by_requirements: true, machine: Machine::named("m6g.xlarge"), ..group("a") }]).await;
     assert_eq!(fixture.describe().await.machine_type, Some("m6g.xlarge".into()));
 
     let needs = json!({"VCpuCount": {"Min": 6}, "MemoryMiB": {"Min": 0}, "ExcludedInstanceTypes": ["c5.2xlarge"]});
