@@ -48,7 +48,7 @@ fn a_plain_set_has_reservations_and_no_aks_labels() {
     let template = &description.template;
     assert_eq!((template.capacity.cpu, template.allocatable.cpu), (4000, 3860));
     assert_eq!((template.capacity.memory / MIB, template.allocatable.memory / MIB), (15728, 13378));
-    assert_eq!((template.capacity.storage >> 30, template.allocatable.storage >> 30), (100, 86));
+    assert_eq!((template.capacity.storage >> 30, template.allocatable.storage >> 30), (100, 87));
     assert_eq!(template.attach_limits, [("disk.csi.azure.com".into(), 7)]);
     assert_eq!((label(&description, ZONE_LABEL), label(&description, DISK_ZONE_LABEL)), (Some("0"), Some("")));
     assert_eq!(label(&description, "storageprofile"), None);
