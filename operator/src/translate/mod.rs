@@ -12,6 +12,8 @@ mod pod;
 mod requests;
 mod selectors;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod volumes;
 mod workloads;
 

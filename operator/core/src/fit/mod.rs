@@ -9,6 +9,8 @@ mod counters;
 mod host;
 mod misfit;
 mod nodes;
+#[cfg(test)]
+mod tests;
 mod topology;
 mod volumes;
 

@@ -1,0 +1,161 @@
+//! Gets the real scheduler's verdict on every node.
+//!
+//! The scheduler hands an extender the nodes that passed all its filters. Ours notes them and then rejects them all,
+//! so no probe is ever bound and many can be asked about one cluster.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use axum::{Json, Router, extract::State, routing::post};
+use futures::future::try_join_all;
+use nodetide_e2e::control_plane::{Api, ControlPlane};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::{
+    Verdict, World,
+    generate::{self, NAMESPACES},
+};
+
+/// Covers the scheduler's start on a machine that is busy with other things.
+const ANSWER_LIMIT: Duration = Duration::from_secs(300);
+
+/// The verdicts that the extender was shown, by pod uid.
+type Shown = Arc<Mutex<HashMap<String, Verdict>>>;
+
+pub struct Scheduler {
+    api: Api,
+    shown: Shown,
+    fixtures: Vec<Value>,
+    _plane: ControlPlane,
+}
+
+/// A world as the API server stored it, and what the scheduler said.
+pub struct Answer {
+    pub objects: Vec<Value>,
+    pub probes: Vec<(Value, Verdict)>,
+}
+
+pub fn text<'v>(object: &'v Value, pointer: &str) -> &'v str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+impl Scheduler {
+    pub async fn start() -> Result<Self> {
+        let shown = Shown::default();
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let extender = format!("http://{}", listener.local_addr()?);
+        let routes = Router::new().route("/filter", post(filter)).with_state(shown.clone());
+        tokio::spawn(async { axum::serve(listener, routes).await });
+
+        let mut plane = ControlPlane::start_bare().await?;
+        let api = plane.api().await?;
+        let fixtures = try_join_all(generate::fixtures().iter().map(|fixture| api.create(fixture))).await?;
+        let config = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": plane.kubeconfig(), "qps": 1000, "burst": 2000},
+            "leaderElection": {"leaderElect": false},
+            "percentageOfNodesToScore": 100,
+            "profiles": [{"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
+            "extenders": [{"urlPrefix": extender, "filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "2m"}],
+        });
+        std::fs::write(plane.directory().join("scheduler.json"), config.to_string())?;
+        plane.start_scheduler(&["--config=scheduler.json"])?;
+        Ok(Self { api, shown, fixtures, _plane: plane })
+    }
+
+    /// Replaces the cluster with this world, gives the scheduler a pause to notice, and asks about each probe.
+    pub async fn ask(&self, world: &World, pause: Duration) -> Result<Answer> {
+        self.clear().await?;
+        let mut objects = try_join_all(world.objects.iter().map(|object| self.create(object))).await?;
+        objects.extend(self.fixtures.iter().cloned());
+
+        // A probe's ephemeral claim needs the probe's uid, so a gate holds the probe back until the claim is there.
+        let mut probes = vec![Value::Null; world.probes.len()];
+        for (probe, stored) in world.probes.iter().zip(&mut probes) {
+            if generate::ephemeral_claim(probe).is_some() {
+                let mut gated = probe.clone();
+                gated["spec"]["schedulingGates"] = json!([{"name": "example.com/claim"}]);
+                *stored = self.create(&gated).await?;
+                objects.push(self.create(&generate::ephemeral_claim(stored).context("the volume is gone")?).await?);
+            }
+        }
+        tokio::time::sleep(pause).await;
+        let released = world.probes.iter().zip(probes).map(async |(probe, gated)| match gated {
+            Value::Null => self.create(probe).await,
+            _ => self.api.patch(&url(probe), &json!({"spec": {"schedulingGates": null}})).await,
+        });
+        let probes = try_join_all(released).await?;
+        self.wait_for(&probes).await?;
+
+        let shown = std::mem::take(&mut *self.shown.lock().unwrap());
+        // The extender is not called when no node passes.
+        let verdict = |probe: &Value| shown.get(text(probe, "/metadata/uid")).cloned().unwrap_or_default();
+        Ok(Answer { objects, probes: probes.iter().map(|probe| (probe.clone(), verdict(probe))).collect() })
+    }
+
+    /// Creates an object, with the status and the deletion that a plain create would drop.
+    async fn create(&self, object: &Value) -> Result<Value> {
+        let mut stored = self.api.create(object).await.with_context(|| object.to_string())?;
+        if object["status"].is_object() && object["kind"] != "Node" {
+            stored = self.api.patch(&format!("{}/status", url(object)), &json!({"status": object["status"]})).await?;
+        }
+        if object["metadata"]["deletionTimestamp"].is_string() {
+            self.api.delete(&format!("{}?gracePeriodSeconds=3600", url(object))).await?;
+            stored = self.api.get(&url(object)).await?;
+        }
+        Ok(stored)
+    }
+
+    async fn wait_for(&self, probes: &[Value]) -> Result<()> {
+        let deadline = Instant::now() + ANSWER_LIMIT;
+        let is_refusal = |condition: &Value| matches!(text(condition, "/reason"), "Unschedulable" | "SchedulerError");
+        for probe in probes {
+            while !self.shown.lock().unwrap().contains_key(text(probe, "/metadata/uid")) {
+                let pod = self.api.get(&url(probe)).await?;
+                if pod["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_refusal)) {
+                    break;
+                }
+                ensure!(Instant::now() < deadline, "the scheduler has not tried {pod}");
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn clear(&self) -> Result<()> {
+        let pods = NAMESPACES.map(|namespace| format!("/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0"));
+        try_join_all(pods.iter().map(|url| self.api.delete(url))).await?;
+        let home = NAMESPACES[0];
+        let others = [
+            "/api/v1/nodes",
+            "/api/v1/persistentvolumes",
+            &format!("/api/v1/namespaces/{home}/persistentvolumeclaims"),
+            "/apis/storage.k8s.io/v1/storageclasses",
+            "/apis/storage.k8s.io/v1/csinodes",
+            "/apis/storage.k8s.io/v1/volumeattachments",
+            &format!("/apis/storage.k8s.io/v1/namespaces/{home}/csistoragecapacities"),
+        ];
+        try_join_all(others.map(|url| self.api.delete(url))).await.map(drop)
+    }
+}
+
+/// Of a core object.
+fn url(object: &Value) -> String {
+    let path = format!("{}s/{}", text(object, "/kind").to_lowercase(), text(object, "/metadata/name"));
+    match text(object, "/metadata/namespace") {
+        "" => format!("/api/v1/{path}"),
+        namespace => format!("/api/v1/namespaces/{namespace}/{path}"),
+    }
+}
+
+async fn filter(State(shown): State<Shown>, Json(mut request): Json<Value>) -> Json<Value> {
+    let nodes = serde_json::from_value(request["NodeNames"].take()).expect("the scheduler names the nodes");
+    shown.lock().unwrap().insert(text(&request, "/Pod/metadata/uid").into(), nodes);
+    Json(json!({"NodeNames": []}))
+}
