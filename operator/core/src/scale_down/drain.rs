@@ -12,7 +12,7 @@ use super::{
     after,
     evictions::{Evictions, Traffic, is_overdue},
     marks::{BALANCERS_LABEL, Marker, Marks, stamp},
-    rules::{Fate, node_objection, protection},
+    rules::{Fate, is_unreadable, node_objection, protection},
 };
 use crate::{
     calls::{ClusterCall, ClusterError, ClusterReply, Effects},
@@ -233,7 +233,7 @@ impl Drain {
     fn is_held_up(&mut self, context: &mut Context) -> Result<bool, Undo> {
         let Context { node, group, halt, .. } = *context;
         let now = context.inputs.now;
-        let halt = halt.or(super::rules::is_unreadable(group).then_some("its group cannot be read"));
+        let halt = halt.or(is_unreadable(group).then_some("its group cannot be read"));
         if halt.is_none() && context.marker.ensure(node, self.marks(context.replacement.clone()), now, context.effects)
         {
             self.since =

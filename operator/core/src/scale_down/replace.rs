@@ -123,8 +123,10 @@ impl<'a> Market<'a> {
         let mut requests = Resources::default();
         moving().for_each(|pod| requests += &pod.class.requests);
         let target = |group: &Group| self.bought.get(&group.id).map_or(group.target, |increase| increase.to);
+        let bound_to_policy = room.has_headroom_on(&old.node.name, &old.group.policy);
         let mut offers: Vec<&Seller> = (self.sellers.iter())
             .filter(|seller| seller.beats(old) && target(seller.group) < seller.group.bounds.max)
+            .filter(|seller| !bound_to_policy || seller.group.policy.name == old.group.policy.name)
             .filter(|seller| requests.fits_in(&seller.template.allocatable))
             .filter(|seller| moving().all(|pod| pod.class.constraints.node_selector.matches(&seller.template.labels)))
             .collect();

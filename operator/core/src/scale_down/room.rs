@@ -123,6 +123,12 @@ impl<'a, 's, 'c> Room<'a, 's, 'c> {
         }
     }
 
+    /// Whether some of a policy's headroom is on this node.
+    pub(super) fn has_headroom_on(&self, node: &Name, policy: &Policy) -> bool {
+        let mut placed = self.simulation.find(node).into_iter().flat_map(|index| self.simulation.placed(index));
+        placed.any(|class| is_headroom(class, policy))
+    }
+
     /// Adds a node and moves all of another's pods onto it, or changes nothing.
     pub(super) fn swap(&mut self, node: &Name, pods: &[&Pod], template: &NodeTemplate) -> bool {
         let Some(old) = self.simulation.find(node) else { return false };
@@ -192,7 +198,7 @@ impl<'a, 's, 'c> Room<'a, 's, 'c> {
         let running = running.map(|pod| Mover { class: &pod.class, pod: Some(pod), headroom: None });
         let policy = fleet.member(node).map(|(group, _)| &*group.policy);
         let promised = promised.iter().filter(|class| class.role == Role::Workload).map(|class| {
-            let policy = policy.filter(|policy| policy.headroom.iter().any(|headroom| headroom.class() == *class));
+            let policy = policy.filter(|policy| is_headroom(class, policy));
             Mover { class, pod: None, headroom: policy.map(|policy| &policy.name) }
         });
         let mut movers: Vec<Mover> = running.chain(promised).collect();
@@ -299,6 +305,10 @@ pub(super) fn take_back<'n>(inputs: &Inputs, simulation: &mut Simulation, draini
             simulation.unplace(class, *node);
         }
     }
+}
+
+fn is_headroom(class: &Class, policy: &Policy) -> bool {
+    policy.headroom.iter().any(|headroom| headroom.class() == *class)
 }
 
 /// Whether selectors and taints let a pod onto a node. This only narrows the search; the simulation has the last word.

@@ -9,7 +9,7 @@ use crate::{
     fleet::{Blocked, Group, Member, MemberState},
     model::{
         Class, ControllerKey, DRAINING_TAINT, DisruptionBudget, Effect, Key, Labels, Name, Node, OwnerKind, Pod,
-        PodClass, Role, SafeToEvict, Taint,
+        PodClass, Resources, Role, SafeToEvict, Taint,
     },
     plan::{Inputs, Kept, Unmovable},
     settings::{Config, Consolidation},
@@ -90,7 +90,7 @@ impl Load {
     pub(super) fn of<'a>(pods: impl Iterator<Item = &'a Pod>, node: &Node, group: &Group, config: &Config) -> Self {
         let settings = &group.scale_down;
         let gpu = GPU_RESOURCES.into_iter().find(|gpu| node.allocatable.get(gpu) > 0);
-        let amounts = |of: &crate::model::Resources| [of.cpu, of.memory, gpu.map_or(0, |gpu| of.get(gpu))];
+        let amounts = |of: &Resources| [of.cpu, of.memory, gpu.map_or(0, |gpu| of.get(gpu))];
         let (mut load, mut used, mut room) = (Self::default(), [0_i64; 3], amounts(&node.allocatable));
         for pod in pods {
             let fate = Fate::of(pod, config);

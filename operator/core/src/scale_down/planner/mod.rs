@@ -1,10 +1,13 @@
 //! One scale-down pass: screen every node, make room for the drains under way, then choose among the candidates.
 
+mod drains;
+mod swaps;
+
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    ScaleDown, Timer, after, by,
+    ScaleDown, Timer, after,
     drain::{Drain, Verdict},
     forecast::Forecast,
     order::{self, Candidate},
@@ -19,7 +22,6 @@ use crate::{
     model::{DRAINING_TAINT, Name, Node, Placement, Pod},
     plan::{Inputs, Kept, Removal, RemovalCause, ScaleDownPlan},
     scale_up::place_headroom,
-    settings::Consolidation,
 };
 
 /// A finished pass: the plan, and what to remember of it.
@@ -162,6 +164,8 @@ impl<'a> Pass<'a> {
             // Nothing is known against it, so its timer runs on.
             Kept::Unreadable if timer.is_some() => drop(self.run_timer(node)),
             Kept::Unreadable => {}
+            // A budget often closes for a moment, and the new node is paid for. The time-out still runs.
+            Kept::DisruptionBudget { .. } => {}
             _ if self.memory.replacements.contains_key(&node.name) => self.outcome.abandoned.push(node.name.clone()),
             Kept::Utilized { .. } => self.offer_for_replacement(&candidate),
             _ => {}
@@ -234,54 +238,6 @@ impl<'a> Pass<'a> {
         staying.chain(may_stay.map(|candidate| candidate.node)).filter(usable).collect()
     }
 
-    /// Gives room to the pods that are on the move, and judges each drain on what is known now.
-    fn follow_drains(&mut self, room: &mut Room, pace: &mut Pace<'a>) {
-        let mut drains = std::mem::take(&mut self.drains);
-        // Those that have begun to evict get their room first.
-        drains.sort_by_key(|(_, drain)| !drain.is_past_review());
-        let begun = drains.partition_point(|(_, drain)| drain.is_past_review());
-        for (candidate, drain) in &drains[..begun] {
-            let pods: Vec<&Pod> = self.residents(candidate.node).collect();
-            room.vacate_anyway(&candidate.node.name, &pods);
-            pace.admit(candidate.group, &pods, drain.occupied, &mut self.rules);
-            pace.forecast.expect(&pods);
-        }
-        self.memory.traffic.unborn(self.inputs.cluster).for_each(|class| room.reserve(class));
-        for (candidate, drain) in &drains[begun..] {
-            let listed = drain.listed().map(|pods| pods.iter().collect::<Vec<_>>());
-            let pods = listed.clone().unwrap_or_else(|| self.residents(candidate.node).collect());
-            pace.admit(candidate.group, &pods, drain.occupied, &mut self.rules);
-            pace.forecast.expect(&pods);
-            if listed.is_some() {
-                let verdict = self.review(*candidate, drain, &pods, room);
-                self.outcome.verdicts.push((candidate.node.name.clone(), verdict));
-            } else {
-                room.vacate_anyway(&candidate.node.name, &pods);
-            }
-        }
-        for (candidate, _) in drains.iter().rev().filter(|(candidate, _)| candidate.state == MemberState::Ready) {
-            let (size, minimum) = (&mut self.sizes[candidate.position], candidate.group.bounds.min);
-            if *size < minimum.into() {
-                *size += 1;
-                self.outcome.verdicts.push((candidate.node.name.clone(), Err(Kept::AtMinimum(minimum))));
-            }
-        }
-    }
-
-    /// The second look at a tainted node, with the pods that the API server itself lists.
-    fn review(&mut self, mut candidate: Candidate<'a>, drain: &Drain, pods: &[&Pod], room: &mut Room) -> Verdict {
-        candidate.load = Load::of(pods.iter().copied(), candidate.node, candidate.group, self.inputs.config);
-        let objection = (self.too_busy(&candidate))
-            .or_else(|| self.rules.objection(pods.iter().copied(), true))
-            .or_else(|| self.unfinished(pods));
-        match objection {
-            Some(kept) => Err(kept),
-            // It was let past the drain budgets for being empty.
-            None if candidate.load.evictions > 0 && !drain.occupied => Err(Kept::Destination),
-            None => vacate(&candidate, pods, room),
-        }
-    }
-
     fn unfinished(&self, pods: &[&Pod]) -> Option<Kept> {
         let pod = pods.iter().find(|pod| Fate::of(pod, self.inputs.config) == Fate::Finishes)?;
         Some(Kept::AwaitsCompletion(pod.key.clone()))
@@ -348,59 +304,6 @@ impl<'a> Pass<'a> {
         };
         let grown = group.last_increase.map(|at| Kept::RecentlyGrown(after(at, settings.delay_after_add)));
         grown.into_iter().chain([own]).max_by_key(Kept::until).filter(|kept| kept.until() > Some(self.inputs.now))
-    }
-
-    fn offer_for_replacement(&mut self, candidate: &Candidate<'a>) {
-        let (settings, now) = (&candidate.group.scale_down, self.inputs.now);
-        if settings.consolidation != Consolidation::Replace || candidate.state != MemberState::Ready {
-            return;
-        }
-        let due = after(candidate.node.created, settings.replace_min_node_age)
-            .max(candidate.group.last_increase.map_or(Timestamp::MIN, |at| after(at, settings.delay_after_add)))
-            .max(self.memory.replace_pauses.get(&candidate.node.name).copied().unwrap_or(Timestamp::MIN));
-        if due <= now { self.replaceable.push(*candidate) } else { by(&mut self.outcome.plan_at, due) }
-    }
-
-    /// Asks for cheaper nodes in place of the dearest, but only for nodes whose drain could start now.
-    fn replace(
-        &mut self,
-        market: &mut Market<'a>,
-        room: &mut Room,
-        pace: &mut Pace<'a>,
-        interrupted: &dyn Fn() -> bool,
-    ) -> Option<()> {
-        let mut replaceable = std::mem::take(&mut self.replaceable);
-        replaceable.iter_mut().for_each(|candidate| candidate.cause = RemovalCause::Replaced);
-        order::sort(&mut replaceable, &self.sizes, &self.inputs);
-        for name in self.memory.replacements.keys().filter(|name| !self.memory.drains.contains_key(*name)) {
-            if let Some((group, _)) = self.inputs.fleet.member(name) {
-                pace.admit(group, &[], true, &mut self.rules);
-            }
-        }
-        market.leave_out_shrinking(self.outcome.timers.keys().chain(self.memory.drains.keys()));
-        for candidate in &replaceable {
-            if interrupted() {
-                return None;
-            }
-            let Candidate { node, group, position, .. } = *candidate;
-            let pods: Vec<&Pod> = self.residents(node).collect();
-            let objection = (self.at_minimum(candidate))
-                .or_else(|| self.spoken_for(candidate))
-                .or_else(|| room.needed(&node.name))
-                .or_else(|| pace.objection(group, &pods, true, &mut self.rules))
-                .or_else(|| self.rules.objection(pods.iter().copied(), false))
-                .or_else(|| self.unfinished(&pods));
-            if objection.is_none()
-                && let Some(replacement) = market.buy(candidate, &pods, room)
-            {
-                self.sizes[position] -= 1;
-                pace.admit(group, &pods, true, &mut self.rules);
-                self.kept.insert(&node.name, Kept::AwaitsReplacement(replacement.group.clone()));
-                self.outcome.proposed.push((node.name.clone(), replacement));
-            }
-        }
-        self.outcome.plan.replacements = market.increases();
-        Some(())
     }
 
     fn finish(mut self) -> Outcome {

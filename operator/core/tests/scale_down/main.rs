@@ -1,0 +1,8 @@
+//! Scale-down against a small model of a cluster and a cloud, in virtual time.
+
+mod choice;
+mod drains;
+mod replace;
+mod restarts;
+mod rules;
+mod world;

@@ -1,0 +1,108 @@
+//! `consolidation: Replace`.
+
+use nodetide_core::{
+    fleet::Blocked,
+    model::*,
+    plan::{IncreaseCause, RemovalCause},
+    settings::{Consolidation, DrainBudget, NodeCount},
+};
+
+use crate::world::{World, app, seconds};
+
+/// Busy nodes in the group `dear`, and an empty group `cheap` at half the price.
+fn world(nodes: u32) -> World {
+    let mut world = World::new();
+    world.config.scale_down.consolidation = Consolidation::Replace;
+    for (group, size, price) in [("dear", nodes, 1.0), ("cheap", 0, 0.5)] {
+        world.add_group(group, size);
+        world.policy(group).hourly_price = Some(price);
+    }
+    (0..nodes).for_each(|node| world.run_on(app("web", 3000), &[&format!("dear-{node}")]));
+    world
+}
+
+#[test]
+fn the_new_node_is_ready_before_the_old_one_drains_and_then_all_is_still() {
+    for restart in [false, true] {
+        let mut world = world(1);
+        world.run(15);
+        assert_eq!(
+            (world.reason("dear-0"), world.bought[0].cause),
+            ("AwaitingReplacement", IncreaseCause::Replacement)
+        );
+        if restart {
+            world.restart();
+        }
+        world.until(20, |world| world.is_draining("dear-0"));
+        assert_eq!(world.cluster.nodes().len(), 2);
+        world.run(120);
+        assert_eq!((world.gone(), world.bought.len(), world.evicted.len()), (vec!["dear-0"], 1, 1));
+        assert_eq!((world.terminated[0].1.cause, world.cluster.pending().len()), (RemovalCause::Replaced, 0));
+    }
+}
+
+#[test]
+fn replacements_keep_to_the_drain_budget_and_the_minimum() {
+    let mut world = world(6);
+    world.config.budgets = vec![DrainBudget { nodes: NodeCount::Exactly(2), window: None }];
+    world.group("dear").bounds.min = 1;
+    world.until(200, |world| {
+        assert!(world.groups.values().map(|group| group.target).sum::<u32>() <= 8);
+        world.gone().len() == 5
+    });
+    world.run(60);
+    assert_eq!((world.group("dear").target, world.group("cheap").target, world.evicted.len()), (1, 5, 5));
+}
+
+#[test]
+fn what_is_and_is_not_worth_a_swap() {
+    type Change = fn(&mut World);
+    let cases: [(&str, Change, bool); 16] = [
+        ("just the least saving", |w| w.policy("cheap").hourly_price = Some(0.85), true),
+        ("too little saving", |w| w.policy("cheap").hourly_price = Some(0.86), false),
+        ("no price", |w| w.policy("cheap").hourly_price = None, false),
+        ("lower priority", |w| w.policy("cheap").priority = -1, false),
+        ("back to spot", |w| (w.policy("cheap").priority, w.policy("cheap").hourly_price) = (1, Some(1.0)), true),
+        ("to unpriced spot", |w| (w.policy("cheap").priority, w.policy("cheap").hourly_price) = (1, None), true),
+        ("higher but dearer", |w| (w.policy("cheap").priority, w.policy("cheap").hourly_price) = (1, Some(2.0)), false),
+        ("not opted in", |w| w.group("dear").scale_down.consolidation = Consolidation::Underutilized, false),
+        ("too young", |w| w.edit_node("dear-0", |node| node.created = World::new().now - seconds(60)), false),
+        ("full", |w| w.group("cheap").bounds.max = 0, false),
+        ("blocked", |w| w.group("cheap").blocked = Some(Blocked::CannotLaunch("suspended".to_owned())), false),
+        ("at the limit", |w| w.config.max_nodes = Some(1), false),
+        ("similar", |w| w.group("dear").similarity.similar = vec![w.group("cheap").id.clone()], false),
+        ("closed budget", |w| w.min_available.extend([("web", 1)]), false),
+        ("bare pod", |w| w.run_on(app("bare", 100).with(|class| class.owner = None), &["dear-0"]), false),
+        ("pinned pod", |w| w.run_on(app("pinned", 100).select(ZONE_LABEL, "dear"), &["dear-0"]), false),
+    ];
+    for (case, change, swaps) in cases {
+        let mut world = world(1);
+        change(&mut world);
+        assert_eq!(world.look().replacements.len(), usize::from(swaps), "{case}");
+    }
+}
+
+#[test]
+fn the_new_node_is_not_removed_while_the_old_one_waits() {
+    let mut world = world(1);
+    world.run(5);
+    world.min_available.insert("web", 1);
+    world.run(120);
+    assert!(world.gone().is_empty());
+    world.min_available.insert("web", 0);
+    world.until(10, |world| world.gone() == ["dear-0"]);
+}
+
+#[test]
+fn a_node_that_never_comes_is_given_up_on() {
+    let mut world = world(1);
+    world.boot = seconds(100_000);
+    world.policy("cheap").scale_up.max_node_provision_time = seconds(60);
+    world.run(5);
+    assert!((350..360).contains(&world.until(400, |world| world.is_unmarked("dear-0"))));
+    (world.group("cheap").target, world.group("cheap").coming) = (0, 0);
+    world.run(60);
+    assert_eq!((world.bought.len(), world.evicted.len()), (1, 0));
+    world.now += seconds(3600);
+    world.until(2, |world| world.bought.len() == 2);
+}
