@@ -149,7 +149,10 @@ impl Drain {
 
     /// A drain that an earlier process began. It takes every step again, as none does harm the second time.
     pub(super) fn resume(removal: Removal, node: &Node, started: Timestamp, left: bool, inputs: &Inputs) -> Self {
-        Self { started, announced: true, left_balancers: left, ..Self::new(removal, node, inputs) }
+        let drain = Self::new(removal, node, inputs);
+        // Its pods may all have been evicted by now.
+        let occupied = drain.occupied || drain.removal.cause != RemovalCause::Empty;
+        Self { occupied, started, announced: true, left_balancers: left, ..drain }
     }
 
     pub(super) fn marks(&self, replacement: Option<Name>) -> Marks {
@@ -277,8 +280,7 @@ impl Drain {
                     self.removal.pods = moving.map(|pod| pod.key.clone()).collect();
                 }
                 self.left_balancers |= node.labels.value(BALANCERS_LABEL).is_none();
-                let occupied = self.occupied || self.removal.cause == RemovalCause::Underutilized;
-                Some(Stage::Evicting(Evictions::new(pods, occupied, inputs)))
+                Some(Stage::Evicting(Evictions::new(pods, self.occupied, inputs)))
             }
             Stage::Evicting(evictions) => evictions.advance(context)?.then_some(Stage::Delayed),
             Stage::Delayed => {

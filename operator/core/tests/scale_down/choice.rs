@@ -50,7 +50,7 @@ fn a_fleet_shrinks_to_what_it_needs_and_each_pod_moves_once() {
             world.restart();
         }
         world.until(60, |world| {
-            assert!(world.plan.draining.len() <= 10);
+            assert!(world.plan.draining.len() <= 10, "lag {lag}: {:?}", world.plan.draining);
             world.terminated.len() == 40
         });
         world.run(12);

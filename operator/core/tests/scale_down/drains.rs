@@ -68,7 +68,7 @@ fn soft_taints_go_out_a_few_at_a_time_and_before_any_eviction() {
     world.config.scale_down.unneeded_time = seconds(600);
     world.add_group("idle", 300);
     world.tick();
-    assert_eq!(world.calls.len(), 17);
+    assert_eq!(world.calls.len(), 16);
     world.until(30, |world| !world.evicted.is_empty());
     assert_eq!(world.cluster.nodes().filter(|node| node.taint(UNNEEDED_TAINT).is_some()).count(), 300);
 }

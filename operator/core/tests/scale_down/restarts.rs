@@ -118,7 +118,8 @@ fn faults_at_random_kill_no_pod_and_leave_nothing_half_done() {
             }
             (0..random.u8(1..10)).for_each(|_| world.tick());
         }
-        (world.fault, world.halt, world.lag) = (Box::new(|_| None), None, 0);
+        (world.halt, world.lag) = (None, 0);
+        world.fault = Box::new(|_| None);
         world.run(90);
         let calls = world.calls.len();
         world.run(20);
