@@ -105,7 +105,10 @@ async fn tags_add_to_the_template_and_eks_beats_them() {
     let node_group = json!({
         "capacityType": "SPOT",
         "labels": {"team": "eks"},
-        "taints": [{"key": "dedicated", "value": "eks", "effect": "NO_SCHEDULE"}, {"key": "bare", "effect": "NO_EXECUTE"}],
+        "taints": [
+            {"key": "dedicated", "value": "eks", "effect": "NO_SCHEDULE"},
+            {"key": "bare", "effect": "NO_EXECUTE"},
+        ],
         "tags": {format!("{TEMPLATE_TAG}/resources/example.com/dongle"): "2"},
     });
     fixture.endpoint.extras().node_groups.insert("prod/web".to_owned(), node_group);
