@@ -57,6 +57,7 @@ impl Autoscaler {
                 named: self.claims.groups.get(id).is_some_and(|claim| claim.by == MatchedBy::Name),
                 unregistered: &account.unregistered,
                 drained,
+                fleet: &self.report.fleet,
                 cluster: moment.cluster,
                 nodes,
                 halted: self.report.halt.is_some(),

@@ -8,7 +8,7 @@ use crate::model::Name;
 
 /// The part of a cloud that one listing covers, such as a region: the cloud's name, a slash and the place.
 /// It keeps its spelling, but compares without regard to case.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Scope {
     spelled: Name,
     folded: Name,
@@ -55,6 +55,12 @@ impl Ord for Scope {
 impl PartialOrd for Scope {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
+    }
+}
+
+impl fmt::Debug for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.spelled, f)
     }
 }
 

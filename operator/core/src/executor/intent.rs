@@ -96,9 +96,9 @@ impl Executor {
                 .or_else(|| repeated_increase(ledger, context.now))
                 .or_else(|| repeated_removal(ledger, reading, context))
                 .or_else(|| removal(ledger, reading, group, context))
-                .or_else(|| self.withdrawal.next(ledger, reading, group, context.now))
+                .or_else(|| self.withdrawal.next(ledger, reading, context))
         };
-        (self.withdrawal.adoption(ledger, reading))
+        (self.withdrawal.adoption(ledger, reading, context))
             .or_else(|| context.group.and_then(managed))
             .or_else(|| self.withdrawal.release(ledger, reading, context))
     }

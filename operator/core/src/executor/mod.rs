@@ -16,7 +16,7 @@ use crate::{
     calls::{CallId, CloudCall},
     cloud::{Conventions, GroupId, GroupReading, Instance},
     cluster::Cluster,
-    fleet::{Blocked, Group},
+    fleet::{Blocked, Fleet, Group},
     ledger::{Estimate, Ledger, NodeIndex, Observed},
     memory::{GroupMemory, Write},
     plan::{Increase, Removal},
@@ -38,6 +38,7 @@ pub(crate) struct Context<'a> {
     pub unregistered: &'a [(Instance, bool)],
     /// The drained nodes of all groups.
     pub drained: &'a [Removal],
+    pub fleet: &'a Fleet,
     pub cluster: &'a Cluster,
     pub nodes: &'a NodeIndex<'a>,
     /// Whether nothing may be removed.

@@ -15,7 +15,7 @@ use crate::{
     fleet::Group,
     ledger::{Estimate, Ledger},
     memory::Change,
-    model::Name,
+    model::{Name, ZONE_LABEL},
 };
 
 /// How long after lowering a size we watch for a latecomer. Clouds trim a surplus in about a third of this.
@@ -24,6 +24,9 @@ const WATCH: SignedDuration = SignedDuration::from_secs(60);
 const WATCH_READS: SignedDuration = SignedDuration::from_secs(2);
 /// How long protection gets to show in reads before it is set again.
 const PROTECT_AGAIN: SignedDuration = SignedDuration::from_secs(30);
+
+/// How long a Node that no read lists may be a latecomer. After that it is taken to be someone else's.
+const STRANGER_FOR: SignedDuration = SignedDuration::from_mins(5);
 
 /// What a withdrawal knows beyond the ledger.
 #[derive(Debug, Default)]
@@ -36,23 +39,26 @@ pub(super) struct Withdrawal {
 
 impl Withdrawal {
     /// The next step towards withdrawing what has failed.
-    pub fn next(&self, ledger: &Ledger, reading: &GroupReading, group: &Group, now: Timestamp) -> Option<Intent> {
-        let (from, to) = lowering(ledger, reading, group)?;
+    pub fn next(&self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
+        let (from, to) = lowering(ledger, reading, context.group?)?;
         let exposed = |instance: &&Instance| !instance.protected || self.released.contains(&instance.id);
         let instances: Vec<Name> = staying(ledger, reading).filter(exposed).map(|one| one.id.clone()).collect();
         if instances.is_empty() {
-            return Some(Intent::Resize { from, to, purpose: Purpose::Withdraw });
+            let safe = strangers(reading, context, context.now - STRANGER_FOR) == 0;
+            return safe.then_some(Intent::Resize { from, to, purpose: Purpose::Withdraw });
         }
         let asked = instances.iter().all(|id| ledger.protected.contains(id))
-            && self.protected_at.is_some_and(|at| now < at + PROTECT_AGAIN);
+            && self.protected_at.is_some_and(|at| context.now < at + PROTECT_AGAIN);
         (!asked).then_some(Intent::Protect { instances, protected: true })
     }
 
     /// Raises the size again if an instance was launched while it was being lowered.
-    pub fn adoption(&self, ledger: &Ledger, reading: &GroupReading) -> Option<Intent> {
-        let (_, before, lowered) = last_lowering(ledger)?;
+    pub fn adoption(&self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
+        let (at, before, lowered) = last_lowering(ledger)?;
         let size = ledger.writes.size(reading, Estimate::Likely);
-        let present = staying(ledger, reading).count() as u32;
+        let listed = staying(ledger, reading).count() as u32;
+        let unlisted = if context.now < at + WATCH { strangers(reading, context, at - STRANGER_FOR) } else { 0 };
+        let present = (listed + unlisted).min(before);
         // Any other size or surplus is someone else's doing, and theirs to keep.
         let to = present.max(ledger.writes.size(reading, Estimate::Ceiling));
         ((lowered..before).contains(&size) && present > size).then_some(Intent::Resize {
@@ -114,6 +120,15 @@ fn last_lowering(ledger: &Ledger) -> Option<(Timestamp, u32, u32)> {
         Change::Resize { from, to } if to < from => Some((entry.write.at, from, to)),
         _ => None,
     })
+}
+
+/// How many Nodes have lately joined in the group's zones without any read listing them. Reads can lag, so these
+/// may be its latecomers.
+fn strangers(reading: &GroupReading, context: &Context, since: Timestamp) -> u32 {
+    let zones = &reading.description.zones;
+    let new =
+        context.cluster.nodes().filter(|node| node.created >= since && context.fleet.member(&node.name).is_none());
+    new.filter(|node| node.labels.value(ZONE_LABEL).is_none_or(|zone| zones.contains(zone))).count() as u32
 }
 
 /// The instances that the cloud could pick as victims.

@@ -1,0 +1,268 @@
+//! The cluster as it really is: an API server, controllers, and a scheduler that knows only CPU, pools and taints.
+
+use std::collections::BTreeMap;
+
+use nodetide_core::{
+    SignedDuration,
+    calls::{ClusterCall, ClusterError, ClusterReply, NodeEdit},
+    model::{self, Class, DisruptionBudget, Effect, Key, Name, Node, Placement, SafeToEvict, Selector},
+    testing,
+};
+
+use crate::{
+    cloud::NODE_CPU,
+    world::{Millis, SECOND, timestamp},
+};
+
+pub const GRACE: Millis = 5 * SECOND;
+
+#[derive(Debug, Clone, Default)]
+pub struct App {
+    pub replicas: usize,
+    pub cpu: i64,
+    pub pool: Option<String>,
+    /// Whether a disruption budget lets only one pod be away.
+    pub budgeted: bool,
+    /// Whether its pods say that they must not be evicted.
+    pub pinned: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Pod {
+    pub app: usize,
+    pub node: Option<Name>,
+    pub ends_at: Option<Millis>,
+    pub bound_at: Millis,
+    refused: bool,
+    created: Millis,
+}
+
+/// What a watch delivers.
+#[derive(Debug, Clone)]
+pub enum Event {
+    Node(Name, Option<Box<Node>>),
+    Pod(Key, Option<model::Pod>),
+    Budget(DisruptionBudget),
+}
+
+#[derive(Default)]
+pub struct Kube {
+    pub nodes: BTreeMap<Name, Node>,
+    pub pods: BTreeMap<Name, Pod>,
+    pub apps: Vec<App>,
+    pub events: Vec<Event>,
+    classes: Vec<Class>,
+    allowed: BTreeMap<usize, u32>,
+    /// Placements that the scheduler has chosen and not written yet. A taint can land in between.
+    binding: Vec<(Name, Name)>,
+    made: u32,
+}
+
+impl Kube {
+    pub fn add_app(&mut self, app: App) {
+        let mut class = testing::class(&format!("app-{}", self.apps.len()), app.cpu, 64).with(|class| {
+            class.eviction.safe_to_evict = Some(if app.pinned { SafeToEvict::No } else { SafeToEvict::Yes });
+            class.eviction.grace_period = SignedDuration::from_millis(GRACE);
+        });
+        if let Some(pool) = &app.pool {
+            class = class.select("pool", pool);
+        }
+        self.classes.push(class.build().0);
+        self.apps.push(app);
+    }
+
+    pub fn edit_node(&mut self, name: &Name, change: impl FnOnce(&mut Node)) {
+        if let Some(node) = self.nodes.get_mut(name) {
+            change(node);
+            self.events.push(Event::Node(name.clone(), Some(Box::new(node.clone()))));
+        }
+    }
+
+    pub fn add_node(&mut self, node: Node) {
+        let name = node.name.clone();
+        self.nodes.insert(name.clone(), node);
+        self.edit_node(&name, |_| {});
+    }
+
+    pub fn remove_node(&mut self, name: &Name) {
+        self.nodes.remove(name);
+        self.events.push(Event::Node(name.clone(), None));
+        self.remove_pods(|pod| pod.node.as_ref() == Some(name));
+    }
+
+    pub fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = (&'a Name, &'a Pod)> {
+        self.pods.iter().filter(move |(_, pod)| pod.node.as_deref() == Some(node))
+    }
+
+    pub fn free(&self, node: &str) -> i64 {
+        NODE_CPU - self.pods_on(node).map(|(_, pod)| self.apps[pod.app].cpu).sum::<i64>()
+    }
+
+    pub fn pending(&self) -> usize {
+        self.pods.values().filter(|pod| pod.node.is_none()).count()
+    }
+
+    /// Everything, as a new watch lists it.
+    pub fn list(&self) -> Vec<Event> {
+        let nodes = self.nodes.values().map(|node| Event::Node(node.name.clone(), Some(Box::new(node.clone()))));
+        let budgets = self.allowed.iter().map(|(app, allowed)| self.budget(*app, *allowed));
+        nodes.chain(self.pods.keys().map(|name| self.pod_event(name))).chain(budgets).collect()
+    }
+
+    /// One round of the kubelets, the controllers and the scheduler.
+    pub fn work(&mut self, now: Millis) {
+        for (pod, node) in std::mem::take(&mut self.binding) {
+            if self.nodes.contains_key(&node) {
+                self.edit_pod(&pod, |pod| (pod.node, pod.bound_at) = (Some(node), now));
+            }
+        }
+        let ready = |node: &Option<Name>| node.as_ref().is_none_or(|node| self.nodes[node].ready);
+        let ended = self.pods.iter().filter(|(_, pod)| pod.ends_at.is_some_and(|end| end <= now) && ready(&pod.node));
+        let ended: Vec<_> = ended.map(|(name, _)| name.clone()).collect();
+        ended.iter().for_each(|name| self.remove_pod(name));
+        (0..self.apps.len()).for_each(|app| self.reconcile(app, now));
+        self.schedule();
+    }
+
+    fn reconcile(&mut self, app: usize, now: Millis) {
+        let live = self.pods.iter().filter(|(_, pod)| pod.app == app && pod.ends_at.is_none());
+        let live: Vec<_> = live.map(|(name, _)| name.clone()).collect();
+        live.iter()
+            .skip(self.apps[app].replicas)
+            .for_each(|name| self.edit_pod(name, |pod| pod.ends_at = Some(now + GRACE)));
+        for _ in live.len()..self.apps[app].replicas {
+            self.made += 1;
+            let name = Name::from(format!("pod-{:04}", self.made));
+            self.pods.insert(
+                name.clone(),
+                Pod { app, node: None, ends_at: None, bound_at: now, refused: false, created: now },
+            );
+            self.edit_pod(&name, |_| {});
+        }
+        let allowed = self.disruptions_allowed(app);
+        if self.apps[app].budgeted && self.allowed.insert(app, allowed) != Some(allowed) {
+            self.events.push(self.budget(app, allowed));
+        }
+    }
+
+    fn disruptions_allowed(&self, app: usize) -> u32 {
+        let healthy = self.pods.values().filter(|pod| pod.app == app && self.is_healthy(pod)).count();
+        (healthy + 1).saturating_sub(self.apps[app].replicas) as u32
+    }
+
+    fn is_healthy(&self, pod: &Pod) -> bool {
+        pod.ends_at.is_none() && pod.node.as_ref().is_some_and(|node| self.nodes[node].ready)
+    }
+
+    fn schedule(&mut self) {
+        let waiting = self.pods.iter().filter(|(_, pod)| pod.node.is_none() && pod.ends_at.is_none());
+        let waiting: Vec<_> = waiting.map(|(name, pod)| (name.clone(), self.apps[pod.app].clone())).collect();
+        if waiting.is_empty() {
+            return;
+        }
+        let open = self.nodes.values().filter(|node| node.ready && !node.unschedulable);
+        let open = open.filter(|node| node.taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule));
+        let mut room: Vec<_> = open.map(|node| (node.clone(), self.free(&node.name))).collect();
+        for (name, app) in waiting {
+            let in_pool =
+                |node: &Node| app.pool.as_deref().is_none_or(|pool| node.labels.value("pool").unwrap() == pool);
+            let fitting = room.iter_mut().filter(|(node, free)| *free >= app.cpu && in_pool(node));
+            if let Some((node, free)) = fitting.max_by_key(|(node, free)| (node.taints.is_empty(), *free)) {
+                *free -= app.cpu;
+                self.binding.push((name, node.name.clone()));
+            } else if !self.pods[&name].refused {
+                self.edit_pod(&name, |pod| pod.refused = true);
+            }
+        }
+    }
+
+    /// Answers one of the operator's calls.
+    pub fn serve(&mut self, call: &ClusterCall, now: Millis) -> Result<ClusterReply, ClusterError> {
+        match call {
+            ClusterCall::EditNode(edit) => {
+                self.nodes.get(&edit.node).filter(|node| node.uid == edit.uid).ok_or(ClusterError::Gone)?;
+                self.edit_node(&edit.node, |node| apply(edit, node));
+            }
+            ClusterCall::Evict { pod: key, .. } => {
+                let pod = self.pods.get(&key.name).ok_or(ClusterError::Gone)?;
+                if self.apps[pod.app].budgeted && self.is_healthy(pod) && self.disruptions_allowed(pod.app) == 0 {
+                    return Err(ClusterError::Refused("the budget allows no disruption".to_owned()));
+                }
+                self.edit_pod(&key.name, |pod| pod.ends_at = pod.ends_at.or(Some(now + GRACE)));
+            }
+            ClusterCall::ListPods { node } => {
+                return Ok(ClusterReply::Pods(self.pods_on(node).map(|(name, _)| self.model(name)).collect()));
+            }
+        }
+        Ok(ClusterReply::Done)
+    }
+
+    pub fn set_ready(&mut self, name: &Name, ready: bool, now: Millis) {
+        self.edit_node(name, |node| {
+            (node.ready, node.ready_changed) = (ready, timestamp(now));
+            node.taints.retain(|taint| taint.key != "node.kubernetes.io/not-ready");
+            node.taints
+                .extend((!ready).then(|| model::Taint::new("node.kubernetes.io/not-ready", "", Effect::NoSchedule)));
+        });
+        let pods: Vec<_> = self.pods_on(name).map(|(pod, _)| self.pod_event(pod)).collect();
+        self.events.extend(pods);
+    }
+
+    fn edit_pod(&mut self, name: &Name, change: impl FnOnce(&mut Pod)) {
+        if let Some(pod) = self.pods.get_mut(name) {
+            change(pod);
+            self.events.push(self.pod_event(name));
+        }
+    }
+
+    fn remove_pods(&mut self, which: impl Fn(&Pod) -> bool) {
+        let doomed: Vec<_> = self.pods.iter().filter(|(_, pod)| which(pod)).map(|(name, _)| name.clone()).collect();
+        doomed.iter().for_each(|name| self.remove_pod(name));
+    }
+
+    fn remove_pod(&mut self, name: &Name) {
+        self.events.push(Event::Pod(self.model(name).key, None));
+        self.pods.remove(name);
+    }
+
+    fn pod_event(&self, name: &Name) -> Event {
+        let pod = self.model(name);
+        Event::Pod(pod.key.clone(), Some(pod))
+    }
+
+    fn model(&self, name: &Name) -> model::Pod {
+        let pod = &self.pods[name];
+        let class = self.classes[pod.app].clone();
+        let unbound = if pod.refused { Placement::Unschedulable } else { Placement::Queued };
+        model::Pod {
+            key: Key::new(class.namespace.clone(), name.clone()),
+            uid: (**name).into(),
+            class,
+            placement: pod.node.clone().map_or(unbound, Placement::Bound),
+            created: timestamp(pod.created),
+            deleting: pod.ends_at.map(timestamp),
+            ready: self.is_healthy(pod),
+        }
+    }
+
+    fn budget(&self, app: usize, allowed: u32) -> Event {
+        let name = format!("app-{app}");
+        Event::Budget(DisruptionBudget {
+            key: Key::new(self.classes[app].namespace.clone(), name.as_str()),
+            selector: Some(Selector::of([("app", name.as_str())])),
+            allowed,
+            evicts_unhealthy: true,
+        })
+    }
+}
+
+fn apply(edit: &NodeEdit, node: &mut Node) {
+    let replaced = |key: &Name| edit.remove_taints.contains(key) || edit.add_taints.iter().any(|new| new.key == *key);
+    node.taints.retain(|taint| !replaced(&taint.key));
+    node.taints.extend(edit.add_taints.iter().cloned());
+    for (changes, map) in [(&edit.labels, &mut node.labels), (&edit.annotations, &mut node.annotations)] {
+        let kept = map.iter().filter(|(key, _)| changes.iter().all(|(changed, _)| changed != *key));
+        let set = changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+        *map = kept.chain(set).map(|(key, value)| (key.clone(), value.clone())).collect();
+    }
+}

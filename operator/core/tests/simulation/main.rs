@@ -1,0 +1,46 @@
+//! The production autoscaler against a seeded world in virtual time.
+//!
+//! The world has clouds of both kinds, a cluster with its own small scheduler, and an operator process that can
+//! crash. A checker that shares no code with the planner judges every write. `SIMULATION_SEEDS=0..10000` picks the
+//! seeds, and `SIMULATION_TRACE=1` prints what happens in each.
+
+mod cases;
+mod chaos;
+mod checker;
+mod cloud;
+mod kube;
+mod process;
+mod world;
+
+use std::{ops::Range, panic::catch_unwind};
+
+const QUICK_BATCH: Range<u64> = 0..60;
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("SIMULATION_SEEDS") else { return QUICK_BATCH };
+    let (first, end) = text.split_once("..").expect("SIMULATION_SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn faults_harm_no_pod_and_the_cluster_settles() {
+    let (mut failed, mut tally) = (Vec::new(), checker::Tally::default());
+    for seed in seeds() {
+        match catch_unwind(|| chaos::run(seed)) {
+            Ok(more) => more.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count),
+            Err(_) => failed.push(seed),
+        }
+    }
+    println!("{} seeds: {tally:?}", seeds().count());
+    assert!(failed.is_empty(), "seeds {failed:?} failed; repeat one with SIMULATION_SEEDS=N..N+1 SIMULATION_TRACE=1");
+    if seeds() == QUICK_BATCH {
+        for what in ["increases", "withdrawals", "removals", "evictions", "crashes"] {
+            assert!(tally.contains_key(what), "the batch never saw any {what}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_always_plays_out_the_same() {
+    assert_eq!(chaos::run(7), chaos::run(7));
+}

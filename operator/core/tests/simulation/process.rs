@@ -1,0 +1,83 @@
+//! One life of the operator: the production autoscaler, and its lagging view of the cluster.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use nodetide_core::{
+    autoscaler::{Autoscaler, Moment},
+    calls::Effects,
+    cloud::GroupId,
+    cluster::Cluster,
+    memory::GroupMemory,
+    model::Name,
+    settings::Settings,
+};
+
+use crate::{
+    kube::Event,
+    world::{Millis, timestamp},
+};
+
+/// What the policies' statuses hold.
+pub type Statuses = BTreeMap<Name, BTreeMap<GroupId, GroupMemory>>;
+
+pub struct Process {
+    pub autoscaler: Autoscaler,
+    /// The policies whose status is being written.
+    pub saving: Vec<Name>,
+    view: Cluster,
+    /// Nodes and pods come through separate watches, each in order and each with a lag of its own.
+    watches: [VecDeque<(Millis, Event)>; 2],
+    changed: bool,
+}
+
+impl Process {
+    pub fn start(seed: u64, settings: Settings, statuses: &Statuses, listed: Vec<Event>) -> Self {
+        let mut autoscaler = Autoscaler::new(seed);
+        for (policy, groups) in statuses {
+            groups.iter().for_each(|(id, memory)| autoscaler.restore(policy, id.clone(), memory.clone()));
+        }
+        autoscaler.configure(settings);
+        let mut process = Self {
+            autoscaler,
+            saving: Vec::new(),
+            view: Cluster::default(),
+            watches: Default::default(),
+            changed: true,
+        };
+        listed.into_iter().for_each(|event| process.see(event));
+        process
+    }
+
+    pub fn notify(&mut self, event: Event, at: Millis) {
+        self.watches[usize::from(matches!(event, Event::Node(..)))].push_back((at, event));
+    }
+
+    /// Takes in the events that have arrived.
+    pub fn watch(&mut self, now: Millis) {
+        for watch in 0..self.watches.len() {
+            while let Some((_, event)) = self.watches[watch].pop_front_if(|(at, _)| *at <= now) {
+                self.see(event);
+            }
+        }
+    }
+
+    pub fn step(&mut self, stale: bool, now: Millis) -> Effects {
+        self.autoscaler.step(Moment {
+            cluster: &self.view,
+            changed: std::mem::take(&mut self.changed),
+            stale: stale.then_some("the API server does not answer"),
+            now: timestamp(now),
+            interrupted: &|| false,
+        })
+    }
+
+    fn see(&mut self, event: Event) {
+        self.changed |= match event {
+            Event::Node(_, Some(node)) => self.view.put_node(*node),
+            Event::Node(name, None) => self.view.remove_node(&name),
+            Event::Pod(_, Some(pod)) => self.view.put_pod(pod),
+            Event::Pod(key, None) => self.view.remove_pod(&key),
+            Event::Budget(budget) => self.view.budgets.insert(budget.key.clone(), budget.clone()) != Some(budget),
+        };
+    }
+}

@@ -1,0 +1,348 @@
+//! Virtual time, and the unreliable network between the operator, the clouds and the cluster.
+
+use std::collections::BTreeMap;
+
+use nodetide_core::{
+    SignedDuration, Timestamp,
+    autoscaler::Report,
+    calls::{CallId, CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply, Operation},
+    cloud::{CloudError, CloudErrorKind, GroupId, GroupSelector, Listing},
+    memory::GroupMemory,
+    model::Name,
+    notice::Notice,
+    settings::{Config, Policy, Settings},
+};
+
+use crate::{
+    checker::Checker,
+    cloud::{Boot, Group, Kind, Life},
+    kube::Kube,
+    process::{Process, Statuses},
+};
+
+/// Milliseconds since the world began, on a full hour.
+pub type Millis = i64;
+pub const SECOND: Millis = 1000;
+pub const MINUTE: Millis = 60 * SECOND;
+/// The longest that a call takes to reach a cloud, or its reply to come back.
+pub const SLOWEST_HOP: Millis = 2 * SECOND;
+/// How long the cluster takes to notice a dead machine.
+const NODE_MONITOR: Millis = 40 * SECOND;
+
+pub fn timestamp(time: Millis) -> Timestamp {
+    Timestamp::from_millisecond(1_800_000_000_000 + time).unwrap()
+}
+
+/// What is going wrong just now.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Faults {
+    /// Reads show the past by a time in this range, each by another.
+    pub read_lag: (Millis, Millis),
+    pub reads_fail: Option<CloudErrorKind>,
+    pub writes_fail: Option<CloudErrorKind>,
+    /// The share of writes, to clouds and the cluster, that take effect and report a failure.
+    pub lost_replies: f64,
+    pub deletions_fail: bool,
+    pub slow: bool,
+    pub api_down: bool,
+}
+
+enum Message {
+    ToCloud(CallId, CloudCall),
+    FromCloud(CallId, Result<CloudReply, CloudError>),
+    ToCluster(ClusterCall),
+    FromCluster(ClusterCall, Result<ClusterReply, ClusterError>),
+    Save(Name, u64, BTreeMap<GroupId, GroupMemory>),
+}
+
+pub struct World {
+    pub now: Millis,
+    pub rng: fastrand::Rng,
+    pub groups: Vec<Group>,
+    pub kube: Kube,
+    pub settings: Settings,
+    pub faults: Faults,
+    pub checker: Checker,
+    pub process: Option<Process>,
+    /// Every cloud call that arrived, and every notice.
+    pub calls: Vec<(Millis, CloudCall)>,
+    pub notices: Vec<Notice>,
+    statuses: Statuses,
+    /// Messages by arrival and order of sending, each with the life of the operator that it belongs to.
+    network: BTreeMap<(Millis, u64), (u64, Message)>,
+    sent: u64,
+    life: u64,
+    wake_at: Millis,
+    died: BTreeMap<Name, Millis>,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut config = Config::default();
+        config.scale_up.max_node_provision_time = SignedDuration::from_mins(4);
+        config.scale_up.backoff_initial = SignedDuration::from_mins(2);
+        config.scale_up.backoff_max = SignedDuration::from_mins(4);
+        config.scale_down.unneeded_time = SignedDuration::from_secs(30);
+        config.scale_down.unready_time = SignedDuration::from_mins(2);
+        config.scale_down.delay_after_add = SignedDuration::from_secs(60);
+        config.scale_down.delay_after_failure = SignedDuration::from_secs(60);
+        config.scale_down.replace_min_node_age = SignedDuration::from_mins(2);
+        Self {
+            now: 0,
+            rng: fastrand::Rng::with_seed(seed),
+            groups: Vec::new(),
+            kube: Kube::default(),
+            settings: Settings { config, policies: Vec::new() },
+            faults: Faults::default(),
+            checker: Checker::new(seed),
+            process: None,
+            calls: Vec::new(),
+            notices: Vec::new(),
+            statuses: Statuses::new(),
+            network: BTreeMap::new(),
+            sent: 0,
+            life: 0,
+            wake_at: 0,
+            died: BTreeMap::new(),
+        }
+    }
+
+    /// Adds a group whose machines started an hour ago, and returns its policy.
+    pub fn add(&mut self, mut group: Group, min: u32, max: u32) -> &mut Policy {
+        group.work(self.now - 60 * MINUTE);
+        let selector = GroupSelector { names: vec![group.name.as_str().into()], ..GroupSelector::default() };
+        let policy = Policy::new(group.name.as_str().into(), group.id().scope, selector, &self.settings.config);
+        self.groups.push(group);
+        self.settings.policies.push(Policy { min_size: Some(min), max_size: Some(max), ..policy });
+        self.settings.policies.last_mut().unwrap()
+    }
+
+    /// Starts the operator, in place of any that runs. Its calls that are under way still arrive.
+    pub fn start(&mut self) {
+        self.life += 1;
+        self.process = Some(Process::start(self.rng.u64(..), self.settings.clone(), &self.statuses, self.kube.list()));
+    }
+
+    pub fn report(&self) -> &Report {
+        self.process.as_ref().unwrap().autoscaler.report()
+    }
+
+    pub fn run(&mut self, time: Millis) {
+        (0..time / SECOND).for_each(|_| self.tick());
+    }
+
+    #[track_caller]
+    pub fn run_until(&mut self, limit: Millis, done: impl Fn(&Self) -> bool) {
+        let end = self.now + limit;
+        while !done(self) {
+            assert!(self.now < end, "not within {} s", limit / SECOND);
+            self.tick();
+        }
+    }
+
+    /// One second.
+    pub fn tick(&mut self) {
+        let end = self.now - self.now % SECOND + SECOND;
+        if self.process.is_none() || self.faults != Faults::default() {
+            self.checker.impaired_at = self.now;
+        }
+        (0..self.groups.len()).for_each(|group| self.run_machines(group));
+        self.kube.work(self.now);
+        while self.now < end {
+            while let Some(entry) = self.network.first_entry().filter(|entry| entry.key().0 <= self.now) {
+                let (life, message) = entry.remove();
+                self.deliver(life, message);
+            }
+            self.step();
+            let arrival = self.network.keys().next().map_or(end, |(at, _)| *at);
+            self.now = arrival.min(self.wake_at).clamp(self.now + 1, end);
+        }
+    }
+
+    /// Lets a cloud work, and its machines join and leave the cluster.
+    fn run_machines(&mut self, at: usize) {
+        let (now, group) = (self.now, &mut self.groups[at]);
+        for victim in group.work(now) {
+            self.checker.trimmed(group, &victim, &self.kube, now);
+        }
+        group.record(now);
+        for at in 0..group.machines.len() {
+            let Some(joined) = group.machines[at].joins_at.take_if(|time| *time <= now) else { continue };
+            let machine = &group.machines[at];
+            let mut node = group.node(&machine.uid).build();
+            (node.provider_id, node.created) = (format!("cloud:///{}", machine.uid).into(), timestamp(joined));
+            self.kube.add_node(node);
+            self.kube.set_ready(&machine.uid.as_str().into(), machine.boot == Boot::Works, joined);
+        }
+        let nodes = self.kube.nodes.keys().filter(|name| name.rsplit_once('-').unwrap().0 == group.name);
+        for name in nodes.cloned().collect::<Vec<_>>() {
+            let life = group.machine(&name).map(|machine| machine.life);
+            if life == Some(Life::Running) {
+                continue;
+            }
+            let dead_for = now - *self.died.entry(name.clone()).or_insert(now);
+            if life.is_none() && dead_for >= NODE_MONITOR / 2 {
+                self.kube.remove_node(&name);
+            } else if dead_for >= NODE_MONITOR && self.kube.nodes[&name].ready {
+                self.kube.set_ready(&name, false, now);
+            }
+        }
+    }
+
+    fn step(&mut self) {
+        let (now, events) = (self.now, std::mem::take(&mut self.kube.events));
+        self.wake_at = Millis::MAX;
+        let Some(process) = &mut self.process else { return };
+        let longest_lag = if self.faults.slow { 2 * SLOWEST_HOP } else { 0 };
+        events.into_iter().for_each(|event| process.notify(event, now + self.rng.i64(0..=longest_lag)));
+        if !self.faults.api_down {
+            process.watch(now);
+        }
+        let revision = process.autoscaler.report().revision;
+        let effects = process.step(self.faults.api_down, now);
+        let report = process.autoscaler.report();
+        let mut messages = Vec::new();
+        if report.revision != revision {
+            self.checker.report(report, now);
+        }
+        for (name, policy) in &report.policies {
+            if (policy.save_now || self.statuses.get(name) != Some(&policy.memory)) && !process.saving.contains(name) {
+                process.saving.push(name.clone());
+                let delay = if policy.save_now && !self.faults.api_down { 0 } else { SECOND };
+                messages.push((delay, Message::Save(name.clone(), report.revision, policy.memory.clone())));
+            }
+        }
+        effects.notices.iter().for_each(|notice| self.checker.trace(now, format_args!("{notice:?}")));
+        self.notices.extend(effects.notices);
+        self.wake_at =
+            effects.wake_at.map_or(Millis::MAX, |at| at.as_millisecond() - timestamp(0).as_millisecond() + 1);
+        for (id, call) in effects.cloud {
+            let delay = if matches!(call, CloudCall::Follow { .. }) { 5 * SECOND } else { 0 };
+            messages.push((delay, Message::ToCloud(id, call)));
+        }
+        messages.extend(effects.cluster.into_iter().map(|call| (0, Message::ToCluster(call))));
+        messages.into_iter().for_each(|(delay, message)| self.send(self.life, delay, message));
+    }
+
+    fn send(&mut self, life: u64, delay: Millis, message: Message) {
+        let hop = if self.faults.slow { self.rng.i64(10..=SLOWEST_HOP) } else { 10 };
+        self.sent += 1;
+        self.network.insert((self.now + delay + hop, self.sent), (life, message));
+    }
+
+    fn deliver(&mut self, life: u64, message: Message) {
+        let now = timestamp(self.now);
+        match (message, self.process.as_mut().filter(|_| life == self.life)) {
+            (Message::ToCloud(id, call), _) => {
+                let reply = self.serve_cloud(&call);
+                if !matches!(reply, Ok(CloudReply::Listed(_) | CloudReply::Read(_))) {
+                    self.checker.trace(self.now, format_args!("{call:?} -> {reply:?}"));
+                }
+                self.calls.push((self.now, call));
+                self.send(life, 0, Message::FromCloud(id, reply));
+            }
+            (Message::ToCluster(call), _) => {
+                let reply = self.serve_cluster(&call);
+                self.checker.trace(self.now, format_args!("{call:?} -> {:?}", reply.as_ref().map(drop)));
+                self.send(life, 0, Message::FromCluster(call, reply));
+            }
+            (Message::FromCloud(id, reply), Some(process)) => process.autoscaler.cloud_replied(id, reply, now),
+            (Message::FromCluster(call, reply), Some(process)) => process.autoscaler.cluster_replied(&call, reply, now),
+            (Message::Save(policy, revision, memory), Some(process)) => {
+                process.saving.retain(|name| *name != policy);
+                if !self.faults.api_down {
+                    process.autoscaler.saved(&policy, revision);
+                    self.statuses.insert(policy, memory);
+                }
+            }
+            (_, None) => {}
+        }
+    }
+
+    fn serve_cluster(&mut self, call: &ClusterCall) -> Result<ClusterReply, ClusterError> {
+        let failed = || ClusterError::Failed("timed out".to_owned());
+        if self.faults.api_down {
+            return Err(failed());
+        }
+        self.checker.cluster_call(call, &self.kube, &self.settings, self.now);
+        let reply = self.kube.serve(call, self.now);
+        if self.rng.f64() < self.faults.lost_replies { Err(failed()) } else { reply }
+    }
+
+    fn serve_cloud(&mut self, call: &CloudCall) -> Result<CloudReply, CloudError> {
+        let is_write = matches!(call, CloudCall::Resize { .. } | CloudCall::Remove { .. } | CloudCall::Protect { .. });
+        if let Some(kind) = if is_write { self.faults.writes_fail } else { self.faults.reads_fail } {
+            return Err(CloudError::new(kind, "injected"));
+        }
+        let (now, lag) = (self.now, self.rng.i64(self.faults.read_lag.0..=self.faults.read_lag.1));
+        let reply = match call {
+            CloudCall::List { scope, .. } => {
+                let groups = self.groups.iter_mut().filter(|group| group.id().scope == *scope);
+                CloudReply::Listed(Listing {
+                    groups: groups.map(|it| it.read(now, lag)).collect(),
+                    unreadable: Vec::new(),
+                })
+            }
+            CloudCall::Read { group } => {
+                let at = self.position(group)?;
+                CloudReply::Read(self.groups[at].read(now, lag))
+            }
+            CloudCall::Follow { operation, .. } if operation.0 == "fails" => {
+                return Err(CloudError::new(CloudErrorKind::Rejected, "the deletion failed"));
+            }
+            CloudCall::Follow { .. } => CloudReply::Written(None),
+            CloudCall::Resize { group, .. } | CloudCall::Remove { group, .. } | CloudCall::Protect { group, .. } => {
+                CloudReply::Written(self.write(self.position(group)?, call)?)
+            }
+        };
+        let lost = is_write && self.rng.f64() < self.faults.lost_replies;
+        if lost { Err(CloudError::new(CloudErrorKind::Unavailable, "timed out")) } else { Ok(reply) }
+    }
+
+    fn position(&self, id: &GroupId) -> Result<usize, CloudError> {
+        let position = self.groups.iter().position(|group| group.id() == *id);
+        position.ok_or_else(|| CloudError::new(CloudErrorKind::NotFound, "no such group"))
+    }
+
+    fn write(&mut self, at: usize, call: &CloudCall) -> Result<Option<Operation>, CloudError> {
+        let (now, group) = (self.now, &mut self.groups[at]);
+        let policy = self.settings.policies.iter().find(|policy| policy.name == group.name.as_str()).unwrap();
+        let counted = group.kind == Kind::Counted;
+        match call {
+            CloudCall::Resize { size, version, .. } => {
+                group.check_resize(*size, version.as_deref())?;
+                if group.launches_late && *size < group.size {
+                    group.capacity = group.capacity.saturating_add(1);
+                    group.work(now);
+                }
+                self.checker.resize(group, *size, policy, now);
+                group.set_size(*size);
+            }
+            CloudCall::Remove { instances, shrink, .. } => {
+                if instances.iter().any(|uid| group.machine(uid).is_none_or(|machine| counted && !machine.counts())) {
+                    return Err(CloudError::new(CloudErrorKind::NotFound, "no such instance"));
+                } else if counted && self.faults.deletions_fail {
+                    return Ok(Some(Operation("fails".to_owned())));
+                } else if *shrink && group.size <= group.hard_min {
+                    return Err(CloudError::new(CloudErrorKind::Rejected, "the size is at its minimum"));
+                }
+                for uid in instances {
+                    self.checker.removal(group, uid, *shrink, policy, &self.kube, now);
+                    group.terminate(uid, now);
+                    // A repeat is taken to lower the size again, which is the worse of what a cloud may do.
+                    group.set_size(group.size - u32::from(*shrink || counted));
+                }
+            }
+            CloudCall::Protect { instances, protected, .. } => {
+                for uid in instances {
+                    let Some(machine) = group.machine(uid) else { continue };
+                    self.checker.protection(machine, *protected, now);
+                    machine.protected = *protected;
+                }
+            }
+            _ => unreachable!("no write"),
+        }
+        self.run_machines(at);
+        Ok(counted.then(|| Operation("succeeds".to_owned())))
+    }
+}
