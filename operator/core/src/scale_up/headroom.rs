@@ -5,7 +5,8 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use super::nodes::{group_of, is_destination};
 use crate::{
     fit::{NodeIx, Simulation},
-    model::{Class, Name},
+    fleet::Group,
+    model::{Class, Effect, Name, Node},
     plan::Inputs,
 };
 
@@ -34,6 +35,7 @@ pub(crate) fn place_headroom(inputs: &Inputs, simulation: &mut Simulation) -> Ve
         if let Some(group) = group_of(inputs.fleet, simulation, node)
             && let Some((_, nodes)) = policies.get_mut(&group.policy.name)
             && is_destination(inputs.fleet, simulation, node)
+            && !is_set_aside(simulation.node(node), group)
         {
             nodes.push(node);
         }
@@ -63,4 +65,10 @@ pub(crate) fn place_headroom(inputs: &Inputs, simulation: &mut Simulation) -> Ve
         }
     }
     all
+}
+
+/// Whether a node has a taint that the rest of its group has not. Room there is of no use to the group's pods.
+fn is_set_aside(node: &Node, group: &Group) -> bool {
+    let usual = group.template.as_ref().map_or(&[][..], |template| &template.node.taints);
+    node.taints.iter().any(|taint| taint.effect != Effect::PreferNoSchedule && !usual.contains(taint))
 }

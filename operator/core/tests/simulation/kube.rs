@@ -14,7 +14,9 @@ use crate::{
     world::{Millis, SECOND, timestamp},
 };
 
-pub const GRACE: Millis = 5 * SECOND;
+const GRACE: Millis = 5 * SECOND;
+/// How long Kubernetes leaves pods on a node that is not ready.
+const NOT_READY_TOLERATION: Millis = 300 * SECOND;
 
 #[derive(Debug, Clone, Default)]
 pub struct App {
@@ -120,6 +122,10 @@ impl Kube {
         let ended = self.pods.iter().filter(|(_, pod)| pod.ends_at.is_some_and(|end| end <= now) && ready(&pod.node));
         let ended: Vec<_> = ended.map(|(name, _)| name.clone()).collect();
         ended.iter().for_each(|name| self.remove_pod(name));
+        let lost = |node: &&Node| !node.ready && node.ready_changed <= timestamp(now - NOT_READY_TOLERATION);
+        let stranded = self.nodes.values().filter(lost).flat_map(|node| self.pods_on(&node.name));
+        let stranded: Vec<_> = stranded.filter(|(_, pod)| pod.ends_at.is_none()).map(|(name, _)| name.clone()).collect();
+        stranded.iter().for_each(|name| self.edit_pod(name, |pod| pod.ends_at = Some(now + GRACE)));
         (0..self.apps.len()).for_each(|app| self.reconcile(app, now));
         self.schedule();
     }
