@@ -28,7 +28,7 @@ pub fn run(seed: u64) -> Tally {
     world.run(3 * SECOND);
     world.start();
     // Each world leaves out some sorts of trouble, so that the others get to play out.
-    let troubles: Vec<_> = TROUBLES.iter().chain(&TROUBLES[..1]).filter(|_| world.rng.u8(..4) > 0).collect();
+    let troubles: Vec<_> = TROUBLES.iter().filter(|_| world.rng.u8(..3) > 0).chain([&TROUBLES[0]; 3]).collect();
     while world.now < TORMENT {
         let (name, trouble) = troubles[world.rng.usize(..troubles.len())];
         let group = world.rng.usize(..world.groups.len());

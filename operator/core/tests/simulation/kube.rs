@@ -87,9 +87,9 @@ impl Kube {
     }
 
     pub fn remove_node(&mut self, name: &Name) {
+        self.remove_pods(|pod| pod.node.as_ref() == Some(name));
         self.nodes.remove(name);
         self.events.push(Event::Node(name.clone(), None));
-        self.remove_pods(|pod| pod.node.as_ref() == Some(name));
     }
 
     pub fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = (&'a Name, &'a Pod)> {
