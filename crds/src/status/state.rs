@@ -82,6 +82,9 @@ pub struct CloudWrite {
     /// Whether the cloud is known to have carried it out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub done: bool,
+    /// Whether a read has shown its effect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shown: bool,
     /// For a resize, the size before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<u32>,

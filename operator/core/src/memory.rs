@@ -90,6 +90,8 @@ pub struct Write {
     pub change: Change,
     /// Whether the cloud is known to have carried it out. If not, it may or may not have.
     pub done: bool,
+    /// Whether a read has shown its effect, so that a different size from now on is someone else's doing.
+    pub shown: bool,
 }
 
 /// What a write does.

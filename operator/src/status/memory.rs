@@ -31,8 +31,8 @@ pub(super) fn write(id: &GroupId, memory: &GroupMemory) -> GroupState {
         unfilled: *unfilled,
         instances: texts(instances),
     };
-    let write = |Write { at, change, done }: &Write| {
-        let write = CloudWrite { at: Instant(*at), done: *done, ..CloudWrite::default() };
+    let write = |Write { at, change, done, shown }: &Write| {
+        let write = CloudWrite { at: Instant(*at), done: *done, shown: *shown, ..CloudWrite::default() };
         match change {
             Change::Resize { from, to } => CloudWrite { from: Some(*from), to: Some(*to), ..write },
             Change::Remove { instance, shrink } => {
@@ -80,7 +80,7 @@ pub(super) fn read(state: &GroupState) -> GroupMemory {
             Some(instance) => Change::Remove { instance: instance.as_str().into(), shrink: write.shrink },
             None => Change::Resize { from: write.from?, to: write.to? },
         };
-        Some(Write { at: write.at.0, change, done: write.done })
+        Some(Write { at: write.at.0, change, done: write.done, shown: write.shown })
     };
     let lesson = |kept: &LearnedNode| Some(Learned { node: shape::read(&kept.node)?, declared: kept.declared.clone() });
     GroupMemory {

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Context, Executor};
+use super::{Context, Executor, withdrawal::staying};
 use crate::{
     cloud::{GroupReading, Instance, InstanceState},
     fleet::{Group, MemberState},
@@ -94,7 +94,7 @@ impl Executor {
         let managed = |group| {
             self.increase(ledger, reading, group)
                 .or_else(|| repeated_increase(ledger, context.now))
-                .or_else(|| repeated_removal(ledger, reading, context))
+                .or_else(|| repeated_removal(ledger, reading, group, context))
                 .or_else(|| removal(ledger, reading, group, context))
                 .or_else(|| self.withdrawal.next(ledger, reading, context))
         };
@@ -127,19 +127,24 @@ fn repeated_increase(ledger: &Ledger, now: Timestamp) -> Option<Intent> {
     // Anything written after it was computed with it, so only the last write can be repeated.
     let last = ledger.writes.iter().next_back()?;
     match last.write.change {
-        Change::Resize { from, to } if to > from && last.is_in_doubt() && !last.shown => {
+        Change::Resize { from, to } if to > from && last.is_in_doubt() && !last.write.shown => {
             (now >= last.write.at + RESEND_AFTER).then_some(Intent::Resize { from, to, purpose: Purpose::Repeat })
         }
         _ => None,
     }
 }
 
-fn repeated_removal(ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
+fn repeated_removal(ledger: &Ledger, reading: &GroupReading, group: &Group, context: &Context) -> Option<Intent> {
     let due = ledger.writes.iter().filter(|entry| entry.is_in_doubt() && context.now >= entry.write.at + RESEND_AFTER);
     due.filter(|_| !context.halted).find_map(|entry| {
         let Change::Remove { instance, shrink } = &entry.write.change else { return None };
         let instance = reading.instances.iter().find(|listed| listed.uid == *instance)?;
-        (counts(reading, &instance.uid) && is_vacant(instance, context)).then(|| Intent::Remove {
+        // The minimum may have risen since the first attempt. A working node then waits until the group has grown.
+        let is_spare = || {
+            context.nodes.of(instance).is_none_or(|node| !node.ready)
+                || group.count(MemberState::Ready) >= group.bounds.min
+        };
+        (counts(reading, &instance.uid) && is_spare() && is_vacant(instance, context)).then(|| Intent::Remove {
             targets: vec![Target::new(instance, None)],
             shrink: *shrink,
             repeat: true,
@@ -164,10 +169,15 @@ fn removal(ledger: &Ledger, reading: &GroupReading, group: &Group, context: &Con
     let conventions = &reading.description.conventions;
     let mut targets = stuck_targets(ledger, context);
     targets.extend(sort_drained(ledger, reading, group, context).0);
-    let above_floor = ledger.writes.size(reading, Estimate::Likely).saturating_sub(reading.description.hard_bounds.min);
-    let shrink = above_floor > 0 || !conventions.size_is_goal;
-    if shrink && conventions.size_is_goal {
-        targets.truncate(above_floor as usize);
+    let mut shrink = true;
+    if conventions.size_is_goal {
+        let size = ledger.writes.size(reading, Estimate::Likely);
+        let surplus = (staying(ledger, reading).count() as u32).saturating_sub(size);
+        let above_floor = size.saturating_sub(reading.description.hard_bounds.min);
+        // If someone has lowered the size, the cloud is about to pick victims. Ours can go in their stead.
+        let (lowers, most) = if surplus > 0 { (false, surplus) } else { (above_floor > 0, above_floor) };
+        shrink = lowers;
+        targets.truncate(if most > 0 { most as usize } else { usize::MAX });
     }
     targets.truncate(conventions.removal_batch.max(REMOVALS_AHEAD));
     (!targets.is_empty()).then_some(Intent::Remove { targets, shrink, repeat: false })
@@ -175,7 +185,7 @@ fn removal(ledger: &Ledger, reading: &GroupReading, group: &Group, context: &Con
 
 /// The stuck instances without a Node that may go now.
 fn stuck_targets(ledger: &Ledger, context: &Context) -> Vec<Target> {
-    let mut turn = ledger.writes.iter().all(|entry| entry.shown && context.now >= entry.write.at + ONE_AT_A_TIME);
+    let mut turn = ledger.writes.iter().all(|entry| entry.write.shown && context.now >= entry.write.at + ONE_AT_A_TIME);
     let may_go = |(instance, ours): &&(Instance, bool)| {
         // A group that never had a Node here may be another cluster's, whose instances all look unregistered.
         let group_is_ours = context.named || ledger.had_node;

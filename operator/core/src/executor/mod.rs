@@ -151,7 +151,12 @@ impl Executor {
         let Some(Stored { intent, at, .. }) = self.stored.as_ref().filter(|stored| !stored.intent.is_repeat()) else {
             return;
         };
-        memory.writes.extend(intent.changes().into_iter().map(|change| Write { at: *at, change, done: false }));
+        memory.writes.extend(intent.changes().into_iter().map(|change| Write {
+            at: *at,
+            change,
+            done: false,
+            shown: false,
+        }));
         if let Intent::Resize { purpose: Purpose::Planned(_), .. } = intent {
             memory.last_increase = Some(*at);
         }
@@ -235,7 +240,7 @@ impl Executor {
                 sent.newly_protected = instances.iter().filter(|id| !ledger.protected.contains(id)).cloned().collect();
                 ledger.protected.extend(sent.newly_protected.iter().cloned());
                 if !*protected {
-                    self.withdrawal.releasing(instances);
+                    self.withdrawal.releasing(instances, reading);
                 }
                 CloudCall::Protect { group, instances: instances.clone(), protected: *protected }
             }

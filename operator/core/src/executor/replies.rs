@@ -53,7 +53,7 @@ impl Executor {
                 ledger.last_increase = Some(sent.at)
             }
             Intent::Protect { instances, protected: true } => self.withdrawal.protected(instances, sent.at),
-            Intent::Protect { protected: false, .. } => ledger.protected.clear(),
+            Intent::Protect { instances, protected: false } => ledger.protected.retain(|id| !instances.contains(id)),
             Intent::Resize { .. } => {}
             Intent::Remove { .. } => {
                 self.singly &= self.stored.as_ref().is_some_and(|rest| !rest.intent.changes().is_empty())
@@ -153,7 +153,7 @@ impl Executor {
             Intent::Resize { from, to, purpose: Purpose::Repeat } if !passing => {
                 // Plans go by the reads again, while no write goes below it for now.
                 let entry = ledger.writes.find(&Change::Resize { from: *from, to: *to });
-                entry.into_iter().for_each(|entry| entry.shown = true);
+                entry.into_iter().for_each(|entry| entry.write.shown = true);
                 ledger.failure = Some(Failure { asked: now, ..failure(sent, error) });
             }
             Intent::Remove { targets, repeat: false, .. } if !passing => return not_removed(targets, error, group),

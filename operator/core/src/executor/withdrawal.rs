@@ -74,11 +74,15 @@ impl Withdrawal {
             || ledger.writes.is_resizing()
             || last_lowering(ledger).is_some_and(|(at, ..)| context.now < at + WATCH)
             || context.group.is_some_and(|group| lowering(ledger, reading, group).is_some());
+        if busy {
+            return None;
+        }
         let listed = staying(ledger, reading).map(|instance| instance.id.clone());
-        (!busy).then(|| Intent::Protect {
-            instances: listed.filter(|id| ledger.protected.contains(id)).collect(),
-            protected: false,
-        })
+        let instances: Vec<Name> = listed.filter(|id| ledger.protected.contains(id)).collect();
+        // The rest seem to be gone, and naming none forgets them. But a read may only be too old to list them yet.
+        let are_gone =
+            ledger.writes.iter().next().is_none() && self.protected_at.is_none_or(|at| context.now > at + STRANGER_FOR);
+        (!instances.is_empty() || are_gone).then_some(Intent::Protect { instances, protected: false })
     }
 
     /// When to read next, while protection or a latecomer is awaited.
@@ -94,16 +98,16 @@ impl Withdrawal {
     }
 
     /// Notes that protection is being cleared.
-    pub fn releasing(&mut self, instances: &[Name]) {
-        self.released = instances.to_vec();
-        self.protected_at = None;
+    pub fn releasing(&mut self, instances: &[Name], reading: &GroupReading) {
+        self.released.retain(|id| !instances.contains(id) && reading.instances.iter().any(|listed| listed.id == *id));
+        self.released.extend_from_slice(instances);
     }
 }
 
 /// The sizes before and after withdrawing our failed requests, as far as the minimum lets us.
 fn lowering(ledger: &Ledger, reading: &GroupReading, group: &Group) -> Option<(u32, u32)> {
     let failed = ledger.requests.unfilled(|request| request.ours && request.failed);
-    let settled = || ledger.writes.iter().all(|entry| entry.shown && !entry.open);
+    let settled = || ledger.writes.iter().all(|entry| entry.write.shown && !entry.open);
     if failed == 0 || !reading.description.conventions.size_is_goal || !settled() {
         return None;
     }
@@ -132,7 +136,7 @@ fn strangers(reading: &GroupReading, context: &Context, since: Timestamp) -> u32
 }
 
 /// The instances that the cloud could pick as victims.
-fn staying<'a>(ledger: &'a Ledger, reading: &'a GroupReading) -> impl Iterator<Item = &'a Instance> {
+pub(super) fn staying<'a>(ledger: &'a Ledger, reading: &'a GroupReading) -> impl Iterator<Item = &'a Instance> {
     reading.instances.iter().filter(|instance| {
         !matches!(instance.state, InstanceState::Leaving | InstanceState::Parked)
             && !ledger.writes.removes(&instance.uid)

@@ -100,7 +100,7 @@ impl Ledger {
             let pause = read_at.duration_since(since) / 4;
             read_at + pause.clamp(SignedDuration::from_secs(soonest), SignedDuration::from_secs(20))
         };
-        let writes = self.writes.iter().filter(|entry| !entry.shown).map(|entry| thinning(entry.write.at, 1));
+        let writes = self.writes.iter().filter(|entry| !entry.write.shown).map(|entry| thinning(entry.write.at, 1));
         let open = self.requests.0.iter().filter(|request| !request.failed);
         let waits = open.map(|request| thinning(request.since, if request.unfilled > 0 { 1 } else { 10 }));
         let deadlines = self.requests.0.iter().filter_map(|request| request.since.checked_add(provision_time).ok());

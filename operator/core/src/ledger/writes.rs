@@ -17,8 +17,6 @@ const SHOWN_FOR: SignedDuration = SignedDuration::from_mins(3);
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {
     pub write: Write,
-    /// Whether any read has shown its effect.
-    pub shown: bool,
     /// Whether its reply or its operation is outstanding.
     pub open: bool,
     /// The version on which it was conditional.
@@ -49,7 +47,7 @@ pub(crate) struct Writes(Vec<Entry>);
 
 impl Writes {
     pub fn restore(writes: Vec<Write>) -> Self {
-        Self(writes.into_iter().map(|write| Entry { write, shown: false, open: false, version: None }).collect())
+        Self(writes.into_iter().map(|write| Entry { write, open: false, version: None }).collect())
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Entry> {
@@ -58,7 +56,7 @@ impl Writes {
 
     /// Enters a write that is being sent. A repeated removal takes the place of the first.
     pub fn begin(&mut self, change: Change, version: Option<Name>, now: Timestamp) {
-        let entry = Entry { write: Write { at: now, change, done: false }, shown: false, open: true, version };
+        let entry = Entry { write: Write { at: now, change, done: false, shown: false }, open: true, version };
         match self.0.iter_mut().find(|old| old.is_in_doubt() && old.write.change == entry.write.change) {
             Some(old) => *old = entry,
             None => self.0.push(entry),
@@ -67,8 +65,8 @@ impl Writes {
 
     /// Enters an increase that someone else made, so that an older read cannot lead us to write less.
     pub fn witness(&mut self, from: u32, to: u32, now: Timestamp) {
-        let write = Write { at: now, change: Change::Resize { from, to }, done: true };
-        self.0.push(Entry { write, shown: true, open: false, version: None });
+        let write = Write { at: now, change: Change::Resize { from, to }, done: true, shown: true };
+        self.0.push(Entry { write, open: false, version: None });
     }
 
     /// The latest entry for this change.
@@ -90,7 +88,7 @@ impl Writes {
 
     /// Whether some resize has not been seen to take effect.
     pub fn is_resizing(&self) -> bool {
-        self.0.iter().any(|entry| !entry.shown && matches!(entry.write.change, Change::Resize { .. }))
+        self.0.iter().any(|entry| !entry.write.shown && matches!(entry.write.change, Change::Resize { .. }))
     }
 
     /// Notes which writes this reading shows.
@@ -100,17 +98,17 @@ impl Writes {
         for entry in &mut self.0 {
             match &entry.write.change {
                 Change::Remove { instance, .. } if counts(reading, instance) => behind |= entry.write.done,
-                Change::Remove { .. } => entry.shown = true,
+                Change::Remove { .. } => entry.write.shown = true,
                 Change::Resize { from, to } => {
                     let reached = if to >= from { reading.size >= *to } else { reading.size != *from };
                     let superseded = entry.write.done && entry.version.is_some() && entry.version != reading.version;
-                    entry.shown |= !behind && (reached || superseded);
+                    entry.write.shown |= !behind && (reached || superseded);
                 }
             }
         }
         // A resize is absolute, so one that has been seen says all about those before it.
-        if let Some(last) = self.0.iter().rposition(|entry| entry.shown && is_raise(entry)) {
-            self.0[..last].iter_mut().filter(|entry| is_resize(entry)).for_each(|entry| entry.shown = true);
+        if let Some(last) = self.0.iter().rposition(|entry| entry.write.shown && is_raise(entry)) {
+            self.0[..last].iter_mut().filter(|entry| is_resize(entry)).for_each(|entry| entry.write.shown = true);
         }
     }
 
@@ -118,12 +116,19 @@ impl Writes {
     /// of the cloud does not run the clock down.
     pub fn expire(&mut self, read_at: Timestamp) {
         self.0.retain(|entry| {
-            entry.open || read_at.duration_since(entry.write.at) < if entry.shown { SHOWN_FOR } else { UNSHOWN_FOR }
+            entry.open
+                || read_at.duration_since(entry.write.at) < if entry.write.shown { SHOWN_FOR } else { UNSHOWN_FOR }
         });
     }
 
     /// The group's size, with the writes that this reading misses.
     pub fn size(&self, reading: &GroupReading, estimate: Estimate) -> u32 {
+        // Going by the reading is right if someone has raised the size since our writes, and going by our last
+        // increase is right if the reading is older than that. Too high is the safe side.
+        self.replay(reading, estimate, false).max(self.replay(reading, estimate, true))
+    }
+
+    fn replay(&self, reading: &GroupReading, estimate: Estimate, with_increases: bool) -> u32 {
         let mut size = reading.size;
         // Once a resize has replaced the reading's size, the reading has no say in what came after.
         let mut replaced = false;
@@ -136,12 +141,12 @@ impl Writes {
                     }
                 }
                 Change::Resize { from, to } if to >= from => {
-                    if size < to && (!entry.shown || estimate == Estimate::Ceiling) {
+                    if with_increases && size < to && (!entry.write.shown || estimate == Estimate::Ceiling) {
                         (size, replaced) = (to, true);
                     }
                 }
                 Change::Resize { from, to } => {
-                    if decreases && size == from && (replaced || !entry.shown) {
+                    if decreases && size == from && (replaced || !entry.write.shown) {
                         (size, replaced) = (to, true);
                     }
                 }

@@ -10,7 +10,7 @@ use crate::{
     fit::Simulation,
     model::{Name, Node, Pod, PodClass, Resources},
     plan::{Inputs, Kept},
-    scale_up::Reserved,
+    scale_up::{Reserved, is_set_aside},
 };
 
 /// A node that stays, with the room that it has if headroom holds none.
@@ -42,7 +42,8 @@ impl<'a> Forecast<'a> {
             let mut free = simulation.free(index).clone();
             let held = simulation.placed(index).filter(|class| reserved.iter().any(|one| one.class == **class));
             held.for_each(|class| free += &class.requests);
-            let policy = inputs.fleet.member(&node.name).map(|(group, _)| &group.policy.name);
+            let group = inputs.fleet.member(&node.name).filter(|(group, _)| !is_set_aside(node, group));
+            let policy = group.map(|(group, _)| &group.policy.name);
             Some(Stayer { node, policy, free, goes: false })
         };
         let mut headroom = BTreeMap::<_, Vec<_>>::new();

@@ -15,6 +15,7 @@ use crate::{
         Role, Selector, Taint, Toleration,
     },
     plan::{Inputs, Kept},
+    scale_up::is_set_aside,
     settings::Policy,
 };
 
@@ -31,6 +32,7 @@ const CLOSED: Size = [i64::MIN; 3];
 struct Slot<'a> {
     node: &'a Node,
     index: NodeIx,
+    /// The policy whose headroom it may hold.
     policy: Option<&'a Policy>,
     /// A copy of the simulation's figures, kept close together for the search.
     free: Size,
@@ -80,7 +82,8 @@ impl<'a, 's, 'c> Room<'a, 's, 'c> {
     ) -> Self {
         let slot = |node: &'a Node| {
             let index = simulation.find(&node.name)?;
-            let policy = inputs.fleet.member(&node.name).map(|(group, _)| &*group.policy);
+            let group = inputs.fleet.member(&node.name).filter(|(group, _)| !is_set_aside(node, group));
+            let policy = group.map(|(group, _)| &*group.policy);
             Some(Slot { node, index, policy, free: size(simulation.free(index)), attempt: 0, needed: None })
         };
         let slots: Vec<Slot> = nodes.filter_map(slot).collect();

@@ -68,7 +68,7 @@ pub(crate) fn place_headroom(inputs: &Inputs, simulation: &mut Simulation) -> Ve
 }
 
 /// Whether a node has a taint that the rest of its group has not. Room there is of no use to the group's pods.
-fn is_set_aside(node: &Node, group: &Group) -> bool {
+pub(crate) fn is_set_aside(node: &Node, group: &Group) -> bool {
     let usual = group.template.as_ref().map_or(&[][..], |template| &template.node.taints);
     node.taints.iter().any(|taint| taint.effect != Effect::PreferNoSchedule && !usual.contains(taint))
 }

@@ -21,7 +21,7 @@ mod supply;
 use std::collections::BTreeMap;
 
 pub use batch::Batch;
-pub(crate) use headroom::{Reserved, place_headroom};
+pub(crate) use headroom::{Reserved, is_set_aside, place_headroom};
 pub(crate) use limits::Limits;
 pub(crate) use nodes::{add_node, group_of};
 

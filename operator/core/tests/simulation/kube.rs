@@ -124,7 +124,8 @@ impl Kube {
         ended.iter().for_each(|name| self.remove_pod(name));
         let lost = |node: &&Node| !node.ready && node.ready_changed <= timestamp(now - NOT_READY_TOLERATION);
         let stranded = self.nodes.values().filter(lost).flat_map(|node| self.pods_on(&node.name));
-        let stranded: Vec<_> = stranded.filter(|(_, pod)| pod.ends_at.is_none()).map(|(name, _)| name.clone()).collect();
+        let stranded: Vec<_> =
+            stranded.filter(|(_, pod)| pod.ends_at.is_none()).map(|(name, _)| name.clone()).collect();
         stranded.iter().for_each(|name| self.edit_pod(name, |pod| pod.ends_at = Some(now + GRACE)));
         (0..self.apps.len()).for_each(|app| self.reconcile(app, now));
         self.schedule();

@@ -20,8 +20,8 @@ fn memory_comes_back_exactly() {
         backoff: Some(scene.backoff()),
         requests: vec![Request { since: at, ours: true, failed: true, unfilled: 2, instances: vec!["i-1".into()] }],
         writes: vec![
-            Write { at, change: Change::Resize { from: 0, to: 3 }, done: true },
-            Write { at, change: Change::Remove { instance: "i-2".into(), shrink: true }, done: false },
+            Write { at, change: Change::Resize { from: 0, to: 3 }, done: true, shown: true },
+            Write { at, change: Change::Remove { instance: "i-2".into(), shrink: true }, done: false, shown: false },
         ],
         protected: vec!["i-3".into()],
         learned: Some(Learned { node: template(), declared: "digest".into() }),
@@ -67,7 +67,7 @@ fn a_preview_from_status_sees_the_same_fleet_and_can_plan() {
         group.members.push(Member { instance: "i-new".into(), node: None, state: MemberState::Starting, held: false });
     });
     let request = Request { since: scene.now, ours: true, failed: false, unfilled: 1, instances: vec!["i-new".into()] };
-    let write = Write { at: scene.now, change: Change::Resize { from: 2, to: 4 }, done: true };
+    let write = Write { at: scene.now, change: Change::Resize { from: 2, to: 4 }, done: true, shown: false };
     let remembered = GroupMemory { requests: vec![request], writes: vec![write], ..GroupMemory::default() };
     scene.standing().memory.insert(id("general"), remembered);
     scene.write();
