@@ -16,7 +16,7 @@ use nodetide_core::{
 use crate::{
     cloud::{Group, Kind, LONGEST_LAG, Life, Machine, NODE_CPU, TRIM_AFTER},
     kube::Kube,
-    world::{MINUTE, Millis, SECOND, SLOWEST_HOP, World},
+    world::{MINUTE, Millis, SECOND, SLOWEST_HOP, World, timestamp},
 };
 
 /// The time from a read to the write that rests on it. Without conditional writes, a change by someone else
@@ -110,7 +110,9 @@ impl Checker {
         if machine.life != Life::Running {
             return;
         }
-        let ready = kube.nodes.get(&uid.into()).is_some_and(|node| node.ready);
+        // One that has recovered within the last moments can still be taken for broken.
+        let recovered = timestamp(now - WRITE_WINDOW);
+        let ready = kube.nodes.get(&uid.into()).is_some_and(|node| node.ready && node.ready_changed < recovered);
         // A node that is not ready cannot end its pods, so there an eviction that is past its grace period must do.
         let mut pods = kube.pods_on(uid).filter(|(_, pod)| ready || pod.ends_at.is_none_or(|end| end > now));
         self.require(pods.next().is_none(), now, format_args!("{uid} was terminated with a pod on it"));
