@@ -968,6 +968,9 @@ spec:
                                 description: For a removal, the instance.
                                 nullable: true
                                 type: string
+                              shown:
+                                description: Whether a read has shown its effect.
+                                type: boolean
                               shrink:
                                 description: For a removal, whether the size falls with it.
                                 type: boolean
