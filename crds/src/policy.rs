@@ -1,5 +1,7 @@
 //! `NodeGroupPolicy`: which groups are scaled, and how.
 
+#![allow(clippy::duplicated_attributes, reason = "it takes printer columns of the same type for repeats")]
+
 use std::collections::BTreeMap;
 
 use kube::CustomResource;

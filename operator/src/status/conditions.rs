@@ -5,6 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::text::{clip, whole_seconds};
 
+/// The `Status` column when nothing needs attention.
+pub(super) const STEADY: &str = "Steady";
 const MAX_MESSAGE_BYTES: usize = 1500;
 
 /// Whether a spec is in force.
@@ -82,11 +84,11 @@ pub(super) fn find<'a>(conditions: &'a [Condition], kind: &str, status: &str) ->
     conditions.iter().find(|condition| condition.type_ == kind && condition.status == status)
 }
 
-/// The `Status` column: the first of `notable` (a type, its status, and words for it) that holds.
-pub(super) fn summary(conditions: &[Condition], notable: &[(&str, &str, &str)]) -> String {
+/// The `Status` column: why it is not ready, or else the first of `notable` (a type, its status, and words for it) that holds.
+pub(super) fn summary(conditions: &[Condition], notable: &[(&str, &str, &str)]) -> Option<String> {
     const MAX_BYTES: usize = 100;
     let unready = conditions.iter().find(|condition| condition.type_ == "Ready" && condition.status != "True");
     let line = |words: &str, condition: &Condition| clip(&format!("{words}: {}", condition.message), MAX_BYTES);
     let noted = notable.iter().find_map(|(kind, status, words)| Some(line(words, find(conditions, kind, status)?)));
-    unready.map(|ready| line(&ready.reason, ready)).or(noted).unwrap_or_else(|| "Steady".to_owned())
+    unready.map(|ready| line(&ready.reason, ready)).or(noted)
 }

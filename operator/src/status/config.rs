@@ -12,7 +12,7 @@ use nodetide_crds::{AutoscalerConfig, AutoscalerConfigStatus, Decision, NodeCoun
 
 use super::{
     View,
-    conditions::{Conditions, Readiness, summary},
+    conditions::{Conditions, Readiness, STEADY, summary},
     text::{count, findings},
 };
 use crate::{events::KEPT_DECISIONS, resources::ConfigState};
@@ -50,16 +50,29 @@ pub fn config_status(
         ("RivalAutoscaler", "True", "Rival autoscaler"),
         ("LimitReached", "True", "Limit reached"),
     ];
+    let (nodes, pending_pods) = (nodes(view), pending_pods(view));
     AutoscalerConfigStatus {
         observed_generation: generation,
-        summary: summary(&conditions, &notable),
+        summary: summary(&conditions, &notable).unwrap_or_else(|| activity(&nodes, &pending_pods)),
         conditions,
-        nodes: nodes(view),
-        pending_pods: PodCounts {
-            total: view.cluster.pending().filter(|pod| pod.placement == Placement::Unschedulable).count() as u32,
-            unplaced: view.report.plan.up.unplaced.iter().map(|unplaced| unplaced.pods.len()).sum::<usize>() as u32,
-        },
+        nodes,
+        pending_pods,
         decisions: decided,
+    }
+}
+
+fn activity(nodes: &NodeCounts, pods: &PodCounts) -> String {
+    match (pods.unplaced, nodes.starting) {
+        (0, 0) => STEADY.to_owned(),
+        (0, starting) => format!("{} starting", count(starting, "node")),
+        (unplaced, _) => format!("No node for {}", count(unplaced, "pending pod")),
+    }
+}
+
+fn pending_pods(view: &View) -> PodCounts {
+    PodCounts {
+        total: view.cluster.pending().filter(|pod| pod.placement == Placement::Unschedulable).count() as u32,
+        unplaced: view.report.plan.up.unplaced.iter().map(|unplaced| unplaced.pods.len()).sum::<usize>() as u32,
     }
 }
 

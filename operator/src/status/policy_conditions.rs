@@ -62,7 +62,8 @@ pub(super) fn summary(list: &[Condition]) -> String {
         ("Warning", "True", "Warning"),
     ];
     let dry_run = conditions::find(list, "Ready", "True").is_some_and(|ready| ready.reason == "DryRun");
-    conditions::summary(list, &notable) + if dry_run { " (DryRun)" } else { "" }
+    let summary = conditions::summary(list, &notable).unwrap_or_else(|| conditions::STEADY.to_owned());
+    summary + if dry_run { " (DryRun)" } else { "" }
 }
 
 fn readiness(name: &Name, groups: &Groups, view: &View) -> (Readiness, &'static str, String) {

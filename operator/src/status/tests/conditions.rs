@@ -112,6 +112,17 @@ fn the_config_counts_and_warns() {
 }
 
 #[test]
+fn the_config_is_not_steady_while_nodes_start_or_pods_get_none() {
+    let mut scene = Scene::new();
+    let summary = |scene: &Scene| config_status(scene.config.as_ref().unwrap(), &scene.view(), None, &[]).summary;
+    assert_eq!(summary(&scene), "Steady");
+    scene.change_group(|group| group.coming = 2);
+    assert_eq!(summary(&scene), "2 nodes starting");
+    scene.leave_pending(1, Obstacle::AtMaximum(10));
+    assert_eq!(summary(&scene), "No node for 1 pending pod");
+}
+
+#[test]
 fn the_last_decisions_outlive_a_restart() {
     let mut scene = Scene::new();
     let decision = |number: u32| Decision { time: Instant::default(), reason: "R".into(), message: number.to_string() };
