@@ -1,0 +1,1009 @@
+# Generated from crds/manifests by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: Helm
+  annotations:
+    helm.sh/resource-policy: keep
+    meta.helm.sh/release-name: nodetide
+    meta.helm.sh/release-namespace: nodetide
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+  name: nodegrouppolicies.nodetide.io
+spec:
+  group: nodetide.io
+  names:
+    categories:
+    - nodetide
+    kind: NodeGroupPolicy
+    plural: nodegrouppolicies
+    shortNames:
+    - ngp
+    singular: nodegrouppolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.totals.groups
+      name: Groups
+      type: integer
+    - jsonPath: .status.totals.minSize
+      name: Min
+      type: integer
+    - jsonPath: .status.totals.maxSize
+      name: Max
+      type: integer
+    - jsonPath: .status.totals.target
+      name: Target
+      type: integer
+    - jsonPath: .status.totals.ready
+      name: Nodes
+      type: integer
+    - jsonPath: .status.totals.starting
+      name: Starting
+      priority: 1
+      type: integer
+    - jsonPath: .spec.priority
+      name: Priority
+      priority: 1
+      type: integer
+    - jsonPath: .status.totals.hourlyCost
+      name: Cost/h
+      priority: 1
+      type: string
+    - jsonPath: .status.summary
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "Puts AWS Auto Scaling groups or Azure scale sets under the autoscaler. When policies match the same group, a name beats a pattern, which beats tags alone; among equals the older wins. Deleting a policy only ends management: its nodes stay."
+        properties:
+          spec:
+            description: Which groups are scaled, and how. Only `aws` or `azure` is required.
+            properties:
+              aws:
+                description: "Selects Auto Scaling groups: those that are named, and those that have the tags."
+                nullable: true
+                properties:
+                  autoScalingGroups:
+                    description: Groups by name.
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    maxItems: 200
+                    type: array
+                  namePattern:
+                    description: >-
+                      An unanchored regular expression that a group matched by tags must also have in
+                      its name.
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  region:
+                    description: The groups' region.
+                    maxLength: 63
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a region such as us-east-1
+                      rule: self.matches('^[a-z0-9]+(-[a-z0-9]+)*$')
+                  tags:
+                    additionalProperties:
+                      type: string
+                    description: Tags that a group must all have. The value `""` matches any.
+                    maxProperties: 20
+                    type: object
+                required:
+                - region
+                type: object
+                x-kubernetes-validations:
+                - message: set autoScalingGroups or tags, or nothing is selected
+                  rule: >-
+                    (has(self.autoScalingGroups) && size(self.autoScalingGroups) > 0) ||
+                    (has(self.tags) && size(self.tags) > 0)
+                - message: namePattern only narrows tags, so set tags too
+                  rule: "!has(self.namePattern) || (has(self.tags) && size(self.tags) > 0)"
+              azure:
+                description: "Selects scale sets: those that are named, and those that have the tags."
+                nullable: true
+                properties:
+                  namePattern:
+                    description: >-
+                      An unanchored regular expression that a scale set matched by tags must also
+                      have in its name.
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  resourceGroup:
+                    description: >-
+                      The resource group that holds the scale sets. On AKS it is the node resource
+                      group, often `MC_…`.
+                    maxLength: 90
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be the name of a resource group
+                      rule: self.matches('^[^/?#% ]*[^/?#% .]$')
+                  scaleSets:
+                    description: Scale sets by name.
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    maxItems: 200
+                    type: array
+                  subscriptionId:
+                    description: The subscription's id.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a subscription id
+                      rule: self.matches('^[A-Za-z0-9-]+$')
+                  tags:
+                    additionalProperties:
+                      type: string
+                    description: Tags that a scale set must all have. The value `""` matches any.
+                    maxProperties: 20
+                    type: object
+                required:
+                - resourceGroup
+                - subscriptionId
+                type: object
+                x-kubernetes-validations:
+                - message: set scaleSets or tags, or nothing is selected
+                  rule: >-
+                    (has(self.scaleSets) && size(self.scaleSets) > 0) || (has(self.tags) &&
+                    size(self.tags) > 0)
+                - message: namePattern only narrows tags, so set tags too
+                  rule: "!has(self.namePattern) || (has(self.tags) && size(self.tags) > 0)"
+              balancing:
+                description: Which groups are similar to this policy's.
+                properties:
+                  ignoreLabels:
+                    description: >-
+                      Further labels that may differ. A label is ignored between two groups if either
+                      one's policy lists it.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 100
+                    type: array
+                type: object
+              headroom:
+                description: Room to keep free across the policy's groups, as pods that do not exist.
+                items:
+                  description: Room for pods that do not exist.
+                  properties:
+                    replicas:
+                      description: How many such pods must fit.
+                      maximum: 10000.0
+                      minimum: 0
+                      type: integer
+                    requests:
+                      additionalProperties:
+                        maxLength: 32
+                        minimum: 0.0
+                        pattern: ^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                        x-kubernetes-int-or-string: true
+                      description: What each requests, by resource.
+                      maxProperties: 10
+                      minProperties: 1
+                      type: object
+                      x-kubernetes-validations:
+                      - message: cpu must be a quantity such as 500m, 2 or 8Gi
+                        rule: "!('cpu' in self) || self['cpu'] != string(self['cpu']) || isQuantity(self['cpu'])"
+                      - message: memory must be a quantity such as 500m, 2 or 8Gi
+                        rule: "!('memory' in self) || self['memory'] != string(self['memory']) || isQuantity(self['memory'])"
+                  required:
+                  - replicas
+                  - requests
+                  type: object
+                maxItems: 10
+                type: array
+              hourlyPrice:
+                description: What one node costs an hour, such as `"0.192"`, in place of the cloud's price.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a plain number such as 0.192
+                  rule: self.matches('^[0-9]+([.][0-9]+)?$')
+              maxSize:
+                description: >-
+                  The most nodes in each matched group. Without it, the group's own maximum, or
+                  on Azure its `max` tag. The cloud's own bounds narrow both sizes, and are never
+                  edited.
+                maximum: 4294967295
+                minimum: 0
+                nullable: true
+                type: integer
+              minSize:
+                description: >-
+                  The fewest nodes in each matched group. Without it, the group's own minimum, or
+                  on Azure its `min` tag.
+                maximum: 4294967295
+                minimum: 0
+                nullable: true
+                type: integer
+              priority:
+                default: 0
+                description: The `Priority` expander prefers the groups of the policy where this is highest.
+                maximum: 2147483647
+                minimum: -2147483648
+                nullable: true
+                type: integer
+              scaleDown:
+                description: Overrides of the config's `scaleDown`. They also beat a group's option tags.
+                properties:
+                  budgets:
+                    description: >-
+                      Further limits on the drains at once among this policy's nodes. The config's
+                      budgets still hold.
+                    items:
+                      description: A limit on the drains at once.
+                      properties:
+                        duration:
+                          description: How long the budget applies from each start.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                          - message: must be at least 1s
+                            rule: "!self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$') || duration(self) >= duration('1s')"
+                        nodes:
+                          description: "How many nodes may be drained at once: a count such as `\"5\"`, or a share of the managed nodes such as `\"10%\"`, rounded up. `\"0\"` stops drains."
+                          maxLength: 8
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a count such as 5, or a share from 0% to 100%
+                            rule: self.matches('^([0-9]{1,6}|(100|[0-9]{1,2})%)$')
+                        schedule:
+                          description: >-
+                            When the budget starts to apply, as a five-field cron expression. Without it,
+                            the budget always applies.
+                          maxLength: 128
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        timeZone:
+                          description: The schedule's IANA time zone, such as `Europe/Berlin`. Without it, UTC.
+                          maxLength: 64
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      required:
+                      - nodes
+                      type: object
+                      x-kubernetes-validations:
+                      - message: schedule and duration go together
+                        rule: has(self.schedule) == has(self.duration)
+                      - message: timeZone needs a schedule
+                        rule: "!has(self.timeZone) || has(self.schedule)"
+                    maxItems: 20
+                    type: array
+                  consolidation:
+                    description: Which nodes may go.
+                    enum:
+                    - Empty
+                    - Underutilized
+                    - Replace
+                    nullable: true
+                    type: string
+                  delayAfterAdd:
+                    description: How long a group does not shrink after the autoscaler last made it larger.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  delayAfterFailure:
+                    description: How long a node is left alone after a failed drain or removal.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  enabled:
+                    description: Whether nodes that are not needed are removed.
+                    nullable: true
+                    type: boolean
+                  gpuUtilizationThreshold:
+                    description: A GPU node is underused when its pods request at most this share of its GPUs.
+                    format: double
+                    maximum: 1.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                  ignoreDaemonSetsUtilization:
+                    description: Whether DaemonSet pods are left out of that share.
+                    nullable: true
+                    type: boolean
+                  ignoreMirrorPodsUtilization:
+                    description: Whether mirror pods are left out of that share.
+                    nullable: true
+                    type: boolean
+                  replace:
+                    description: "When `consolidation: Replace` swaps a node for a cheaper one."
+                    properties:
+                      minNodeAge:
+                        description: How old a node must be before it is replaced.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s or 1h30m
+                          rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                      minSaving:
+                        description: The least share of a node's price that replacing it must save.
+                        format: double
+                        maximum: 1.0
+                        minimum: 0.0
+                        nullable: true
+                        type: number
+                    type: object
+                  unneededTime:
+                    description: How long a node must be unneeded before it is removed.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  unreadyEnabled:
+                    description: Whether nodes that are not ready are removed.
+                    nullable: true
+                    type: boolean
+                  unreadyTime:
+                    description: How long a node that is not ready must be unneeded before it is removed.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  utilizationThreshold:
+                    description: >-
+                      A node is underused when its pods request at most this share of both its CPU
+                      and its memory.
+                    format: double
+                    maximum: 1.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                type: object
+              scaleUp:
+                description: Overrides of the config's `scaleUp`.
+                properties:
+                  backoff:
+                    description: How long a group that failed to deliver is not asked again.
+                    properties:
+                      initial:
+                        description: The first backoff.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s or 1h30m
+                          rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        - message: must be at least 1s
+                          rule: "!self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$') || duration(self) >= duration('1s')"
+                      max:
+                        description: The longest backoff, unless `initial` is longer.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s or 1h30m
+                          rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        - message: must be at least 1s
+                          rule: "!self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$') || duration(self) >= duration('1s')"
+                      reset:
+                        description: How long after the last failure the backoff starts from `initial` again.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s or 1h30m
+                          rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                    type: object
+                  maxNodeProvisionTime:
+                    description: How long a node may take from the request until it is usable.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                    - message: must be at least 1s
+                      rule: "!self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$') || duration(self) >= duration('1s')"
+                  newPodDelay:
+                    description: How old a pod must be before a node is bought for it.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                type: object
+              schedules:
+                description: Times at which each matched group has a higher minimum.
+                items:
+                  description: A higher minimum during a window of time.
+                  properties:
+                    duration:
+                      description: How long it stays open.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 90s or 1h30m
+                        rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                      - message: must be at least 1s
+                        rule: "!self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$') || duration(self) >= duration('1s')"
+                    minSize:
+                      description: The fewest nodes in each matched group while it is open.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    schedule:
+                      description: When the window opens, as a five-field cron expression such as `0 8 * * 1-5`.
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    timeZone:
+                      description: The schedule's IANA time zone, such as `Europe/Berlin`. Without it, UTC.
+                      maxLength: 64
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - duration
+                  - minSize
+                  - schedule
+                  type: object
+                maxItems: 50
+                type: array
+              template:
+                description: >-
+                  What the cloud cannot tell about a new node. It beats what is declared or
+                  learned, and changes no real node.
+                properties:
+                  allocatable:
+                    additionalProperties:
+                      maxLength: 32
+                      minimum: 0.0
+                      pattern: ^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a quantity such as 500m, 2 or 8Gi
+                        rule: self != string(self) || isQuantity(self)
+                    description: What pods may have of it, by resource. Zero takes a resource away.
+                    maxProperties: 10
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that it will have.
+                    maxProperties: 64
+                    type: object
+                  taints:
+                    description: Taints that it will have.
+                    items:
+                      description: A taint.
+                      properties:
+                        effect:
+                          description: What it does to pods that do not tolerate it.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: The taint's key.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        value:
+                          description: The taint's value.
+                          maxLength: 63
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    maxItems: 32
+                    type: array
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: set exactly one of aws and azure
+              rule: has(self.aws) != has(self.azure)
+            - message: minSize must not be above maxSize
+              rule: "!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize"
+            - message: a schedule's minSize must not be above maxSize
+              rule: "!has(self.schedules) || !has(self.maxSize) || self.schedules.all(s, s.minSize <= self.maxSize)"
+          status:
+            default:
+              observedGeneration: -1
+            description: >-
+              How the policy and its groups stand. It follows kstatus, and is written only
+              when it changes.
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready`, `Healthy`, `ScalingUp`, `ScalingDown`, `BackedOff`, `AtMaximum` and `Warning`, and `Reconciling` or `Stalled` while it is true. `Ready` means that the spec is in force, not that scaling is over."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              groups:
+                description: The managed groups, by id.
+                items:
+                  description: One managed group.
+                  properties:
+                    backoff:
+                      description: Why it is not asked for nodes, while that lasts.
+                      nullable: true
+                      properties:
+                        cause:
+                          description: "`NoCapacity`, `QuotaExceeded`, `BootstrapFailed`, `LaunchFailed`, `Timeout` or `Refused`."
+                          type: string
+                        failures:
+                          description: How many backoffs in a row this makes.
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        message:
+                          description: The cloud's words, or the autoscaler's.
+                          type: string
+                        since:
+                          description: When the group last failed.
+                          format: date-time
+                          type: string
+                        until:
+                          description: When it may be tried again.
+                          format: date-time
+                          type: string
+                      required:
+                      - cause
+                      - failures
+                      - message
+                      - since
+                      - until
+                      type: object
+                    cannotLaunch:
+                      description: Why the cloud launches nothing in it.
+                      nullable: true
+                      type: string
+                    hourlyPrice:
+                      description: What one node costs an hour, if that is known.
+                      nullable: true
+                      type: string
+                    id:
+                      description: "`aws/REGION/NAME` or `azure/SUBSCRIPTION/RESOURCE-GROUP/NAME`."
+                      type: string
+                    kept:
+                      description: Why its nodes stay, the commonest reason first.
+                      items:
+                        description: The nodes of a group that stay for one reason.
+                        properties:
+                          example:
+                            description: >-
+                              One of them, with the pod, budget, minimum or timer that keeps it. `nodetide
+                              explain node` tells of any other.
+                            type: string
+                          nodes:
+                            description: How many nodes.
+                            maximum: 4294967295
+                            minimum: 0
+                            type: integer
+                          reason:
+                            description: A fixed word for the reason.
+                            type: string
+                        required:
+                        - nodes
+                        - reason
+                        type: object
+                      type: array
+                    leaving:
+                      description: Nodes that are being drained or terminated.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    machineType:
+                      description: Its machine type; of several, the first.
+                      type: string
+                    maxSize:
+                      description: The maximum in force.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    minSize:
+                      description: "The minimum in force: the policy's, raised by an open schedule and narrowed by the cloud's."
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    nearMisses:
+                      description: Groups that are nearly similar, each with the label or resource that differs.
+                      items:
+                        type: string
+                      type: array
+                    ready:
+                      description: Usable nodes.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    similar:
+                      description: "The groups that it balances with: the first few, and how many more."
+                      items:
+                        type: string
+                      type: array
+                    starting:
+                      description: Nodes on their way, registered or not.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    stuck:
+                      description: Instances that will never be usable.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    target:
+                      description: >-
+                        The size that the cloud aims for, once the autoscaler's writes have taken
+                        effect.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    template:
+                      description: Its next node, if enough is known.
+                      nullable: true
+                      properties:
+                        allocatable:
+                          description: What pods may have of it, as `resource=amount` pairs.
+                          type: string
+                        borrowedFrom:
+                          description: The group that it is borrowed from.
+                          nullable: true
+                          type: string
+                        labels:
+                          description: Its labels, as `key=value` pairs.
+                          type: string
+                        source:
+                          description: "`Declared` by the cloud and the tags, `Learned` from a node of the group, or `Borrowed` from a similar group."
+                          type: string
+                        taints:
+                          description: Its taints, each as `key=value:effect`.
+                          type: string
+                      required:
+                      - source
+                      type: object
+                    unreadable:
+                      description: >-
+                        Why it cannot be read. Its figures are then the last known ones, and it neither
+                        grows nor shrinks.
+                      nullable: true
+                      type: string
+                    unready:
+                      description: Nodes that were usable once and are not now.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    warnings:
+                      description: >-
+                        Settings that can kill nodes without a drain, tags that make no sense, and
+                        optional calls that were denied.
+                      items:
+                        type: string
+                      type: array
+                    zone:
+                      description: Its zone, or its zones with commas between them.
+                      type: string
+                  required:
+                  - id
+                  - maxSize
+                  - minSize
+                  - ready
+                  - starting
+                  - target
+                  type: object
+                type: array
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status describes, valid or not.
+                format: int64
+                type: integer
+              summary:
+                description: What most needs attention, in a few words.
+                type: string
+              totals:
+                description: Sums over the groups.
+                properties:
+                  groups:
+                    description: How many groups.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  hourlyCost:
+                    description: What the targets cost an hour, or `unknown` if a price is missing.
+                    type: string
+                  maxSize:
+                    description: The sum of their maximums.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  minSize:
+                    description: The sum of their minimums.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  ready:
+                    description: Usable nodes.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  starting:
+                    description: Nodes on their way.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  target:
+                    description: The sum of their targets.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                required:
+                - groups
+                - hourlyCost
+                - maxSize
+                - minSize
+                - ready
+                - starting
+                - target
+                type: object
+              workingState:
+                description: >-
+                  The operator's own notes, from which it carries on after a restart. Their form
+                  may change; do not edit them.
+                properties:
+                  conventions:
+                    description: The labels and habits of the policy's cloud, encoded for the command line.
+                    type: string
+                  groups:
+                    description: One entry for each group.
+                    items:
+                      description: What is kept of one group.
+                      properties:
+                        backoff:
+                          description: Its last backoff, kept after it has ended so that the next one can be longer.
+                          nullable: true
+                          properties:
+                            cause:
+                              description: "`NoCapacity`, `QuotaExceeded`, `BootstrapFailed`, `LaunchFailed`, `Timeout` or `Refused`."
+                              type: string
+                            failures:
+                              description: How many backoffs in a row this makes.
+                              maximum: 4294967295
+                              minimum: 0
+                              type: integer
+                            message:
+                              description: The cloud's words, or the autoscaler's.
+                              type: string
+                            since:
+                              description: When the group last failed.
+                              format: date-time
+                              type: string
+                            until:
+                              description: When it may be tried again.
+                              format: date-time
+                              type: string
+                          required:
+                          - cause
+                          - failures
+                          - message
+                          - since
+                          - until
+                          type: object
+                        hadNode:
+                          description: >-
+                            Whether one of its instances was ever a node here. If not, it may belong to
+                            another cluster.
+                          type: boolean
+                        lastIncrease:
+                          description: When the autoscaler last made it larger.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        learned:
+                          description: What real nodes have taught about the next one.
+                          nullable: true
+                          properties:
+                            declared:
+                              description: >-
+                                A digest of the declared template at the time. When that changes, this is
+                                dropped.
+                              type: string
+                            node:
+                              description: The node, cleaned of what is temporary or its own.
+                              properties:
+                                allocatable:
+                                  description: What pods may have.
+                                  type: string
+                                attachLimits:
+                                  description: The most volumes that each CSI driver can attach.
+                                  type: string
+                                capacity:
+                                  description: What the machine has.
+                                  type: string
+                                labels:
+                                  description: Its labels.
+                                  type: string
+                                staticPods:
+                                  description: What its static pods request.
+                                  type: string
+                                taints:
+                                  description: Its taints, each as `key=value:effect`.
+                                  type: string
+                              type: object
+                          required:
+                          - declared
+                          - node
+                          type: object
+                        name:
+                          description: The group's name there.
+                          type: string
+                        protected:
+                          description: >-
+                            Instances that the autoscaler protects from scale-in while it withdraws a
+                            request.
+                          items:
+                            type: string
+                          type: array
+                        reading:
+                          description: >-
+                            The group as it was last read, encoded so that the command line can plan
+                            without cloud credentials.
+                          type: string
+                        requests:
+                          description: Capacity that is not usable yet, oldest first.
+                          items:
+                            description: Capacity that was asked for at one time and is not usable yet.
+                            properties:
+                              failed:
+                                description: Whether it has been given up on.
+                                type: boolean
+                              instances:
+                                description: Its instances.
+                                items:
+                                  type: string
+                                type: array
+                              ours:
+                                description: Whether the autoscaler asked.
+                                type: boolean
+                              since:
+                                description: When it was asked for or, if someone else asked, first seen.
+                                format: date-time
+                                type: string
+                              unfilled:
+                                description: How much of it has no instance yet.
+                                maximum: 4294967295
+                                minimum: 0
+                                type: integer
+                            required:
+                            - since
+                            type: object
+                          type: array
+                        scope:
+                          description: The cloud, and the place in it.
+                          type: string
+                        writes:
+                          description: >-
+                            Writes that a read of the cloud may still miss, oldest first. Each is stored
+                            here before it is sent.
+                          items:
+                            description: "A write to a cloud: a resize or a removal."
+                            properties:
+                              at:
+                                description: When it was decided.
+                                format: date-time
+                                type: string
+                              done:
+                                description: Whether the cloud is known to have carried it out.
+                                type: boolean
+                              from:
+                                description: For a resize, the size before.
+                                maximum: 4294967295
+                                minimum: 0
+                                nullable: true
+                                type: integer
+                              remove:
+                                description: For a removal, the instance.
+                                nullable: true
+                                type: string
+                              shown:
+                                description: Whether a read has shown its effect.
+                                type: boolean
+                              shrink:
+                                description: For a removal, whether the size falls with it.
+                                type: boolean
+                              to:
+                                description: For a resize, the size after.
+                                maximum: 4294967295
+                                minimum: 0
+                                nullable: true
+                                type: integer
+                            required:
+                            - at
+                            type: object
+                          type: array
+                      required:
+                      - name
+                      - scope
+                      type: object
+                    type: array
+                type: object
+            type: object
+        required:
+        - spec
+        title: NodeGroupPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

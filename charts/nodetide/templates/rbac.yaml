@@ -1,0 +1,113 @@
+{{- $annotations := deepCopy .Values.serviceAccount.annotations }}
+{{- with .Values.aws.roleArn }}{{ $_ := set $annotations "eks.amazonaws.com/role-arn" . }}{{ end }}
+{{- with .Values.azure.clientId }}{{ $_ := set $annotations "azure.workload.identity/client-id" . }}{{ end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "nodetide.metadata" . | nindent 2 }}
+  {{- with $annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodetide
+  labels:
+    {{- include "nodetide.labels" . | nindent 4 }}
+rules:
+  # What decides where a pod can run, and whether it may be moved.
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  # Draining. It cannot delete a pod or a node.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # Its own resources. It cannot change a spec.
+  - apiGroups: [nodetide.io]
+    resources: [autoscalerconfigs, nodegrouppolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [nodetide.io]
+    resources: [autoscalerconfigs/status, nodegrouppolicies/status]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nodetide
+  labels:
+    {{- include "nodetide.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodetide}
+subjects:
+  - {kind: ServiceAccount, name: nodetide, namespace: {{ .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "nodetide.metadata" . | nindent 2 }}
+rules:
+  # RBAC cannot limit `create` to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [nodetide]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "nodetide.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodetide}
+subjects:
+  - {kind: ServiceAccount, name: nodetide, namespace: {{ .Release.Namespace }}}
+---
+# To warn of a Cluster Autoscaler that is active in the same cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodetide-rival-check
+  namespace: kube-system
+  labels:
+    {{- include "nodetide.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cluster-autoscaler]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nodetide-rival-check
+  namespace: kube-system
+  labels:
+    {{- include "nodetide.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodetide-rival-check}
+subjects:
+  - {kind: ServiceAccount, name: nodetide, namespace: {{ .Release.Namespace }}}

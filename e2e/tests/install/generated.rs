@@ -1,0 +1,45 @@
+//! The chart's CRDs and the kustomize base are generated, so that they cannot drift from their sources.
+
+use std::{env, fs};
+
+use anyhow::{Result, ensure};
+use nodetide_e2e::world::repository;
+
+use crate::{read, render};
+
+/// Lets `helm upgrade` take over what `helm install` made from `crds/`, and keeps it through `helm uninstall`.
+const OWNERSHIP: &str = "\nmetadata:
+  labels:
+    app.kubernetes.io/managed-by: Helm
+  annotations:
+    helm.sh/resource-policy: keep
+    meta.helm.sh/release-name: nodetide
+    meta.helm.sh/release-namespace: nodetide
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+";
+
+fn keep_current(path: &str, source: &str, content: &str) -> Result<()> {
+    let text = format!("# Generated from {source} by `make generate`.\n{content}");
+    if env::var_os("NODETIDE_REGENERATE").is_some_and(|value| value == "1") {
+        fs::write(repository(path), &text)?;
+    }
+    ensure!(read(path)? == text, "{path} is stale: run `make generate`");
+    Ok(())
+}
+
+#[test]
+fn the_chart_has_the_current_crds() -> Result<()> {
+    for name in ["autoscalerconfigs.nodetide.io.yaml", "nodegrouppolicies.nodetide.io.yaml"] {
+        let crd = read(&format!("crds/manifests/{name}"))?.replacen("\nmetadata:\n", OWNERSHIP, 1);
+        keep_current(&format!("charts/nodetide/crds/{name}"), "crds/manifests", &crd)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_kustomize_base_is_the_chart_with_its_defaults() -> Result<()> {
+    // Versions of Helm differ in the blank lines that they leave.
+    let rendered = render(&["--set=config.create=false"])?;
+    let lines: Vec<_> = rendered.lines().filter(|line| !line.trim().is_empty()).collect();
+    keep_current("config/operator.yaml", "charts/nodetide", &(lines.join("\n") + "\n"))
+}
