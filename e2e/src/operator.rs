@@ -67,6 +67,11 @@ impl Operator {
         self.end(Signal::SIGKILL).await.map(drop)
     }
 
+    /// Sends SIGKILL, whatever other handles there are.
+    pub(crate) fn discard(&self) -> Result<()> {
+        self.lock().process.signal(Signal::SIGKILL)
+    }
+
     /// Sends SIGTERM, and waits until it exits.
     pub async fn terminate(&self) -> Result<ExitStatus> {
         self.end(Signal::SIGTERM).await

@@ -31,9 +31,9 @@ pub struct Process {
 }
 
 impl Process {
-    /// Starts a program with its output appended to `log`. `configure` adds arguments and environment.
+    /// Starts a program with its output in `log`. `configure` adds arguments and environment.
     pub fn spawn(program: &Path, log: PathBuf, configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self> {
-        let output = File::options().create(true).append(true).open(&log)?;
+        let output = File::create(&log)?;
         let child = configure(&mut shell(TETHER, program))
             .stdout(output.try_clone()?)
             .stderr(output)

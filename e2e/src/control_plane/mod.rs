@@ -85,6 +85,11 @@ impl ControlPlane {
         self.start_client(tools::CONTROLLER_MANAGER, &[&format!("--controllers={CONTROLLERS}")])
     }
 
+    /// Kills the scheduler and the controllers.
+    pub fn stop_clients(&mut self) {
+        self.clients.clear();
+    }
+
     /// Kills the API server. What it stored stays in etcd.
     pub fn stop_api_server(&mut self) {
         self.api_server = None;

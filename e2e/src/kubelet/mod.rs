@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::{WatchStreamExt, watcher};
@@ -138,10 +138,25 @@ async fn serve(shared: Arc<Shared>, instance: Instance, manifest: Value, mut up:
     if up.wait_for(|up| !up).await.is_ok() {
         let (status_url, silent) = (format!("{url}/status"), json!({"status": {"conditions": [node::silent()]}}));
         shared.persist(|| api.patch(&status_url, &silent)).await;
+        shared.persist(|| mark_unreachable(api, &url)).await;
     }
     while up.changed().await.is_ok() {}
     shared.persist(|| api.delete(&url)).await;
     lock(&shared.nodes).remove(&instance.node_name);
+}
+
+/// Keeps new pods off a silent Node, as the node lifecycle controller would.
+async fn mark_unreachable(api: &Api, url: &str) -> Result<()> {
+    let node = api.get(url).await?;
+    let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
+    let unreachable = json!({"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"});
+    if !taints.contains(&unreachable) {
+        taints.push(unreachable);
+    }
+    let version = &node["metadata"]["resourceVersion"];
+    let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"taints": taints}});
+    // The status is dropped from the error, because this conflict calls for another try.
+    api.patch(url, &patch).await.map(drop).map_err(|error| anyhow!("{error:#}"))
 }
 
 async fn perform(shared: Arc<Shared>, task: Task) {

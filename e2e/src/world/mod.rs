@@ -1,14 +1,16 @@
 //! One scenario's world: a control plane, both emulated clouds, the stand-in kubelet and any number of operators.
 
+mod planes;
+mod postmortem;
 mod wait;
 
 use std::{
     path::{Path, PathBuf},
     process::Command,
-    sync::{Mutex, PoisonError},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use postmortem::Postmortem;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -24,9 +26,6 @@ use crate::{
 /// Each world takes half a gigabyte, and a few seconds of CPU to start. More at once only starve each other.
 static WORLDS_AT_ONCE: Semaphore = Semaphore::const_new(4);
 
-/// How much of each operator's log a failure shows.
-const LOG_LINES: usize = 60;
-
 /// A path in this repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
@@ -34,7 +33,8 @@ pub fn repository(path: &str) -> PathBuf {
 
 /// Everything around the operator. End with [`World::finish`]; a world dropped without it prints what happened.
 pub struct World {
-    operators: Mutex<Vec<Operator>>,
+    // Fields drop in this order, and the logs go with the control plane.
+    postmortem: Postmortem,
     /// The account behind both emulated clouds.
     pub cloud: Cloud,
     /// The stand-in kubelet.
@@ -47,36 +47,41 @@ pub struct World {
     pub azure: azure::Endpoint,
     /// The control plane.
     pub plane: ControlPlane,
-    finished: bool,
+    passes_plane_on: bool,
     _permit: SemaphorePermit<'static>,
 }
 
 impl World {
     /// A world with nodetide's CRDs installed, and no group or operator yet.
     pub async fn start() -> Result<Self> {
-        let world = Self::start_without_crds().await?;
-        for file in repository("crds/manifests").read_dir()? {
-            let crd = world.api.create(&serde_saphyr::from_slice(&std::fs::read(file?.path())?)?).await?;
-            let plural = crd["spec"]["names"]["plural"].as_str().unwrap_or_default();
-            world.until_object(&format!("/apis/nodetide.io/v1alpha1/{plural}"), "the CRD is served", |_| true).await?;
-        }
-        Ok(world)
+        Self::around(planes::with_crds()).await
+    }
+
+    /// The same at less cost, on a control plane that is passed from one such world to the next.
+    ///
+    /// Only nodes, nodetide's resources, and what `workloads` builds in `default` are cleared in between.
+    pub async fn start_reusing() -> Result<Self> {
+        Ok(Self { passes_plane_on: true, ..Self::around(planes::used_or_new()).await? })
     }
 
     /// A world for testing the installation itself.
     pub async fn start_without_crds() -> Result<Self> {
+        Self::around(ControlPlane::start()).await
+    }
+
+    async fn around(plane: impl Future<Output = Result<ControlPlane>>) -> Result<Self> {
         let _permit = WORLDS_AT_ONCE.acquire().await?;
-        let plane = ControlPlane::start().await?;
+        let plane = plane.await?;
         let (api, cloud) = (plane.api().await?, Cloud::default());
         Ok(Self {
-            operators: Mutex::default(),
+            postmortem: Postmortem::new(cloud.clone()),
             aws: aws::Endpoint::start(cloud.clone()).await?,
             azure: azure::Endpoint::start(cloud.clone()).await?,
             kubelet: Kubelet::start(api.clone(), cloud.clone()),
             cloud,
             api,
             plane,
-            finished: false,
+            passes_plane_on: false,
             _permit,
         })
     }
@@ -128,9 +133,10 @@ impl World {
 
     /// Starts an operator.
     pub fn launch(&self, launch: &Launch) -> Result<Operator> {
-        let log = self.plane.directory().join(format!("nodetide-{}.log", self.operators().len() + 1));
+        let mut operators = self.postmortem.operators();
+        let log = self.plane.directory().join(format!("nodetide-{}.log", operators.len() + 1));
         let operator = Operator::start(launch, self.env(), log)?;
-        self.operators.lock().unwrap_or_else(PoisonError::into_inner).push(operator.clone());
+        operators.push(operator.clone());
         Ok(operator)
     }
 
@@ -156,41 +162,25 @@ impl World {
     /// Checks what must hold in every scenario, and takes the world down.
     ///
     /// No operator has crashed, and no pod has died with its instance unless the cloud reclaimed that.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         self.check_operators()?;
         let groups = self.cloud.lock().groups.clone();
-        let ours = || groups.values().flat_map(|group| &group.terminations).filter(|it| it.cause != Cause::Evicted);
         let mut killed = self.kubelet.departed(Fate::Killed);
-        killed.retain(|departure| ours().any(|termination| termination.instance.node_name == departure.pod.node));
+        killed.retain(|departure| {
+            let mut terminations = groups.values().flat_map(|group| &group.terminations);
+            !terminations.any(|it| it.cause == Cause::Evicted && it.instance.node_name == departure.pod.node)
+        });
         ensure!(killed.is_empty(), "pods died with their instances: {killed:#?}");
-        self.finished = true;
+        self.postmortem.dismiss()?;
+        drop(self.kubelet);
+        if self.passes_plane_on {
+            planes::pass_on(self.plane);
+        }
         Ok(())
     }
 
     fn check_operators(&self) -> Result<()> {
-        let crashes: Vec<_> = self.operators().iter().filter_map(Operator::crash).map(|it| it.to_string()).collect();
-        ensure!(crashes.is_empty(), "an operator ended by itself, with {}", crashes.join(" and "));
-        Ok(())
-    }
-
-    fn operators(&self) -> Vec<Operator> {
-        self.operators.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-}
-
-impl Drop for World {
-    fn drop(&mut self) {
-        if self.finished {
-            return;
-        }
-        for (number, operator) in (1..).zip(self.operators()) {
-            eprintln!("--- the end of operator {number}'s log\n{}", operator.log_tail(LOG_LINES));
-        }
-        eprintln!("--- the groups");
-        for group in self.cloud.lock().groups.values() {
-            let resizes: Vec<_> = group.resizes.iter().map(|resize| (resize.from, resize.to)).collect();
-            let stopped: Vec<_> = group.terminations.iter().map(|it| (&it.instance.node_name, it.cause)).collect();
-            eprintln!("{}: size {}, resized {resizes:?}, stopped {stopped:?}", group.name, group.size);
-        }
+        let crash = self.postmortem.operators().iter().find_map(Operator::crash);
+        crash.map_or(Ok(()), |status| bail!("an operator ended by itself, with {status}"))
     }
 }

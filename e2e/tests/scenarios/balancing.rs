@@ -57,7 +57,7 @@ fn zonal(provider: Provider, sizes: [u32; 3]) -> [Group; 3] {
 
 /// Runs one pod a node, with the first group the cheapest, and expects these sizes.
 async fn grow<const N: usize>(groups: [Group; N], config: Value, pods: usize, sizes: [u32; N]) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     for (index, group) in groups.into_iter().enumerate() {
         world.manage(group, json!({"hourlyPrice": if index == 0 { "0.19" } else { "0.2" }})).await?;
     }

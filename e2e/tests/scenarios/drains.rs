@@ -30,7 +30,7 @@ async fn until_kept_for(world: &World, words: &str) -> Result<Value> {
 }
 
 async fn a_budget_blocks_a_drain_until_it_is_loosened(provider: Provider) -> Result<()> {
-    let (world, web) = (World::start().await?, App::new("web", "500m", "1Gi"));
+    let (world, web) = (World::start_reusing().await?, App::new("web", "500m", "1Gi"));
     world.apply(&web.budget(json!({"minAvailable": 2}))).await?;
     run_on_two_nodes(&world, provider, &web).await?;
     world.operate(eager()).await?;
@@ -50,7 +50,7 @@ async fn a_budget_blocks_a_drain_until_it_is_loosened(provider: Provider) -> Res
 
 #[tokio::test]
 async fn a_drain_under_a_budget_of_one_takes_its_turns_and_buys_nothing() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let web = App::new("web", "500m", "1Gi").spec(json!({"terminationGracePeriodSeconds": 3}));
     world.manage(pool(Provider::Aws, "general", 1), json!({})).await?;
     world.apply(&web.budget(json!({"maxUnavailable": 1}))).await?;
@@ -68,7 +68,7 @@ async fn a_drain_under_a_budget_of_one_takes_its_turns_and_buys_nothing() -> Res
 
 #[tokio::test]
 async fn a_pod_that_must_not_be_evicted_keeps_its_node_and_a_cordon_stays() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let annotations = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"});
     let web = App::new("web", "500m", "1Gi").metadata(json!({"annotations": annotations}));
     run_on_two_nodes(&world, Provider::Aws, &web).await?;
@@ -84,7 +84,7 @@ async fn a_pod_that_must_not_be_evicted_keeps_its_node_and_a_cordon_stays() -> R
 
 #[tokio::test]
 async fn an_instance_outlives_its_slow_daemon() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(group(Provider::Aws, "general", 1), json!({})).await?;
     let agent = App::new("agent", "100m", "128Mi").spec(json!({"terminationGracePeriodSeconds": 5}));
     world.apply(&agent.daemon_set()).await?;
@@ -99,7 +99,7 @@ async fn an_instance_outlives_its_slow_daemon() -> Result<()> {
 }
 
 async fn a_dear_node_is_replaced_once_the_cheap_one_is_ready(provider: Provider) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let machine = Machine::named(match provider {
         Provider::Aws => "m5.4xlarge",
         Provider::Azure => "Standard_D16s_v5",

@@ -21,7 +21,7 @@ struct Pair {
 
 impl Pair {
     async fn start(provider: Provider) -> Result<Self> {
-        let world = World::start().await?;
+        let world = World::start_reusing().await?;
         world.manage(Group { boot: None, ..group(provider, "general", 0) }, json!({})).await?;
         world.apply(&resources::config(growth_only())).await?;
         let leader = world.launch_replica().await?;

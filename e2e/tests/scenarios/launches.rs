@@ -21,7 +21,7 @@ fn preferred_but_impatient() -> Value {
 }
 
 async fn stuck_instances_go_even_at_the_minimum(provider: Provider) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let mut fields = preferred_but_impatient();
     merge(&mut fields, json!({"minSize": 2, "maxSize": 2}));
     world.manage(Group { boot: None, min: 2, ..pool(provider, "broken", 2) }, fields).await?;
@@ -39,7 +39,7 @@ async fn stuck_instances_go_even_at_the_minimum(provider: Provider) -> Result<()
 
 #[tokio::test]
 async fn a_stuck_instance_that_stays_listed_is_terminated_once() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let general = Group { listed_for: Duration::from_secs(3600), ..group(Provider::Aws, "general", 2) };
     world.manage(general, preferred_but_impatient()).await?;
     world.cloud.with("general", |group| group.boot = None);
@@ -53,7 +53,7 @@ async fn a_stuck_instance_that_stays_listed_is_terminated_once() -> Result<()> {
 }
 
 async fn a_stock_out_falls_back_and_is_withdrawn(provider: Provider) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let preferred = ["scarce0", "scarce1", "scarce2"];
     for (zone, name) in (0..).zip(preferred) {
         let group = Group { capacity: 0, zones: vec![provider.zone(zone)], ..group(provider, name, 0) };
@@ -75,7 +75,7 @@ async fn a_stock_out_falls_back_and_is_withdrawn(provider: Provider) -> Result<(
 
 #[tokio::test]
 async fn an_unfilled_request_is_withdrawn_only_down_to_the_clouds_minimum() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let scarce = Group { min: 30, capacity: 1, ..pool(Provider::Aws, "scarce", 35) };
     world.manage(scarce, preferred_but_impatient()).await?;
     world.manage(pool(Provider::Aws, "spare", 0), json!({})).await?;
@@ -90,7 +90,7 @@ async fn an_unfilled_request_is_withdrawn_only_down_to_the_clouds_minimum() -> R
 
 #[tokio::test]
 async fn a_launch_that_succeeds_just_before_its_withdrawal_costs_no_busy_node() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let general = Group { capacity: 3, trim_after: Duration::from_secs(4), ..pool(Provider::Aws, "general", 3) };
     world.manage(general, json!({"priority": 10})).await?;
     world.manage(pool(Provider::Aws, "spare", 0), json!({})).await?;
@@ -116,7 +116,7 @@ async fn a_launch_that_succeeds_just_before_its_withdrawal_costs_no_busy_node() 
 
 #[tokio::test]
 async fn evicted_spot_vms_are_replaced_and_the_dead_ones_deleted() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(Group { spot: true, ..group(Provider::Azure, "spot", 5) }, json!({})).await?;
     let toleration = json!({"key": "kubernetes.azure.com/scalesetpriority", "value": "spot"});
     let tolerant = App::one_per_node("web").spec(json!({"tolerations": [toleration]}));

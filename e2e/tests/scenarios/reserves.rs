@@ -10,7 +10,7 @@ use crate::{eager, group, run_web, stopped};
 on_both_clouds!(headroom_is_bought_kept_refilled_and_given_back, a_schedule_raises_the_minimum_while_its_window_lasts);
 
 async fn headroom_is_bought_kept_refilled_and_given_back(provider: Provider) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let headroom = json!([{"replicas": 2, "requests": {"cpu": "3", "memory": "1Gi"}}]);
     world.manage(group(provider, "general", 0), json!({"headroom": headroom})).await?;
     world.operate(eager()).await?;
@@ -34,7 +34,7 @@ async fn a_schedule_raises_the_minimum_while_its_window_lasts(provider: Provider
         let (schedule, duration) = (opens.strftime("%-M %-H * * *").to_string(), format!("{seconds}s"));
         json!({"schedule": schedule, "duration": duration, "timeZone": TIME_ZONE, "minSize": min_size})
     };
-    let (world, url) = (World::start().await?, policy_url("general"));
+    let (world, url) = (World::start_reusing().await?, policy_url("general"));
     let opened = Timestamp::now().in_tz(TIME_ZONE)?.with().second(0).build()?;
     let later = daily(&opened.checked_add(2.hours())?, 3600, 9);
     world.manage(group(provider, "general", 0), json!({"schedules": [daily(&opened, 3600, 2), later]})).await?;

@@ -17,7 +17,7 @@ on_both_clouds!(a_missing_group_is_reported_and_holds_up_no_other);
 
 #[tokio::test]
 async fn the_api_server_refuses_bad_specs_in_plain_words() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let aws = |fields| policy(Provider::Aws, "general", fields);
     let azure = policy(Provider::Azure, "general", json!({}))["spec"].take();
     let mut misnamed = config(json!({}));
@@ -43,7 +43,7 @@ async fn the_api_server_refuses_bad_specs_in_plain_words() -> Result<()> {
 
 #[tokio::test]
 async fn a_policy_follows_edits_rests_in_between_and_leaves_its_nodes_behind() -> Result<()> {
-    let (world, url) = (World::start().await?, policy_url("general"));
+    let (world, url) = (World::start_reusing().await?, policy_url("general"));
     world.manage(group(Provider::Aws, "general", 1), json!({"minSize": 2})).await?;
     world.launch(&Launch::default())?;
     world.until_condition(&url, "Ready", "NoConfig").await?;
@@ -86,7 +86,7 @@ async fn until_status_rests(world: &World, urls: &[&str]) -> Result<()> {
 }
 
 async fn a_missing_group_is_reported_and_holds_up_no_other(provider: Provider) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.apply(&policy(provider, "missing", json!({"priority": 10}))).await?;
     world.manage(group(provider, "general", 0), json!({})).await?;
     world.operate(eager()).await?;
@@ -102,7 +102,7 @@ async fn a_missing_group_is_reported_and_holds_up_no_other(provider: Provider) -
 
 #[tokio::test]
 async fn a_policy_that_is_invalid_or_loses_its_group_scales_nothing() -> Result<()> {
-    let (world, url) = (World::start().await?, policy_url("general"));
+    let (world, url) = (World::start_reusing().await?, policy_url("general"));
     let impossible = json!([{"schedule": "0 8 * * *", "duration": "1h", "timeZone": "Mars/Olympus", "minSize": 1}]);
     world.manage(group(Provider::Aws, "general", 0), json!({"minSize": 1, "schedules": impossible})).await?;
     let rival = json!({"aws": {"autoScalingGroups": ["general"]}, "minSize": 5});

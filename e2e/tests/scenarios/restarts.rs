@@ -18,7 +18,7 @@ use crate::{
 on_both_clouds!(starting_nodes_are_not_bought_again_after_a_kill, a_drain_is_finished_after_a_kill);
 
 async fn starting_nodes_are_not_bought_again_after_a_kill(provider: Provider) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(Group { boot: None, ..group(provider, "general", 0) }, json!({})).await?;
     let first = world.operate(growth_only()).await?;
     world.apply(&App::one_per_node("web").deployment(3)).await?;
@@ -35,7 +35,7 @@ async fn starting_nodes_are_not_bought_again_after_a_kill(provider: Provider) ->
 }
 
 async fn a_drain_is_finished_after_a_kill(provider: Provider) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let web = App::new("web", "500m", "1Gi").spec(json!({"terminationGracePeriodSeconds": 6}));
     run_on_two_nodes(&world, provider, &web).await?;
     let first = world.operate(eager()).await?;
@@ -52,7 +52,7 @@ async fn a_drain_is_finished_after_a_kill(provider: Provider) -> Result<()> {
 
 #[tokio::test]
 async fn a_backoff_outlasts_a_kill() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(Group { capacity: 0, ..pool(Provider::Aws, "scarce", 0) }, json!({"priority": 10})).await?;
     world.manage(pool(Provider::Aws, "spare", 0), json!({})).await?;
     let first = world.operate(growth_only()).await?;
@@ -69,7 +69,7 @@ async fn a_backoff_outlasts_a_kill() -> Result<()> {
 
 #[tokio::test]
 async fn no_node_goes_while_the_api_server_is_away_and_work_resumes_when_it_is_back() -> Result<()> {
-    let mut world = World::start().await?;
+    let mut world = World::start_reusing().await?;
     world.manage(group(Provider::Aws, "general", 2), json!({})).await?;
     run_web(&world, 1).await?;
     let operator = world.operate(json!({"scaleDown": {"unneededTime": "8s"}})).await?;

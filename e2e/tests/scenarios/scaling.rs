@@ -23,7 +23,7 @@ async fn a_flexible_scale_set_grows_and_shrinks() -> Result<()> {
 }
 
 async fn up_and_down(group: Group) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(group, json!({"minSize": 1})).await?;
     world.apply(&App::new("agent", "100m", "128Mi").daemon_set()).await?;
     world.operate(eager()).await?;
@@ -41,7 +41,7 @@ async fn up_and_down(group: Group) -> Result<()> {
 
 #[tokio::test]
 async fn one_operator_serves_both_clouds() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(pool(Provider::Aws, "east", 0), json!({})).await?;
     world.manage(pool(Provider::Azure, "west", 0), json!({})).await?;
     world.operate(eager()).await?;
@@ -62,7 +62,7 @@ async fn one_operator_serves_both_clouds() -> Result<()> {
 
 #[tokio::test]
 async fn an_empty_group_offers_its_disk_without_a_tag() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.operate(growth_only()).await?;
     for (provider, name) in [(Provider::Aws, "east"), (Provider::Azure, "west")] {
         world.manage(Group { disk_gib: 100, ..pool(provider, name, 0) }, json!({})).await?;
@@ -78,7 +78,7 @@ async fn an_empty_group_offers_its_disk_without_a_tag() -> Result<()> {
 
 #[tokio::test]
 async fn a_pod_that_fits_nowhere_is_told_why_and_holds_up_no_other() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(Group { by_requirements: true, ..group(Provider::Aws, "general", 0) }, json!({})).await?;
     world.operate(growth_only()).await?;
 
@@ -94,7 +94,7 @@ async fn a_pod_that_fits_nowhere_is_told_why_and_holds_up_no_other() -> Result<(
 
 #[tokio::test]
 async fn a_dry_run_reports_but_touches_nothing_until_it_is_made_active() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(pool(Provider::Aws, "east", 1), json!({"priority": 1})).await?;
     world.manage(pool(Provider::Azure, "west", 1), json!({})).await?;
     let mut config = eager();
@@ -115,7 +115,7 @@ async fn a_dry_run_reports_but_touches_nothing_until_it_is_made_active() -> Resu
 
 #[tokio::test]
 async fn the_cluster_limit_holds_until_it_is_raised() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(group(Provider::Aws, "general", 1), json!({})).await?;
     world.operate(json!({"limits": {"nodes": 3}})).await?;
 

@@ -21,7 +21,7 @@ on_both_clouds!(
 );
 
 async fn stale_reads_never_take_a_group_below_its_minimum(provider: Provider) -> Result<()> {
-    let (world, url) = (World::start().await?, policy_url("general"));
+    let (world, url) = (World::start_reusing().await?, policy_url("general"));
     world.manage(group(provider, "general", 3), json!({"minSize": 2})).await?;
     world.cloud.lock().stale_for = Duration::from_secs(3600);
     world.operate(eager()).await?;
@@ -41,7 +41,7 @@ async fn stale_reads_never_take_a_group_below_its_minimum(provider: Provider) ->
 }
 
 async fn a_lost_reply_to_a_removal_lowers_the_size_once(provider: Provider) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     let general = Group { listed_for: Duration::from_secs(3600), ..group(provider, "general", 4) };
     world.manage(general, json!({})).await?;
     run_web(&world, 3).await?;
@@ -56,7 +56,7 @@ async fn a_lost_reply_to_a_removal_lowers_the_size_once(provider: Provider) -> R
 
 async fn nothing_is_written_until_a_read_succeeds(provider: Provider) -> Result<()> {
     const RETRY_AFTER: Duration = Duration::from_secs(6);
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(group(provider, "general", 6), json!({})).await?;
     world.apply(&App::one_per_node("web").deployment(10)).await?;
     world.cloud.fail(CallKind::Read, Fault::Throttled(RETRY_AFTER), usize::MAX);
@@ -78,7 +78,7 @@ async fn nothing_is_written_until_a_read_succeeds(provider: Provider) -> Result<
 }
 
 async fn an_increase_never_undoes_a_resize_by_hand(provider: Provider) -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(group(provider, "general", 2), json!({})).await?;
     run_web(&world, 2).await?;
     world.operate(growth_only()).await?;
@@ -96,7 +96,7 @@ async fn an_increase_never_undoes_a_resize_by_hand(provider: Provider) -> Result
 
 #[tokio::test]
 async fn a_resize_between_our_read_and_our_write_is_noticed_on_azure() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(group(Provider::Azure, "general", 2), json!({})).await?;
     world.cloud.intercept(|call, groups| {
         let group = groups.get_mut("general").filter(|group| group.resizes.is_empty())?;
@@ -114,7 +114,7 @@ async fn a_resize_between_our_read_and_our_write_is_noticed_on_azure() -> Result
 
 #[tokio::test]
 async fn failed_deletions_do_not_lower_the_next_increase() -> Result<()> {
-    let world = World::start().await?;
+    let world = World::start_reusing().await?;
     world.manage(group(Provider::Azure, "general", 6), json!({})).await?;
     run_web(&world, 5).await?;
     world.cloud.fail(CallKind::Remove, Fault::OperationFails, usize::MAX);
