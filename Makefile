@@ -25,7 +25,7 @@ test: build ## Run every test, end to end too. ONLY=word picks tests by name
 bench: bench-core bench-e2e ## Run every benchmark, optimised
 
 bench-core: ## Time the planner alone
-	$(CARGO) bench $(ALL) $(patsubst operator/core/benches/%,--bench %,$(basename $(wildcard operator/core/benches/*.rs))) -- $(ONLY)
+	$(CARGO) bench $(ALL) --bench plan -- $(ONLY)
 
 bench-e2e: ## Measure the operator on whole workloads. ONLY="react teams" picks some
 	$(CARGO) build $(ALL) --release --bins --examples

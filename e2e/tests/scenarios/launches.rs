@@ -74,7 +74,7 @@ async fn a_stock_out_falls_back_and_is_withdrawn(provider: Provider) -> Result<(
 }
 
 #[tokio::test]
-async fn an_unfilled_request_is_withdrawn_only_down_to_the_clouds_minimum() -> Result<()> {
+async fn a_group_that_cannot_reach_its_own_minimum_is_passed_over() -> Result<()> {
     let world = World::start_reusing().await?;
     let scarce = Group { min: 30, capacity: 1, ..pool(Provider::Aws, "scarce", 35) };
     world.manage(scarce, preferred_but_impatient()).await?;
@@ -82,9 +82,10 @@ async fn an_unfilled_request_is_withdrawn_only_down_to_the_clouds_minimum() -> R
     world.operate(growth_only()).await?;
 
     run_web(&world, 3).await?;
-    world.until_sizes(&[30, 2]).await?;
-    let asked_for = world.cloud.calls(|call| call.group.as_deref() == Some("scarce") && call.size.is_some());
-    assert!(asked_for.iter().all(|call| call.size >= Some(30)), "{asked_for:#?}");
+    world.until_condition(&policy_url("scarce"), "BackedOff", "True").await?;
+    // The gap is someone else's request, so it is theirs to withdraw.
+    world.hold_sizes(3, &[35, 2]).await?;
+    assert!(world.cloud.calls(|call| call.kind.is_write() && call.group.as_deref() == Some("scarce")).is_empty());
     world.finish()
 }
 
