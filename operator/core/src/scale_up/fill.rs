@@ -9,6 +9,8 @@ use crate::{
 /// How many of the largest demands that fit are compared for each place. It keeps the cost of a node the same
 /// however many kinds of pod are pending.
 const CHOICES: usize = 24;
+/// How much a pod's shape counts against its size, from 0 to 1. Shape alone packs tighter than the scheduler can follow.
+const SHAPE_OVER_SIZE: f64 = 0.8;
 /// How many zones a spread is taken to have when room is promised to it. With fewer, later pods use what is left.
 const USUAL_ZONES: u32 = 3;
 
@@ -92,14 +94,16 @@ impl Filler {
         if note.fill == self.fill { note } else { Note { fill: self.fill, ..Note::default() } }
     }
 
-    /// The demand that takes most of what the node has most of, which keeps CPU and memory running out together.
+    /// The demand whose shape is most like that of the room left, which keeps CPU and memory running out together.
     fn pick(&self, demands: &[Demand], choices: &[usize], load: &Load) -> Option<usize> {
         if load.room.pods <= 0 {
             return None;
         }
-        let weight = |room: i64, size: i64| room.max(0) as f64 / (size.max(1) as f64).powi(2);
-        let cpu = weight(load.room.cpu, load.size.cpu);
-        let memory = weight(load.room.memory, load.size.memory);
+        let shares = |of: &Resources| {
+            let share = |amount: i64, size: i64| amount.max(0) as f64 / size.max(1) as f64;
+            (share(of.cpu, load.size.cpu), share(of.memory, load.size.memory))
+        };
+        let (cpu_room, memory_room) = shares(&load.room);
         let room = worth(&load.room);
         let small_enough = &choices[choices.partition_point(|&at| demands[at].worth > room)..];
         let open = small_enough.iter().copied().filter(|&at| {
@@ -109,8 +113,9 @@ impl Filler {
             }
         });
         let scored = open.take(CHOICES).map(|at| {
-            let requests = &demands[at].class.requests;
-            (requests.cpu as f64 * cpu + requests.memory as f64 * memory, at)
+            let (cpu, memory) = shares(&demands[at].class.requests);
+            let size = (cpu * cpu + memory * memory).max(f64::MIN_POSITIVE);
+            ((cpu * cpu_room + memory * memory_room) / size.powf(SHAPE_OVER_SIZE / 2.0), at)
         });
         scored.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, at)| at)
     }

@@ -23,7 +23,6 @@ use std::collections::BTreeMap;
 pub use batch::Batch;
 pub(crate) use headroom::{Reserved, is_set_aside, place_headroom};
 pub(crate) use limits::Limits;
-pub(crate) use nodes::{add_node, group_of};
 
 use self::{demand::Demand, pack::Packer, rooms::Rooms, supply::Supply};
 use crate::{

@@ -1,4 +1,4 @@
-//! A group's nodes in the simulation: adding them, and telling whose a node is and whether pods can count on it.
+//! Nodes in the simulation: whose each is, whether pods can count on it, and which pods it suits.
 
 use std::hash::{Hash, Hasher};
 
@@ -22,13 +22,8 @@ pub(super) fn marked_template(fleet: &Fleet, group: usize, labels: &Labels) -> O
     Some(NodeTemplate { labels: template.labels.with(more), ..template.clone() })
 }
 
-/// Adds the next node of the group at this place in the fleet, if it has a template.
-pub(crate) fn add_node(fleet: &Fleet, simulation: &mut Simulation, group: usize) -> Option<NodeIx> {
-    marked_template(fleet, group, &Labels::default()).map(|template| simulation.add_node(&template))
-}
-
 /// The group of a node, real or imagined, if we manage it.
-pub(crate) fn group_of<'a>(fleet: &'a Fleet, simulation: &Simulation, node: NodeIx) -> Option<&'a Group> {
+pub(super) fn group_of<'a>(fleet: &'a Fleet, simulation: &Simulation, node: NodeIx) -> Option<&'a Group> {
     let node = simulation.node(node);
     match fleet.member(&node.name) {
         Some((group, _)) => Some(group),

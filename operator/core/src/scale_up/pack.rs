@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHasher};
 
 use super::{
     demand::Demand,
-    expanders::{Candidate, Rank},
+    expanders::{Candidate, Mix, Rank},
     fill::{Filler, Load},
     stages::{self, Reach, Stage, Tier},
     supply::Supply,
@@ -123,6 +123,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
             return;
         }
         let priced = self.priced(stage);
+        let mix = Mix::of(self.demands, tier);
         let entry = |family| Entry { rank: Rank::UNKNOWN, family: Reverse(family), worth: f64::INFINITY.to_bits() };
         let mut running: BinaryHeap<_> = (0..self.families.len()).map(entry).collect();
         let mut resting = Vec::new();
@@ -136,7 +137,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
             let price = priced[family].then(|| self.price(family, stage)).flatten();
             let offered = &self.supply.offers[offer];
             let group = self.supply.group(offered.group);
-            let rank = Candidate { group, offer: offered, load: &load, price, seed: self.seed }
+            let rank = Candidate { group, offer: offered, load: &load, price, mix, seed: self.seed }
                 .rank(&self.supply.inputs.config.expanders);
             let still_leads = load.worth >= f64::from_bits(entry.worth) * STILL_LEADS;
             if !still_leads || rank > entry.rank {

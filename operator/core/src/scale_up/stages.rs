@@ -7,11 +7,12 @@ use std::{cmp::Reverse, collections::BTreeMap, rc::Rc};
 
 use rustc_hash::FxHashMap;
 
-use super::{demand::Demand, nodes::Selection, supply::Supply};
-use crate::{
-    fit::Simulation,
-    model::{Class, Constraints, Name, PodClass, Resources, Toleration},
+use super::{
+    demand::{Demand, worth},
+    nodes::Selection,
+    supply::Supply,
 };
+use crate::{fit::Simulation, model::Name};
 
 /// A set of offers: whether each one is in it.
 pub(super) type Offers = Rc<[bool]>;
@@ -65,11 +66,12 @@ pub(super) fn arrange(supply: &Supply, simulation: &mut Simulation, demands: &[D
     let nothing = sets.share(&vec![false; supply.offers.len()]);
     let nowhere = Reach { possible: nothing.clone(), certain: nothing.clone(), suitable: nothing };
     let unmountable = unmountable(supply, simulation, demands);
+    let largest = supply.offers.iter().map(|offer| worth(&offer.free)).fold(0.0, f64::max);
     let nameless = Name::default();
     let mut selected = FxHashMap::default();
     let mut reaches = Vec::with_capacity(demands.len());
     for (at, demand) in demands.iter().enumerate() {
-        if demand.left == 0 {
+        if demand.left == 0 || demand.worth > largest {
             reaches.push(nowhere.clone());
             continue;
         }
@@ -78,6 +80,10 @@ pub(super) fn arrange(supply: &Supply, simulation: &mut Simulation, demands: &[D
             let set: Vec<_> = templates.map(|node| selection.accepts(&nameless, &node.labels, &node.taints)).collect();
             sets.share(&set)
         });
+        if !selected.contains(&true) {
+            reaches.push(nowhere.clone());
+            continue;
+        }
         let mut set = selected.to_vec();
         unmountable.get(&at).into_iter().flatten().for_each(|&offer| set[offer] = false);
         reaches.push(reach(supply, demand, set, &mut sets));
@@ -121,20 +127,15 @@ fn reach(supply: &Supply, demand: &Demand, mut set: Vec<bool>, sets: &mut Sets) 
 /// For each demand that has volumes, the offers on which they cannot be mounted.
 fn unmountable(supply: &Supply, simulation: &mut Simulation, demands: &[Demand]) -> FxHashMap<usize, Vec<usize>> {
     let with_volumes = demands.iter().enumerate().filter(|(_, it)| it.left > 0 && !it.class.volumes.is_empty());
-    let probes: Vec<_> = with_volumes.map(|(at, demand)| (at, only_volumes(&demand.class))).collect();
+    let with_volumes: Vec<_> = with_volumes.collect();
     let mut refused = FxHashMap::<_, Vec<_>>::default();
-    for (offer_at, offer) in supply.offers.iter().enumerate().filter(|_| !probes.is_empty()) {
+    for (offer_at, offer) in supply.offers.iter().enumerate().filter(|_| !with_volumes.is_empty()) {
         let mark = simulation.mark();
         let node = simulation.add_node(&offer.template);
-        for (at, _) in probes.iter().filter(|(_, probe)| !simulation.fits(probe, node)) {
+        for (at, _) in with_volumes.iter().filter(|(_, demand)| !simulation.suits(&demand.class, node)) {
             refused.entry(*at).or_default().push(offer_at);
         }
         simulation.undo(mark);
     }
     refused
-}
-
-fn only_volumes(class: &PodClass) -> Class {
-    let constraints = Constraints { tolerations: vec![Toleration::default()], ..Constraints::default() };
-    Class::new(PodClass { requests: Resources::default(), constraints: constraints.into(), ..class.clone() })
 }

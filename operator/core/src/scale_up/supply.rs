@@ -200,10 +200,7 @@ impl<'a> Supply<'a> {
             let first = self.offers.len();
             for (zone, labels) in zones.iter().enumerate() {
                 let Some(template) = marked_template(self.inputs.fleet, at, labels) else { break };
-                let mark = simulation.mark();
-                let probe = simulation.add_node(&template);
-                let free = simulation.free(probe).clone();
-                simulation.undo(mark);
+                let free = simulation.free_on_new(&template);
                 self.offers.push(Offer {
                     group: at,
                     zones: first..first + zones.len(),
