@@ -50,6 +50,7 @@ impl Autoscaler {
     pub(super) fn survey(&mut self, moment: &Moment, nodes: &NodeIndex) {
         let now = moment.now;
         self.accounts.retain(|_, account| account.unclaimed_since.is_none_or(|since| now < since + FORGET_AFTER));
+        self.templates.retain(|group| self.accounts.contains_key(group));
         let mut policies = self.policy_reports();
         let (mut groups, mut failures) = (Vec::new(), Vec::new());
         for (id, claim) in &self.claims.groups {
