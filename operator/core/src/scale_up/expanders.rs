@@ -53,6 +53,7 @@ impl Rank {
 /// A node that could be added, and the pods that it would take.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Candidate<'a> {
+    /// The first of the similar groups that it is from, so that its rank is the same whichever of them is next.
     pub(super) group: &'a Group,
     pub(super) offer: &'a Offer,
     pub(super) load: &'a Load,

@@ -3,6 +3,7 @@
 //! Each step fills a node of each family of similar groups, and keeps the one that the expanders rank highest. A
 //! family's rank depends only on the pods that are left, never on which other families take part. So when the same
 //! pods are planned again while their nodes are starting, the same steps come out, and nothing more is bought.
+//! The exceptions are nodes that were asked for in separate plans, and pods that a family's zones treat differently.
 
 use std::{
     cmp::Reverse,
@@ -136,7 +137,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
             };
             let price = priced[family].then(|| self.price(family, stage)).flatten();
             let offered = &self.supply.offers[offer];
-            let group = self.supply.group(offered.group);
+            let group = self.supply.group(self.supply.offers[self.families[family][0]].group);
             let rank = Candidate { group, offer: offered, load: &load, price, mix, seed: self.seed }
                 .rank(&self.supply.inputs.config.expanders);
             let still_leads = load.worth >= f64::from_bits(entry.worth) * STILL_LEADS;

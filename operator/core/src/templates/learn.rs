@@ -170,7 +170,8 @@ impl Study {
             let own =
                 **key == HOSTNAME_LABEL || conventions.per_node_labels.contains(key) || **value == newest.node.name;
             let shared = self.samples.iter().all(|sample| sample.node.labels.get(key) == Some(value));
-            !own && !(spans_zones && is_location(key, conventions)) && (shared || declared.get(key).is_some())
+            let varies = own || (spans_zones && is_location(key, conventions));
+            !varies && (shared || declared.get(key).is_some())
         };
         // Storage drivers add their location labels late, so the declared ones stand in.
         let location = declared.iter().filter(|(key, _)| is_location(key, conventions));
