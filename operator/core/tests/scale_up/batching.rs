@@ -1,0 +1,100 @@
+//! When planning is put off, and for how long.
+
+use nodetide_core::{
+    SignedDuration,
+    model::{Controller, ControllerKey, Owner, OwnerKind, Placement, Pod},
+    scale_up::Batch,
+    testing::NAMESPACE,
+};
+
+use crate::{
+    planning::big,
+    world::{SMALL, World, group},
+};
+
+struct Clocked {
+    world: World,
+    batch: Batch,
+}
+
+impl Clocked {
+    fn new() -> Self {
+        Self { world: World::new([group("general", SMALL, "a")]), batch: Batch::default() }
+    }
+
+    fn want(&mut self, kind: OwnerKind, name: &str, replicas: u32) {
+        let key = ControllerKey { namespace: NAMESPACE.into(), owner: Owner { kind, name: name.into() } };
+        self.world.cluster.controllers.insert(key, Controller { replicas, ..Controller::default() });
+    }
+
+    /// For how many milliseconds planning is put off, after these have passed.
+    fn held_after(&mut self, milliseconds: i64) -> i128 {
+        self.world.now += SignedDuration::from_millis(milliseconds);
+        let until = self.batch.hold_until(&self.world.inputs());
+        until.map_or(0, |until| until.duration_since(self.world.now).as_millis())
+    }
+
+    /// The same, with one more pod.
+    fn held_with(&mut self, app: &str, milliseconds: i64) -> i128 {
+        self.world.create(&big(app), 1);
+        self.held_after(milliseconds)
+    }
+}
+
+#[test]
+fn a_lone_pod_is_answered_at_once_whatever_has_been_pending_for_long() {
+    let mut it = Clocked::new();
+    it.world.create(&big("hopeless"), 100);
+    assert_eq!((it.held_after(0), it.held_after(100)), (100, 0));
+    it.want(OwnerKind::ReplicaSet, "web", 1);
+    assert_eq!(it.held_with("web", 5), 0);
+}
+
+#[test]
+fn a_burst_is_held_until_every_controller_has_made_its_pods_and_they_have_been_tried() {
+    let mut it = Clocked::new();
+    it.want(OwnerKind::ReplicaSet, "web", 2);
+    it.want(OwnerKind::Deployment, "api", 1);
+    assert_eq!((it.held_with("web", 0), it.held_with("web", 400)), (1000, 1000));
+    it.want(OwnerKind::ReplicaSet, "api-5d4f", 1);
+    assert_eq!(it.held_after(200), 800);
+    let pod = Pod { created: it.world.now, ..big("api-5d4f").pending("api") };
+    it.world.cluster.put_pod(Pod { placement: Placement::Queued, ..pod.clone() });
+    assert_eq!(it.held_after(200), 600);
+    it.world.cluster.put_pod(pod);
+    assert_eq!(it.held_after(200), 0);
+}
+
+#[test]
+fn a_stuck_controller_is_waited_for_once() {
+    let mut it = Clocked::new();
+    it.want(OwnerKind::ReplicaSet, "stuck", 5);
+    assert_eq!((it.held_with("stuck", 0), it.held_after(1000)), (1000, 0));
+    assert_eq!(it.held_with("web", 5), 0);
+}
+
+#[test]
+fn a_steady_trickle_is_cut_off() {
+    let first_release = |mut it: Clocked| {
+        it.world.create(&big("web"), 1);
+        (0..).step_by(50).find(|_| it.held_with("web", 50) == 0)
+    };
+    assert_eq!(first_release(Clocked::new()), Some(1000));
+    let mut it = Clocked::new();
+    it.want(OwnerKind::ReplicaSet, "web", 100_000);
+    assert_eq!(first_release(it), Some(10_000));
+}
+
+#[test]
+fn the_scheduler_is_given_time_to_fill_new_nodes_but_a_new_pod_is_not_kept_waiting() {
+    let mut it = Clocked::new();
+    it.world.group("general").bounds.max = 2;
+    it.world.create(&big("web"), 3);
+    assert_eq!((it.held_after(0), it.held_after(100)), (100, 0));
+    it.world.order();
+    it.world.boot();
+    assert_eq!(it.held_after(0), 1000);
+    it.world.schedule();
+    assert_eq!((it.held_after(500), it.held_after(500)), (1000, 500));
+    assert_eq!(it.held_with("urgent", 0), 0);
+}

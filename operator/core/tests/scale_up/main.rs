@@ -1,0 +1,12 @@
+//! Templates, scale-up and batching, on a fleet that boots what is asked for and a model of the scheduler.
+
+mod balancing;
+mod batching;
+mod choosing;
+mod constraints;
+mod packing;
+mod planning;
+mod properties;
+mod scheduler;
+mod templates;
+mod world;

@@ -1,0 +1,249 @@
+//! Which pods count, what is already on its way, bounds and limits, and headroom.
+
+use std::sync::Arc;
+
+use nodetide_core::{
+    SignedDuration,
+    fit::Simulation,
+    fleet::{Blocked, MemberState},
+    model::{DRAINING_TAINT, Effect, Placement, Pod, Taint},
+    plan::{IncreaseCause, Obstacle, WaitsFor},
+    scale_up,
+    settings::Headroom,
+    testing::{Replicas, class, node, resources},
+};
+
+use crate::world::{MEDIUM, SMALL, Spec, World, group, reasons, zonal};
+
+/// Pods that fill a small node each.
+pub fn big(app: &str) -> Replicas {
+    class(app, 3000, 128).build()
+}
+
+fn general() -> Spec {
+    group("general", SMALL, "a")
+}
+
+#[test]
+fn pods_take_existing_room_then_coming_nodes_then_new_ones() {
+    let mut world = World::new([general().size(1)]);
+    (world.group("general").target, world.group("general").coming) = (3, 2);
+    world.create(&big("web"), 5);
+    let plan = world.plan();
+    let [increase] = &plan.increases[..] else { panic!("{plan:?}") };
+    assert_eq!((increase.from, increase.to, increase.cause, increase.pods.len()), (3, 5, IncreaseCause::Pods, 2));
+    let waiting: Vec<_> = plan.waiting.iter().map(|waiting| (waiting.until.clone(), waiting.pods.len())).collect();
+    assert_eq!(waiting, [(WaitsFor::Node("general-0".into()), 1), (WaitsFor::StartingNode(increase.group.clone()), 2)]);
+}
+
+#[test]
+fn a_starting_node_counts_as_its_template_less_the_pods_that_it_has() {
+    let mut world = World::new([general().nodes(|node| node.allocatable.set("nvidia.com/gpu", 1)).size(2)]);
+    for name in ["general-0", "general-1"] {
+        world.edit(name, |node| node.allocatable.set("nvidia.com/gpu", 0));
+        world.set_state(name, MemberState::Starting);
+    }
+    world.cluster.put_pod(big("early").on("early", "general-0"));
+    world.create(&class("train", 2000, 128).request("nvidia.com/gpu", 1).build(), 2);
+    assert_eq!(world.grown(), [3]);
+}
+
+#[test]
+fn doomed_nodes_are_no_destination_even_for_pods_that_tolerate_all() {
+    let mut world = World::new([general().size(3)]);
+    world.set_state("general-0", MemberState::Leaving);
+    world.set_state("general-1", MemberState::Stuck);
+    world.edit("general-2", |node| node.taints.push(Taint::new(DRAINING_TAINT, "1", Effect::NoSchedule)));
+    world.create(&class("web", 100, 128).tolerate(DRAINING_TAINT).build(), 1);
+    assert_eq!(world.grown(), [4]);
+}
+
+#[test]
+fn drained_pods_keep_their_room_but_get_no_node_bought() {
+    let mut world = World::new([general().size(3)]);
+    for name in ["general-0", "general-1"] {
+        world.edit(name, |node| node.taints.push(Taint::new(DRAINING_TAINT, "1", Effect::NoSchedule)));
+        world.cluster.put_pod(big("web").on(name, name));
+    }
+    assert_eq!(world.grown(), [3]);
+    world.create(&big("batch"), 1);
+    assert_eq!(world.grown(), [4]);
+}
+
+#[test]
+fn an_evicted_pod_that_is_still_terminating_needs_no_second_place() {
+    let mut world = World::new([general().size(2)]);
+    let web = class("web", 1200, 128).build();
+    world.edit("general-0", |node| node.taints.push(Taint::new(DRAINING_TAINT, "1", Effect::NoSchedule)));
+    world.cluster.put_pod(Pod { deleting: Some(world.now), ..web.on("evicted", "general-0") });
+    world.cluster.put_pod(web.on("refused", "general-0"));
+    world.cluster.put_pod(web.on("replacement", "general-1"));
+    world.create(&web, 1);
+    assert_eq!(world.grown(), [2]);
+}
+
+#[test]
+fn pods_that_no_node_would_help_get_none() {
+    let mut world = World::new([general().size(1)]);
+    world.cluster.put_pod(big("resident").on("resident", "general-0"));
+    for (name, placement) in [
+        ("gated", Placement::Gated),
+        ("queued", Placement::Queued),
+        ("nominated", Placement::Nominated("general-0".into())),
+    ] {
+        world.cluster.put_pod(Pod { placement, ..big(name).pending(name) });
+    }
+    world.cluster.put_pod(Pod { deleting: Some(world.now), ..big("deleted").pending("deleted") });
+    world.create(&class("agent", 3000, 1).daemon().build(), 1);
+    world.create(&class("dra", 3000, 1).constrain(|it| it.unsimulated = Some("resource claims".into())).build(), 1);
+    world.create(&class("filler", 3000, 1).with(|it| it.priority = -11).build(), 1);
+    let plan = world.plan();
+    assert_eq!(plan.increases, []);
+    assert_eq!(reasons(&plan), ["DaemonSetPod", "Unsimulated", "Expendable"]);
+}
+
+#[test]
+fn queued_pods_count_once_a_sibling_has_been_refused() {
+    let mut world = World::new([general()]);
+    world.cluster.put_pod(Pod { placement: Placement::Queued, ..big("web").pending("queued") });
+    world.create(&big("web"), 1);
+    assert_eq!(world.grown(), [2]);
+}
+
+#[test]
+fn young_pods_wait_for_the_longer_of_the_two_delays() {
+    let mut world = World::new([general().with(|it| it.policy.scale_up.new_pod_delay = SignedDuration::from_secs(10))]);
+    world.create(&big("web"), 1);
+    world.create(&class("patient", 3000, 1).with(|it| it.scale_up_delay = SignedDuration::from_secs(30)).build(), 1);
+    let plan = world.order();
+    assert!(plan.waiting.len() == 2 && plan.waiting.iter().all(|it| it.until == WaitsFor::Delay), "{plan:?}");
+    world.wait(10);
+    assert_eq!(world.grown(), [1]);
+    world.wait(20);
+    assert_eq!(world.grown(), [2]);
+}
+
+#[test]
+fn a_pod_from_a_clock_that_is_ahead_is_not_delayed() {
+    let mut world = World::new([general()]);
+    world.create(&big("web"), 1);
+    world.wait(-5);
+    assert_eq!(world.grown(), [1]);
+}
+
+#[test]
+fn a_raised_minimum_applies_at_once_and_serves_pods_unless_the_group_is_blocked() {
+    let mut world = World::new([general().size(4)]);
+    world.group("general").bounds.min = 6;
+    assert_eq!(world.plan().increases[0].cause, IncreaseCause::Minimum);
+    world.create(&big("web"), 6);
+    assert_eq!(world.plan().increases[0].to, 6);
+    world.group("general").blocked = Some(Blocked::CannotLaunch("suspended".to_owned()));
+    let plan = world.plan();
+    assert_eq!((plan.increases.len(), reasons(&plan)), (0, vec!["CannotLaunch"]));
+}
+
+#[test]
+fn the_higher_priority_gets_the_last_nodes() {
+    let mut world = World::new([general().max(2)]);
+    world.create(&class("bulky", 3500, 128).build(), 2);
+    world.create(&class("urgent", 3000, 128).with(|it| it.priority = 10).build(), 2);
+    let plan = world.plan();
+    assert!(plan.increases[0].pods.iter().all(|pod| pod.name.starts_with("urgent")), "{plan:?}");
+    assert_eq!(plan.unplaced[0].to_string(), "general: at the maximum size of 2");
+}
+
+#[test]
+fn cluster_limits_count_unmanaged_and_coming_nodes() {
+    let mut world = World::new([general()]);
+    world.cluster.put_node(node("control", 2000, 1024).taint("control", "").build());
+    world.config.max_nodes = Some(3);
+    world.create(&big("web"), 9);
+    assert_eq!(world.grown(), [2]);
+    world.config.max_nodes = None;
+    world.config.max_resources.insert("cpu".into(), 21_000);
+    world.config.max_resources.insert("nvidia.com/gpu".into(), 0);
+    assert_eq!(world.grown(), [4]);
+    assert_eq!(world.plan().unplaced[0].reasons[0].obstacle, Obstacle::Limit { resource: "cpu".into(), limit: 21_000 });
+}
+
+#[test]
+fn groups_with_one_reason_are_named_together() {
+    let unknown = group("unknown", SMALL, "a").with(|it| it.description.template = Default::default());
+    let mut world = World::new(zonal("small", SMALL).into_iter().chain([group("medium", MEDIUM, "a").max(0), unknown]));
+    world.create(&class("web", 6000, 128).build(), 2);
+    let plan = world.plan();
+    assert_eq!(reasons(&plan), ["AtMaximum", "NoTemplate", "InsufficientResources"]);
+    assert!(plan.unplaced[0].to_string().contains("; small-a, small-b, small-c: "), "{}", plan.unplaced[0]);
+    let mut empty = World::new([]);
+    empty.create(&big("web"), 1);
+    assert_eq!(reasons(&empty.plan()), ["NoGroups"]);
+}
+
+#[test]
+fn a_flood_of_misfits_is_summed_up_and_does_not_keep_a_pod_from_its_node() {
+    let blocked = Some(Blocked::Unreadable("é".repeat(2000)));
+    let mut world = World::new((0..50).map(|at| group(&format!("pool-{at:02}"), SMALL, "a")));
+    world.group("pool-00").blocked = blocked;
+    (0..500).for_each(|at| world.create(&class("huge", 50_000 + at, 1).build(), 1));
+    world.wait(1);
+    world.create(&class("pinned", 1, 1).select("nowhere", "true").build(), 1);
+    world.create(&big("web"), 1);
+    let plan = world.plan();
+    assert_eq!(plan.increases.len(), 1);
+    assert_eq!(plan.unplaced.iter().map(|it| it.pods.len()).sum::<usize>(), 501);
+    assert_eq!((reasons(&plan)[0], reasons(&plan).pop()), ("NodeSelectorMismatch", Some("NoGroupFits")));
+
+    world.fleet.groups.truncate(1);
+    let plan = world.plan();
+    assert!(reasons(&plan).contains(&"GroupUnreadable"));
+    assert!(plan.unplaced.iter().all(|it| it.to_string().len() < 1024));
+}
+
+#[test]
+fn a_pod_that_the_scheduler_leaves_beside_a_free_node_is_explained() {
+    let mut world = World::new([general().size(1)]);
+    world.create(&big("web"), 1);
+    assert_eq!(world.plan().unplaced, []);
+    world.wait(180);
+    let plan = world.plan();
+    assert_eq!((plan.increases.len(), reasons(&plan)), (0, vec!["SchedulerRefuses"]));
+}
+
+fn with_headroom(specs: impl IntoIterator<Item = Spec>, headroom: &[(u32, i64, i64)]) -> World {
+    let mut world = World::new(specs.into_iter().chain([group("other", MEDIUM, "a").size(1).price(0.01)]));
+    let mut policy = world.fleet.groups[0].policy.as_ref().clone();
+    let entry = |&(replicas, cpu, memory)| Headroom { replicas, requests: resources(cpu, memory, 1) };
+    policy.headroom = headroom.iter().map(entry).collect();
+    let policy = Arc::new(policy);
+    world.fleet.groups.iter_mut().filter(|it| it.id.name != "other").for_each(|group| group.policy = policy.clone());
+    world
+}
+
+#[test]
+fn headroom_is_kept_in_its_own_policy_and_refilled_when_used() {
+    let mut world = with_headroom(zonal("general", SMALL).map(|it| it.label("pool", "general")), &[(2, 3000, 128)]);
+    assert_eq!(world.plan().increases[0].cause, IncreaseCause::Headroom);
+    assert_eq!(world.grown(), [1, 1, 0, 1]);
+    world.boot();
+    assert_eq!(world.grown(), [1, 1, 0, 1]);
+    world.create(&class("web", 3000, 128).select("pool", "general").build(), 1);
+    assert_eq!(world.grown(), [1, 1, 1, 1]);
+
+    let mut simulation = Simulation::new(&world.cluster);
+    scale_up::plan(&world.inputs(), &mut simulation);
+    assert_eq!(simulation.nodes().map(|node| simulation.placed(node).count()).sum::<usize>(), 1);
+}
+
+#[test]
+fn headroom_of_mixed_shapes_settles_and_gives_way_to_pods() {
+    let mut world = with_headroom([general()], &[(7, 1500, 1000), (5, 300, 7000), (9, 900, 3000)]);
+    let sizes = world.grown();
+    world.boot();
+    assert_eq!(world.grown(), sizes);
+
+    let mut world = with_headroom([general().label("pool", "general").max(2)], &[(u32::MAX, 3000, 128)]);
+    world.create(&class("web", 3000, 128).select("pool", "general").build(), 1);
+    let plan = world.plan();
+    assert_eq!((&plan.unplaced[..], &plan.headroom_short[..]), (&[][..], &[("general".into(), u32::MAX - 1)][..]));
+}

@@ -1,0 +1,257 @@
+//! A fleet and a cluster that follow the plans.
+
+use std::sync::Arc;
+
+use nodetide_core::{
+    SignedDuration, Timestamp,
+    cloud::{Description, GroupId, GroupSelector, Scope},
+    cluster::Cluster,
+    fit::Simulation,
+    fleet::{Fleet, Group, Member, MemberState},
+    model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Labels, Name, Node, NodeTemplate, Pod, ZONE_LABEL},
+    plan::{Inputs, ScaleUpPlan},
+    scale_up,
+    settings::{Config, Policy},
+    templates::{Template, Templates},
+    testing::{Replicas, node, resources},
+};
+
+pub const ZONES: [&str; 3] = ["a", "b", "c"];
+
+/// A machine type: its name, cores, GiB, pod slots and hourly price.
+#[derive(Clone, Copy)]
+pub struct Machine(pub &'static str, pub i64, pub i64, pub i64, pub f64);
+
+pub const SMALL: Machine = Machine("m5.xlarge", 4, 16, 58, 0.192);
+pub const MEDIUM: Machine = Machine("m5.2xlarge", 8, 32, 58, 0.384);
+pub const LARGE: Machine = Machine("m5.4xlarge", 16, 64, 234, 0.768);
+pub const COMPUTE: Machine = Machine("c5.2xlarge", 8, 16, 58, 0.34);
+pub const MEMORY: Machine = Machine("r5.2xlarge", 8, 64, 58, 0.504);
+pub const MACHINES: [Machine; 6] = [SMALL, MEDIUM, LARGE, COMPUTE, Machine("c5.4xlarge", 16, 32, 234, 0.68), MEMORY];
+
+impl Machine {
+    /// Its node, with the reservations of EKS.
+    pub fn template(self, zone: &str) -> NodeTemplate {
+        let Self(name, cores, gib, slots, _) = self;
+        let visible = gib * 1024 * 955 / 1000;
+        NodeTemplate {
+            capacity: resources(cores * 1000, visible, slots),
+            allocatable: resources(cores * 1000 - 70 - cores * 5 / 2, visible - 355 - 11 * slots, slots),
+            ..node("", 0, 0).zone(zone).label(INSTANCE_TYPE_LABEL, name).template()
+        }
+    }
+}
+
+/// A group that is being described.
+pub struct Spec {
+    name: String,
+    pub policy: Policy,
+    pub description: Description,
+    /// What its nodes turn out to be.
+    pub real: NodeTemplate,
+    size: u32,
+}
+
+pub fn group(name: &str, machine: Machine, zone: &str) -> Spec {
+    let mut policy =
+        Policy::new(name.into(), Scope::new("cloud", "here"), GroupSelector::default(), &Config::default());
+    policy.max_size = Some(1000);
+    let real = machine.template(zone);
+    let description = Description { template: real.clone(), hourly_price: Some(machine.4), ..Description::default() };
+    Spec { name: name.to_owned(), policy, description, real, size: 0 }
+}
+
+/// One group in each zone, named `NAME-ZONE`.
+pub fn zonal(name: &str, machine: Machine) -> [Spec; 3] {
+    ZONES.map(|zone| group(&format!("{name}-{zone}"), machine, zone))
+}
+
+impl Spec {
+    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    /// Changes the declared node and the real one alike.
+    pub fn nodes(mut self, change: impl Fn(&mut NodeTemplate)) -> Self {
+        change(&mut self.description.template);
+        change(&mut self.real);
+        self
+    }
+
+    pub fn size(self, size: u32) -> Self {
+        Self { size, ..self }
+    }
+
+    pub fn max(self, max: u32) -> Self {
+        self.with(|spec| spec.policy.max_size = Some(max))
+    }
+
+    pub fn priority(self, priority: i32) -> Self {
+        self.with(|spec| spec.policy.priority = priority)
+    }
+
+    pub fn price(self, price: f64) -> Self {
+        self.with(|spec| spec.policy.hourly_price = Some(price))
+    }
+
+    pub fn label(self, key: &str, value: &str) -> Self {
+        self.nodes(|node| node.labels = node.labels.with([(key, value)]))
+    }
+
+    /// A label that only real nodes show.
+    pub fn runtime_label(self, key: &str, value: &str) -> Self {
+        self.with(|spec| spec.real.labels = spec.real.labels.with([(key, value)]))
+    }
+
+    /// Spans all zones. Its nodes go round them in turn.
+    pub fn everywhere(self) -> Self {
+        self.with(|spec| {
+            spec.description.zone_labels = ZONES.map(|zone| Labels::from_iter([(ZONE_LABEL, zone)])).into()
+        })
+    }
+}
+
+pub struct World {
+    pub cluster: Cluster,
+    pub config: Config,
+    pub fleet: Fleet,
+    pub templates: Templates,
+    pub now: Timestamp,
+    /// What each group's nodes turn out to be, by place in the fleet.
+    pub real: Vec<NodeTemplate>,
+    /// Pods in the order in which they were created.
+    pub queue: Vec<Pod>,
+}
+
+impl World {
+    pub fn new(specs: impl IntoIterator<Item = Spec>) -> Self {
+        let mut specs: Vec<_> = specs.into_iter().collect();
+        specs.sort_by(|one, other| one.name.cmp(&other.name));
+        let real = specs.iter().map(|spec| spec.real.clone()).collect();
+        let groups = specs.into_iter().map(|spec| {
+            let id = GroupId { scope: spec.policy.scope.clone(), name: spec.name.into() };
+            let empty = Group::new(id, Arc::new(spec.policy), Arc::new(spec.description));
+            Group { target: spec.size, coming: spec.size, ..empty }
+        });
+        let mut world = Self {
+            cluster: Cluster::default(),
+            config: Config::default(),
+            fleet: Fleet::new(groups.collect()),
+            templates: Templates::default(),
+            now: Timestamp::constant(1_800_000_000, 0),
+            real,
+            queue: Vec::new(),
+        };
+        world.boot();
+        world
+    }
+
+    pub fn wait(&mut self, seconds: i64) {
+        self.now += SignedDuration::from_secs(seconds);
+    }
+
+    pub fn group(&mut self, name: &str) -> &mut Group {
+        self.fleet.groups.iter_mut().find(|group| group.id.name == name).expect("the group exists")
+    }
+
+    /// Creates pods that the scheduler has refused, named `APP-NUMBER`.
+    pub fn create(&mut self, class: &Replicas, count: usize) {
+        let app = class.labels.value("app").cloned().unwrap_or_default();
+        for _ in 0..count {
+            let pod = Pod { created: self.now, ..class.pending(&format!("{app}-{}", self.queue.len())) };
+            self.cluster.put_pod(pod.clone());
+            self.queue.push(pod);
+        }
+    }
+
+    /// Changes a node, which is named `GROUP-NUMBER`.
+    pub fn edit(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
+        let mut node = self.cluster.node(&name.into()).expect("the node exists").clone();
+        change(&mut node);
+        self.cluster.put_node(node);
+    }
+
+    pub fn set_state(&mut self, node: &str, state: MemberState) {
+        let members = self.fleet.groups.iter_mut().flat_map(|group| &mut group.members);
+        members.filter(|member| member.instance == node).for_each(|member| member.state = state);
+    }
+
+    pub fn resolve(&mut self) {
+        self.templates.resolve(&mut self.fleet, &self.cluster, &self.config);
+    }
+
+    pub fn template(&mut self, group: &str) -> Template {
+        self.resolve();
+        self.group(group).template.clone().expect("the group has a template")
+    }
+
+    pub fn inputs(&self) -> Inputs<'_> {
+        Inputs { cluster: &self.cluster, fleet: &self.fleet, config: &self.config, now: self.now }
+    }
+
+    pub fn plan(&mut self) -> ScaleUpPlan {
+        self.resolve();
+        scale_up::plan(&self.inputs(), &mut Simulation::new(&self.cluster))
+    }
+
+    /// Plans, and asks for what the plan says.
+    pub fn order(&mut self) -> ScaleUpPlan {
+        let plan = self.plan();
+        let now = self.now;
+        for increase in &plan.increases {
+            let group = self.group(&increase.group.name);
+            assert_eq!(increase.from, group.target);
+            group.coming += increase.to - increase.from;
+            (group.target, group.last_increase) = (increase.to, Some(now));
+        }
+        plan
+    }
+
+    /// Lets a minute pass, in which every node that is on its way becomes ready.
+    pub fn boot(&mut self) {
+        self.wait(60);
+        for (group, real) in self.fleet.groups.iter_mut().zip(&self.real) {
+            for _ in 0..std::mem::take(&mut group.coming) {
+                let number = group.members.len();
+                let name = Name::from(format!("{}-{number}", group.id.name));
+                let zone = group.description.zone_labels.iter().cycle().nth(number).into_iter().flat_map(Labels::iter);
+                let labels = real.labels.with(zone.map(|(key, value)| (key.clone(), value.clone())));
+                self.cluster.put_node(Node {
+                    labels: labels.with([(HOSTNAME_LABEL, name.clone())]),
+                    taints: real.taints.clone(),
+                    capacity: real.capacity.clone(),
+                    allocatable: real.allocatable.clone(),
+                    created: self.now,
+                    ready_changed: self.now,
+                    ..node(&name, 0, 0).build()
+                });
+                self.cluster.storage.limits.insert(name.clone(), real.attach_limits.clone());
+                for daemon in self.cluster.daemon_sets.clone() {
+                    self.cluster.put_pod(Replicas(daemon.1.pod).on(&format!("{}-{name}", daemon.0.name), &name));
+                }
+                let member =
+                    Member { instance: name.clone(), node: Some(name), state: MemberState::Ready, held: false };
+                group.members.push(member);
+            }
+        }
+        self.fleet = Fleet::new(std::mem::take(&mut self.fleet.groups));
+    }
+
+    /// Each group's target, by name.
+    pub fn sizes(&self) -> Vec<u32> {
+        self.fleet.groups.iter().map(|group| group.target).collect()
+    }
+
+    /// The sizes after one plan, which a second must leave as they are.
+    pub fn grown(&mut self) -> Vec<u32> {
+        self.order();
+        assert_eq!(self.plan().increases, [], "planning again bought more");
+        self.sizes()
+    }
+}
+
+/// The fixed words of all that stops the plan's unplaced pods.
+pub fn reasons(plan: &ScaleUpPlan) -> Vec<&'static str> {
+    plan.unplaced.iter().flat_map(|unplaced| &unplaced.reasons).map(|rejection| rejection.obstacle.reason()).collect()
+}
