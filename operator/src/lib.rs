@@ -2,12 +2,14 @@
 //!
 //! The decisions are `nodetide-core`'s. This crate is all that touches the outside: [`watch`] and [`translate`] bring
 //! the cluster in, [`resources`] the settings and [`clouds`] the groups; `run` carries the decisions out; and
-//! [`status`], [`events`] and [`metrics`] tell of them.
+//! [`status`], [`events`] and [`metrics`] tell of them. The [`cli`] also plans without acting, live or on files.
 
 pub mod api_server;
 pub mod cli;
 pub mod clouds;
 pub mod events;
+mod input;
+mod inspect;
 pub mod metrics;
 mod pace;
 pub mod resources;

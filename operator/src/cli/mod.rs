@@ -1,5 +1,7 @@
 //! The command line: one variant of [`Command`] for each command, and what they all share.
 
+mod examples;
+mod inspect;
 mod logging;
 
 use std::{
@@ -8,18 +10,20 @@ use std::{
 };
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::run;
+use crate::{inspect::harmless, run};
 
 /// Threads for I/O and decoding. Planning has a thread of its own, and a large machine should not cost more memory.
 const WORKER_THREADS: usize = 2;
 /// Each thread's stack. Only the part that is used takes memory.
 const STACK_BYTES: usize = 8 << 20;
+/// The exit code of `plan --fail-on-pending`. Any other failure is 1, and a wrong command line 2.
+const PODS_PENDING: u8 = 3;
 
 /// A Kubernetes node autoscaler for AWS Auto Scaling groups and Azure scale sets
 #[derive(Debug, Parser)]
-#[command(name = "nodetide", version)]
+#[command(name = "nodetide", version, after_help = examples::NODETIDE)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -30,9 +34,26 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Run the operator
+    #[command(after_help = examples::RUN)]
     Run(run::Options),
     /// Print the CustomResourceDefinitions
+    #[command(after_help = examples::CRDS)]
     Crds,
+    /// Say why a pod is pending, or why a node stays
+    #[command(subcommand, after_help = examples::EXPLAIN)]
+    Explain(inspect::Explain),
+    /// Show what would be added and removed, and what would stay pending, without changing anything
+    #[command(after_help = examples::PLAN)]
+    Plan(inspect::Plan),
+    /// Print all that `plan` needs of the cluster and its groups, and nothing secret
+    #[command(after_help = examples::SNAPSHOT)]
+    Snapshot,
+    /// Print a shell's completion script
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the command that the process was started with.
@@ -42,8 +63,8 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // With standard error closed, the exit code is all that is left to say it with.
-            let _ = writeln!(io::stderr(), "error: {}", one_line(&error));
-            ExitCode::FAILURE
+            let _ = writeln!(io::stderr(), "error: {}", harmless(&one_line(&error)));
+            if error.is::<inspect::PodsPending>() { ExitCode::from(PODS_PENDING) } else { ExitCode::FAILURE }
         }
     }
 }
@@ -53,6 +74,15 @@ impl Command {
         match self {
             Self::Run(options) => block_on(run::run(options)),
             Self::Crds => print(&nodetide_crds::manifests()?),
+            Self::Explain(subject) => subject.run(),
+            Self::Plan(options) => options.run(),
+            Self::Snapshot => inspect::snapshot(),
+            Self::Completions { shell } => {
+                // The generator panics on a closed pipe, so it is not given standard output.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "nodetide", &mut script);
+                print(&String::from_utf8_lossy(&script))
+            }
         }
     }
 }
@@ -91,8 +121,6 @@ fn one_line(error: &anyhow::Error) -> String {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     fn parse(line: &str) -> Result<Cli, clap::Error> {
@@ -102,6 +130,16 @@ mod tests {
     #[test]
     fn the_definitions_are_consistent() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_examples() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let examples = command.get_after_help().or(command.get_after_long_help()).map(ToString::to_string);
+            assert!(examples.is_some_and(|text| text.contains("nodetide ")), "{}", command.get_name());
+            commands.extend(command.get_subcommands().cloned());
+        }
     }
 
     #[test]

@@ -24,7 +24,7 @@ pub(crate) struct Kind {
     /// A field selector, or nothing.
     pub(super) fields: &'static str,
     /// Whether it is one of our own resources.
-    ours: bool,
+    pub(super) ours: bool,
     decode: fn(&str) -> serde_json::Result<Object>,
     pub(super) remove: fn(&mut View, &Key),
     pub(super) keys: fn(&View) -> Vec<Key>,

@@ -1,4 +1,4 @@
-//! Keeps a [`View`] of the cluster up to date, or reads one once.
+//! Keeps a [`View`] of the cluster up to date, or lists its objects once.
 //!
 //! ```text
 //! one task per kind: list in pages, then watch ─► decode, translate ─► bounded channel ─► View::apply
@@ -23,7 +23,6 @@ use std::{
 };
 
 use anyhow::Context;
-use futures::{StreamExt, TryStreamExt};
 pub(crate) use list::{Versions, pods_on};
 use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 pub use view::View;
@@ -36,8 +35,6 @@ use crate::api_server::ApiServer;
 const BACKLOG: usize = 4096;
 /// How often the API server is asked whether it is there. A quiet watch looks the same as a dead one.
 const PROBE_EVERY: Duration = Duration::from_secs(5);
-/// Kinds that a one-off read lists side by side.
-const LISTS_AT_ONCE: usize = 4;
 
 /// Raised when something is waiting that should not wait for a scale-down pass.
 #[derive(Debug, Clone, Default)]
@@ -70,23 +67,24 @@ pub(crate) fn start(api: &ApiServer, urgency: &Urgency, tasks: &mut JoinSet<()>)
     (View::awaiting(&kinds), received)
 }
 
-/// Lists everything that the operator watches, once. An object that cannot be read is logged and left out.
-pub async fn read_once(api: &ApiServer) -> anyhow::Result<View> {
-    let mut view = View::default();
-    let pages = futures::stream::iter(Kind::all()).flat_map_unordered(LISTS_AT_ONCE, |kind| {
-        let pages = Pages::new(kind.objects.clone(), kind.fields);
-        Box::pin(futures::stream::try_unfold((kind, pages), move |(kind, mut pages)| async move {
-            let page = pages.next(api).await.with_context(|| kind.cannot_list())?;
-            let updates: Option<Vec<_>> =
-                page.map(|objects| objects.iter().filter_map(|json| kind.read(json.get())).collect());
-            anyhow::Ok(updates.map(|updates| (updates, (kind, pages))))
-        }))
-    });
-    let mut pages = std::pin::pin!(pages);
-    while let Some(objects) = pages.try_next().await? {
-        objects.into_iter().for_each(|object| view.apply(object.update));
+/// Lists everything that the operator watches, once, and hands on each object's JSON with its kind's plural.
+/// A cluster that lacks our CRDs has none of our resources.
+pub(crate) async fn read_once(
+    api: &ApiServer,
+    mut each: impl FnMut(&str, &str) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    for kind in Kind::all() {
+        let mut pages = Pages::new(kind.objects.clone(), kind.fields);
+        loop {
+            match pages.next(api).await {
+                Ok(Some(page)) => page.iter().try_for_each(|json| each(&kind.plural, json.get()))?,
+                Ok(None) => break,
+                Err(error) if kind.ours && error.code() == Some(404) => break,
+                Err(error) => return Err(error).with_context(|| format!("cannot list {}", kind.plural)),
+            }
+        }
     }
-    Ok(view)
+    Ok(())
 }
 
 /// The news goes through the same channel as the changes, so a loop that has fallen behind also counts as stale.

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, convert::Infallible, sync::Mutex};
 
 use axum::body::Body;
-use futures::stream;
+use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::*;
@@ -166,8 +166,14 @@ async fn only_a_newly_unschedulable_pod_is_urgent() {
 async fn a_one_off_read_gets_every_page_or_names_what_it_lacks() {
     let script = vec![Answer::Page(vec![pod("a")], "more"), Answer::Page(vec![pod("b")], ""), Answer::Code(403)];
     let api = server(script, 200, Arc::default());
-    assert_eq!(names(&read_once(&api).await.unwrap()), ["a", "b"]);
-    assert_eq!(read_once(&api).await.unwrap_err().to_string(), "cannot list pods");
+    let mut read = Vec::new();
+    let note = |plural: &str, json: &str| {
+        read.push(format!("{plural} {json}"));
+        Ok(())
+    };
+    read_once(&api, note).await.unwrap();
+    assert_eq!(read, ["a", "b"].map(|name| format!("pods {}", pod(name))));
+    assert_eq!(read_once(&api, |_, _| Ok(())).await.unwrap_err().to_string(), "cannot list pods");
 }
 
 #[tokio::test]

@@ -1,0 +1,48 @@
+//! The examples at the end of each command's `--help`.
+
+pub(super) const NODETIDE: &str = "\
+Examples:
+  nodetide explain pod web-0 -n shop    Why is this pod pending?
+  nodetide explain node ip-10-0-1-7     Why is this node still there?
+  nodetide plan --live -f change.yaml   What would this change do?";
+
+pub(super) const RUN: &str = "\
+Examples:
+  nodetide run
+  nodetide run --leader-elect=false --http-address=127.0.0.1:8085";
+
+pub(super) const CRDS: &str = "\
+Examples:
+  nodetide crds | kubectl apply --server-side -f -";
+
+pub(super) const PLAN: &str = "\
+Examples:
+  nodetide plan
+  nodetide plan --live -f deployment.yaml
+  nodetide plan -f snapshot.json -f policy.yaml -f manifests/ --fail-on-pending
+  kubectl get nodes,pods,daemonsets,pdb,pvc,pv,storageclasses -A -o json | nodetide plan -f -";
+
+pub(super) const EXPLAIN: &str = "\
+Examples:
+  nodetide explain pod web-0 -n shop
+  nodetide explain node ip-10-0-1-7";
+
+pub(super) const EXPLAIN_POD: &str = "\
+Examples:
+  nodetide explain pod web-0 -n shop
+  nodetide explain pod shop/web-0 -f snapshot.json";
+
+pub(super) const EXPLAIN_NODE: &str = "\
+Examples:
+  nodetide explain node ip-10-0-1-7
+  nodetide explain node ip-10-0-1-7 --live -f policy.yaml";
+
+pub(super) const SNAPSHOT: &str = "\
+Examples:
+  nodetide snapshot > snapshot.json
+  nodetide snapshot | gzip > snapshot.json.gz";
+
+pub(super) const COMPLETIONS: &str = "\
+Examples:
+  source <(nodetide completions bash)
+  nodetide completions fish > ~/.config/fish/completions/nodetide.fish";
