@@ -98,7 +98,7 @@ impl Follower {
 
     async fn list(&mut self) -> Result<(), ApiError> {
         let mut pages = Pages::new(self.kind.objects.clone(), self.kind.fields);
-        let mut listed = FxHashSet::default();
+        let (mut listed, began) = (FxHashSet::default(), Instant::now());
         while let Some(page) = pages.next(&self.api).await? {
             for json in page {
                 if let Some(object) = self.kind.read(json.get()) {
@@ -109,6 +109,10 @@ impl Follower {
         }
         debug!(kind = self.kind.plural, objects = listed.len(), "listed");
         self.unschedulable.retain(|key| listed.contains(key));
+        // A list shows how things stood when it began. After a long one, the watch has to catch up first.
+        if began.elapsed() < SETTLING {
+            self.lags(None).await;
+        }
         self.send(Update::Listed(self.kind.clone(), listed)).await;
         self.version = Some(pages.version);
         Ok(())

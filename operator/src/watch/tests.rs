@@ -78,7 +78,8 @@ fn names(view: &View) -> Vec<&str> {
 }
 
 fn pod(name: &str) -> Value {
-    json!({"metadata": {"name": name, "namespace": "default", "resourceVersion": "11"}, "spec": {"containers": []}})
+    let metadata = json!({"name": name, "namespace": "default", "uid": name, "resourceVersion": "11"});
+    json!({"metadata": metadata, "spec": {"containers": []}})
 }
 
 fn unreadable(name: &str) -> Value {
@@ -130,6 +131,15 @@ async fn nothing_has_synced_until_every_kind_has() {
     assert!(!watching.view.is_synced());
     watching.run(60).await;
     assert!(watching.view.is_synced());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_list_that_works_at_last_is_not_stale() {
+    let Watching { mut view, mut updates, _tasks, .. } = Watching::new(vec![Answer::Code(404)], 200);
+    while !view.is_synced() {
+        view.apply(updates.recv().await.unwrap());
+    }
+    assert_eq!(view.staleness(), None);
 }
 
 #[tokio::test(start_paused = true)]
