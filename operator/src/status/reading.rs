@@ -232,6 +232,7 @@ fn read(
         unsupported: None,
         cannot_launch: unreadable.map(|why| format!("it cannot be read: {why}")).or(stored.cannot_launch),
         warnings: Vec::new(),
+        price_denied: None,
     };
     let description = Arc::new(description);
     Some(GroupReading { id: id.clone(), size, version: None, instances, launch_failure: None, description })

@@ -133,7 +133,7 @@ fn label<'a>(description: &'a Description, key: &str) -> Option<&'a str> {
 }
 
 fn warns(description: &Description, words: &str) -> bool {
-    description.warnings.iter().any(|warning| warning.contains(words))
+    description.warnings.iter().chain(&description.price_denied).any(|warning| warning.contains(words))
 }
 
 /// Lets this much time pass for the provider's caches. No call may be under way.

@@ -66,6 +66,8 @@ pub struct Description {
     pub zone_labels: Vec<crate::model::Labels>,
     /// What a node costs an hour, if the cloud tells.
     pub hourly_price: Option<f64>,
+    /// Why it does not, if a permission is missing. This is worth a warning only where the policy gives no price.
+    pub price_denied: Option<String>,
     /// The scale-down options in its tags.
     pub options: TagOptions,
     /// Why it cannot be scaled safely, if it cannot.
