@@ -53,7 +53,10 @@ pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, view: &View)
             Some(_) => kept(group, &report.plan.down.kept),
             None => previous.map(|previous| previous.kept.clone()).unwrap_or_default(),
         },
-        warnings: first(5, ours.chain(&about.warnings).chain(about.price_denied.iter().filter(|_| group.hourly_price().is_none()))),
+        warnings: first(
+            5,
+            ours.chain(&about.warnings).chain(about.price_denied.iter().filter(|_| group.hourly_price().is_none())),
+        ),
         ..GroupStatus::default()
     };
     match &group.blocked {

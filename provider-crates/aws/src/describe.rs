@@ -126,7 +126,9 @@ impl Region {
         let purchase = Purchase { types, zones: &description.zones, windows: machines.windows(), spot_share };
         match self.prices.hourly(&purchase, effort).await {
             Ok(price) => description.hourly_price = Some(price),
-            Err(gap) if gap.is(CloudErrorKind::Denied) => description.price_denied = Some(gap.warning("AWS gives no price")),
+            Err(gap) if gap.is(CloudErrorKind::Denied) => {
+                description.price_denied = Some(gap.warning("AWS gives no price"))
+            }
             Err(_) => {}
         }
     }

@@ -28,6 +28,8 @@ pub(super) struct Account {
     pub trouble: Option<Trouble>,
     /// Whether a read of this group alone is under way.
     pub reading: bool,
+    /// When an operation on it last ended, which is when its outcome can be read.
+    pub operation_ended: Option<Timestamp>,
     /// Since when no policy has claimed it.
     pub unclaimed_since: Option<Timestamp>,
     /// From the last view: the stuck instances that have no Node, each with whether we asked for it.
@@ -74,9 +76,8 @@ impl Account {
     pub fn unreadable<'a>(&'a self, discovery: &'a Discovery) -> Option<&'a CloudError> {
         let observed = self.observed.as_ref()?;
         let unread_since = |trouble: &&Trouble| trouble.is_throttling() || observed.began <= trouble.since;
-        let troubles = self.trouble.iter().chain(discovery.trouble.iter().filter(unread_since));
-        let lasting = troubles.filter(|trouble| trouble.is_lasting()).map(|trouble| &trouble.error).next();
-        lasting.or_else(|| discovery.found.get(&observed.reading.id)?.error.as_ref())
+        let mut troubles = self.trouble.iter().chain(discovery.trouble.iter().filter(unread_since));
+        troubles.find(|trouble| trouble.is_lasting()).map(|trouble| &trouble.error)
     }
 
     /// Why the group cannot be changed now.
@@ -106,7 +107,8 @@ impl Account {
         let read_at = self.observed.as_ref()?.began;
         let underway =
             policy.and_then(|policy| self.ledger.next_read(read_at, policy.scale_up.max_node_provision_time));
-        underway.into_iter().chain(self.executor.next_read(&self.ledger, read_at)).min()
+        let outcome = self.operation_ended.filter(|ended| *ended > read_at);
+        [underway, outcome, self.executor.next_read(&self.ledger, read_at)].into_iter().flatten().min()
     }
 }
 

@@ -41,7 +41,7 @@ impl Claims {
             let Some(discovery) = scopes.get(&policy.scope) else { continue };
             let found = discovery.found.iter();
             let matched: Vec<_> =
-                found.filter_map(|(id, group)| Some((id, policy.selector.matches(&id.name, &group.tags)?))).collect();
+                found.filter_map(|(id, tags)| Some((id, policy.selector.matches(&id.name, tags)?))).collect();
             if discovery.listed.contains(&policy.selector) {
                 claims.report_missing(policy, &matched);
             }

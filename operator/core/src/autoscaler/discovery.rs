@@ -13,14 +13,6 @@ use crate::{
 /// The least time between listings of one scope, however many policies arrive or groups are busy.
 const LISTING_GAP: SignedDuration = SignedDuration::from_secs(1);
 
-/// A group that the last listing showed.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) struct Found {
-    pub tags: BTreeMap<String, String>,
-    /// Why its details could not be had, if they could not.
-    pub error: Option<CloudError>,
-}
-
 /// What is known of one scope.
 #[derive(Debug, Default)]
 pub(super) struct Discovery {
@@ -28,8 +20,8 @@ pub(super) struct Discovery {
     pub wanted: Vec<GroupSelector>,
     /// The selectors of the last listing that succeeded.
     pub listed: Vec<GroupSelector>,
-    /// What that listing showed.
-    pub found: BTreeMap<GroupId, Found>,
+    /// The groups that it showed, with their tags.
+    pub found: BTreeMap<GroupId, BTreeMap<String, String>>,
     /// Listings that fail, or reads of any sort that are throttled.
     pub trouble: Option<Trouble>,
     last_call: Option<Timestamp>,
@@ -73,10 +65,9 @@ impl Discovery {
         self.calling = false;
         // A read may have been throttled while this listing was under way.
         self.trouble.take_if(|trouble| !trouble.is_throttling() || trouble.retry_at <= now);
-        let read = listing.groups.iter().map(|group| (&group.id, &group.description.tags, None));
-        let unread = listing.unreadable.iter().map(|group| (&group.id, &group.tags, Some(group.error.clone())));
-        let found =
-            read.chain(unread).map(|(id, tags, error)| (id.clone(), Found { tags: tags.clone(), error })).collect();
+        let read = listing.groups.iter().map(|group| (&group.id, &group.description.tags));
+        let unread = listing.unreadable.iter().map(|group| (&group.id, &group.tags));
+        let found = read.chain(unread).map(|(id, tags)| (id.clone(), tags.clone())).collect();
         let changed = found != self.found || selectors != self.listed;
         (self.found, self.listed) = (found, selectors);
         changed

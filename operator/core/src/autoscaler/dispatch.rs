@@ -161,6 +161,11 @@ impl Autoscaler {
         if self.scopes.get_mut(scope).is_some_and(|discovery| discovery.succeeded(selectors, listing, now)) {
             self.settle_claims(now);
         }
+        for group in &listing.unreadable {
+            if let Some(account) = self.accounts.get_mut(&group.id).filter(|account| account.trouble.is_none()) {
+                Trouble::record(&mut account.trouble, group.error.clone(), now, &mut self.rng);
+            }
+        }
     }
 
     pub(super) fn observe(&mut self, group: &GroupId, mut observed: Observed) {
@@ -175,10 +180,7 @@ impl Autoscaler {
         account.reading = false;
         let discovery = self.scopes.get_mut(&group.scope);
         match (error, discovery) {
-            (None, discovery) => {
-                account.trouble = None;
-                discovery.and_then(|discovery| discovery.found.get_mut(group)?.error.take());
-            }
+            (None, _) => account.trouble = None,
             // Rate limits belong to the account, not to the group.
             (Some(error @ CloudError { kind: CloudErrorKind::Throttled(_), .. }), Some(discovery)) => {
                 Trouble::record(&mut discovery.trouble, error, now, &mut self.rng);
@@ -211,6 +213,7 @@ impl Autoscaler {
     fn followed(&mut self, id: &GroupId, sent: &Sent, result: Result<(), CloudError>, now: Timestamp) {
         let Some(account) = self.accounts.get_mut(id) else { return };
         let group = self.report.fleet.group(id);
+        account.operation_ended = Some(now);
         let outcome = account.executor.finished(&mut account.ledger, sent, result, group, (now, &mut self.rng));
         self.pass_on(outcome, now);
     }

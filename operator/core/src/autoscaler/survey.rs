@@ -10,7 +10,7 @@ use super::{
     claims::Claims,
 };
 use crate::{
-    cloud::{CloudErrorKind, GroupId},
+    cloud::{CloudError, CloudErrorKind, GroupId},
     cluster::Cluster,
     fleet::{Fleet, Group, MemberState},
     ledger::{Failure, NodeIndex, Surroundings},
@@ -75,8 +75,8 @@ impl Autoscaler {
                 Err(problem) => report.problems.extend(problem),
             }
             report.warnings.extend(account.warning(claim).map(|warning| (id.clone(), warning)));
-            let listed = self.scopes.get(&id.scope).and_then(|discovery| discovery.found.get(id)?.error.as_ref());
-            report.problems.extend(listed.or(lasting_trouble(account)).map(|error| problem(id, error)));
+            report.problems.extend(lasting_trouble(account).map(|error| problem(id, error)));
+            report.resolved &= account.observed.is_some() || lasting_trouble(account).is_some();
         }
         failures.iter().for_each(|(at, failure)| self.back_off(&groups[*at], failure, now));
         for group in &mut groups {
@@ -139,9 +139,9 @@ impl Autoscaler {
 }
 
 /// The failure of a group's own reads or writes that a person must hear of. A refused increase is a backoff instead.
-fn lasting_trouble(account: &Account) -> Option<&crate::cloud::CloudError> {
+fn lasting_trouble(account: &Account) -> Option<&CloudError> {
     use CloudErrorKind::{Launch, Rejected};
-    let writes = account.executor.trouble.iter().filter(|run| !matches!(run.error.kind, Launch(_) | Rejected));
+    let writes = account.executor.troubles().filter(|run| !matches!(run.error.kind, Launch(_) | Rejected));
     account.trouble.iter().chain(writes).find(|run| run.is_lasting()).map(|run| &run.error)
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Context, Executor, withdrawal::staying};
+use super::{Context, Executor};
 use crate::{
     cloud::{GroupReading, Instance, InstanceState},
     fleet::{Group, MemberState},
@@ -91,16 +91,18 @@ impl Intent {
 impl Executor {
     /// The most urgent write. A group that is no longer managed only has its withdrawal brought to a safe end.
     pub(super) fn next_intent(&self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
+        let unpaused = |intent: Option<Intent>| intent.filter(|it| self.pauses.of(it.sort(), context.now).is_none());
         let managed = |group| {
-            self.increase(ledger, reading, group)
-                .or_else(|| repeated_increase(ledger, context.now))
-                .or_else(|| repeated_removal(ledger, reading, group, context))
-                .or_else(|| removal(ledger, reading, group, context))
-                .or_else(|| self.withdrawal.next(ledger, reading, context))
+            unpaused(self.increase(ledger, reading, group).or_else(|| repeated_increase(ledger, group, context.now)))
+                .or_else(|| unpaused(repeated_removal(ledger, reading, group, context)))
+                .or_else(|| unpaused(removal(ledger, reading, group, context)))
+                .or_else(|| unpaused(self.withdrawal.next(ledger, reading, context)))
         };
-        (self.withdrawal.adoption(ledger, reading, context))
-            .or_else(|| context.group.and_then(managed))
-            .or_else(|| self.withdrawal.release(ledger, reading, context))
+        // While a latecomer waits to be adopted, the protection is all that saves the others.
+        if let Some(adoption) = self.withdrawal.adoption(ledger, reading, context) {
+            return unpaused(Some(adoption));
+        }
+        context.group.and_then(managed).or_else(|| unpaused(self.withdrawal.release(ledger, reading, context)))
     }
 
     fn increase(&self, ledger: &Ledger, reading: &GroupReading, group: &Group) -> Option<Intent> {
@@ -123,13 +125,14 @@ pub(super) fn raise(ledger: &Ledger, reading: &GroupReading, group: &Group, coun
     (count > 0 && to > from && to >= ceiling).then_some((from, to))
 }
 
-fn repeated_increase(ledger: &Ledger, now: Timestamp) -> Option<Intent> {
+fn repeated_increase(ledger: &Ledger, group: &Group, now: Timestamp) -> Option<Intent> {
     // Anything written after it was computed with it, so only the last write can be repeated.
     let last = ledger.writes.iter().next_back()?;
     match last.write.change {
-        Change::Resize { from, to } if to > from && last.is_in_doubt() && !last.write.shown => {
-            (now >= last.write.at + RESEND_AFTER).then_some(Intent::Resize { from, to, purpose: Purpose::Repeat })
-        }
+        Change::Resize { from, to } if to > from && last.is_in_doubt() && !last.write.shown => (now
+            >= last.write.at + RESEND_AFTER
+            && to <= group.bounds.max)
+            .then_some(Intent::Resize { from, to, purpose: Purpose::Repeat }),
         _ => None,
     }
 }
@@ -172,7 +175,7 @@ fn removal(ledger: &Ledger, reading: &GroupReading, group: &Group, context: &Con
     let mut shrink = true;
     if conventions.size_is_goal {
         let size = ledger.writes.size(reading, Estimate::Likely);
-        let surplus = (staying(ledger, reading).count() as u32).saturating_sub(size);
+        let surplus = (ledger.writes.staying(reading).count() as u32).saturating_sub(size);
         let above_floor = size.saturating_sub(reading.description.hard_bounds.min);
         // If someone has lowered the size, the cloud is about to pick victims. Ours can go in their stead.
         let (lowers, most) = if surplus > 0 { (false, surplus) } else { (above_floor > 0, above_floor) };

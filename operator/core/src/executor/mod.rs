@@ -4,17 +4,19 @@
 //! write is worked out again from that read; and only if it comes out the same is it sent.
 
 mod intent;
+mod pauses;
 mod replies;
 mod withdrawal;
 
 use intent::{Intent, Purpose};
 use jiff::{SignedDuration, Timestamp};
+use pauses::{Pauses, Sort};
 pub(crate) use replies::{Outcome, Sent};
 use withdrawal::Withdrawal;
 
 use crate::{
     calls::{CallId, CloudCall},
-    cloud::{Conventions, GroupId, GroupReading, Instance},
+    cloud::{GroupId, GroupReading, Instance},
     cluster::Cluster,
     fleet::{Blocked, Fleet, Group},
     ledger::{Estimate, Ledger, NodeIndex, Observed},
@@ -82,12 +84,10 @@ pub(crate) struct Executor {
     planned_at: Timestamp,
     stored: Option<Stored>,
     sending: bool,
-    /// When the cloud's budget of writes will be full again.
-    rested_at: Timestamp,
+    pauses: Pauses,
     /// Whether a batch was refused for one missing instance, so that removals go one by one.
     singly: bool,
     withdrawal: Withdrawal,
-    pub trouble: Option<Trouble>,
 }
 
 impl Executor {
@@ -133,12 +133,17 @@ impl Executor {
 
     /// Why an increase could not be written now, whatever a plan says.
     pub fn obstacle(&self, ledger: &Ledger, reading: &GroupReading, group: &Group, now: Timestamp) -> Option<Blocked> {
-        if let Some(trouble) = self.trouble.as_ref().filter(|trouble| trouble.is_lasting() && now < trouble.retry_at) {
+        if let Some(trouble) = self.pauses.of(Sort::Resize, now).filter(|trouble| trouble.is_lasting()) {
             return Some(Blocked::CannotLaunch(trouble.error.message.clone()));
         }
         let has_room = ledger.writes.size(reading, Estimate::Likely) < group.bounds.max;
         (has_room && intent::raise(ledger, reading, group, 1).is_none())
             .then(|| Blocked::CannotLaunch("it may still be at its maximum, until a decrease is confirmed".to_owned()))
+    }
+
+    /// The writes that have been failing.
+    pub fn troubles(&self) -> impl Iterator<Item = &Trouble> {
+        self.pauses.troubles()
     }
 
     /// The drained nodes that must stay after all, because others have left the group meanwhile.
@@ -177,14 +182,15 @@ impl Executor {
             return None;
         }
         let reading = &observed.reading;
+        self.pauses.forget_the_past(context.now);
         let wanted = self.next_intent(ledger, reading, context);
         let earlier = self.stored.take();
-        let wanted = wanted?;
+        let Some(wanted) = wanted else { return self.pauses.next_end(context.now).map(Need::Wait) };
         if matches!(&wanted, Intent::Protect { instances, .. } if instances.is_empty()) {
             ledger.protected.clear();
             return None;
         }
-        let not_before = self.not_before(&reading.description.conventions);
+        let not_before = self.pauses.next_turn(&reading.description.conventions);
         if context.now < not_before {
             return Some(Need::Wait(not_before));
         }
@@ -209,18 +215,18 @@ impl Executor {
         self.stored.as_ref().map(|stored| &stored.intent)
     }
 
-    fn not_before(&self, conventions: &Conventions) -> Timestamp {
-        let burst = conventions.write_interval * conventions.write_burst.saturating_sub(1).min(1000) as i32;
-        (self.rested_at - burst).max(self.trouble.as_ref().map_or(Timestamp::MIN, |trouble| trouble.retry_at))
-    }
-
     /// Enters the write in the ledger, and makes its call.
     fn send(&mut self, stored: Stored, ledger: &mut Ledger, reading: &GroupReading, now: Timestamp) -> Need {
         let conventions = &reading.description.conventions;
         let group: GroupId = reading.id.clone();
-        let mut sent = Sent { intent: stored.intent, increases: Vec::new(), newly_protected: Vec::new(), at: now };
+        let mut sent =
+            Sent { intent: stored.intent, increases: Vec::new(), newly_protected: Vec::new(), repeats: false, at: now };
         let call = match &mut sent.intent {
-            Intent::Resize { to, purpose, .. } => {
+            Intent::Resize { from, to, purpose } => {
+                if *purpose == Purpose::Adopt {
+                    // If the latecomer turns out to be someone else's node, this is ours to withdraw again.
+                    ledger.requests.reopen(*to - *from, now);
+                }
                 if let Purpose::Planned(parts) = *purpose {
                     sent.increases = self.planned.drain(..parts).collect();
                     self.planned_at = now;
@@ -245,9 +251,11 @@ impl Executor {
                 CloudCall::Protect { group, instances: instances.clone(), protected: *protected }
             }
         };
-        sent.intent.changes().into_iter().for_each(|change| ledger.writes.begin(change, reading.version.clone(), now));
+        for change in sent.intent.changes() {
+            sent.repeats |= ledger.writes.begin(change, reading.version.clone(), now);
+        }
         self.sending = true;
-        self.rested_at = self.rested_at.max(now) + conventions.write_interval;
+        self.pauses.sent(conventions, now);
         Need::Send(call, sent)
     }
 }

@@ -14,7 +14,6 @@ use crate::{
     model::Name,
     notice::Notice,
     plan::Increase,
-    retry::Trouble,
 };
 
 /// The receipt of a write that has been sent.
@@ -23,6 +22,8 @@ pub(crate) struct Sent {
     pub(super) intent: Intent,
     pub(super) increases: Vec<Increase>,
     pub(super) newly_protected: Vec<Name>,
+    /// Whether an earlier attempt may have taken effect.
+    pub(super) repeats: bool,
     pub(super) at: Timestamp,
 }
 
@@ -37,7 +38,11 @@ pub(crate) struct Outcome {
 impl Executor {
     /// The cloud has accepted a write. With `ongoing`, an operation follows that can still fail.
     pub fn accepted(&mut self, ledger: &mut Ledger, sent: &Sent, ongoing: bool, group: Option<&Group>) -> Outcome {
-        (self.sending, self.trouble) = (false, None);
+        self.sending = false;
+        // Deletions that are accepted and then fail would otherwise never be spaced out.
+        if !(ongoing && matches!(sent.intent, Intent::Remove { .. })) {
+            self.pauses.succeeded(sent.intent.sort());
+        }
         let replaces = group.is_some_and(|group| group.description.conventions.size_is_goal);
         for change in sent.intent.changes() {
             let Some(entry) = ledger.writes.find(&change) else { continue };
@@ -81,7 +86,10 @@ impl Executor {
                 return Outcome::default();
             }
         }
-        let outcome = if error.kind == CloudErrorKind::Unavailable {
+        let lasting = self.pauses.failed(sent.intent.sort(), error.clone(), now, rng);
+        // An increase that neither a reply nor a read confirms must not keep its pods waiting.
+        let hopeless = lasting && matches!(sent.intent, Intent::Resize { purpose: Purpose::Repeat, .. });
+        if error.kind == CloudErrorKind::Unavailable && !hopeless {
             leave_in_doubt(ledger, sent);
             if !sent.increases.is_empty() {
                 ledger.last_increase = Some(sent.at);
@@ -89,9 +97,7 @@ impl Executor {
             Outcome::default()
         } else {
             self.refused(ledger, sent, &error, group, now)
-        };
-        Trouble::record(&mut self.trouble, error, now, rng);
-        outcome
+        }
     }
 
     /// A write's operation has ended, or we have lost sight of it.
@@ -106,21 +112,24 @@ impl Executor {
         use CloudErrorKind::{Conflict, Launch, Rejected};
         leave_in_doubt(ledger, sent);
         match (result, &sent.intent) {
-            (Ok(()), _) => sent.intent.changes().iter().for_each(|change| {
-                ledger.writes.find(change).into_iter().for_each(|entry| entry.write.done = true);
-            }),
+            (Ok(()), Intent::Remove { .. }) => {
+                self.pauses.succeeded(sent.intent.sort());
+                for change in sent.intent.changes() {
+                    ledger.writes.find(&change).into_iter().for_each(|entry| entry.write.done = true);
+                }
+            }
             (Err(error), Intent::Resize { .. }) if matches!(error.kind, Launch(_) | Rejected) => {
-                ledger.requests.fail_unfilled(sent.at);
+                ledger.requests.fail_unfilled(|request| request.since <= sent.at);
                 ledger.failure = Some(failure(sent, &error));
             }
             (Err(error), Intent::Remove { targets, .. }) if matches!(error.kind, Launch(_) | Rejected | Conflict) => {
                 sent.intent.changes().iter().for_each(|change| ledger.writes.forget(change));
                 let outcome =
                     if error.kind == Conflict { Outcome::default() } else { not_removed(targets, &error, group) };
-                Trouble::record(&mut self.trouble, error, now, rng);
+                self.pauses.failed(sent.intent.sort(), error, now, rng);
                 return outcome;
             }
-            (Err(_), _) => {}
+            _ => {}
         }
         Outcome::default()
     }
@@ -136,7 +145,7 @@ impl Executor {
     ) -> Outcome {
         use CloudErrorKind::{Conflict, NotFound, Throttled};
         let passing = matches!(error.kind, Throttled(_) | Conflict | NotFound);
-        if sent.intent.is_repeat() {
+        if sent.repeats {
             // This says nothing about the first attempt.
             leave_in_doubt(ledger, sent);
         } else {

@@ -11,7 +11,7 @@ use super::{
     intent::{Intent, Purpose},
 };
 use crate::{
-    cloud::{GroupReading, Instance, InstanceState},
+    cloud::{GroupReading, Instance},
     fleet::Group,
     ledger::{Estimate, Ledger},
     memory::Change,
@@ -42,7 +42,7 @@ impl Withdrawal {
     pub fn next(&self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
         let (from, to) = lowering(ledger, reading, context.group?)?;
         let exposed = |instance: &&Instance| !instance.protected || self.released.contains(&instance.id);
-        let instances: Vec<Name> = staying(ledger, reading).filter(exposed).map(|one| one.id.clone()).collect();
+        let instances: Vec<Name> = ledger.writes.staying(reading).filter(exposed).map(|one| one.id.clone()).collect();
         if instances.is_empty() {
             let safe = strangers(reading, context, context.now - STRANGER_FOR) == 0;
             return safe.then_some(Intent::Resize { from, to, purpose: Purpose::Withdraw });
@@ -55,8 +55,10 @@ impl Withdrawal {
     /// Raises the size again if an instance was launched while it was being lowered.
     pub fn adoption(&self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
         let (at, before, lowered) = last_lowering(ledger)?;
-        let size = ledger.writes.size(reading, Estimate::Likely);
-        let listed = staying(ledger, reading).count() as u32;
+        let unconfirmed =
+            ledger.writes.iter().next_back().is_some_and(|last| last.is_doubtful_lowering() && !last.write.shown);
+        let size = if unconfirmed { lowered } else { ledger.writes.size(reading, Estimate::Likely) };
+        let listed = ledger.writes.staying(reading).count() as u32;
         let unlisted = if context.now < at + WATCH { strangers(reading, context, at - STRANGER_FOR) } else { 0 };
         let present = (listed + unlisted).min(before);
         // Any other size or surplus is someone else's doing, and theirs to keep.
@@ -77,7 +79,7 @@ impl Withdrawal {
         if busy {
             return None;
         }
-        let listed = staying(ledger, reading).map(|instance| instance.id.clone());
+        let listed = ledger.writes.staying(reading).map(|instance| instance.id.clone());
         let instances: Vec<Name> = listed.filter(|id| ledger.protected.contains(id)).collect();
         // The rest seem to be gone, and naming none forgets them. But a read may only be too old to list them yet.
         let are_gone =
@@ -107,12 +109,12 @@ impl Withdrawal {
 /// The sizes before and after withdrawing our failed requests, as far as the minimum lets us.
 fn lowering(ledger: &Ledger, reading: &GroupReading, group: &Group) -> Option<(u32, u32)> {
     let failed = ledger.requests.unfilled(|request| request.ours && request.failed);
-    let settled = || ledger.writes.iter().all(|entry| entry.write.shown && !entry.open);
+    let settled = || ledger.writes.iter().all(|entry| entry.write.shown && !entry.open || entry.is_doubtful_lowering());
     if failed == 0 || !reading.description.conventions.size_is_goal || !settled() {
         return None;
     }
     let from = reading.size;
-    let to = from.saturating_sub(failed).max(staying(ledger, reading).count() as u32).max(group.bounds.min);
+    let to = from.saturating_sub(failed).max(ledger.writes.staying(reading).count() as u32).max(group.bounds.min);
     // A read that misses any write that we know of may miss instances too, and those would go unprotected.
     let current = [Estimate::Likely, Estimate::Ceiling].iter().all(|kind| ledger.writes.size(reading, *kind) == from);
     (to < from && current).then_some((from, to))
@@ -133,12 +135,4 @@ fn strangers(reading: &GroupReading, context: &Context, since: Timestamp) -> u32
     let new =
         context.cluster.nodes().filter(|node| node.created >= since && context.fleet.member(&node.name).is_none());
     new.filter(|node| node.labels.value(ZONE_LABEL).is_none_or(|zone| zones.contains(zone))).count() as u32
-}
-
-/// The instances that the cloud could pick as victims.
-pub(super) fn staying<'a>(ledger: &'a Ledger, reading: &'a GroupReading) -> impl Iterator<Item = &'a Instance> {
-    reading.instances.iter().filter(|instance| {
-        !matches!(instance.state, InstanceState::Leaving | InstanceState::Parked)
-            && !ledger.writes.removes(&instance.uid)
-    })
 }

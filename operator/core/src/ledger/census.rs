@@ -84,7 +84,7 @@ impl Ledger {
         let present = self.sort_out_leavers(observed, around, &mut census.members);
         self.had_node |= present.iter().any(|one| one.node.is_some());
         self.track(&present, target, around);
-        census.failure = self.failure.take().or_else(|| self.failed_launch(observed));
+        census.failure = self.failure.take().or_else(|| self.failed_launch(observed, around));
         self.judge(&present, observed, around, &mut census);
         if reading.description.cannot_launch.is_none() {
             census.coming += self.requests.unfilled(|request| !request.failed);
@@ -134,14 +134,16 @@ impl Ledger {
         let (now, doubted) = (around.now, self.backoff(around.now).is_some());
         let usable: FxHashMap<&Name, bool> = present.iter().map(|one| (&one.instance.uid, one.usable)).collect();
         self.proven.retain(|uid| usable.contains_key(uid));
-        self.condemned.retain(|uid| usable.contains_key(uid));
+        // One whose removal can still fail keeps its place, and with that its clock.
+        let stays = |uid: &Name| usable.contains_key(uid) || self.writes.may_keep(uid);
+        self.condemned.retain(stays);
         let mut tracked = FxHashSet::default();
         for request in &mut self.requests.0 {
             let before = request.instances.len();
-            request.instances.retain(|uid| usable.contains_key(uid));
+            request.instances.retain(stays);
             request.unfilled += (before - request.instances.len()) as u32;
             tracked.extend(request.instances.iter().cloned());
-            request.instances.retain(|uid| !usable[uid]);
+            request.instances.retain(|uid| usable.get(uid) != Some(&true));
         }
         for Present { instance, node, usable } in present {
             let uid = &instance.uid;
@@ -164,10 +166,14 @@ impl Ledger {
     }
 
     /// Gives up on unfilled places if the cloud says that it could not fill them.
-    fn failed_launch(&mut self, observed: &Observed) -> Option<Failure> {
+    fn failed_launch(&mut self, observed: &Observed, around: &Surroundings) -> Option<Failure> {
         let launch =
             observed.reading.launch_failure.as_ref().filter(|launch| Some(launch.at) > self.last_launch_failure)?;
-        let asked = self.requests.fail_unfilled((launch.at + CLOCK_SKEW).min(observed.began))?;
+        let asked = self.requests.fail_unfilled(|request| {
+            // What someone else asked for is older than our first sight of it, by we know not how much.
+            let slack = if request.ours { CLOCK_SKEW } else { around.policy.scale_up.max_node_provision_time };
+            request.since.duration_since(launch.at) <= slack && (!request.ours || request.since <= observed.began)
+        })?;
         self.last_launch_failure = Some(launch.at);
         Some(Failure { asked, cause: BackoffCause::Launch(launch.fault), message: launch.message.clone() })
     }

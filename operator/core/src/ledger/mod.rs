@@ -62,6 +62,7 @@ impl Ledger {
             had_node: memory.had_node,
             last_increase: memory.last_increase,
             protected: memory.protected,
+            last_launch_failure: memory.backoff.as_ref().map(|backoff| backoff.since),
             backoff: memory.backoff,
             ..Self::default()
         }

@@ -20,6 +20,11 @@ impl Requests {
         self.0.push(Request { since: now, ours: true, unfilled: count, ..Request::default() });
     }
 
+    /// Opens places of ours that do not count as coming.
+    pub fn reopen(&mut self, count: u32, now: Timestamp) {
+        self.open(now, true, true).unfilled += count;
+    }
+
     /// Takes back places of our newest requests, for an increase that was never made.
     pub fn retract(&mut self, mut count: u32) {
         for request in self.0.iter_mut().rev().filter(|request| request.ours && !request.failed) {
@@ -65,11 +70,11 @@ impl Requests {
         self.0.retain(|request| request.unfilled > 0 || !request.instances.is_empty());
     }
 
-    /// Gives up on the unfilled places of requests made up to this time, and says when the first of them was made.
+    /// Gives up on the unfilled places of some requests, and says when the first of them was made.
     /// Their instances keep counting as coming.
-    pub fn fail_unfilled(&mut self, made_by: Timestamp) -> Option<Timestamp> {
+    pub fn fail_unfilled(&mut self, which: impl Fn(&Request) -> bool) -> Option<Timestamp> {
         let mut failed = Vec::new();
-        for request in self.0.iter_mut().filter(|open| !open.failed && open.unfilled > 0 && open.since <= made_by) {
+        for request in self.0.iter_mut().filter(|open| !open.failed && open.unfilled > 0 && which(open)) {
             let unfilled = std::mem::take(&mut request.unfilled);
             failed.push(Request { failed: true, unfilled, instances: Vec::new(), ..*request });
         }

@@ -1,9 +1,11 @@
 //! Our own writes, replayed over a reading that may not show them yet.
 
+use std::cell::LazyCell;
+
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    cloud::{GroupReading, InstanceState},
+    cloud::{GroupReading, Instance, InstanceState},
     memory::{Change, Write},
     model::Name,
 };
@@ -28,14 +30,19 @@ impl Entry {
     pub fn is_in_doubt(&self) -> bool {
         !self.write.done && !self.open
     }
+
+    /// Whether it is a lowering that is in doubt. Nothing rests on such a write, and it is simply made again.
+    pub fn is_doubtful_lowering(&self) -> bool {
+        self.is_in_doubt() && is_resize(self) && !is_raise(self)
+    }
 }
 
 /// Which way to err where the true size is not known.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Estimate {
-    /// Every write takes effect, and a size that others set afterwards stands. Plans use this.
+    /// Every increase and removal takes effect, and a size that others set afterwards stands. Plans use this.
     Likely,
-    /// The same, but a decrease counts only once it is certain. An increase is added to this.
+    /// The same, but a removal counts only once it is certain. An increase is added to this.
     High,
     /// Also, a recent increase that a read no longer shows still stands. Writing less could make the cloud pick victims.
     Ceiling,
@@ -54,13 +61,17 @@ impl Writes {
         self.0.iter()
     }
 
-    /// Enters a write that is being sent. A repeated removal takes the place of the first.
-    pub fn begin(&mut self, change: Change, version: Option<Name>, now: Timestamp) {
+    /// Enters a write that is being sent. A repeat takes the place of the first, and this says whether it did.
+    pub fn begin(&mut self, change: Change, version: Option<Name>, now: Timestamp) -> bool {
         let entry = Entry { write: Write { at: now, change, done: false, shown: false }, open: true, version };
-        match self.0.iter_mut().find(|old| old.is_in_doubt() && old.write.change == entry.write.change) {
-            Some(old) => *old = entry,
+        // A resize that a read has shown is over, and the same sizes again are a write of their own.
+        let is_open = |old: &Entry| old.is_in_doubt() && !(old.write.shown && is_resize(old));
+        let first = self.0.iter().position(|old| is_open(old) && old.write.change == entry.write.change);
+        match first {
+            Some(at) => self.0[at] = entry,
             None => self.0.push(entry),
         }
+        first.is_some()
     }
 
     /// Enters an increase that someone else made, so that an older read cannot lead us to write less.
@@ -86,9 +97,20 @@ impl Writes {
         self.0.iter().any(|entry| matches!(&entry.write.change, Change::Remove { instance, .. } if instance == uid))
     }
 
-    /// Whether some resize has not been seen to take effect.
+    /// Whether we are removing this instance, and that can still fail.
+    pub fn may_keep(&self, uid: &Name) -> bool {
+        let mut open = self.0.iter().filter(|entry| !entry.write.done);
+        open.any(|entry| matches!(&entry.write.change, Change::Remove { instance, .. } if instance == uid))
+    }
+
+    /// Whether a resize that we count on has not been seen to take effect.
     pub fn is_resizing(&self) -> bool {
-        self.0.iter().any(|entry| !entry.write.shown && matches!(entry.write.change, Change::Resize { .. }))
+        self.0.iter().any(|entry| !entry.write.shown && is_resize(entry) && !entry.is_doubtful_lowering())
+    }
+
+    /// The instances that count towards the size and that we are not removing.
+    pub fn staying<'a>(&'a self, reading: &'a GroupReading) -> impl Iterator<Item = &'a Instance> {
+        reading.instances.iter().filter(|instance| is_counted(instance) && !self.removes(&instance.uid))
     }
 
     /// Notes which writes this reading shows.
@@ -132,11 +154,13 @@ impl Writes {
         let mut size = reading.size;
         // Once a resize has replaced the reading's size, the reading has no say in what came after.
         let mut replaced = false;
+        let staying = LazyCell::new(|| self.staying(reading).count());
         for entry in &self.0 {
-            let decreases = entry.write.done || estimate == Estimate::Likely;
             match entry.write.change {
                 Change::Remove { ref instance, shrink } => {
-                    if shrink && decreases && (replaced || counts(reading, instance)) {
+                    let lowers = shrink && (entry.write.done || estimate == Estimate::Likely);
+                    // A cloud may lower the size before it stops listing the instance. The others then show that.
+                    if lowers && (replaced || counts(reading, instance) && size as usize > *staying) {
                         size = size.saturating_sub(1);
                     }
                 }
@@ -146,7 +170,7 @@ impl Writes {
                     }
                 }
                 Change::Resize { from, to } => {
-                    if decreases && size == from && (replaced || !entry.write.shown) {
+                    if entry.write.done && size == from && (replaced || !entry.write.shown) {
                         (size, replaced) = (to, true);
                     }
                 }
@@ -166,6 +190,9 @@ fn is_raise(entry: &Entry) -> bool {
 
 /// Whether the reading lists this instance as part of the group's size.
 pub(crate) fn counts(reading: &GroupReading, uid: &Name) -> bool {
-    let listed = reading.instances.iter().find(|instance| instance.uid == *uid);
-    listed.is_some_and(|instance| !matches!(instance.state, InstanceState::Leaving | InstanceState::Parked))
+    reading.instances.iter().any(|instance| instance.uid == *uid && is_counted(instance))
+}
+
+fn is_counted(instance: &Instance) -> bool {
+    !matches!(instance.state, InstanceState::Leaving | InstanceState::Parked)
 }

@@ -18,7 +18,7 @@ use crate::{
 const BOTH: [Kind; 2] = [Kind::Goal, Kind::Counted];
 
 /// A world with one group, and one app whose pods each fill a node.
-fn world_of(group: Group, min: u32, replicas: usize) -> World {
+pub fn world_of(group: Group, min: u32, replicas: usize) -> World {
     let mut world = World::new(1);
     world.add(group, min, 300);
     world.kube.add_app(App { replicas, cpu: 3000, ..App::default() });
@@ -26,13 +26,13 @@ fn world_of(group: Group, min: u32, replicas: usize) -> World {
     world
 }
 
-fn with(mut group: Group, change: impl FnOnce(&mut Group)) -> Group {
+pub fn with(mut group: Group, change: impl FnOnce(&mut Group)) -> Group {
     change(&mut group);
     group
 }
 
 impl World {
-    fn sizes_written(&self, name: &str) -> Vec<u32> {
+    pub fn sizes_written(&self, name: &str) -> Vec<u32> {
         let size = |call: &CloudCall| match call {
             CloudCall::Resize { group, size, .. } if group.name == name => Some(*size),
             _ => None,
@@ -41,7 +41,7 @@ impl World {
     }
 
     /// For each removal, when it came and whether it asked for a decrement.
-    fn removals(&self) -> Vec<(i64, bool)> {
+    pub fn removals(&self) -> Vec<(i64, bool)> {
         let each = |(at, call): &(i64, CloudCall)| match call {
             CloudCall::Remove { instances, shrink, .. } => vec![(*at, *shrink); instances.len()],
             _ => Vec::new(),
@@ -49,7 +49,7 @@ impl World {
         self.calls.iter().flat_map(each).collect()
     }
 
-    fn problems(&self, policy: &str) -> Vec<ProblemKind> {
+    pub fn problems(&self, policy: &str) -> Vec<ProblemKind> {
         self.report().policies[&policy.into()].problems.iter().map(|problem| problem.kind).collect()
     }
 

@@ -120,6 +120,7 @@ const TROUBLES: [(&str, Trouble); 18] = [
     }),
     ("stale reads", |world, _| {
         let longest = world.rng.i64(0..=LONGEST_LAG);
+        world.faults.torn_reads = world.rng.u8(..3) == 0;
         world.faults.read_lag = (if world.rng.bool() { longest } else { 0 }, longest);
     }),
     ("reads fail", |world, _| world.faults.reads_fail = refusal(world)),

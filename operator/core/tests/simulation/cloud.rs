@@ -74,6 +74,8 @@ pub struct Group {
     pub boot: Boot,
     pub boot_time: Millis,
     pub listed_for: Millis,
+    /// How often a failed launch is reported anew.
+    pub retries_every: Millis,
     pub pool: String,
     /// When someone else last changed it.
     pub meddled_at: Millis,
@@ -100,6 +102,7 @@ impl Group {
             boot: Boot::Works,
             boot_time: 30 * SECOND,
             listed_for: 15 * SECOND,
+            retries_every: 10 * SECOND,
             pool: name.to_owned(),
             meddled_at: Millis::MIN / 2,
             version: 0,
@@ -147,7 +150,7 @@ impl Group {
     fn launch(&mut self, now: Millis) -> bool {
         let room = self.machines.iter().filter(|machine| machine.life == Life::Running).count() < self.capacity;
         if !room && self.kind == Kind::Goal {
-            let (at, message) = (timestamp(now - now.rem_euclid(10 * SECOND)), "no capacity".to_owned());
+            let (at, message) = (timestamp(now - now.rem_euclid(self.retries_every)), "no capacity".to_owned());
             self.launch_failure =
                 (!self.silent).then_some(LaunchFailure { at, fault: LaunchFault::NoCapacity, message });
             return false;
@@ -204,13 +207,15 @@ impl Group {
         }
     }
 
-    pub fn read(&mut self, now: Millis, lag: Millis) -> GroupReading {
+    pub fn read(&mut self, now: Millis, lag: Millis, torn: bool) -> GroupReading {
         self.record(now);
         let (_, reading) = self.history.iter().rfind(|(at, _)| *at <= now - lag).unwrap_or(&self.history[0]);
         for machine in self.machines.iter_mut().filter(|machine| !machine.shown) {
             machine.shown = reading.instances.iter().any(|instance| instance.uid == machine.uid.as_str());
         }
-        reading.clone()
+        let (_, current) = self.history.back().unwrap();
+        let sized = if torn && self.kind == Kind::Counted { current } else { reading };
+        GroupReading { size: sized.size, version: sized.version.clone(), ..reading.clone() }
     }
 
     fn reading(&mut self) -> GroupReading {

@@ -10,6 +10,7 @@ mod checker;
 mod cloud;
 mod kube;
 mod process;
+mod recovery;
 mod world;
 
 use std::{ops::Range, panic::catch_unwind};

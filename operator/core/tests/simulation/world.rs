@@ -38,6 +38,8 @@ pub fn timestamp(time: Millis) -> Timestamp {
 pub struct Faults {
     /// Reads show the past by a time in this range, each by another.
     pub read_lag: (Millis, Millis),
+    /// Whether a stale read still has the current size, as where size and instances come from two calls.
+    pub torn_reads: bool,
     pub reads_fail: Option<CloudErrorKind>,
     pub writes_fail: Option<CloudErrorKind>,
     /// The share of writes, to clouds and the cluster, that take effect and report a failure.
@@ -279,13 +281,13 @@ impl World {
             CloudCall::List { scope, .. } => {
                 let groups = self.groups.iter_mut().filter(|group| group.id().scope == *scope);
                 CloudReply::Listed(Listing {
-                    groups: groups.map(|it| it.read(now, lag)).collect(),
+                    groups: groups.map(|it| it.read(now, lag, self.faults.torn_reads)).collect(),
                     unreadable: Vec::new(),
                 })
             }
             CloudCall::Read { group } => {
                 let at = self.position(group)?;
-                CloudReply::Read(self.groups[at].read(now, lag))
+                CloudReply::Read(self.groups[at].read(now, lag, self.faults.torn_reads))
             }
             CloudCall::Follow { operation, .. } if operation.0 == "fails" => {
                 return Err(CloudError::new(CloudErrorKind::Rejected, "the deletion failed"));
