@@ -202,6 +202,7 @@ impl PersistentVolume {
             disk: (spec.csi.as_ref().map(csi))
                 .or_else(|| spec.aws_elastic_block_store.as_ref().map(EbsDisk::disk))
                 .or_else(|| spec.azure_disk.as_ref().map(AzureDisk::disk)),
+            migrated: spec.aws_elastic_block_store.is_some() || spec.azure_disk.is_some(),
             claim: spec.claim_ref.as_ref().map(|ClaimRef { namespace, name, uid }| {
                 (Key::new(namespace.as_str(), name.as_str()), given(uid).map(Into::into))
             }),

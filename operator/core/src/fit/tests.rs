@@ -3,8 +3,8 @@
 use super::*;
 use crate::{
     model::{
-        AccessModes, Claim, DaemonSet, Effect, HOSTNAME_LABEL, Key, PersistentVolume, StorageClass, VolumeTraits,
-        ZONE_LABEL,
+        AccessModes, Attachment, Claim, DaemonSet, Disk, Effect, HOSTNAME_LABEL, Key, PersistentVolume, StorageClass,
+        VolumeTraits, ZONE_LABEL,
     },
     testing::{NAMESPACE, class, cluster, node, resources},
 };
@@ -151,6 +151,20 @@ fn sixty_volumes_need_three_nodes_that_attach_twenty_five() {
         simulation.place(&pod, last);
     }
     assert_eq!(simulation.nodes().map(|node| simulation.placed(node).count()).collect::<Vec<_>>(), [25, 25, 10]);
+}
+
+#[test]
+fn a_lingering_attachment_counts_unless_its_volume_is_migrated() {
+    for migrated in [false, true] {
+        let mut cluster = two_zones([]);
+        add_claim(&mut cluster, "data", Some(DRIVER), "ReadWriteOnce");
+        let (storage, disk) = (&mut cluster.storage, Some(Disk { driver: DRIVER.into(), handle: "vol-1".into() }));
+        storage.limits.insert("a".into(), vec![(DRIVER.into(), 1)]);
+        storage.volumes.insert("old".into(), PersistentVolume { disk, migrated, ..Default::default() });
+        let attachment = Attachment { node: "a".into(), driver: DRIVER.into(), volume: "old".into() };
+        storage.attachments.insert("old".into(), attachment);
+        assert_eq!(Simulation::new(&cluster).fits(&class("db", 0, 0).claim("data").build(), A), migrated);
+    }
 }
 
 #[test]

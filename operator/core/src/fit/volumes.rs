@@ -212,7 +212,9 @@ fn attached_by<'s>(pod: &'s PodClass, driver: &'s Name, storage: &'s Storage) ->
 fn attachments(storage: &Storage) -> FxHashMap<&Name, Vec<(&Name, &Name)>> {
     let mut by_node: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for attachment in storage.attachments.values() {
-        if let Some(disk) = storage.volumes.get(&attachment.volume).and_then(|volume| volume.disk.as_ref()) {
+        // The scheduler counts a migrated volume that a pod mounts, but overlooks its attachment.
+        let volume = storage.volumes.get(&attachment.volume).filter(|volume| !volume.migrated);
+        if let Some(disk) = volume.and_then(|volume| volume.disk.as_ref()) {
             by_node.entry(&attachment.node).or_default().push((&attachment.driver, &disk.handle));
         }
     }

@@ -124,6 +124,8 @@ pub struct PersistentVolume {
     pub node_affinity: Option<Vec<Selector>>,
     /// The disk behind it, if a CSI driver handles it.
     pub disk: Option<Disk>,
+    /// Whether it is of an in-tree type that the driver has taken over.
+    pub migrated: bool,
     /// `claimRef`: the claim that it is bound to or reserved for, and that claim's uid if it is given.
     pub claim: Option<(Key, Option<Uid>)>,
     /// Whether its phase is `Available`.
