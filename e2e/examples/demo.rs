@@ -113,8 +113,9 @@ async fn install(world: &World, provider: Provider) -> Result<()> {
         print!("{}", std::fs::read_to_string(&path)?);
         print!("{}", world.plane.kubectl(&["apply", "-f", &path.to_string_lossy()]).await?);
     }
-    heading("Starting the operator. For this demo, its waits before a scale-down are cut from minutes to seconds.");
-    world.api.patch(CONFIG, &json!({"spec": {"scaleDown": {"unneededTime": "4s", "delayAfterAdd": "4s"}}})).await?;
+    heading("Starting the operator. For this demo, its waits are cut from minutes to seconds.");
+    let waits = json!({"cloud": {"refreshInterval": "4s"}, "scaleDown": {"unneededTime": "4s", "delayAfterAdd": "4s"}});
+    world.api.patch(CONFIG, &json!({"spec": waits})).await?;
     world.launch(&Launch::default())?;
     world.until_condition(&policy_url("general"), "Ready", "True").await.map(drop)
 }
