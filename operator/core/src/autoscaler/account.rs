@@ -104,9 +104,10 @@ impl Account {
         if let Some(trouble) = &self.trouble {
             return Some(trouble.retry_at);
         }
-        let read_at = self.observed.as_ref()?.began;
+        let observed = self.observed.as_ref()?;
+        let read_at = observed.began;
         let underway =
-            policy.and_then(|policy| self.ledger.next_read(read_at, policy.scale_up.max_node_provision_time));
+            policy.and_then(|policy| self.ledger.next_read(observed, policy.scale_up.max_node_provision_time));
         let outcome = self.operation_ended.filter(|ended| *ended > read_at);
         [underway, outcome, self.executor.next_read(&self.ledger, read_at)].into_iter().flatten().min()
     }

@@ -6,7 +6,7 @@ use super::{Context, Executor};
 use crate::{
     cloud::{GroupReading, Instance, InstanceState},
     fleet::{Group, MemberState},
-    ledger::{Estimate, Ledger, counts},
+    ledger::{Entry, Estimate, Ledger, counts},
     memory::Change,
     model::{DRAINING_TAINT, Name, Role},
     plan::Removal,
@@ -180,6 +180,12 @@ fn removal(ledger: &Ledger, reading: &GroupReading, group: &Group, context: &Con
         // If someone has lowered the size, the cloud is about to pick victims. Ours can go in their stead.
         let (lowers, most) = if surplus > 0 { (false, surplus) } else { (above_floor > 0, above_floor) };
         shrink = lowers;
+        // Until reads show that, the cloud may have picked its victim after all, and a decrement for it would cost another.
+        let unshown =
+            |entry: &Entry| !entry.write.shown && matches!(entry.write.change, Change::Remove { shrink: false, .. });
+        if shrink && ledger.writes.iter().any(unshown) {
+            return None;
+        }
         targets.truncate(if most > 0 { most as usize } else { usize::MAX });
     }
     targets.truncate(conventions.removal_batch.max(REMOVALS_AHEAD));

@@ -246,7 +246,7 @@ impl Executor {
                 sent.newly_protected = instances.iter().filter(|id| !ledger.protected.contains(id)).cloned().collect();
                 ledger.protected.extend(sent.newly_protected.iter().cloned());
                 if !*protected {
-                    self.withdrawal.releasing(instances, reading);
+                    self.withdrawal.releasing(instances, reading, now);
                 }
                 CloudCall::Protect { group, instances: instances.clone(), protected: *protected }
             }

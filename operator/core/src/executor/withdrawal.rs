@@ -28,6 +28,9 @@ const PROTECT_AGAIN: SignedDuration = SignedDuration::from_secs(30);
 /// How long a Node that no read lists may be a latecomer. After that it is taken to be someone else's.
 const STRANGER_FOR: SignedDuration = SignedDuration::from_mins(5);
 
+/// How long a read may still show a protection that we have cleared. After that, one that shows is a person's.
+const RELEASE_SHOWS: SignedDuration = SignedDuration::from_mins(3);
+
 /// What a withdrawal knows beyond the ledger.
 #[derive(Debug, Default)]
 pub(super) struct Withdrawal {
@@ -35,13 +38,15 @@ pub(super) struct Withdrawal {
     protected_at: Option<Timestamp>,
     /// Instances whose protection we have cleared, although an old read may still show it.
     released: Vec<Name>,
+    released_at: Timestamp,
 }
 
 impl Withdrawal {
     /// The next step towards withdrawing what has failed.
     pub fn next(&self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
         let (from, to) = lowering(ledger, reading, context.group?)?;
-        let exposed = |instance: &&Instance| !instance.protected || self.released.contains(&instance.id);
+        let doubted = if context.now < self.released_at + RELEASE_SHOWS { &self.released[..] } else { &[] };
+        let exposed = |instance: &&Instance| !instance.protected || doubted.contains(&instance.id);
         let instances: Vec<Name> = ledger.writes.staying(reading).filter(exposed).map(|one| one.id.clone()).collect();
         if instances.is_empty() {
             let safe = strangers(reading, context, context.now - STRANGER_FOR) == 0;
@@ -100,7 +105,8 @@ impl Withdrawal {
     }
 
     /// Notes that protection is being cleared.
-    pub fn releasing(&mut self, instances: &[Name], reading: &GroupReading) {
+    pub fn releasing(&mut self, instances: &[Name], reading: &GroupReading, now: Timestamp) {
+        self.released_at = now;
         self.released.retain(|id| !instances.contains(id) && reading.instances.iter().any(|listed| listed.id == *id));
         self.released.extend_from_slice(instances);
     }

@@ -15,7 +15,7 @@ use jiff::{SignedDuration, Timestamp};
 use requests::Requests;
 use rustc_hash::FxHashSet;
 use writes::Writes;
-pub(crate) use writes::{Estimate, counts};
+pub(crate) use writes::{Entry, Estimate, counts};
 
 use crate::{
     calls::CallId,
@@ -95,7 +95,8 @@ impl Ledger {
     }
 
     /// When the group should be read again because something is under way, if something is.
-    pub fn next_read(&self, read_at: Timestamp, provision_time: SignedDuration) -> Option<Timestamp> {
+    pub fn next_read(&self, observed: &Observed, provision_time: SignedDuration) -> Option<Timestamp> {
+        let read_at = observed.began;
         // Most failures come in the first seconds, so reads thin out as the wait grows.
         let thinning = |since: Timestamp, soonest: i64| {
             let pause = read_at.duration_since(since) / 4;
@@ -105,6 +106,12 @@ impl Ledger {
         let open = self.requests.0.iter().filter(|request| !request.failed);
         let waits = open.map(|request| thinning(request.since, if request.unfilled > 0 { 1 } else { 10 }));
         let deadlines = self.requests.0.iter().filter_map(|request| request.since.checked_add(provision_time).ok());
-        writes.chain(waits).chain(deadlines.filter(|deadline| *deadline > read_at)).min()
+        let mut listed = observed.reading.instances.iter();
+        let leaving = self.writes.iter().next_back().filter(|_| listed.any(|one| self.writes.removes(&one.uid)));
+        writes
+            .chain(leaving.map(|entry| thinning(entry.write.at, 5)))
+            .chain(waits)
+            .chain(deadlines.filter(|deadline| *deadline > read_at))
+            .min()
     }
 }

@@ -147,7 +147,9 @@ impl Writes {
     pub fn size(&self, reading: &GroupReading, estimate: Estimate) -> u32 {
         // Going by the reading is right if someone has raised the size since our writes, and going by our last
         // increase is right if the reading is older than that. Too high is the safe side.
-        self.replay(reading, estimate, false).max(self.replay(reading, estimate, true))
+        let size = self.replay(reading, estimate, false).max(self.replay(reading, estimate, true));
+        // A conditional write only succeeds if the size that was read still stands, however old the instances are.
+        if estimate != Estimate::Likely && reading.version.is_some() { size.max(reading.size) } else { size }
     }
 
     fn replay(&self, reading: &GroupReading, estimate: Estimate, with_increases: bool) -> u32 {

@@ -61,16 +61,25 @@ impl<'a> Forecast<'a> {
 
     /// Counts one more drain, unless its pods would take a policy's headroom.
     pub(super) fn admit(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), Kept> {
+        self.try_out(node, pods, true).map_or(Ok(()), Err)
+    }
+
+    /// Whose headroom a drain would take, without counting it.
+    pub(super) fn objection(&mut self, node: &Name, pods: &[&Pod]) -> Option<Kept> {
+        self.try_out(node, pods, false)
+    }
+
+    fn try_out(&mut self, node: &Name, pods: &[&Pod], count: bool) -> Option<Kept> {
         let own = self.stayers.iter().position(|stayer| stayer.node.name == *node);
         own.into_iter().for_each(|at| self.stayers[at].goes = true);
         let landed = self.scatter(pods);
         let is_hit = |policy: &&Name| landed.iter().any(|(at, _)| self.stayers[*at].policy == Some(*policy));
-        let Some(policy) = self.headroom.keys().filter(is_hit).find(|policy| !self.holds(policy)).cloned() else {
-            return Ok(());
-        };
-        own.into_iter().for_each(|at| self.stayers[at].goes = false);
-        landed.into_iter().for_each(|(at, class)| self.stayers[at].free += &class.requests);
-        Err(Kept::Headroom(policy))
+        let short = self.headroom.keys().filter(is_hit).find(|policy| !self.holds(policy)).cloned();
+        if short.is_some() || !count {
+            own.into_iter().for_each(|at| self.stayers[at].goes = false);
+            landed.into_iter().for_each(|(at, class)| self.stayers[at].free += &class.requests);
+        }
+        short.map(Kept::Headroom)
     }
 
     fn scatter<'p>(&mut self, pods: &[&'p Pod]) -> Vec<(usize, &'p PodClass)> {

@@ -2,6 +2,7 @@
 
 use nodetide_core::{
     SignedDuration,
+    calls::CloudCall,
     cloud::CloudErrorKind,
     model::{Effect, Name, Taint},
     schedule::Window,
@@ -151,9 +152,13 @@ const TROUBLES: [(&str, Trouble); 18] = [
     ("a person protects", |world, at| {
         let (name, now) = (some_node(world, at), world.now);
         let group = &mut world.groups[at];
-        // With a request unfilled we may be protecting the same instance, and a cloud cannot tell whose that is.
-        let quiet =
-            group.kind == Kind::Goal && group.size == group.counted() && now > world.checker.written_at + MINUTE;
+        // During a withdrawal we may be protecting the same instance, and a cloud cannot tell whose that is.
+        let withdrawing = world.statuses.values().flatten().any(|(_, memory)| !memory.protected.is_empty());
+        let quiet = group.kind == Kind::Goal && group.size == group.counted() && !withdrawing;
+        let mut lately = world.calls.iter().rev().take_while(|(at, _)| now < at + 3 * MINUTE);
+        let quiet = quiet
+            && now > world.checker.written_at + MINUTE
+            && !lately.any(|(_, call)| matches!(call, CloudCall::Protect { .. }));
         if let Some(machine) = name.and_then(|name| group.machine(&name)).filter(|it| quiet && !it.protected) {
             (machine.protected, machine.protected_by_hand) = (true, true);
             group.meddle(now);

@@ -69,7 +69,7 @@ pub struct World {
     /// Every cloud call that arrived, and every notice.
     pub calls: Vec<(Millis, CloudCall)>,
     pub notices: Vec<Notice>,
-    statuses: Statuses,
+    pub statuses: Statuses,
     /// Messages by arrival and order of sending, each with the life of the operator that it belongs to.
     network: BTreeMap<(Millis, u64), (u64, Message)>,
     sent: u64,

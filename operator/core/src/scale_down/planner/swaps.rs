@@ -62,7 +62,9 @@ impl<'a> Pass<'a> {
                 .or_else(|| room.needed(&node.name))
                 .or_else(|| pace.objection(group, &pods, true, &mut self.rules))
                 .or_else(|| self.rules.objection(pods.iter().copied(), false))
-                .or_else(|| self.unfinished(&pods));
+                .or_else(|| self.unfinished(&pods))
+                // A drain that headroom would hold up is not worth a new node.
+                .or_else(|| pace.forecast.objection(&node.name, &pods));
             if objection.is_none()
                 && let Some(replacement) = market.buy(candidate, &pods, room)
             {
