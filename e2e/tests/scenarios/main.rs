@@ -23,6 +23,7 @@ macro_rules! on_both_clouds {
 }
 
 mod balancing;
+mod command_line;
 mod demo;
 mod drains;
 mod failover;

@@ -29,6 +29,8 @@ const MAX_OBJECTS: usize = 2_000_000;
 const MAX_DEPTH: usize = 100;
 /// The most values that the aliases of one YAML document may stand for.
 const MAX_ALIASED_VALUES: usize = 1_000_000;
+/// The most values that its anchors may hold. Aliases within anchors multiply, and this stops that early.
+const MAX_ANCHORED_VALUES: usize = 100_000;
 
 /// Objects that the parser may be ahead by.
 const BACKLOG: usize = 64;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use serde_saphyr::{Error as YamlError, NonFiniteFloatPolicy, budget::BudgetBreach};
 
 use super::{
-    MAX_ALIASED_VALUES, MAX_DEPTH, MAX_FILE_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS,
+    MAX_ALIASED_VALUES, MAX_ANCHORED_VALUES, MAX_DEPTH, MAX_FILE_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS,
     tree::{Top, too_deep},
 };
 
@@ -79,6 +79,7 @@ fn yaml_options() -> serde_saphyr::Options {
             max_depth: MAX_DEPTH + 1,
             max_aliases: MAX_ALIASED_VALUES,
             max_anchors: MAX_ALIASED_VALUES,
+            max_recorded_anchor_events: MAX_ANCHORED_VALUES,
             max_merge_keys: MAX_ALIASED_VALUES,
             enforce_alias_anchor_ratio: false,
         },
@@ -103,6 +104,9 @@ fn describe(error: &YamlError) -> String {
         YamlError::DuplicateMappingKey { .. } => "a key is repeated (is a `---` missing between objects?)".into(),
         YamlError::UnknownAnchor { .. } => "an alias names no anchor".into(),
         YamlError::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        YamlError::Budget { breach: BudgetBreach::RecordedAnchorEvents { .. }, .. } => {
+            format!("its anchors hold more than the limit of {MAX_ANCHORED_VALUES} values")
+        }
         YamlError::Budget { .. }
         | YamlError::AliasReplayLimitExceeded { .. }
         | YamlError::AliasReplayStackDepthExceeded { .. } => too_many_aliases(),

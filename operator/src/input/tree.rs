@@ -13,7 +13,8 @@ use super::{
     parse::{count_object, object_too_large, send},
 };
 
-const NOT_AN_OBJECT: &str = "expected an object with fields, but found a plain value";
+const NOT_AN_OBJECT: &str =
+    "expected an object with fields, but found plain text; look for a `//` comment, or a colon with no space after it";
 
 pub(super) fn too_deep() -> String {
     format!("it is nested deeper than the limit of {MAX_DEPTH} levels")

@@ -50,8 +50,18 @@ impl Kind {
 
     /// Whether a document is of this kind. Other API groups have a `Node` or a `Job` too.
     pub fn describes(&self, document: &Document) -> bool {
+        document.kind() == Some(&self.name) && self.is_in_group(document)
+    }
+
+    /// Whether a document's kind is this one but for case, spaces or punctuation.
+    pub fn is_misspelt_in(&self, document: &Document) -> bool {
+        let letters = document.kind().unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric(), "");
+        letters.eq_ignore_ascii_case(&self.name) && self.is_in_group(document)
+    }
+
+    fn is_in_group(&self, document: &Document) -> bool {
         let is_ours = |group: &str| group == self.group || (group == "extensions" && self.group == "apps");
-        document.kind() == Some(&self.name) && document.group().is_none_or(is_ours)
+        document.group().is_none_or(is_ours)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodetide_core::{
     cluster::Cluster,
-    model::{Controller, ControllerKey, OwnerKind, Role},
+    model::{Controller, ControllerKey, OwnerKind, Placement, Role},
 };
 
 /// Makes up for the kinds that were not `read`, or of which none was `stored`, and says what that means for the plan.
@@ -20,9 +20,18 @@ pub(super) fn fill(cluster: &mut Cluster, read: &BTreeSet<String>, stored: &BTre
         ("PodDisruptionBudget", stored.contains("Pod"), "PodDisruptionBudgets, so none keeps a node"),
         ("PersistentVolumeClaim", lacks_claims, "PersistentVolumeClaims, so pods that mount one cannot be placed"),
     ];
+    let absent = cluster.pods().filter_map(|pod| match &pod.placement {
+        Placement::Bound(node) if has_nodes && cluster.node(node).is_none() => Some(node),
+        _ => None,
+    });
+    let absent = absent.min().map(|node| format!("node {node}, so the pods on it and on any like it do not count"));
     let gaps = gaps.into_iter().filter(|(kind, matters, _)| *matters && !read.contains(*kind));
     let assumed = assumed.into_iter().map(|kind| format!("{kind}s, so those that pods name are taken to exist"));
-    gaps.map(|(.., gap)| gap.to_owned()).chain(assumed).map(|gap| format!("the files hold no {gap}")).collect()
+    gaps.map(|(.., gap)| gap.to_owned())
+        .chain(assumed)
+        .chain(absent)
+        .map(|gap| format!("the files hold no {gap}"))
+        .collect()
 }
 
 /// A pod whose controller is missing keeps its node, which is wrong if controllers were only left out of the dump.

@@ -76,8 +76,7 @@ impl Loader {
             return Ok(());
         }
         let Some(kind) = self.kinds.iter().find(|kind| kind.describes(&document)) else {
-            self.skip(document);
-            return Ok(());
+            return self.skip(document);
         };
         let origin = match (&self.snapshot, document.value["metadata"]["uid"].is_string()) {
             (_, false) => Origin::Manifest,
@@ -107,13 +106,22 @@ impl Loader {
         }
     }
 
-    fn skip(&mut self, document: Document) {
+    /// A slip in a kind that matters is an error, since the plan would be wrong without the object.
+    fn skip(&mut self, document: Document) -> Result<()> {
+        if let Some(meant) = self.kinds.iter().find(|kind| kind.is_misspelt_in(&document)) {
+            bail!("{document}: kind: expected {}", meant.name);
+        }
+        ensure!(
+            document.group() != Some("nodetide.io"),
+            "{document}: kind: expected NodeGroupPolicy or AutoscalerConfig"
+        );
         let what = match (document.kind(), document.group()) {
             (None, _) => "with no kind".to_owned(),
             (Some(kind), None | Some("")) => format!("of kind {kind}"),
             (Some(kind), Some(group)) => format!("of kind {kind}.{group}"),
         };
         self.skipped.entry(text::clip(&what, 200)).or_insert((0, document.file)).0 += 1;
+        Ok(())
     }
 
     /// What a budget allows is worked out by its controller, so a manifest keeps what the earlier one allowed.
