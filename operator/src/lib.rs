@@ -8,6 +8,7 @@ pub mod api_server;
 pub mod cli;
 pub mod clouds;
 pub mod events;
+mod import;
 mod input;
 mod inspect;
 pub mod metrics;

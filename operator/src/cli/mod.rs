@@ -1,6 +1,7 @@
 //! The command line: one variant of [`Command`] for each command, and what they all share.
 
 mod examples;
+mod import;
 mod inspect;
 mod logging;
 
@@ -48,6 +49,8 @@ enum Command {
     /// Print all that `plan` needs of the cluster and its groups, and nothing secret
     #[command(after_help = examples::SNAPSHOT)]
     Snapshot,
+    /// Print a Cluster Autoscaler's set-up as nodetide's resources
+    Import(import::Import),
     /// Print a shell's completion script
     #[command(after_help = examples::COMPLETIONS)]
     Completions {
@@ -74,6 +77,7 @@ impl Command {
         match self {
             Self::Run(options) => block_on(run::run(options)),
             Self::Crds => print(&nodetide_crds::manifests()?),
+            Self::Import(options) => options.run(),
             Self::Explain(subject) => subject.run(),
             Self::Plan(options) => options.run(),
             Self::Snapshot => inspect::snapshot(),

@@ -1,0 +1,191 @@
+//! The verdict on each of the Cluster Autoscaler's flags, those of old releases included.
+
+use super::text::letters;
+
+/// What becomes of a flag.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// Its value goes to the config's field at this path.
+    Field(Type, &'static str),
+    /// It is converted by code of its own.
+    Computed,
+    NotNeeded(&'static str),
+    /// We have nothing like it, which does no harm where it has the `harmless` value.
+    NotSupported {
+        why: &'static str,
+        harmless: &'static str,
+    },
+}
+
+impl Verdict {
+    pub(super) fn is_converted(self) -> bool {
+        matches!(self, Self::Field(..) | Self::Computed)
+    }
+}
+
+/// What a flag holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Type {
+    Switch,
+    Duration,
+    /// A duration of at least a second.
+    Interval,
+    Share,
+    Percentage,
+    Count,
+    Integer,
+    /// A label's or taint's key, which is added to a list.
+    Key,
+}
+
+pub(super) const FIELDS: &[(&str, Type, &str)] = &[
+    ("scan-interval", Type::Interval, "scanInterval"),
+    ("expendable-pods-priority-cutoff", Type::Integer, "expendablePodsPriorityCutoff"),
+    ("startup-taint", Type::Key, "startupTaints"),
+    ("ignore-taint", Type::Key, "startupTaints"),
+    ("status-taint", Type::Key, "statusTaints"),
+    ("balance-similar-node-groups", Type::Switch, "balancing.enabled"),
+    ("balancing-ignore-label", Type::Key, "balancing.ignoreLabels"),
+    ("balancing-label", Type::Key, "balancing.onlyLabels"),
+    ("ok-total-unready-count", Type::Count, "health.maxUnreadyNodes"),
+    ("max-total-unready-percentage", Type::Percentage, "health.maxUnreadyShare"),
+    ("max-node-provision-time", Type::Interval, "scaleUp.maxNodeProvisionTime"),
+    ("new-pod-scale-up-delay", Type::Duration, "scaleUp.newPodDelay"),
+    ("initial-node-group-backoff-duration", Type::Interval, "scaleUp.backoff.initial"),
+    ("max-node-group-backoff-duration", Type::Interval, "scaleUp.backoff.max"),
+    ("node-group-backoff-reset-timeout", Type::Duration, "scaleUp.backoff.reset"),
+    ("scale-down-enabled", Type::Switch, "scaleDown.enabled"),
+    ("scale-down-unready-enabled", Type::Switch, "scaleDown.unreadyEnabled"),
+    ("scale-down-utilization-threshold", Type::Share, "scaleDown.utilizationThreshold"),
+    ("scale-down-gpu-utilization-threshold", Type::Share, "scaleDown.gpuUtilizationThreshold"),
+    ("ignore-daemonsets-utilization", Type::Switch, "scaleDown.ignoreDaemonSetsUtilization"),
+    ("ignore-mirror-pods-utilization", Type::Switch, "scaleDown.ignoreMirrorPodsUtilization"),
+    ("scale-down-unneeded-time", Type::Duration, "scaleDown.unneededTime"),
+    ("scale-down-unready-time", Type::Duration, "scaleDown.unreadyTime"),
+    ("scale-down-delay-after-add", Type::Duration, "scaleDown.delayAfterAdd"),
+    ("scale-down-delay", Type::Duration, "scaleDown.delayAfterAdd"),
+    ("scale-down-delay-after-failure", Type::Duration, "scaleDown.delayAfterFailure"),
+    ("skip-nodes-with-system-pods", Type::Switch, "scaleDown.drain.skipNodesWithSystemPods"),
+    // An interval, because our zero means for ever, and theirs at once.
+    ("blocking-system-pod-distruption-timeout", Type::Interval, "scaleDown.drain.systemPodTimeout"),
+    ("skip-nodes-with-local-storage", Type::Switch, "scaleDown.drain.skipNodesWithLocalStorage"),
+    ("skip-nodes-with-custom-controller-pods", Type::Switch, "scaleDown.drain.skipNodesWithCustomControllerPods"),
+    ("min-replica-count", Type::Count, "scaleDown.drain.minReplicaCount"),
+    ("daemonset-eviction-for-occupied-nodes", Type::Switch, "scaleDown.drain.evictDaemonSetsFromOccupiedNodes"),
+    ("daemonset-eviction-for-empty-nodes", Type::Switch, "scaleDown.drain.evictDaemonSetsFromEmptyNodes"),
+    ("max-pod-eviction-time", Type::Duration, "scaleDown.drain.maxEvictionTime"),
+    ("node-deletion-delay-timeout", Type::Duration, "scaleDown.drain.maxDeletionDelay"),
+];
+
+const COMPUTED: &str = "cloud-provider nodes node-group-auto-discovery expander max-nodes-total cores-total \
+    memory-total gpu-total max-drain-parallelism max-graceful-termination-sec drain-priority-config \
+    startup-taint-prefix";
+
+/// Reasons, each with its flags.
+const NOT_NEEDED: &[(&str, &str)] = &[
+    (
+        "logging is set by the operator's own flags",
+        "v vmodule logtostderr alsologtostderr stderrthreshold log-dir log-file log-file-max-size log-backtrace-at \
+         log-flush-frequency add-dir-header skip-headers skip-log-headers one-output logging-format \
+         log-json-info-buffer-size log-json-split-stream log-text-info-buffer-size log-text-split-stream",
+    ),
+    (
+        "they concern the process, not its decisions",
+        "address kubeconfig kubernetes kube-api-content-type kube-client-burst kube-client-qps namespace user-agent \
+         cluster-name profiling debugging-snapshot-enabled max-inactivity max-failing-time max-startup-time \
+         leader-elect leader-elect-lease-duration leader-elect-renew-deadline leader-elect-retry-period \
+         leader-elect-resource-lock leader-elect-resource-name leader-elect-resource-namespace feature-gates",
+    ),
+    (
+        "status is kept in the resources, and events and metrics have no switches",
+        "write-status-configmap status-config-map-name emit-per-nodegroup-metrics record-duplicated-events",
+    ),
+    (
+        "one plan covers every pod, group and node, and follows each change",
+        "estimator frequent-loops-enabled parallel-scale-up parallel-drain salvo-scale-up salvo-scale-up-budget \
+         max-nodes-per-scaleup max-nodegroup-binpacking-duration max-binpacking-time fastpath-binpacking-enabled \
+         cluster-snapshot-parallelism predicate-parallelism filter-out-schedulable-pods-uses-packing \
+         verify-unschedulable-pods unremovable-node-recheck-timeout scale-down-simulation-timeout \
+         scale-down-trial-interval scale-down-non-empty-candidates-count scale-down-candidates-pool-ratio \
+         scale-down-candidates-pool-min-count",
+    ),
+    (
+        "templates come from the cloud and from real nodes, with their DaemonSets and volume limits",
+        "aws-use-static-instance-list node-info-cache-expire-time force-ds scale-from-unschedulable \
+         enable-csi-node-aware-scheduling",
+    ),
+    (
+        "a node is tainted and then checked afresh, never cordoned, and its timer outlives a restart",
+        "cordon-node-before-terminating node-delete-delay-after-taint dynamic-node-delete-delay-after-taint-enabled \
+         node-deletion-batcher-interval node-deletion-candidate-ttl max-bulk-soft-taint-time",
+    ),
+    (
+        "an instance that never becomes a usable node is always removed",
+        "force-delete-unregistered-nodes force-delete-failed-nodes",
+    ),
+    (
+        "they are for other clouds",
+        "regional gce-concurrent-refreshes gce-mig-instances-min-refresh-wait-time gce-expander-ephemeral-storage-support \
+         bulk-mig-instances-listing-enabled clusterapi-cloud-config-authoritative async-node-groups \
+         node-autoprovisioning-enabled max-autoprovisioned-node-group-count",
+    ),
+    (
+        "they tune features that nodetide does not have",
+        "provisioning-request-initial-backoff-time provisioning-request-max-backoff-time \
+         provisioning-request-max-backoff-cache-size check-capacity-batch-processing \
+         check-capacity-provisioning-request-max-batch-size check-capacity-provisioning-request-batch-timebox \
+         check-capacity-processor-instance pod-injection-limit",
+    ),
+];
+
+/// Reasons, each with its flags. After `=` comes the value with which a flag asks for what we do anyway.
+const NOT_SUPPORTED: &[(&str, &str)] = &[
+    ("a group below its minimum is always raised to it", "enforce-node-group-min-size=true"),
+    ("a cluster with no ready node is always scaled up", "scale-up-from-zero=true"),
+    ("the delay after an increase is always per group", "scale-down-delay-type-local=true"),
+    ("there is no pause after a removal; scaleDown.budgets pace drains", "scale-down-delay-after-delete=0s"),
+    ("up to 100 empty nodes are removed at once", "max-scale-down-parallelism=100 max-empty-bulk-delete=100"),
+    ("every unneeded node gets the PreferNoSchedule taint", "max-bulk-soft-taint-count=10"),
+    ("scaleUp.maxNodeProvisionTime covers both joining and becoming ready", "max-node-startup-time=15m"),
+    (
+        "the tolerances for similar groups are fixed; balancing.onlyLabels replaces them",
+        "memory-difference-ratio=0.015 max-allocatable-difference-ratio=0.05 max-free-difference-ratio=0.05",
+    ),
+    (
+        "pods count once any scheduler marks them unschedulable, and are fitted by the default filters",
+        "bypassed-scheduler-names= allowed-scheduler-names= scheduler-config-file=",
+    ),
+    ("the file is not read; credentials come from the operator's environment", "cloud-config="),
+    ("there is no gRPC expander", "grpc-expander-url= grpc-expander-cert="),
+    ("ProvisioningRequests are not read", "enable-provisioning-requests=false"),
+    ("resource claims are not simulated", "enable-dynamic-resource-allocation=false"),
+    ("CapacityQuotas are not read; see the config's limits", "capacity-quotas-enabled=false"),
+    (
+        "a policy's headroom keeps room free",
+        "capacity-buffer-controller-enabled=false capacity-buffer-pod-injection-enabled=false \
+         enable-proactive-scaleup=false",
+    ),
+];
+
+/// Every flag that we know.
+pub(super) fn all() -> impl Iterator<Item = (&'static str, Verdict)> {
+    let fields = FIELDS.iter().map(|&(name, kind, path)| (name, Verdict::Field(kind, path)));
+    let computed = COMPUTED.split(' ').map(|name| (name, Verdict::Computed));
+    let each = |&(why, flags): &(&'static str, &'static str)| flags.split(' ').map(move |flag| (flag, why));
+    let not_needed = NOT_NEEDED.iter().flat_map(each).map(|(name, why)| (name, Verdict::NotNeeded(why)));
+    let not_supported = NOT_SUPPORTED.iter().flat_map(each).map(|(flag, why)| {
+        let (name, harmless) = flag.split_once('=').unwrap_or((flag, ""));
+        (name, Verdict::NotSupported { why, harmless })
+    });
+    fields.chain(computed).chain(not_needed).chain(not_supported)
+}
+
+pub(super) fn verdict(name: &str) -> Option<Verdict> {
+    all().find(|(known, _)| *known == name).map(|(_, verdict)| verdict)
+}
+
+/// The flag that a key in any other spelling stands for.
+pub(super) fn spelled(key: &str) -> Option<&'static str> {
+    let key = letters(key);
+    all().map(|(name, _)| name).find(|name| letters(name) == key)
+}
