@@ -15,8 +15,8 @@ use crate::{
 };
 
 const EXAMPLES: &str = "\
-The resources go to standard output, with the config in DryRun. Standard error says what became of each flag, and what
-is missing.
+The resources go to standard output, with the config in DryRun.
+Standard error says what became of each flag, and what is missing.
 
 Examples:
   kubectl get deployments,configmaps -n kube-system -o yaml | nodetide import -f - > nodetide.yaml

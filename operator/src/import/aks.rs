@@ -103,6 +103,7 @@ fn group(name: &str, pool: &Value, notes: &mut Notes) -> Result<Option<Group>> {
         if text("scaleDownMode").eq_ignore_ascii_case("Deallocate") {
             notes.add(Kind::NotSupported, &subject, "scaleDownMode Deallocate: VMs are deleted, stopped ones too");
         }
+        ensure!(name.bytes().all(|byte| byte.is_ascii_alphanumeric()), "AKS names pools with letters and digits only");
         let sizes = sizes(&min, &max).context("minCount and maxCount")?;
         return Ok(Some(Group { name: name.to_owned(), by: Selection::PoolTag, sizes, template: template(pool)? }));
     }

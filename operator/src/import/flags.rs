@@ -125,9 +125,9 @@ const NOT_NEEDED: &[(&str, &str)] = &[
     ),
     (
         "they are for other clouds",
-        "regional gce-concurrent-refreshes gce-mig-instances-min-refresh-wait-time gce-expander-ephemeral-storage-support \
-         bulk-mig-instances-listing-enabled clusterapi-cloud-config-authoritative async-node-groups \
-         node-autoprovisioning-enabled max-autoprovisioned-node-group-count",
+        "regional gce-concurrent-refreshes gce-mig-instances-min-refresh-wait-time \
+         gce-expander-ephemeral-storage-support bulk-mig-instances-listing-enabled async-node-groups \
+         clusterapi-cloud-config-authoritative node-autoprovisioning-enabled max-autoprovisioned-node-group-count",
     ),
     (
         "they tune features that nodetide does not have",

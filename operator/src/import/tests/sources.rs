@@ -14,8 +14,8 @@ fn every_spelling_of_a_command_line_gives_the_same() {
         {"name": "GROUP", "value": "1:$(MAX):web"},
         {"name": "MORE", "value": (clean.join(" "))},
     ]);
-    let script = "set -e # it's strict\nexport LOW=1; ID=$(cat /id)\nexec /cluster-autoscaler \\\n  --cloud-provider aws \\\n  \
-                  --nodes \"$LOW:${MAX}:${NAME:-web}\" $MORE 2>&1 | tee /log";
+    let script = "set -e # it's strict\nexport LOW=1; ID=$(cat /id)\nexec /cluster-autoscaler \\\n  \
+                  --cloud-provider aws \\\n  --nodes \"$LOW:${MAX}:${NAME:-web}\" $MORE 2>&1 | tee /log";
     for (command, args) in [
         (
             json!(null),
@@ -108,7 +108,9 @@ fn a_gap_for_the_cluster_matches_nothing_until_it_is_filled() {
 fn helm_values_are_rendered_with_the_defaults_of_the_chart() {
     let base = json!({"autoDiscovery": {"clusterName": "shop"}, "extraArgs": {"expander": "random"}});
     let overlay = json!({"cluster-autoscaler": {
-        "extraArgs": {"expander": "priority", "status-taint_1": "a", "status-taint_2": "b", "scale-down-enabled": false},
+        "extraArgs": {
+            "expander": "priority", "status-taint_1": "a", "status-taint_2": "b", "scale-down-enabled": false,
+        },
         "expanderPriorities": {"7": ["spot"]},
     }});
     let imported = complete(&[base, overlay]);
@@ -176,4 +178,10 @@ fn a_bare_profile_gives_the_config_and_says_what_is_missing() {
     for subject in ["node groups", "subscription", "resource group"] {
         assert_eq!(imported.notes.on(subject), [Kind::Missing], "{subject}");
     }
+}
+
+#[test]
+fn a_pool_name_that_no_scale_set_could_carry_is_refused() {
+    let pool = json!({"name": "**work**", "enableAutoScaling": true, "minCount": 1, "maxCount": 4});
+    assert_eq!(refusal(&[pool]), "in.yaml: agent pool \"**work**\": AKS names pools with letters and digits only");
 }
