@@ -16,7 +16,7 @@ use crate::{eager, group, growth_only, run_web, sizes_written};
 on_both_clouds!(a_missing_group_is_reported_and_holds_up_no_other);
 
 #[tokio::test]
-async fn the_api_server_refuses_bad_specs_in_plain_words() -> Result<()> {
+async fn the_api_server_refuses_bad_specs_in_plain_words_and_takes_imported_ones() -> Result<()> {
     let world = World::start_reusing().await?;
     let aws = |fields| policy(Provider::Aws, "general", fields);
     let azure = policy(Provider::Azure, "general", json!({}))["spec"].take();
@@ -38,6 +38,7 @@ async fn the_api_server_refuses_bad_specs_in_plain_words() -> Result<()> {
         assert_eq!(Api::status_of(&error), Some(422), "{error:#}");
         assert!(format!("{error:#}").contains(words), "{words:?} is not in {error:#}");
     }
+    imports_pass_a_dry_run(&world).await?;
     world.finish()
 }
 
@@ -121,4 +122,30 @@ async fn a_policy_that_is_invalid_or_loses_its_group_scales_nothing() -> Result<
     world.until_sizes(&[1]).await?;
     assert_eq!(sizes_written(&world, "general"), [1]);
     world.finish()
+}
+
+/// Imports a set-up on each cloud, and has the API server check the result without storing it.
+async fn imports_pass_a_dry_run(world: &World) -> Result<()> {
+    let aws = json!({
+        "awsRegion": "eu-north-1",
+        "autoDiscovery": {"clusterName": "shop"},
+        "autoscalingGroups": [{"name": "Web_1.a", "minSize": 0, "maxSize": 3}],
+        "extraArgs": {"expander": "priority", "memory-total": "0:512", "scale-down-utilization-threshold": 1},
+        "expanderPriorities": "10: [spot]\n20: ['^gpu-\\d+', 'on']",
+    });
+    let pool = json!({
+        "name": "1e3", "enableAutoScaling": true, "minCount": 1, "maxCount": 4, "maxPods": 30,
+        "nodeLabels": {"a": "on", "b": "010"}, "nodeTaints": ["only=no:NoSchedule"],
+    });
+    let azure = json!({"id": "/subscriptions/0-a/x", "nodeResourceGroup": "MC_shop", "agentPoolProfiles": [pool]});
+    let [input, output] = ["set-up.json", "imported"].map(|name| world.plane.directory().join(name));
+    for (set_up, format, resources) in [(&aws, "yaml", 5), (&aws, "json", 5), (&azure, "yaml", 2)] {
+        std::fs::write(&input, set_up.to_string())?;
+        let imported = world.nodetide()?.args(["import", "--strict", "-o", format, "-f"]).arg(&input).output()?;
+        assert!(imported.status.success(), "{}", String::from_utf8_lossy(&imported.stderr));
+        std::fs::write(&output, imported.stdout)?;
+        let applied = world.plane.kubectl(&["apply", "--dry-run=server", "-f", &output.to_string_lossy()]).await?;
+        assert_eq!(applied.lines().count(), resources, "{applied}");
+    }
+    Ok(())
 }
