@@ -51,12 +51,12 @@ fn parse_text(mut text: impl Read) -> Result<(), String> {
     }
     let mut text = head.as_slice().chain(text);
     if is_json(&head) {
-        let documents = serde_json::Deserializer::from_reader(BufReader::new(text)).into_iter::<Top>();
+        let mut documents = serde_json::Deserializer::from_reader(BufReader::new(text)).into_iter::<Top>();
         // serde_json's own messages are fixed phrases with a position.
-        documents.map(|document| document.map(drop)).collect::<Result<(), _>>().map_err(|error| error.to_string())
+        documents.try_for_each(|document| document.map(drop)).map_err(|error| error.to_string())
     } else {
-        let documents = serde_saphyr::read_with_options::<_, Top>(&mut text, yaml_options());
-        documents.map(|document| document.map(drop).map_err(|error| describe(&error))).collect()
+        let mut documents = serde_saphyr::read_with_options::<_, Top>(&mut text, yaml_options());
+        documents.try_for_each(|document| document.map(drop).map_err(|error| describe(&error)))
     }
 }
 
