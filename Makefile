@@ -6,7 +6,7 @@ CLOUD ?= aws
 ALL := --workspace --locked
 TARGET = $(shell $(CARGO) metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
 
-.PHONY: help build demo test bench bench-core bench-e2e generate lint
+.PHONY: help build demo test bench bench-core bench-e2e generate lint packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z2-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-11s %s\n", $$1, $$2 }'
@@ -37,3 +37,6 @@ generate: ## Rewrite the generated files
 lint: ## Check formatting and run clippy
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy $(ALL) --all-targets -- --deny warnings
+
+packages: ## Install the last commit from git and from its packages, and run both
+	CARGO="$(CARGO)" e2e/packages.sh --debug
