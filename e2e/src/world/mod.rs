@@ -147,7 +147,7 @@ impl World {
         Ok(command)
     }
 
-    /// The whole environment of a `nodetide` that reaches this world and nothing else. `RUST_LOG` is passed on.
+    /// The whole environment of a `nodetide` that reaches this world and nothing else. `NODETIDE_LOG_LEVEL` is passed on.
     pub fn env(&self) -> Vec<(String, String)> {
         let own = [
             ("KUBECONFIG", self.plane.kubeconfig().display().to_string()),
@@ -155,7 +155,9 @@ impl World {
             ("HOME", self.plane.directory().display().to_string()),
             ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
         ];
-        let own = own.into_iter().chain(std::env::var("RUST_LOG").ok().map(|filter| ("RUST_LOG", filter)));
+        let own = own
+            .into_iter()
+            .chain(std::env::var("NODETIDE_LOG_LEVEL").ok().map(|filter| ("NODETIDE_LOG_LEVEL", filter)));
         own.map(|(name, value)| (name.to_owned(), value)).chain(self.aws.env()).chain(self.azure.env()).collect()
     }
 

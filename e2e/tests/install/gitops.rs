@@ -32,10 +32,13 @@ fn lua_literal(value: &Value) -> String {
 fn argo_health(world: &World, resource: &Value) -> Result<String> {
     let (check, resource) = (lua_literal(&json!(read("config/argocd/health/health.lua")?)), lua_literal(resource));
     let script = world.plane.directory().join("health.lua");
-    fs::write(
-        &script,
-        format!("io.write(load({check}, 'health', 't', {{obj = {resource}, ipairs = ipairs}})().status)"),
-    )?;
+    // Lua 5.1, which Argo CD has, confines a chunk in another way than later versions.
+    let program = format!(
+        "local source, env = {check}, {{obj = {resource}, ipairs = ipairs}}
+         local check = setfenv and setfenv(loadstring(source), env) or load(source, 'health', 't', env)
+         io.write(check().status)"
+    );
+    fs::write(&script, program)?;
     run(LUA.command()?.arg(script))
 }
 

@@ -49,7 +49,8 @@ impl Withdrawal {
         let exposed = |instance: &&Instance| !instance.protected || doubted.contains(&instance.id);
         let instances: Vec<Name> = ledger.writes.staying(reading).filter(exposed).map(|one| one.id.clone()).collect();
         if instances.is_empty() {
-            let safe = strangers(reading, context, context.now - STRANGER_FOR) == 0;
+            let lately = context.now - STRANGER_FOR;
+            let safe = strangers(reading, context, lately) == 0 && ledger.instance_missed_at < Some(lately);
             return safe.then_some(Intent::Resize { from, to, purpose: Purpose::Withdraw });
         }
         let asked = instances.iter().all(|id| ledger.protected.contains(id))

@@ -42,6 +42,8 @@ pub(crate) struct Ledger {
     pub last_increase: Option<Timestamp>,
     /// Ids of the instances whose scale-in protection is ours to clear.
     pub protected: Vec<Name>,
+    /// When a read last lacked an instance that the one before had. That read may have been the older of the two.
+    pub instance_missed_at: Option<Timestamp>,
     /// A failure that a reply has reported and the next census will pass on.
     pub failure: Option<Failure>,
     backoff: Option<Backoff>,
@@ -85,6 +87,10 @@ impl Ledger {
     pub fn observe(&mut self, observed: &Observed, earlier: Option<&Observed>) {
         let reading = &observed.reading;
         let before = earlier.map(|earlier| self.writes.size(&earlier.reading, Estimate::Ceiling));
+        let listed: FxHashSet<&Name> = reading.instances.iter().map(|instance| &instance.uid).collect();
+        if earlier.is_some_and(|earlier| self.writes.staying(&earlier.reading).any(|one| !listed.contains(&one.uid))) {
+            self.instance_missed_at = Some(observed.began);
+        }
         self.writes.confirm(reading);
         self.writes.expire(observed.began);
         let size = self.writes.size(reading, Estimate::High);

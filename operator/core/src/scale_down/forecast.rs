@@ -13,6 +13,16 @@ use crate::{
     scale_up::{Reserved, is_set_aside},
 };
 
+/// Scores this close are a tie: the scheduler rounds them, and adds others that we do not model.
+const NEAR_TIE: f64 = 0.1;
+
+/// Which of equally empty nodes gets a pod. The scheduler draws lots, so a drain must be harmless either way.
+#[derive(Clone, Copy, PartialEq)]
+enum Tie {
+    First,
+    Last,
+}
+
 /// A node that stays, with the room that it has if headroom holds none.
 struct Stayer<'a> {
     node: &'a Node,
@@ -56,23 +66,25 @@ impl<'a> Forecast<'a> {
 
     /// Counts a drain that is under way.
     pub(super) fn expect(&mut self, pods: &[&Pod]) {
-        self.scatter(pods);
+        self.scatter(pods, Tie::Last);
     }
 
     /// Counts one more drain, unless its pods would take a policy's headroom.
     pub(super) fn admit(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), Kept> {
-        self.try_out(node, pods, true).map_or(Ok(()), Err)
+        self.try_out(node, pods, Tie::First, false)
+            .or_else(|| self.try_out(node, pods, Tie::Last, true))
+            .map_or(Ok(()), Err)
     }
 
     /// Whose headroom a drain would take, without counting it.
     pub(super) fn objection(&mut self, node: &Name, pods: &[&Pod]) -> Option<Kept> {
-        self.try_out(node, pods, false)
+        [Tie::First, Tie::Last].into_iter().find_map(|tie| self.try_out(node, pods, tie, false))
     }
 
-    fn try_out(&mut self, node: &Name, pods: &[&Pod], count: bool) -> Option<Kept> {
+    fn try_out(&mut self, node: &Name, pods: &[&Pod], tie: Tie, count: bool) -> Option<Kept> {
         let own = self.stayers.iter().position(|stayer| stayer.node.name == *node);
         own.into_iter().for_each(|at| self.stayers[at].goes = true);
-        let landed = self.scatter(pods);
+        let landed = self.scatter(pods, tie);
         let is_hit = |policy: &&Name| landed.iter().any(|(at, _)| self.stayers[*at].policy == Some(*policy));
         let short = self.headroom.keys().filter(is_hit).find(|policy| !self.holds(policy)).cloned();
         if short.is_some() || !count {
@@ -82,7 +94,7 @@ impl<'a> Forecast<'a> {
         short.map(Kept::Headroom)
     }
 
-    fn scatter<'p>(&mut self, pods: &[&'p Pod]) -> Vec<(usize, &'p PodClass)> {
+    fn scatter<'p>(&mut self, pods: &[&'p Pod], tie: Tie) -> Vec<(usize, &'p PodClass)> {
         let moving = pods.iter().filter(|pod| Fate::of(pod, self.inputs.config) == Fate::Moves);
         let mut classes: Vec<&PodClass> = moving.map(|pod| &*pod.class).collect();
         classes.sort_by_key(|class| Reverse((class.requests.cpu, class.requests.memory)));
@@ -91,7 +103,9 @@ impl<'a> Forecast<'a> {
                 !stayer.goes && class.requests.fits_in(&stayer.free) && selects(&class.constraints, stayer.node)
             });
             let scored = open.map(|(at, stayer)| (at, stayer.emptiness_with(&class.requests)));
-            let (at, _) = scored.max_by(|one, other| one.1.total_cmp(&other.1))?;
+            let best = scored.clone().map(|(_, score)| score).reduce(f64::max)?;
+            let mut equals = scored.filter(|(_, score)| *score >= best - NEAR_TIE);
+            let (at, _) = if tie == Tie::First { equals.next() } else { equals.next_back() }?;
             self.stayers[at].free -= &class.requests;
             Some((at, class))
         };
