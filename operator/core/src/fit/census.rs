@@ -126,7 +126,7 @@ impl<N: Clone + Eq + Hash> Census<N> {
 
 /// Items that each have a selector, filed under a label that the selector demands.
 #[derive(Debug, Clone)]
-pub(super) struct SelectorIndex<T> {
+pub(crate) struct SelectorIndex<T> {
     anchored: ByLabel<Vec<T>>,
     loose: Vec<T>,
 }
@@ -194,7 +194,7 @@ impl<T: Default> ByLabel<T> {
 }
 
 /// The requirements that a pod can meet only by having one of a few labels.
-fn anchors(selector: &Selector) -> impl Iterator<Item = (&Name, &[Name])> {
+pub(crate) fn anchors(selector: &Selector) -> impl Iterator<Item = (&Name, &[Name])> {
     selector.0.iter().filter_map(|requirement| match &requirement.test {
         Test::In(values) => Some((&requirement.key, values.as_slice())),
         _ => None,

@@ -95,6 +95,23 @@ pub(super) fn is_about(term: &PodTerm, pod: &PodClass, cluster: &Cluster) -> boo
 
 type Domain = u32;
 
+/// Numbers the label values that are domains.
+#[derive(Debug, Default)]
+struct Domains {
+    numbers: FxHashMap<Name, Domain>,
+    values: Vec<Name>,
+}
+
+impl Domains {
+    fn number(&mut self, value: &Name) -> Domain {
+        if let Some(known) = self.numbers.get(value) {
+            return *known;
+        }
+        self.values.push(value.clone());
+        *self.numbers.entry(value.clone()).or_insert(self.values.len() as Domain - 1)
+    }
+}
+
 /// The nodes of a [`Scope`], sorted into domains. Counters share it, so a new node costs nothing per counter.
 #[derive(Debug)]
 struct Partition {
@@ -110,10 +127,9 @@ impl Partition {
         *self.domains.get(node.at())?
     }
 
-    fn enter(&mut self, node: NodeIx, host: Host, numbers: &mut FxHashMap<Name, Domain>) {
+    fn enter(&mut self, node: NodeIx, host: Host, domains: &mut Domains) {
         let Some(value) = self.scope.domain_of(host) else { return };
-        let next = numbers.len() as Domain;
-        let domain = numbers.get(value).copied().unwrap_or_else(|| *numbers.entry(value.clone()).or_insert(next));
+        let domain = domains.number(value);
         if self.domains.len() <= node.at() {
             self.domains.resize(node.at() + 1, None);
         }
@@ -164,7 +180,7 @@ impl Counter {
 }
 
 /// Names a counter.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct CounterIx(usize);
 
 /// Every counter of a simulation.
@@ -173,7 +189,7 @@ pub(super) struct Counters<'a> {
     pub cluster: &'a Cluster,
     /// How the simulation differs from the cluster's own census, on removed nodes too.
     pub changes: Census<NodeIx>,
-    domain_numbers: FxHashMap<Name, Domain>,
+    domains: Domains,
     partitions: Vec<Partition>,
     by_scope: FxHashMap<Scope, usize>,
     counters: Vec<Counter>,
@@ -187,7 +203,7 @@ impl<'a> Counters<'a> {
         Self {
             cluster,
             changes: Census::default(),
-            domain_numbers: FxHashMap::default(),
+            domains: Domains::default(),
             partitions: Vec::new(),
             by_scope: FxHashMap::default(),
             counters: Vec::new(),
@@ -231,7 +247,7 @@ impl<'a> Counters<'a> {
         *self.by_scope.entry(scope).or_insert_with_key(|scope| {
             let mut partition = Partition { scope: scope.clone(), domains: Vec::new(), sizes: FxHashMap::default() };
             for node in nodes.present() {
-                partition.enter(node, nodes.slots[node.at()].host(), &mut self.domain_numbers);
+                partition.enter(node, nodes.slots[node.at()].host(), &mut self.domains);
             }
             self.partitions.push(partition);
             self.partitions.len() - 1
@@ -259,7 +275,7 @@ impl<'a> Counters<'a> {
     /// Takes a node and its pods into every count.
     pub fn enter(&mut self, node: NodeIx, nodes: &Nodes) {
         let host = nodes.slots[node.at()].host();
-        self.partitions.iter_mut().for_each(|partition| partition.enter(node, host, &mut self.domain_numbers));
+        self.partitions.iter_mut().for_each(|partition| partition.enter(node, host, &mut self.domains));
         self.count_all(node, nodes, 1);
     }
 
@@ -292,6 +308,17 @@ impl<'a> Counters<'a> {
         let counter = &self.counters[counter.0];
         let domain = self.partitions[counter.partition].domain(node)?;
         Some(counter.pods.get(&domain).map_or(0, |pods| pods.unsigned_abs()))
+    }
+
+    /// Whether a node is the only one in its domain.
+    pub fn is_alone(&self, counter: CounterIx, node: NodeIx) -> bool {
+        let partition = &self.partitions[self.counters[counter.0].partition];
+        partition.domain(node).is_some_and(|domain| partition.sizes.get(&domain) == Some(&1))
+    }
+
+    /// The domains that have pods, in no fixed order.
+    pub fn occupied(&self, counter: CounterIx) -> impl ExactSizeIterator<Item = &Name> {
+        self.counters[counter.0].pods.keys().map(|domain| &self.domains.values[*domain as usize])
     }
 
     /// Whether no domain has a pod.

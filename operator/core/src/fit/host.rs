@@ -81,6 +81,11 @@ impl<'n> Host<'n> {
     }
 }
 
+/// Whether selectors, taints and a cordon let a pod onto a node.
+pub(crate) fn admits(node: &Node, rules: &Constraints) -> bool {
+    Host::real(node).admits::<()>(rules).is_ok()
+}
+
 fn tolerates_cordon(toleration: &Toleration) -> bool {
     toleration.key.as_ref().is_none_or(|key| *key == CORDON_TAINT)
         && toleration.value.as_ref().is_none_or(|value| value.is_empty())

@@ -1,8 +1,9 @@
 //! The scheduler's filters, over a cluster that can be changed and changed back.
 //!
 //! This file holds the changes and their undoing. The rules are in `host` (one node's labels, taints and room),
-//! `topology` (pods on other nodes), and `claims` and `volumes`.
+//! `topology` (pods on other nodes), and `claims` and `volumes`. `bars` restates some of them for searches.
 
+mod bars;
 mod census;
 mod claims;
 mod counters;
@@ -16,7 +17,9 @@ mod volumes;
 
 use std::sync::Arc;
 
-pub(crate) use census::{Census, Tally};
+pub(crate) use bars::{Bar, Barred};
+pub(crate) use census::{Census, SelectorIndex, Tally, anchors};
+pub(crate) use host::admits;
 pub use host::daemon_requests;
 pub use misfit::{ClaimFault, Misfit};
 use rustc_hash::FxHashMap;

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     NodeIx,
+    bars::Crowd,
     counters::{CounterIx, Counters, Scope, Subject, is_about},
     misfit::{Misfit, Refusal, require},
     nodes::Nodes,
@@ -22,27 +23,30 @@ impl Topology {
         counters: &mut Counters,
         nodes: &Nodes,
     ) -> Result<(), R> {
+        let Some(rules) = self.rules(pod, counters, nodes) else { return Ok(()) };
+        rules.check_spread(&pod.constraints.spread, node, counters, nodes)?;
+        rules.check_affinity(node, counters)
+    }
+
+    /// What a pod is judged by, unless no pod on another node can matter to it.
+    pub fn rules(&mut self, pod: &Class, counters: &mut Counters, nodes: &Nodes) -> Option<&Rules> {
         let Constraints { affinity, anti_affinity, spread, .. } = &*pod.constraints;
         let terms = counters.cluster.census.term_count() + counters.changes.term_count();
         if terms == 0 && affinity.is_empty() && anti_affinity.is_empty() && spread.is_empty() {
-            return Ok(());
+            return None;
         }
-        let rules = match self.0.get_mut(pod) {
-            Some(rules) => rules,
-            None => self.0.entry(pod.clone()).or_insert(Rules::new(pod, counters, nodes)),
-        };
+        let rules = self.0.entry(pod.clone()).or_insert_with(|| Rules::new(pod, counters, nodes));
         // A simulation never forgets a term, so their number tells whether a pod with a new one has been placed.
         if rules.terms_seen != terms {
             rules.shunned_by = shunned_by(pod, counters, nodes);
             rules.terms_seen = terms;
         }
-        rules.check_spread(spread, node, counters, nodes)?;
-        rules.check_affinity(node, counters)
+        Some(rules)
     }
 }
 
 #[derive(Debug)]
-struct Rules {
+pub(super) struct Rules {
     /// One for each term, all of them counting the pods that match every term.
     affinity: Vec<CounterIx>,
     /// Whether the pod matches its own affinity, so that the first replica may go anywhere.
@@ -69,6 +73,24 @@ impl Rules {
             (counters.counter(subject, spread_scope(spread, rules), nodes), counts_itself)
         });
         Self { affinity, may_go_first, anti_affinity, spread: spread.collect(), shunned_by: Vec::new(), terms_seen: 0 }
+    }
+
+    /// Its spread and anti-affinity, and that of others about it, as limits on what a domain may hold just now.
+    pub fn crowds(&self, constraints: &[Spread], counters: &Counters) -> impl Iterator<Item = Crowd> {
+        let spread = constraints.iter().zip(&self.spread).map(|(spread, &(counter, counts_itself))| {
+            let fewest = i64::from(counters.fewest(counter, spread.min_domains));
+            Crowd { counter, most: fewest + i64::from(spread.max_skew) - i64::from(counts_itself) }
+        });
+        spread.chain(self.anti_affinity.iter().chain(&self.shunned_by).map(|&counter| Crowd { counter, most: 0 }))
+    }
+
+    /// A counter that must show a pod in the node's domain.
+    pub fn company(&self, counters: &Counters) -> Option<CounterIx> {
+        self.affinity.first().copied().filter(|_| !self.is_first(counters))
+    }
+
+    fn is_first(&self, counters: &Counters) -> bool {
+        self.may_go_first && self.affinity.iter().all(|counter| counters.is_empty(*counter))
     }
 
     fn check_spread<R: Refusal>(
@@ -100,7 +122,7 @@ impl Rules {
 
     fn check_affinity<R: Refusal>(&self, node: NodeIx, counters: &Counters) -> Result<(), R> {
         let key = |counter: &CounterIx| counters.key(*counter).clone();
-        let is_first = self.may_go_first && self.affinity.iter().all(|counter| counters.is_empty(*counter));
+        let is_first = self.is_first(counters);
         for counter in &self.affinity {
             let pods = counters.around(*counter, node);
             require(pods.is_some(), || Misfit::NoTopologyLabel(key(counter)))?;

@@ -5,9 +5,9 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{room::selects, rules::Fate};
+use super::rules::Fate;
 use crate::{
-    fit::Simulation,
+    fit::{Simulation, admits},
     model::{Name, Node, Pod, PodClass, Resources},
     plan::{Inputs, Kept},
     scale_up::{Reserved, is_set_aside},
@@ -99,17 +99,22 @@ impl<'a> Forecast<'a> {
         let mut classes: Vec<&PodClass> = moving.map(|pod| &*pod.class).collect();
         classes.sort_by_key(|class| Reverse((class.requests.cpu, class.requests.memory)));
         let land = |class: &'p PodClass| {
-            let open = self.stayers.iter().enumerate().filter(|(_, stayer)| {
-                !stayer.goes && class.requests.fits_in(&stayer.free) && selects(&class.constraints, stayer.node)
-            });
-            let scored = open.map(|(at, stayer)| (at, stayer.emptiness_with(&class.requests)));
-            let best = scored.clone().map(|(_, score)| score).reduce(f64::max)?;
-            let mut equals = scored.filter(|(_, score)| *score >= best - NEAR_TIE);
-            let (at, _) = if tie == Tie::First { equals.next() } else { equals.next_back() }?;
+            let at = self.emptiest(class, tie)?;
             self.stayers[at].free -= &class.requests;
             Some((at, class))
         };
         classes.into_iter().filter_map(land).collect()
+    }
+
+    /// The node that the scheduler sends a pod to. Selectors cost more than scores, so they are tried last.
+    fn emptiest(&self, class: &PodClass, tie: Tie) -> Option<usize> {
+        let roomy = self.stayers.iter().enumerate().filter(|(_, one)| !one.goes && class.requests.fits_in(&one.free));
+        let scored = roomy.map(|(at, stayer)| (at, stayer.emptiness_with(&class.requests)));
+        let is_open = |at: usize| admits(self.stayers[at].node, &class.constraints);
+        let better = |best: f64, (at, score): (usize, f64)| if score > best && is_open(at) { score } else { best };
+        let best = scored.clone().fold(f64::NEG_INFINITY, better);
+        let mut equals = scored.filter(|(at, score)| *score >= best - NEAR_TIE && is_open(*at)).map(|(at, _)| at);
+        if tie == Tie::First { equals.next() } else { equals.next_back() }
     }
 
     /// Whether a policy's headroom fits, placed as scale-up places it.

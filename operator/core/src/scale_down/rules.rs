@@ -6,10 +6,11 @@ use rustc_hash::FxHashMap;
 use super::{after, evictions::Traffic};
 use crate::{
     cluster::Cluster,
+    fit::SelectorIndex,
     fleet::{Blocked, Group, Member, MemberState},
     model::{
-        Class, ControllerKey, DRAINING_TAINT, DisruptionBudget, Effect, Key, Labels, Name, Node, OwnerKind, Pod,
-        PodClass, Resources, Role, SafeToEvict, Taint,
+        Class, ControllerKey, DRAINING_TAINT, DisruptionBudget, Effect, Key, Name, Node, OwnerKind, Pod, PodClass,
+        Resources, Role, SafeToEvict, Taint,
     },
     plan::{Inputs, Kept, Unmovable},
     settings::{Config, Consolidation},
@@ -145,12 +146,19 @@ pub(super) fn protection(pod: &Pod, now: Timestamp) -> Option<Unmovable> {
 
 /// The PodDisruptionBudgets that cover a pod.
 pub(super) fn budgets_over<'a>(cluster: &'a Cluster, pod: &PodClass) -> impl Iterator<Item = &'a DisruptionBudget> {
-    let onwards = cluster.budgets.range(Key::new(pod.namespace.clone(), "")..).map(|(_, budget)| budget);
-    (onwards.take_while(|budget| budget.key.namespace == pod.namespace))
-        .filter(|budget| budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels)))
+    budgets_in(cluster, &pod.namespace).filter(|budget| covers(budget, pod))
 }
 
-/// The budgets over the pods that have one set of labels.
+fn budgets_in<'a>(cluster: &'a Cluster, namespace: &Name) -> impl Iterator<Item = &'a DisruptionBudget> {
+    let onwards = cluster.budgets.range(Key::new(namespace.clone(), "")..).map(|(_, budget)| budget);
+    onwards.take_while(move |budget| budget.key.namespace == *namespace)
+}
+
+fn covers(budget: &DisruptionBudget, pod: &PodClass) -> bool {
+    budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+}
+
+/// The budgets over the pods of one class.
 #[derive(Clone, Copy)]
 enum Cover<'a> {
     None,
@@ -163,14 +171,15 @@ pub(super) struct PodRules<'a> {
     inputs: Inputs<'a>,
     traffic: &'a Traffic,
     drain_taint: Taint,
-    covers: FxHashMap<(Name, Labels), Cover<'a>>,
+    /// The budgets of each namespace that has been asked about.
+    budgets: FxHashMap<Name, SelectorIndex<&'a DisruptionBudget>>,
     classes: FxHashMap<Class, (Cover<'a>, Option<Unmovable>)>,
 }
 
 impl<'a> PodRules<'a> {
     pub(super) fn new(inputs: Inputs<'a>, traffic: &'a Traffic) -> Self {
         let drain_taint = Taint::new(DRAINING_TAINT, "0", Effect::NoSchedule);
-        Self { inputs, traffic, drain_taint, covers: FxHashMap::default(), classes: FxHashMap::default() }
+        Self { inputs, traffic, drain_taint, budgets: FxHashMap::default(), classes: FxHashMap::default() }
     }
 
     /// What keeps a node with these pods. A budget that our own drains have used up is no reason if it `may_refill`.
@@ -224,17 +233,26 @@ impl<'a> PodRules<'a> {
         if let Some(known) = self.classes.get(class) {
             return known.clone();
         }
-        let cover = *self.covers.entry((class.namespace.clone(), class.labels.clone())).or_insert_with(|| {
-            let mut budgets = budgets_over(self.inputs.cluster, class);
-            match (budgets.next(), budgets.next()) {
-                (None, _) => Cover::None,
-                (Some(budget), None) => Cover::One(budget),
-                (Some(_), Some(_)) => Cover::Several,
-            }
-        });
+        let cover = self.cover(class);
         let verdict = if let Cover::Several = cover { Some(Unmovable::SeveralBudgets) } else { self.verdict(class) };
         self.classes.insert(class.clone(), (cover, verdict.clone()));
         (cover, verdict)
+    }
+
+    fn cover(&mut self, class: &PodClass) -> Cover<'a> {
+        let index = self.budgets.entry(class.namespace.clone()).or_insert_with(|| {
+            let mut index = SelectorIndex::default();
+            for budget in budgets_in(self.inputs.cluster, &class.namespace) {
+                budget.selector.iter().for_each(|selector| index.insert(selector, budget));
+            }
+            index
+        });
+        let mut budgets = index.candidates(&class.labels).filter(|budget| covers(budget, class));
+        match (budgets.next(), budgets.next()) {
+            (None, _) => Cover::None,
+            (Some(budget), None) => Cover::One(budget),
+            (Some(_), Some(_)) => Cover::Several,
+        }
     }
 
     fn verdict(&self, class: &PodClass) -> Option<Unmovable> {

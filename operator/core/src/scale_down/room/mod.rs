@@ -1,32 +1,27 @@
 //! Finds room for the pods of nodes that go, in one simulation, so that no room is promised twice.
 //!
-//! Each pod takes the first place that fits, and the nodes that are surest to stay come first. Room only ever shrinks
-//! during a pass, so a node that was too full for one pod is struck off the list for all pods of about that size.
+//! Each pod takes the first place that fits, and the nodes that are surest to stay come first. `search` finds that
+//! place quickly.
+
+mod labels;
+mod search;
+mod slots;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use self::search::{Search, size};
 use super::rules::Fate;
 use crate::{
     fit::{Misfit, NodeIx, Simulation},
-    model::{
-        Class, Constraints, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, NodeTerm, Placement, Pod, Resources,
-        Role, Selector, Taint, Toleration,
-    },
+    model::{Class, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, Placement, Pod, Role, Taint},
     plan::{Inputs, Kept},
     scale_up::is_set_aside,
     settings::Policy,
 };
-
-/// A set of slots, one bit for each.
-type Slots = Vec<u64>;
-/// The constraints that no other pod bears on.
-type Selection = (Selector, Option<Vec<NodeTerm>>, Vec<Toleration>);
-/// Millicores, bytes and pod slots.
-type Size = [i64; 3];
-
-const CLOSED: Size = [i64::MIN; 3];
 
 /// A node that may take pods.
 struct Slot<'a> {
@@ -34,19 +29,8 @@ struct Slot<'a> {
     index: NodeIx,
     /// The policy whose headroom it may hold.
     policy: Option<&'a Policy>,
-    /// A copy of the simulation's figures, kept close together for the search.
-    free: Size,
-    /// The last attempt that changed it. That attempt may yet be undone, so it must not strike the slot off.
-    attempt: u32,
     /// Why it must stay, once it has taken a pod.
     needed: Option<Kept>,
-}
-
-/// The slots that may still take pods of one selection and of at least one size.
-struct Shortlist {
-    selection: usize,
-    least: Size,
-    slots: Slots,
 }
 
 /// A pod that needs a place.
@@ -64,12 +48,7 @@ pub(super) struct Room<'a, 's, 'c> {
     simulation: &'s mut Simulation<'c>,
     slots: Vec<Slot<'a>>,
     slot_of: FxHashMap<&'a Name, usize>,
-    selections: Vec<Slots>,
-    selection_of: FxHashMap<Selection, usize>,
-    shortlists: Vec<Shortlist>,
-    shortlist_of: FxHashMap<(usize, Size), usize>,
-    classes: FxHashMap<Class, usize>,
-    attempt: u32,
+    search: Search<'a>,
     taint: Taint,
 }
 
@@ -84,20 +63,15 @@ impl<'a, 's, 'c> Room<'a, 's, 'c> {
             let index = simulation.find(&node.name)?;
             let group = inputs.fleet.member(&node.name).filter(|(group, _)| !is_set_aside(node, group));
             let policy = group.map(|(group, _)| &*group.policy);
-            Some(Slot { node, index, policy, free: size(simulation.free(index)), attempt: 0, needed: None })
+            Some(Slot { node, index, policy, needed: None })
         };
         let slots: Vec<Slot> = nodes.filter_map(slot).collect();
         Self {
             inputs,
+            search: Search::new(slots.iter().map(|slot| (slot.node, slot.index)), simulation),
             simulation,
             slot_of: slots.iter().enumerate().map(|(at, slot)| (&slot.node.name, at)).collect(),
             slots,
-            selections: Vec::new(),
-            selection_of: FxHashMap::default(),
-            shortlists: Vec::new(),
-            shortlist_of: FxHashMap::default(),
-            classes: FxHashMap::default(),
-            attempt: 0,
             taint: Taint::new(DRAINING_TAINT, "0", Effect::NoSchedule),
         }
     }
@@ -120,7 +94,7 @@ impl<'a, 's, 'c> Room<'a, 's, 'c> {
 
     /// Holds room for a pod that is about to be created, if there is any.
     pub(super) fn reserve(&mut self, class: &Class) {
-        self.attempt += 1;
+        self.search.begin_attempt();
         if let Some(at) = self.place(&Mover { class, pod: None, headroom: None }) {
             self.slots[at].needed.get_or_insert(Kept::Destination);
         }
@@ -152,11 +126,11 @@ impl<'a, 's, 'c> Room<'a, 's, 'c> {
 
     fn relocate(&mut self, node: &Name, pods: &[&Pod], anyway: bool) -> Result<(), Kept> {
         let Some(index) = self.simulation.find(node) else { return Ok(()) };
-        self.attempt += 1;
+        self.search.begin_attempt();
         let mark = self.simulation.mark();
         let own = self.slot_of.get(node).copied();
         if let Some(at) = own {
-            (self.slots[at].free, self.slots[at].attempt) = (CLOSED, self.attempt);
+            self.search.close(at);
         }
         let promised = self.empty(node, index);
         let mut taken = Vec::new();
@@ -168,7 +142,7 @@ impl<'a, 's, 'c> Room<'a, 's, 'c> {
                     let kept = self.explain(&mover);
                     self.simulation.undo(mark);
                     for at in taken.into_iter().map(|(at, _)| at).chain(own) {
-                        self.slots[at].free = size(self.simulation.free(self.slots[at].index));
+                        self.search.refresh(at, self.simulation);
                     }
                     return Err(kept);
                 }
@@ -212,48 +186,12 @@ impl<'a, 's, 'c> Room<'a, 's, 'c> {
 
     /// Puts a pod in the first slot that takes it.
     fn place(&mut self, mover: &Mover) -> Option<usize> {
-        let list = self.shortlist(mover.class);
-        let (list, wanted) = (&mut self.shortlists[list], size(&mover.class.requests));
-        for (word, bits) in list.slots.iter_mut().enumerate() {
-            for bit in ones(*bits) {
-                let slot = &mut self.slots[word * 64 + bit];
-                if !holds(slot.free, wanted) {
-                    if slot.attempt != self.attempt && !holds(slot.free, list.least) {
-                        *bits &= !(1 << bit);
-                    }
-                } else if mover.headroom.is_none_or(|name| slot.policy.is_some_and(|policy| policy.name == *name))
-                    && self.simulation.fits(mover.class, slot.index)
-                {
-                    self.simulation.place(mover.class, slot.index);
-                    (slot.free, slot.attempt) = (size(self.simulation.free(slot.index)), self.attempt);
-                    return Some(word * 64 + bit);
-                }
-            }
-        }
-        None
-    }
-
-    fn shortlist(&mut self, class: &Class) -> usize {
-        if let Some(known) = self.classes.get(class) {
-            return *known;
-        }
-        let Constraints { node_selector, node_affinity, tolerations, .. } = &*class.constraints;
-        let key = (node_selector.clone(), node_affinity.clone(), tolerations.clone());
-        let selection = *self.selection_of.entry(key).or_insert_with(|| {
-            let word = |slots: &[Slot]| {
-                let bits = slots.iter().map(|slot| u64::from(selects(&class.constraints, slot.node)));
-                bits.rev().fold(0, |word, bit| word << 1 | bit)
-            };
-            self.selections.push(self.slots.chunks(64).map(word).collect());
-            self.selections.len() - 1
-        });
-        let least = size(&class.requests).map(round_down);
-        let list = *self.shortlist_of.entry((selection, least)).or_insert_with(|| {
-            self.shortlists.push(Shortlist { selection, least, slots: self.selections[selection].clone() });
-            self.shortlists.len() - 1
-        });
-        self.classes.insert(class.clone(), list);
-        list
+        let is_of = |at: usize, name: &Name| self.slots[at].policy.is_some_and(|policy| policy.name == *name);
+        let allowed = |at| mover.headroom.is_none_or(|policy| is_of(at, policy));
+        let at = self.search.first_fit(mover.class, self.simulation, allowed)?;
+        self.simulation.place(mover.class, self.slots[at].index);
+        self.search.refresh(at, self.simulation);
+        Some(at)
     }
 
     fn explain(&mut self, mover: &Mover) -> Kept {
@@ -264,19 +202,9 @@ impl<'a, 's, 'c> Room<'a, 's, 'c> {
         }
     }
 
-    /// What stops a pod on a node that has room for it, else on one that it selects, else on any.
+    /// What stops a pod on the node that comes nearest to taking it.
     fn nearest_miss(&mut self, class: &Class) -> Option<Misfit> {
-        if let Some(misfit) = self.simulation.hopeless(class) {
-            return Some(misfit);
-        }
-        let list = self.shortlist(class);
-        let list = &self.shortlists[list];
-        let slot = (members(&list.slots).find(|at| holds(self.slots[*at].free, size(&class.requests))).into_iter())
-            .chain(members(&self.selections[list.selection]))
-            .chain(0..self.slots.len())
-            .map(|at| &self.slots[at])
-            .find(|slot| slot.free != CLOSED)?;
-        self.simulation.check(class, slot.index).err()
+        self.simulation.hopeless(class).or_else(|| self.simulation.check(class, self.search.likeliest(class)?).err())
     }
 }
 
@@ -312,38 +240,4 @@ pub(super) fn take_back<'n>(inputs: &Inputs, simulation: &mut Simulation, draini
 
 fn is_headroom(class: &Class, policy: &Policy) -> bool {
     policy.headroom.iter().any(|headroom| headroom.class() == *class)
-}
-
-/// Whether selectors and taints let a pod onto a node. This only narrows the search; the simulation has the last word.
-pub(super) fn selects(rules: &Constraints, node: &Node) -> bool {
-    let tolerated = |taint: &Taint| rules.tolerations.iter().any(|toleration| toleration.tolerates(taint));
-    rules.node_selector.matches(&node.labels)
-        && (rules.node_affinity.as_ref())
-            .is_none_or(|terms| terms.iter().any(|term| term.matches(&node.name, &node.labels)))
-        && node.taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule || tolerated(taint))
-}
-
-/// An overcommitted node counts as full, since it still takes a pod that asks for none of that resource.
-fn size(resources: &Resources) -> Size {
-    [resources.cpu, resources.memory, resources.pods].map(|amount| amount.max(0))
-}
-
-fn holds(free: Size, wanted: Size) -> bool {
-    wanted[0] <= free[0] && wanted[1] <= free[1] && wanted[2] <= free[2]
-}
-
-/// Keeps three significant bits, so that the shortlists stay few even if no two pods request the same.
-fn round_down(amount: i64) -> i64 {
-    let shift = (i64::BITS - amount.leading_zeros()).saturating_sub(3);
-    amount >> shift << shift
-}
-
-fn ones(word: u64) -> impl Iterator<Item = usize> {
-    let nonzero = |word: u64| (word != 0).then_some(word);
-    std::iter::successors(nonzero(word), move |rest| nonzero(rest & (rest - 1)))
-        .map(|rest| rest.trailing_zeros() as usize)
-}
-
-fn members(slots: &[u64]) -> impl Iterator<Item = usize> {
-    slots.iter().enumerate().flat_map(|(word, bits)| ones(*bits).map(move |bit| word * 64 + bit))
 }
