@@ -7,8 +7,18 @@ use crate::cluster::Cluster;
 
 /// How long a change that needs no new node may wait, so that a busy cluster is looked at once for many changes.
 const CALM: SignedDuration = SignedDuration::from_secs(1);
-/// How long scale-down may keep giving way to scale-up. The pass after that runs to its end.
-const STARVED: SignedDuration = SignedDuration::from_secs(60);
+/// How long scale-down may keep giving way to scale-up before it goes on in slices. A drain waits a minute for its
+/// second look, and a burst of pods can put off every plan for ten seconds more than this.
+const STARVED: SignedDuration = SignedDuration::from_secs(15);
+
+/// How scale-down is planned in one step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Turn {
+    /// For all nodes, unless a scale-up interrupts it.
+    Whole,
+    /// For a few nodes, come what may.
+    Slice,
+}
 
 /// What has changed since the last look and the last plans.
 #[derive(Debug, Default)]
@@ -21,8 +31,10 @@ pub(super) struct Pace {
     was_stale: bool,
     up_is_outdated: bool,
     down_is_outdated: bool,
-    /// Since when a scale-down pass has been due.
+    /// Since when a whole scale-down pass has been due.
     down_waiting: Option<Timestamp>,
+    /// Whether the last pass was interrupted.
+    down_gave_way: bool,
 }
 
 impl Pace {
@@ -94,12 +106,25 @@ impl Pace {
         now >= *self.down_waiting.get_or_insert(now) + STARVED
     }
 
+    /// How to make a pass that is due. A whole one takes time, in which the cloud would not hear of what we are
+    /// `buying`. Slices and whole passes take turns, so that the first quiet moment ends the slicing.
+    pub fn down_turn(&self, starved: bool, buying: bool) -> Option<Turn> {
+        if starved && (buying || self.down_gave_way) { Some(Turn::Slice) } else { (!buying).then_some(Turn::Whole) }
+    }
+
     pub fn planned_up(&mut self) {
         self.up_is_outdated = false;
     }
 
-    pub fn planned_down(&mut self) {
-        (self.down_is_outdated, self.down_waiting) = (false, None);
+    pub fn gave_way(&mut self) {
+        self.down_gave_way = true;
+    }
+
+    pub fn planned_down(&mut self, turn: Turn) {
+        (self.down_is_outdated, self.down_gave_way) = (turn == Turn::Slice, false);
+        if turn == Turn::Whole {
+            self.down_waiting = None;
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Autoscaler, Moment};
+use super::{Autoscaler, Moment, Report, pace::Turn};
 use crate::{
     cloud::GroupId,
     fit::Simulation,
@@ -49,21 +49,38 @@ impl Autoscaler {
         self.pace.planned_up();
         let active = self.config.mode == Mode::Active;
         let mut increases = report.plan.up.increases.clone();
-        let mut planned_down = false;
-        // A pass takes time, in which the cloud would not hear of the increases.
-        if down_may_run && (starved || !active || increases.is_empty()) {
-            let interrupted = || !starved && (moment.interrupted)();
-            if let Some(down) = self.scale_down.plan(&inputs, &mut simulation, report.halt.as_deref(), &interrupted) {
-                increases.extend(down.replacements.iter().cloned());
-                (report.plan.down, report.planned_down, planned_down) = (down, Some(now), true);
-                self.pace.planned_down();
-            }
+        let turn = self.pace.down_turn(starved, buying || (active && !increases.is_empty())).filter(|_| down_is_due);
+        let planned_down = turn.is_some_and(|turn| self.plan_down(turn, moment, &mut simulation));
+        if planned_down {
+            increases.extend(self.report.plan.down.replacements.iter().cloned());
         }
         if active {
             increases.into_iter().for_each(|increase| self.grow(increase, now));
         }
         self.notices.extend(self.rehearsal.news(&self.report.plan, &self.report.fleet, active));
         planned_down
+    }
+
+    /// Plans scale-down, and says whether it got to the end.
+    fn plan_down(&mut self, turn: Turn, moment: &Moment, simulation: &mut Simulation) -> bool {
+        let Report { fleet, plan, halt, planned_down, .. } = &mut self.report;
+        let (halt, now) = (halt.as_deref(), moment.now);
+        let inputs = Inputs { cluster: moment.cluster, fleet, config: &self.config, now };
+        let down = match (turn, self.config.mode) {
+            (Turn::Whole, _) => self.scale_down.plan(&inputs, simulation, halt, moment.interrupted),
+            (Turn::Slice, Mode::Active) => {
+                Some(self.scale_down.plan_slice(&inputs, simulation, halt, std::mem::take(&mut plan.down)))
+            }
+            // There is no scale-up to delay, and slices would announce the same removals again in every round.
+            (Turn::Slice, Mode::DryRun) => self.scale_down.plan(&inputs, simulation, halt, &|| false),
+        };
+        let Some(down) = down else {
+            self.pace.gave_way();
+            return false;
+        };
+        (plan.down, *planned_down) = (down, Some(now));
+        self.pace.planned_down(if self.config.mode == Mode::Active { turn } else { Turn::Whole });
+        true
     }
 
     fn grow(&mut self, increase: Increase, now: Timestamp) {

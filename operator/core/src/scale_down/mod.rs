@@ -3,6 +3,7 @@
 //! [`ScaleDown::plan`] decides: `rules` screens each node, `order` ranks the candidates, `room` moves their pods in one
 //! simulation, `pace` says which may start now, and `replace` looks for cheaper nodes. [`ScaleDown::act`] carries that
 //! out: a `drain` takes one node through its steps, and `marks` keeps on the nodes all that a restart needs.
+//! [`ScaleDown::plan_slice`] decides for one `slice` of the nodes, when there is no time for them all.
 
 mod act;
 mod drain;
@@ -15,6 +16,7 @@ mod planner;
 mod replace;
 mod room;
 mod rules;
+mod slice;
 mod takeover;
 
 use std::collections::BTreeMap;
@@ -22,7 +24,10 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::{drain::Drain, evictions::Traffic, marks::Marker, replace::Replacement, takeover::Standing};
+use self::{
+    drain::Drain, evictions::Traffic, marks::Marker, planner::Outcome, replace::Replacement, slice::Slice,
+    takeover::Standing,
+};
 use crate::{
     cloud::GroupId,
     fit::Simulation,
@@ -50,6 +55,8 @@ pub struct ScaleDown {
     traffic: Traffic,
     /// What has happened since the last `act`.
     notices: Vec<Notice>,
+    /// The node that the next slice starts from.
+    next_slice: Option<Name>,
     plan_at: Option<Timestamp>,
     sweep_at: Option<Timestamp>,
 }
@@ -81,14 +88,45 @@ impl ScaleDown {
         halt: Option<&str>,
         interrupted: &dyn Fn() -> bool,
     ) -> Option<ScaleDownPlan> {
+        if let Some(halted) = self.begin_pass(inputs, halt) {
+            return Some(halted);
+        }
+        let outcome = planner::plan(self, inputs, simulation, None, interrupted)?;
+        Some(self.end_pass(outcome, inputs))
+    }
+
+    /// Plans for the drains under way and for the next few nodes in turn, which is too short to need interrupting.
+    /// No other node is removed or has its timer changed, and each keeps the reason that it has in the `last` plan.
+    pub fn plan_slice(
+        &mut self,
+        inputs: &Inputs,
+        simulation: &mut Simulation,
+        halt: Option<&str>,
+        last: ScaleDownPlan,
+    ) -> ScaleDownPlan {
+        if let Some(halted) = self.begin_pass(inputs, halt) {
+            return halted;
+        }
+        let slice = Slice::new(self, inputs);
+        let mut outcome =
+            planner::plan(self, inputs, simulation, Some(&slice), &|| false).expect("nothing interrupts it");
+        slice::keep_ranks(&mut outcome.timers, &self.timers);
+        slice.fill_in(&mut outcome.plan, last, inputs);
+        self.next_slice = slice.next;
+        self.end_pass(outcome, inputs)
+    }
+
+    /// Brings memory up to date. During a halt there is no more to do, and this is the plan.
+    fn begin_pass(&mut self, inputs: &Inputs, halt: Option<&str>) -> Option<ScaleDownPlan> {
         self.adopt(inputs);
         self.forget_the_past(inputs);
-        if let Some(why) = halt {
-            self.proposed.clear();
-            self.plan_at = None;
-            return Some(planner::halted(self, inputs, why));
-        }
-        let outcome = planner::plan(self, inputs, simulation, interrupted)?;
+        let why = halt?;
+        self.proposed.clear();
+        self.plan_at = None;
+        Some(planner::halted(self, inputs, why))
+    }
+
+    fn end_pass(&mut self, outcome: Outcome, inputs: &Inputs) -> ScaleDownPlan {
         self.timers = outcome.timers;
         self.proposed = outcome.proposed;
         self.plan_at = outcome.plan_at;
@@ -100,7 +138,7 @@ impl ScaleDown {
                 drain.judged(verdict, inputs.now);
             }
         }
-        Some(outcome.plan)
+        outcome.plan
     }
 
     /// When to plan again even if nothing changes: a timer or window ends, or a drain waits for a second look.

@@ -5,4 +5,5 @@ mod drains;
 mod replace;
 mod restarts;
 mod rules;
+mod slices;
 mod world;

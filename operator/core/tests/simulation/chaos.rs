@@ -25,7 +25,16 @@ const STILL: Millis = 5 * MINUTE;
 const MAX_SIZE: u32 = 24;
 
 pub fn run(seed: u64) -> Tally {
+    torment(populate(seed))
+}
+
+pub fn run_interrupted(seed: u64) -> Tally {
     let mut world = populate(seed);
+    world.interrupts = true;
+    torment(world)
+}
+
+fn torment(mut world: World) -> Tally {
     world.run(3 * SECOND);
     world.start();
     // Each world leaves out some sorts of trouble, so that the others get to play out.

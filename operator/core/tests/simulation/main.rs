@@ -11,6 +11,7 @@ mod cloud;
 mod kube;
 mod process;
 mod recovery;
+mod urgency;
 mod world;
 
 use std::{ops::Range, panic::catch_unwind};
@@ -25,9 +26,18 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn faults_harm_no_pod_and_the_cluster_settles() {
+    run_all(chaos::run);
+}
+
+#[test]
+fn the_same_holds_when_every_whole_scale_down_pass_is_interrupted() {
+    run_all(chaos::run_interrupted);
+}
+
+fn run_all(run: fn(u64) -> checker::Tally) {
     let (mut failed, mut tally) = (Vec::new(), checker::Tally::default());
     for seed in seeds() {
-        match catch_unwind(|| chaos::run(seed)) {
+        match catch_unwind(|| run(seed)) {
             Ok(more) => more.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count),
             Err(_) => failed.push(seed),
         }

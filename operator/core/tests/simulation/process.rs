@@ -61,13 +61,13 @@ impl Process {
         }
     }
 
-    pub fn step(&mut self, stale: bool, now: Millis) -> Effects {
+    pub fn step(&mut self, stale: bool, interrupts: bool, now: Millis) -> Effects {
         self.autoscaler.step(Moment {
             cluster: &self.view,
             changed: std::mem::take(&mut self.changed),
             stale: stale.then_some("the API server does not answer"),
             now: timestamp(now),
-            interrupted: &|| false,
+            interrupted: &|| interrupts,
         })
     }
 

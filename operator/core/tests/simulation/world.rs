@@ -64,6 +64,10 @@ pub struct World {
     pub kube: Kube,
     pub settings: Settings,
     pub faults: Faults,
+    /// Whether every scale-down pass is told that a scale-up is waiting.
+    pub interrupts: bool,
+    /// Whether statuses alone cannot be written, so that no write to a cloud gets its turn.
+    pub saves_fail: bool,
     pub checker: Checker,
     pub process: Option<Process>,
     /// Every cloud call that arrived, and every notice.
@@ -96,6 +100,8 @@ impl World {
             kube: Kube::default(),
             settings: Settings { config, policies: Vec::new() },
             faults: Faults::default(),
+            interrupts: false,
+            saves_fail: false,
             checker: Checker::new(seed),
             process: None,
             calls: Vec::new(),
@@ -201,7 +207,7 @@ impl World {
             process.watch(now);
         }
         let revision = process.autoscaler.report().revision;
-        let effects = process.step(self.faults.api_down, now);
+        let effects = process.step(self.faults.api_down, self.interrupts, now);
         let report = process.autoscaler.report();
         let mut messages = Vec::new();
         if report.revision != revision {
@@ -252,7 +258,7 @@ impl World {
             (Message::FromCluster(call, reply), Some(process)) => process.autoscaler.cluster_replied(&call, reply, now),
             (Message::Save(policy, revision, memory), Some(process)) => {
                 process.saving.retain(|name| *name != policy);
-                if !self.faults.api_down {
+                if !self.faults.api_down && !self.saves_fail {
                     process.autoscaler.saved(&policy, revision);
                     self.statuses.insert(policy, memory);
                 }

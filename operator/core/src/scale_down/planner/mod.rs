@@ -15,6 +15,7 @@ use super::{
     replace::{Market, Replacement},
     room::{Room, take_back},
     rules::{Fate, Load, PodRules, node_objection},
+    slice::Slice,
 };
 use crate::{
     fit::Simulation,
@@ -49,11 +50,12 @@ pub(super) fn halted(memory: &ScaleDown, inputs: &Inputs, why: &str) -> ScaleDow
     plan
 }
 
-/// Makes a pass, unless it is interrupted.
+/// Makes a pass over a slice or else over all nodes, unless it is interrupted.
 pub(super) fn plan(
     memory: &ScaleDown,
     inputs: &Inputs,
     simulation: &mut Simulation,
+    slice: Option<&Slice>,
     interrupted: &dyn Fn() -> bool,
 ) -> Option<Outcome> {
     let mut pass = Pass::new(memory, *inputs);
@@ -61,7 +63,11 @@ pub(super) fn plan(
         if interrupted() {
             return None;
         }
-        pass.screen(node, group, member);
+        if slice.is_none_or(|slice| slice.contains(&node.name)) {
+            pass.screen(node, group, member);
+        } else {
+            pass.pass_over(node, group, member);
+        }
     }
     let mut market = Market::new(*inputs);
     pass.replaceable.retain(|candidate| market.has_offers_for(candidate));
@@ -75,7 +81,12 @@ pub(super) fn plan(
     let staying = destinations.iter().copied().filter(|node| !memory.timers.contains_key(&node.name));
     let mut pace = Pace::new(inputs, Forecast::new(*inputs, simulation, &headroom, staying));
     let mut room = Room::new(*inputs, simulation, destinations.into_iter());
+    if interrupted() {
+        return None;
+    }
     pass.follow_drains(&mut room, &mut pace);
+    // Only now, so that no drain is undone for the sake of a node that merely may go.
+    pass.passed_over.values().for_each(|position| pass.sizes[*position] -= 1);
     for candidate in &candidates {
         if interrupted() {
             return None;
@@ -87,7 +98,7 @@ pub(super) fn plan(
 }
 
 /// The managed nodes, by name.
-fn managed<'a>(inputs: &Inputs<'a>) -> impl Iterator<Item = (&'a Node, &'a Group, &'a Member)> + use<'a> {
+pub(super) fn managed<'a>(inputs: &Inputs<'a>) -> impl Iterator<Item = (&'a Node, &'a Group, &'a Member)> + use<'a> {
     let fleet = inputs.fleet;
     inputs.cluster.nodes().filter_map(|node| fleet.member(&node.name).map(|(group, member)| (node, group, member)))
 }
@@ -104,6 +115,8 @@ struct Pass<'a> {
     drains: Vec<(Candidate<'a>, &'a Drain)>,
     /// Nodes that stay for being busy or for want of room, unless a cheaper node can be had.
     replaceable: Vec<Candidate<'a>>,
+    /// The ready nodes outside the slice that were unneeded when last judged, each with its group's place in the fleet.
+    passed_over: FxHashMap<&'a Name, usize>,
     kept: FxHashMap<&'a Name, Kept>,
     outcome: Outcome,
 }
@@ -131,6 +144,7 @@ impl<'a> Pass<'a> {
             candidates: Vec::new(),
             drains: Vec::new(),
             replaceable: Vec::new(),
+            passed_over: FxHashMap::default(),
             kept: FxHashMap::default(),
             outcome: Outcome::default(),
         }
@@ -138,6 +152,16 @@ impl<'a> Pass<'a> {
 
     fn residents(&self, node: &Node) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.inputs.cluster.residents(&node.name).pods.iter().map(|pod| &**pod)
+    }
+
+    /// Leaves a node as it was last judged. If it was unneeded, its timer runs on and it counts as going.
+    fn pass_over(&mut self, node: &'a Node, group: &Group, member: &Member) {
+        if self.memory.timers.contains_key(&node.name) {
+            self.run_timer(node);
+            if let (MemberState::Ready, Some(position)) = (member.state, self.inputs.fleet.position(&group.id)) {
+                self.passed_over.insert(&node.name, position);
+            }
+        }
     }
 
     /// Sorts a node into the drains, the candidates or the kept, with no simulation.
@@ -228,7 +252,8 @@ impl<'a> Pass<'a> {
     /// node is removed on the strength of one that was just bought.
     fn destinations(&self, candidates: &[Candidate<'a>]) -> Vec<&'a Node> {
         let is_candidate: FxHashSet<&Name> = candidates.iter().map(|candidate| &candidate.node.name).collect();
-        let staying = self.inputs.cluster.nodes().filter(|node| !is_candidate.contains(&node.name));
+        let may_go = |node: &Node| is_candidate.contains(&node.name) || self.passed_over.contains_key(&node.name);
+        let staying = self.inputs.cluster.nodes().filter(|node| !may_go(node));
         let usable = |node: &&Node| {
             (node.ready && !node.unschedulable && node.taint(DRAINING_TAINT).is_none())
                 && !self.memory.drains.contains_key(&node.name)

@@ -1,0 +1,63 @@
+//! Scale-down where a scale-up is always waiting, so that no whole pass gets to its end.
+
+use nodetide_core::settings::Mode;
+
+use crate::{
+    cases::world_of,
+    cloud::{Group, Kind},
+    world::{MINUTE, SECOND, World},
+};
+
+/// More nodes than one slice holds, of which so many are busy.
+fn harried(busy: usize) -> World {
+    let mut world = world_of(Group::new("a", Kind::Counted, 130), 0, busy);
+    world.interrupts = true;
+    world
+}
+
+fn judged(world: &World) -> usize {
+    world.report().plan.down.kept.len()
+}
+
+#[test]
+fn an_overdue_pass_judges_a_slice_and_the_first_quiet_moment_brings_a_whole_one() {
+    let mut world = harried(130);
+    world.start();
+    world.run(10 * SECOND);
+    assert_eq!(world.report().planned_down, None);
+    world.run_until(10 * SECOND, |world| judged(world) > 0);
+    assert_eq!(judged(&world), 100);
+    world.interrupts = false;
+    world.run(3 * SECOND);
+    world.interrupts = true;
+    let whole = world.report().planned_down;
+    world.run(10 * SECOND);
+    assert_eq!((judged(&world), world.report().planned_down), (130, whole));
+}
+
+#[test]
+fn slices_alone_remove_every_unneeded_node() {
+    let mut world = harried(5);
+    world.start();
+    world.run_until(5 * MINUTE, |world| world.groups[0].size == 5);
+    assert_eq!(world.kube.pending(), 0);
+}
+
+#[test]
+fn slices_go_on_while_an_increase_cannot_be_sent() {
+    let mut world = harried(131);
+    world.interrupts = false;
+    world.saves_fail = true;
+    world.start();
+    world.run_until(30 * SECOND, |world| judged(world) > 0);
+    assert_eq!((judged(&world), world.sizes_written("a")), (100, vec![]));
+}
+
+#[test]
+fn a_dry_run_has_no_scale_up_to_delay_and_makes_whole_passes() {
+    let mut world = harried(130);
+    world.settings.config.mode = Mode::DryRun;
+    world.start();
+    world.run_until(20 * SECOND, |world| judged(world) > 0);
+    assert_eq!(judged(&world), 130);
+}
