@@ -3,38 +3,23 @@
 //! A plan packs pods tightly, but the scheduler sends each to the emptiest node, which is just where headroom is.
 //! If a drain used it up, scale-up would buy a node, and that node would make the next one look unneeded, for ever.
 
+mod stayers;
+
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use self::stayers::{Stayer, Stayers, Tie};
 use super::rules::Fate;
 use crate::{
-    fit::{Simulation, admits},
+    fit::Simulation,
     model::{Name, Node, Pod, PodClass, Resources},
     plan::{Inputs, Kept},
     scale_up::{Reserved, is_set_aside},
 };
 
-/// Scores this close are a tie: the scheduler rounds them, and adds others that we do not model.
-const NEAR_TIE: f64 = 0.1;
-
-/// Which of equally empty nodes gets a pod. The scheduler draws lots, so a drain must be harmless either way.
-#[derive(Clone, Copy, PartialEq)]
-enum Tie {
-    First,
-    Last,
-}
-
-/// A node that stays, with the room that it has if headroom holds none.
-struct Stayer<'a> {
-    node: &'a Node,
-    policy: Option<&'a Name>,
-    free: Resources,
-    goes: bool,
-}
-
 /// The nodes that stay, as the scheduler will fill them. It goes by selectors, taints and requests only.
 pub(super) struct Forecast<'a> {
     inputs: Inputs<'a>,
-    stayers: Vec<Stayer<'a>>,
+    stayers: Stayers<'a>,
     /// For each policy, what each entry requests and how many replicas have room now, in scale-up's order.
     headroom: BTreeMap<Name, Vec<(Resources, usize)>>,
 }
@@ -61,7 +46,7 @@ impl<'a> Forecast<'a> {
             headroom.entry(one.policy.clone()).or_default().push((one.class.requests.clone(), one.nodes.len()));
         }
         let stayers = if headroom.is_empty() { Vec::new() } else { staying.filter_map(stayer).collect() };
-        Self { inputs, stayers, headroom }
+        Self { inputs, stayers: Stayers::new(stayers), headroom }
     }
 
     /// Counts a drain that is under way.
@@ -83,13 +68,13 @@ impl<'a> Forecast<'a> {
 
     fn try_out(&mut self, node: &Name, pods: &[&Pod], tie: Tie, count: bool) -> Option<Kept> {
         let own = self.stayers.iter().position(|stayer| stayer.node.name == *node);
-        own.into_iter().for_each(|at| self.stayers[at].goes = true);
+        own.into_iter().for_each(|at| self.stayers.change(at, |stayer| stayer.goes = true));
         let landed = self.scatter(pods, tie);
         let is_hit = |policy: &&Name| landed.iter().any(|(at, _)| self.stayers[*at].policy == Some(*policy));
         let short = self.headroom.keys().filter(is_hit).find(|policy| !self.holds(policy)).cloned();
         if short.is_some() || !count {
-            own.into_iter().for_each(|at| self.stayers[at].goes = false);
-            landed.into_iter().for_each(|(at, class)| self.stayers[at].free += &class.requests);
+            own.into_iter().for_each(|at| self.stayers.change(at, |stayer| stayer.goes = false));
+            landed.into_iter().for_each(|(at, class)| self.stayers.change(at, |stayer| stayer.free += &class.requests));
         }
         short.map(Kept::Headroom)
     }
@@ -99,22 +84,11 @@ impl<'a> Forecast<'a> {
         let mut classes: Vec<&PodClass> = moving.map(|pod| &*pod.class).collect();
         classes.sort_by_key(|class| Reverse((class.requests.cpu, class.requests.memory)));
         let land = |class: &'p PodClass| {
-            let at = self.emptiest(class, tie)?;
-            self.stayers[at].free -= &class.requests;
+            let at = self.stayers.emptiest(class, tie)?;
+            self.stayers.change(at, |stayer| stayer.free -= &class.requests);
             Some((at, class))
         };
         classes.into_iter().filter_map(land).collect()
-    }
-
-    /// The node that the scheduler sends a pod to. Selectors cost more than scores, so they are tried last.
-    fn emptiest(&self, class: &PodClass, tie: Tie) -> Option<usize> {
-        let roomy = self.stayers.iter().enumerate().filter(|(_, one)| !one.goes && class.requests.fits_in(&one.free));
-        let scored = roomy.map(|(at, stayer)| (at, stayer.emptiness_with(&class.requests)));
-        let is_open = |at: usize| admits(self.stayers[at].node, &class.constraints);
-        let better = |best: f64, (at, score): (usize, f64)| if score > best && is_open(at) { score } else { best };
-        let best = scored.clone().fold(f64::NEG_INFINITY, better);
-        let mut equals = scored.filter(|(at, score)| *score >= best - NEAR_TIE && is_open(*at)).map(|(at, _)| at);
-        if tie == Tie::First { equals.next() } else { equals.next_back() }
     }
 
     /// Whether a policy's headroom fits, placed as scale-up places it.
@@ -132,14 +106,5 @@ impl<'a> Forecast<'a> {
             }
             left == 0
         })
-    }
-}
-
-impl Stayer<'_> {
-    /// The scheduler's `LeastAllocated` score.
-    fn emptiness_with(&self, requests: &Resources) -> f64 {
-        let share = |free: i64, wanted: i64, all: i64| (free as f64 - wanted as f64) / all.max(1) as f64;
-        share(self.free.cpu, requests.cpu, self.node.allocatable.cpu)
-            + share(self.free.memory, requests.memory, self.node.allocatable.memory)
     }
 }
