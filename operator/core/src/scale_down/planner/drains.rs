@@ -16,12 +16,20 @@ use crate::{
 
 impl<'a> Pass<'a> {
     /// Gives room to the pods that are on the move, and judges each drain on what is known now.
-    pub(super) fn follow_drains(&mut self, room: &mut Room, pace: &mut Pace<'a>) {
+    pub(super) fn follow_drains(
+        &mut self,
+        room: &mut Room,
+        pace: &mut Pace<'a>,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Option<()> {
         let mut drains = std::mem::take(&mut self.drains);
         // Those that have begun to evict get their room first.
         drains.sort_by_key(|(_, drain)| !drain.is_past_review());
         let begun = drains.partition_point(|(_, drain)| drain.is_past_review());
         for (candidate, drain) in &drains[..begun] {
+            if interrupted() {
+                return None;
+            }
             let pods: Vec<&Pod> = self.residents(candidate.node).collect();
             room.vacate_anyway(&candidate.node.name, &pods);
             pace.admit(candidate.group, &pods, drain.occupied, &mut self.rules);
@@ -29,6 +37,9 @@ impl<'a> Pass<'a> {
         }
         self.memory.traffic.unborn(self.inputs.cluster).for_each(|class| room.reserve(class));
         for (candidate, drain) in &drains[begun..] {
+            if interrupted() {
+                return None;
+            }
             let listed = drain.listed().map(|pods| pods.iter().collect::<Vec<_>>());
             let pods = listed.clone().unwrap_or_else(|| self.residents(candidate.node).collect());
             pace.admit(candidate.group, &pods, drain.occupied, &mut self.rules);
@@ -47,6 +58,7 @@ impl<'a> Pass<'a> {
                 self.outcome.verdicts.push((candidate.node.name.clone(), Err(Kept::AtMinimum(minimum))));
             }
         }
+        Some(())
     }
 
     /// The second look at a tainted node, with the pods that the API server itself lists.

@@ -81,10 +81,7 @@ pub(super) fn plan(
     let staying = destinations.iter().copied().filter(|node| !memory.timers.contains_key(&node.name));
     let mut pace = Pace::new(inputs, Forecast::new(*inputs, simulation, &headroom, staying));
     let mut room = Room::new(*inputs, simulation, destinations.into_iter());
-    if interrupted() {
-        return None;
-    }
-    pass.follow_drains(&mut room, &mut pace);
+    pass.follow_drains(&mut room, &mut pace, interrupted)?;
     // Only now, so that no drain is undone for the sake of a node that merely may go.
     pass.passed_over.values().for_each(|position| pass.sizes[*position] -= 1);
     for candidate in &candidates {
