@@ -6,6 +6,7 @@ use crate::{
     cloud::{GroupId, GroupReading, GroupSelector, Listing, Scope},
     model::{Key, Name, Taint, Uid},
     notice::Notice,
+    retry::by,
 };
 
 /// What one step wants done.
@@ -24,7 +25,7 @@ pub struct Effects {
 impl Effects {
     /// Asks for a step at this time or earlier.
     pub fn wake_by(&mut self, time: Timestamp) {
-        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+        by(&mut self.wake_at, time);
     }
 }
 

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Moment;
-use crate::cluster::Cluster;
+use crate::{cluster::Cluster, retry::by};
 
 /// How long a change that needs no new node may wait, so that a busy cluster is looked at once for many changes.
 const CALM: SignedDuration = SignedDuration::from_secs(1);
@@ -45,7 +45,7 @@ impl Pace {
 
     /// Has a step look at this time or earlier.
     pub fn look_by(&mut self, time: Timestamp) {
-        self.look_at = Some(self.look_at.map_or(time, |earlier| earlier.min(time)));
+        by(&mut self.look_at, time);
     }
 
     /// Has a step look as soon as the cluster's size allows.

@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Ledger;
 use crate::{
     memory::{Backoff, BackoffCause},
+    retry::doubling_pause,
     settings::ScaleUpSettings,
 };
 
@@ -34,8 +35,8 @@ impl Ledger {
         }
         let earlier = self.backoff.take().filter(|last| now.duration_since(last.since) < settings.backoff_reset);
         let failures = earlier.map_or(0, |last| last.failures);
-        let doubled = settings.backoff_initial.saturating_mul(1 << failures.min(30));
-        let length = doubled.min(settings.backoff_max.max(settings.backoff_initial));
+        let first = settings.backoff_initial;
+        let length = doubling_pause(first, failures, settings.backoff_max.max(first));
         Some(self.backoff.insert(Backoff {
             since: now,
             until: now.saturating_add(length).unwrap_or(Timestamp::MAX),

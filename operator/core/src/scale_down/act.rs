@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Failure, ScaleDown, by,
+    Failure, ScaleDown,
     drain::{Context, Drain, Step, Undo},
     replace::Replacement,
     takeover::Standing,
@@ -14,6 +14,7 @@ use crate::{
     model::Name,
     notice::Notice,
     plan::{Inputs, Removal, ScaleDownPlan},
+    retry::by,
 };
 
 impl ScaleDown {

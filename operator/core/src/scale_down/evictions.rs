@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    after, backoff,
+    after,
     drain::{Context, Undo},
     rules::{Fate, budgets_over},
 };
@@ -16,6 +16,7 @@ use crate::{
     model::{Class, ControllerKey, Key, Name, Node, Pod, Role, Uid},
     notice::Notice,
     plan::Inputs,
+    retry::doubling_pause,
 };
 
 /// How long after its grace period a pod is waited for. By then a working kubelet has long killed it.
@@ -126,7 +127,7 @@ impl Leaver {
             self.refusals = 0;
             return after(refused, LONGEST_RETRY);
         }
-        after(refused, backoff(FIRST_RETRY, self.refusals, LONGEST_RETRY))
+        after(refused, doubling_pause(FIRST_RETRY, self.refusals.saturating_sub(1), LONGEST_RETRY))
     }
 
     fn evict(&self, context: &mut Context) {

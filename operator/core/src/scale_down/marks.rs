@@ -7,11 +7,12 @@ use std::collections::VecDeque;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::{after, backoff};
+use super::after;
 use crate::{
     calls::{ClusterCall, ClusterError, Effects, NodeEdit},
     cluster::Cluster,
     model::{DRAINING_TAINT, Effect, Name, Node, Taint, UNNEEDED_TAINT, Uid},
+    retry::doubling_pause,
 };
 
 /// Says that the taints are ours. Its value is [`UNNEEDED`], or the cause of the drain.
@@ -205,7 +206,7 @@ impl Marker {
         let Some(write) = write else { return };
         self.in_flight -= 1;
         write.failures += u32::from(reply.is_err());
-        let retry_at = after(now, backoff(FIRST_RETRY, write.failures, LONGEST_RETRY));
+        let retry_at = after(now, doubling_pause(FIRST_RETRY, write.failures.saturating_sub(1), LONGEST_RETRY));
         write.progress = match reply {
             Ok(()) => Progress::Done(now),
             Err(error) => Progress::Failed { retry_at, why: error.to_string() },

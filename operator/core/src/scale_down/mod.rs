@@ -175,13 +175,3 @@ impl ScaleDown {
 fn after(time: Timestamp, duration: SignedDuration) -> Timestamp {
     time.checked_add(duration).unwrap_or(Timestamp::MAX)
 }
-
-/// Moves a deadline forward to `time`, unless it is earlier already.
-fn by(deadline: &mut Option<Timestamp>, time: Timestamp) {
-    *deadline = Some(deadline.map_or(time, |earlier| earlier.min(time)));
-}
-
-/// The pause after so many failures in a row: `first`, doubling up to `longest`.
-fn backoff(first: SignedDuration, failures: u32, longest: SignedDuration) -> SignedDuration {
-    first.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(longest)
-}

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    ScaleDown, Timer, after, by,
+    ScaleDown, Timer, after,
     drain::Drain,
     marks::{Marks, UNNEEDED, read_stamp, stamp},
     replace::Replacement,
@@ -15,6 +15,7 @@ use crate::{
     model::Node,
     notice::Notice,
     plan::{Inputs, Removal, RemovalCause},
+    retry::by,
 };
 
 /// How long our marks stay on a node that we managed a moment ago, in case a policy is only being swapped for another.

@@ -7,8 +7,9 @@ use crate::{
     fleet::MemberState,
     model::Pod,
     plan::{Kept, RemovalCause},
+    retry::by,
     scale_down::{
-        after, by,
+        after,
         order::{self, Candidate},
         pace::Pace,
         replace::Market,
