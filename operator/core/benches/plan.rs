@@ -137,15 +137,213 @@ fn batching_with_a_burst_pending(bencher: Bencher, nodes: usize) {
     bencher.bench_local(|| batch.hold_until(&world.inputs()));
 }
 
-/// A little more than half of the nodes are underused, and most of those can go.
-#[divan::bench(args = SIZES, sample_count = 10)]
-fn scale_down_pass(bencher: Bencher, nodes: usize) {
-    let world = cluster(nodes, 15..80);
-    let pass = || {
+/// Passes over a cluster in which a little more than half of the nodes are underused.
+#[divan::bench_group(sample_count = 10)]
+mod scale_down {
+    use std::{collections::BTreeSet, sync::Arc};
+
+    use nodetide_core::{
+        SignedDuration,
+        calls::Effects,
+        model::{DisruptionBudget, Name, Selector},
+        plan::ScaleDownPlan,
+        settings::Headroom,
+        testing::{NAMESPACE, resources},
+    };
+
+    use super::*;
+
+    const FILL: std::ops::Range<i64> = 15..80;
+
+    fn pass(world: &World) -> ScaleDownPlan {
         let mut simulation = Simulation::new(&world.cluster);
         scale_up::plan(&world.inputs(), &mut simulation);
         ScaleDown::default().plan(&world.inputs(), &mut simulation, None, &|| false).expect("nothing interrupts it")
-    };
-    assert!(pass().unneeded.len() > nodes / 5);
-    bencher.bench_local(pass);
+    }
+
+    /// Times a pass, in which over a twentieth of the nodes must stay for this reason.
+    fn bench_pass(bencher: Bencher, world: &World, reason: &str) {
+        let plan = pass(world);
+        let kept = plan.kept.iter().filter(|(_, kept)| kept.reason() == reason);
+        assert!(kept.count() > world.cluster.nodes().len() / 20);
+        bencher.bench_local(|| pass(world));
+    }
+
+    fn is_underused(world: &World, node: &Name) -> bool {
+        let (all, used) = (&world.cluster.node(node).unwrap().allocatable, &world.cluster.residents(node).requested);
+        used.cpu * 2 < all.cpu && used.memory * 2 < all.memory
+    }
+
+    fn underused(world: &World) -> Vec<Name> {
+        world.cluster.nodes().map(|node| node.name.clone()).filter(|node| is_underused(world, node)).collect()
+    }
+
+    fn run(world: &mut World, class: ClassBuilder, name: &str, node: &str) {
+        let class = class.build();
+        let key = ControllerKey { namespace: class.namespace.clone(), owner: class.owner.clone().unwrap() };
+        world.cluster.controllers.entry(key).or_default().replicas += 1;
+        world.cluster.put_pod(class.on(name, node));
+    }
+
+    /// One more pod on each underused node.
+    fn with_one_more(nodes: usize, class_on: impl Fn(&Name) -> ClassBuilder) -> World {
+        let mut world = cluster(nodes, FILL);
+        for node in underused(&world) {
+            run(&mut world, class_on(&node), &format!("extra-{node}"), &node);
+        }
+        world
+    }
+
+    /// Every fifth workload pod is replaced by one that is a replica of an app with this rule. No node has two of an
+    /// app, and an app's replicas are all over the cluster.
+    fn with_a_fifth(nodes: usize, replicas: usize, rule: impl Fn(ClassBuilder, &str) -> ClassBuilder) -> World {
+        let mut world = cluster(nodes, FILL);
+        let names: Vec<Name> = world.cluster.nodes().map(|node| node.name.clone()).collect();
+        let mut rng = fastrand::Rng::with_seed(3);
+        for number in 1..=PODS_PER_NODE / 5 {
+            let mut names = names.clone();
+            rng.shuffle(&mut names);
+            for (at, node) in names.iter().enumerate() {
+                let (app, name) = (format!("app-{number}-{}", at / replicas), format!("resident-{node}-{number}"));
+                run(&mut world, rule(class(&app, 100, 256), &app), &name, node);
+            }
+        }
+        world
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn plain(bencher: Bencher, nodes: usize) {
+        bench_pass(bencher, &cluster(nodes, FILL), "NotUnneededLongEnough");
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn one_app_that_keeps_to_a_node_each(bencher: Bencher, nodes: usize) {
+        let world = with_one_more(nodes, |_| class("lone", 10, 16).avoid("lone", HOSTNAME_LABEL));
+        bench_pass(bencher, &world, "NotUnneededLongEnough");
+    }
+
+    /// Each replica is a class of its own, as those of a StatefulSet are, and every node has one.
+    #[divan::bench(args = SIZES)]
+    fn one_app_that_shuns_every_node(bencher: Bencher, nodes: usize) {
+        let mut world = cluster(nodes, FILL);
+        for node in world.cluster.nodes().map(|node| node.name.clone()).collect::<Vec<_>>() {
+            let replica = class("lone", 10, 16).label("replica", &node).avoid("lone", HOSTNAME_LABEL);
+            run(&mut world, replica, &format!("lone-{node}"), &node);
+        }
+        bench_pass(bencher, &world, "NoPlaceToMovePods");
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn one_app_with_a_host_port(bencher: Bencher, nodes: usize) {
+        bench_pass(bencher, &with_one_more(nodes, |_| class("edge", 10, 16).host_port(443)), "NotUnneededLongEnough");
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn one_app_spread_over_nodes(bencher: Bencher, nodes: usize) {
+        let world = with_one_more(nodes, |_| class("wide", 10, 16).spread(HOSTNAME_LABEL, 1));
+        bench_pass(bencher, &world, "NotUnneededLongEnough");
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn a_fifth_spread_over_zones(bencher: Bencher, nodes: usize) {
+        let world = with_a_fifth(nodes, 50, |class, _| class.spread(ZONE_LABEL, 1));
+        bench_pass(bencher, &world, "NotUnneededLongEnough");
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn a_fifth_spread_over_nodes(bencher: Bencher, nodes: usize) {
+        let world = with_a_fifth(nodes, 50, |class, _| class.spread(HOSTNAME_LABEL, 1));
+        bench_pass(bencher, &world, "NotUnneededLongEnough");
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn a_fifth_keep_to_a_zone_each(bencher: Bencher, nodes: usize) {
+        let world = with_a_fifth(nodes, 3, |class, app| class.avoid(app, ZONE_LABEL));
+        bench_pass(bencher, &world, "NotUnneededLongEnough");
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn a_fifth_keep_to_a_node_each(bencher: Bencher, nodes: usize) {
+        let world = with_a_fifth(nodes, nodes / 5, |class, app| class.avoid(app, HOSTNAME_LABEL));
+        bench_pass(bencher, &world, "NotUnneededLongEnough");
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn a_budget_for_each_app(bencher: Bencher, nodes: usize) {
+        let mut world = with_a_fifth(nodes, 5, |class, _| class);
+        let apps = world.cluster.pods().filter_map(|pod| pod.class.labels.value("app").cloned());
+        for app in apps.collect::<BTreeSet<_>>() {
+            let (key, selector) = (Key::new(NAMESPACE, app.clone()), Some(Selector::of([("app", app)])));
+            let budget = DisruptionBudget { key: key.clone(), selector, allowed: 1, evicts_unhealthy: false };
+            world.cluster.budgets.insert(key, budget);
+        }
+        bench_pass(bencher, &world, "NotUnneededLongEnough");
+    }
+
+    /// Each underused node has a pod that selects it by name.
+    #[divan::bench(args = SIZES)]
+    fn no_other_node_is_selected(bencher: Bencher, nodes: usize) {
+        let world = with_one_more(nodes, |node| class("pinned", 10, 16).select(HOSTNAME_LABEL, node));
+        bench_pass(bencher, &world, "NoPlaceToMovePods");
+    }
+
+    /// Each node has a pod that takes most of its disk, which does not count towards utilisation.
+    #[divan::bench(args = SIZES)]
+    fn no_other_node_has_room(bencher: Bencher, nodes: usize) {
+        let mut world = cluster(nodes, FILL);
+        for node in world.cluster.nodes().map(|node| node.name.clone()).collect::<Vec<_>>() {
+            world.edit(&node, |node| node.allocatable.storage = 100 << 30);
+            let hoarder = class("hoarder", 10, 16).request("ephemeral-storage", 60 << 30);
+            run(&mut world, hoarder, &format!("hoarder-{node}"), &node);
+        }
+        bench_pass(bencher, &world, "NoPlaceToMovePods");
+    }
+
+    /// Each underused node has a pod that must share a node with a pod of a small app.
+    #[divan::bench(args = SIZES)]
+    fn pods_that_follow_others(bencher: Bencher, nodes: usize) {
+        let mut world = with_a_fifth(nodes, 5, |class, _| class);
+        for node in underused(&world) {
+            let leader = world.cluster.pod(&Key::new(NAMESPACE, format!("resident-{node}-1"))).unwrap();
+            let follower = class("follower", 10, 16).near(leader.class.labels.value("app").unwrap(), HOSTNAME_LABEL);
+            run(&mut world, follower, &format!("follower-{node}"), &node);
+        }
+        bench_pass(bencher, &world, "NotUnneededLongEnough");
+    }
+
+    /// Every timer has run out, so each drain that may start is tried against the headroom.
+    fn with_headroom(nodes: usize) -> World {
+        let mut world = cluster(nodes, FILL);
+        for group in &mut world.fleet.groups {
+            group.scale_down.unneeded_time = SignedDuration::ZERO;
+        }
+        let policy = Arc::make_mut(&mut world.fleet.groups[0].policy);
+        policy.headroom.push(Headroom { replicas: 2, requests: resources(500, 512, 1) });
+        world
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn drains_start_beside_headroom(bencher: Bencher, nodes: usize) {
+        bench_pass(bencher, &with_headroom(nodes), "NotUnderutilized");
+    }
+
+    /// Times slices as they go round, after a whole pass whose drains have begun.
+    fn bench_slices(bencher: Bencher, world: &World) {
+        let (inputs, mut down) = (world.inputs(), ScaleDown::default());
+        let mut last = down.plan(&inputs, &mut Simulation::new(&world.cluster), None, &|| false).unwrap();
+        down.act(&inputs, Some(&last), None, &mut Effects::default());
+        bencher.with_inputs(|| Simulation::new(&world.cluster)).bench_local_values(|mut simulation| {
+            last = down.plan_slice(&inputs, &mut simulation, None, std::mem::take(&mut last));
+        });
+    }
+
+    #[divan::bench(args = SIZES, sample_count = 100, sample_size = 1)]
+    fn slice(bencher: Bencher, nodes: usize) {
+        bench_slices(bencher, &cluster(nodes, FILL));
+    }
+
+    #[divan::bench(args = SIZES, sample_count = 100, sample_size = 1)]
+    fn slice_with_the_most_drains_beside_headroom(bencher: Bencher, nodes: usize) {
+        bench_slices(bencher, &with_headroom(nodes));
+    }
 }
