@@ -15,7 +15,9 @@ pub struct Cluster {
     nodes: BTreeMap<Name, Node>,
     /// Kept apart from the nodes, because a pod may be seen before its node or after it.
     bound: FxHashMap<Name, Residents>,
-    pending: BTreeMap<Key, Arc<Pod>>,
+    /// Each with its [`Self::turn`].
+    pending: BTreeMap<Key, (Arc<Pod>, u64)>,
+    turns: u64,
     pods: FxHashMap<Key, Arc<Pod>>,
     owned: FxHashMap<ControllerKey, u32>,
     /// The bound pods, by class and label.
@@ -69,6 +71,7 @@ impl Cluster {
         }
         let stuck = |pod: &Pod| pod.placement == Placement::Unschedulable;
         self.arrivals += u64::from(stuck(&pod) && !self.pod(&pod.key).is_some_and(stuck));
+        let turn = self.turn(&pod.key);
         self.remove_pod(&pod.key);
         let pod = Arc::new(pod);
         if let Placement::Bound(node) = &pod.placement {
@@ -77,7 +80,8 @@ impl Cluster {
             residents.pods.insert(residents.pods.partition_point(|other| other.key < pod.key), pod.clone());
             self.count(&pod, node, 1);
         } else {
-            self.pending.insert(pod.key.clone(), pod.clone());
+            self.turns += 1;
+            self.pending.insert(pod.key.clone(), (pod.clone(), turn.unwrap_or(self.turns)));
         }
         if let Some(controller) = counted_by(&pod) {
             *self.owned.entry(controller).or_default() += 1;
@@ -135,7 +139,12 @@ impl Cluster {
 
     /// The pods that are bound to no node, by key.
     pub fn pending(&self) -> impl ExactSizeIterator<Item = &Pod> {
-        self.pending.values().map(|pod| &**pod)
+        self.pending.values().map(|(pod, _)| &**pod)
+    }
+
+    /// A number that orders pending pods by when they were first seen, since creation times have only whole seconds.
+    pub(crate) fn turn(&self, pod: &Key) -> Option<u64> {
+        self.pending.get(pod).map(|(_, turn)| *turn)
     }
 
     /// Every pod, in no fixed order.

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1 as api;
 use nodetide_core::{
     cluster::Cluster,
-    model::{self, Class, Eviction, Interned, Key, Placement, PodClass, Role, SafeToEvict},
+    model::{self, Class, Eviction, Interned, Key, OTHER_SCHEDULER_LABEL, Placement, PodClass, Role, SafeToEvict},
     units::parse_duration,
 };
 
@@ -40,6 +40,7 @@ slim! {
         pub host_network: bool,
         pub volumes: PodVolumes,
         scheduling_gates: Vec<Named>,
+        scheduler_name: String,
         priority: Option<i32>,
         priority_class_name: String,
         termination_grace_period_seconds: Option<i64>,
@@ -144,9 +145,13 @@ pub(super) fn class(metadata: &Metadata, spec: &PodSpec, status: &PodStatus) -> 
         _ => 0,
     });
     let delay = setting(metadata, "pod-scale-up-delay").and_then(|text| parse_duration(text).ok());
+    let labels = match given(&spec.scheduler_name).filter(|name| *name != "default-scheduler") {
+        Some(other) => metadata.labels().with([(OTHER_SCHEDULER_LABEL, other)]),
+        None => metadata.labels(),
+    };
     PodClass {
         namespace: metadata.namespace().into(),
-        labels: metadata.labels(),
+        labels,
         requests: requests(spec, status),
         constraints: Interned::new(constraints(metadata, spec)),
         volumes: spec.volumes.0.iter().flat_map(|volume| volume.model(metadata)).collect(),

@@ -67,7 +67,16 @@ pub struct PodClass {
     pub scale_up_delay: SignedDuration,
 }
 
+/// Marks the pods of another scheduler than the default one. No real label can have a space in its key, so no selector
+/// sees it.
+pub const OTHER_SCHEDULER_LABEL: &str = "nodetide scheduler";
+
 impl PodClass {
+    /// Whether it is the default scheduler that places these pods.
+    pub fn has_default_scheduler(&self) -> bool {
+        self.labels.value(OTHER_SCHEDULER_LABEL).is_none()
+    }
+
     /// The claims that it mounts.
     pub fn claims(&self) -> impl Iterator<Item = Key> {
         self.volumes.iter().filter_map(Volume::claim).map(|claim| Key::new(self.namespace.clone(), claim.clone()))

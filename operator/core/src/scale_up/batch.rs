@@ -3,15 +3,16 @@
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::backlog::{self, BACKLOG, candidates, is_in_line};
 use crate::{
     cluster::Cluster,
     fleet::MemberState,
-    model::{Controller, ControllerKey, Key, Owner, OwnerKind, Placement, Pod, Role},
+    model::{Controller, ControllerKey, Key, Owner, OwnerKind, Placement, Pod},
     plan::Inputs,
 };
 
 /// How long to wait for the next sign of progress, and how long in all.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 struct Patience {
     gap: SignedDuration,
     total: SignedDuration,
@@ -21,13 +22,14 @@ struct Patience {
 const BRIEF: Patience = Patience { gap: SignedDuration::from_millis(100), total: SignedDuration::from_secs(1) };
 /// For when a controller or the scheduler is visibly at work.
 const LONG: Patience = Patience { gap: SignedDuration::from_secs(1), total: SignedDuration::from_secs(10) };
-/// A pod that has been queued for longer belongs to a scheduler that is not running.
-const QUEUE_TIME: SignedDuration = SignedDuration::from_secs(30);
+/// For when every pod exists and only the scheduler is at work. The gap is since the last creation, and is longer than
+/// the brief one because the API server is busy.
+const BACKLOGGED: Patience = Patience { gap: SignedDuration::from_millis(300), total: LONG.total };
 
-/// Holds back buying while a burst of pods is still arriving, or the scheduler is filling new nodes.
+/// Holds back buying while a burst of pods is still arriving, or the scheduler is working through one.
 #[derive(Debug, Default)]
 pub struct Batch {
-    /// The pods that were unschedulable when planning was last let go ahead.
+    /// The pods that the last plan to go ahead had to provide for.
     answered: FxHashSet<Key>,
     /// Controllers that have been waited for in vain, and how many pods each lacked.
     stuck: FxHashMap<ControllerKey, u32>,
@@ -40,6 +42,8 @@ pub struct Batch {
 struct Hold {
     since: Timestamp,
     last_progress: Timestamp,
+    /// When a backlog last grew by a pod that was created.
+    last_created: Timestamp,
     for_new_pods: bool,
 }
 
@@ -49,7 +53,7 @@ struct Counts {
     new: usize,
     /// Those that a plan has.
     old: usize,
-    /// Pods that the scheduler is about to try.
+    /// Pods in line for the scheduler that no plan has counted.
     queued: usize,
     /// Usable nodes that we manage.
     nodes: u32,
@@ -61,20 +65,24 @@ impl Batch {
         let (counts, owners) = self.count(inputs);
         let before = std::mem::replace(&mut self.seen, counts);
         let for_new_pods = counts.new > 0;
-        // While the scheduler fills new nodes, what it will leave over is not known, and buying for it bit by bit
-        // would take many small nodes.
-        let filling = counts.old > 0 && (counts.old < before.old || counts.nodes > before.nodes);
-        let progress = if for_new_pods { counts.new > before.new } else { filling };
         self.hold = self.hold.filter(|hold| hold.for_new_pods == for_new_pods && counts.new + counts.old > 0);
+        let created = counts.queued >= BACKLOG && counts.new + counts.queued > before.new + before.queued;
+        // While the scheduler fills new nodes, what it will leave over is not known, and buying for it bit by bit
+        // would take many small nodes. While it refuses pods that have been provided for, nothing changes.
+        let scheduling = counts.old > 0 && (counts.old != before.old || counts.nodes > before.nodes);
+        let progress = if for_new_pods { counts.new > before.new || created } else { scheduling };
         if progress {
-            let since = self.hold.map_or(inputs.now, |hold| hold.since);
-            self.hold = Some(Hold { since, last_progress: inputs.now, for_new_pods });
+            let now = inputs.now;
+            let hold = self.hold.unwrap_or(Hold { since: now, last_progress: now, last_created: now, for_new_pods });
+            let last_created = if created { now } else { hold.last_created };
+            self.hold = Some(Hold { last_progress: now, last_created, ..hold });
         }
         if let Some(hold) = self.hold
             && let Some(patience) = if for_new_pods { self.patience(inputs, counts, &owners) } else { Some(LONG) }
         {
             let after = |time: Timestamp, wait| time.saturating_add(wait).unwrap_or(time);
-            let quiet = after(hold.last_progress, patience.gap);
+            let quiet =
+                after(if patience == BACKLOGGED { hold.last_created } else { hold.last_progress }, patience.gap);
             let until = quiet.min(after(hold.since, patience.total));
             if until > inputs.now {
                 return Some(until);
@@ -93,17 +101,17 @@ impl Batch {
         let mut owners = FxHashSet::default();
         let mut last_class = None;
         for pod in candidates(inputs) {
-            match pod.placement {
-                Placement::Unschedulable if self.answered.contains(&pod.key) => counts.old += 1,
-                Placement::Unschedulable => {
+            match (pod.placement == Placement::Unschedulable, self.answered.contains(&pod.key)) {
+                (true, true) => counts.old += 1,
+                (true, false) => {
                     counts.new += 1;
                     if last_class.replace(&pod.class) != Some(&pod.class) {
                         let key = |owner| ControllerKey { namespace: pod.key.namespace.clone(), owner };
                         owners.extend(pod.class.owner.clone().map(key));
                     }
                 }
-                Placement::Queued if inputs.now.duration_since(pod.created) < QUEUE_TIME => counts.queued += 1,
-                _ => {}
+                (false, false) if is_in_line(inputs, pod) => counts.queued += 1,
+                (false, _) => {}
             }
         }
         if counts.new + counts.old > 0 {
@@ -115,6 +123,9 @@ impl Batch {
     fn patience(&self, inputs: &Inputs, counts: Counts, owners: &FxHashSet<ControllerKey>) -> Option<Patience> {
         let short = short_controllers(inputs.cluster);
         let mut at_work = short.filter(|(key, missing)| self.stuck.get(key) != Some(missing)).peekable();
+        if counts.queued >= BACKLOG && at_work.peek().is_none() {
+            return Some(BACKLOGGED);
+        }
         let more_coming = counts.queued > 0 || at_work.peek().is_some();
         match (counts.new > 1, more_coming) {
             (true, true) => Some(LONG),
@@ -126,19 +137,17 @@ impl Batch {
 
     fn release(&mut self, inputs: &Inputs) {
         self.hold = None;
-        if self.seen.new > 0 || self.seen.old != self.answered.len() {
-            let refused = candidates(inputs).filter(|pod| pod.placement == Placement::Unschedulable);
-            self.answered = refused.map(|pod| pod.key.clone()).collect();
+        let Counts { new, old, queued, nodes } = self.seen;
+        let behind = backlog::is_behind(inputs);
+        if new > 0 || behind || old != self.answered.len() {
+            let counted = |pod: &&Pod| {
+                pod.placement == Placement::Unschedulable
+                    || (is_in_line(inputs, pod) && (behind || self.answered.contains(&pod.key)))
+            };
+            self.answered = candidates(inputs).filter(counted).map(|pod| pod.key.clone()).collect();
         }
-        self.seen = Counts { new: 0, old: self.answered.len(), ..self.seen };
+        self.seen = Counts { new: 0, old: old + new, queued: if behind { 0 } else { queued }, nodes };
     }
-}
-
-fn candidates<'a>(inputs: &Inputs<'a>) -> impl Iterator<Item = &'a Pod> {
-    let cutoff = inputs.config.expendable_below;
-    let pending = inputs.cluster.pending();
-    pending
-        .filter(move |pod| pod.deleting.is_none() && pod.class.role == Role::Workload && pod.class.priority >= cutoff)
 }
 
 /// The controllers that still mean to create pods, and how many.

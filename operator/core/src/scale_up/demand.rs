@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::headroom::Reserved;
+use super::{backlog, headroom::Reserved};
 use crate::{
     fit::{NodeIx, Simulation},
     model::{Class, HOSTNAME_LABEL, Key, Name, Placement, Pod, Resources, Role},
@@ -55,6 +55,8 @@ pub(super) struct Demand<'a> {
     pub(super) refused_by: Vec<NodeIx>,
     /// Groups whose newest node was of no use to it, by place in the fleet.
     pub(super) disproved: Vec<usize>,
+    /// If those without a place are left to the next round, a group whose new nodes they wait for meanwhile.
+    pub(super) waits_for: Option<usize>,
 }
 
 impl<'a> Demand<'a> {
@@ -71,6 +73,7 @@ impl<'a> Demand<'a> {
             fitting_now: 0,
             refused_by: Vec::new(),
             disproved: Vec::new(),
+            waits_for: None,
         }
     }
 
@@ -99,6 +102,11 @@ impl<'a> Demand<'a> {
         simulation.place(&self.class, node);
         self.homes.push(node);
         self.left -= 1;
+    }
+
+    /// Leaves the pods that have no place until this group's new nodes have been filled.
+    pub(super) fn put_off(&mut self, group: usize) {
+        self.waits_for = (std::mem::take(&mut self.left) > 0).then_some(group);
     }
 
     /// Goes round the nodes that refused it until none takes another, and says whether any did.
@@ -138,6 +146,7 @@ pub(super) fn gather<'a>(inputs: &Inputs<'a>, simulation: &mut Simulation, plan:
     let controller = |pod: &'a Pod| Some((&pod.key.namespace, pod.class.owner.as_ref()?));
     let refused = pending().filter(|pod| pod.placement == Placement::Unschedulable);
     let bursting: FxHashSet<_> = refused.filter_map(controller).collect();
+    let behind = backlog::is_behind(inputs);
     let delays: BTreeSet<_> = inputs.fleet.groups.iter().map(|group| group.policy.scale_up.new_pod_delay).collect();
 
     let mut demands = Vec::new();
@@ -148,6 +157,7 @@ pub(super) fn gather<'a>(inputs: &Inputs<'a>, simulation: &mut Simulation, plan:
             // The scheduler will judge it as it did its siblings.
             Placement::Queued
                 if pod.class.role == Role::Workload && controller(pod).is_some_and(|it| bursting.contains(&it)) => {}
+            Placement::Queued if behind && backlog::is_candidate(inputs, pod) && backlog::is_in_line(inputs, pod) => {}
             Placement::Nominated(node) => {
                 plan.waiting.push(Waiting { pods: vec![pod.key.clone()], until: WaitsFor::Node(node.clone()) });
                 continue;

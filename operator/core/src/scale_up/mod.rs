@@ -1,11 +1,14 @@
 //! Plans which groups to grow.
 //!
 //! Pending pods are gathered into demands of identical pods ([`demand`]), which first take the room on the nodes that
-//! there are ([`rooms`]). The rest is sorted into stages, hardest first ([`stages`]), and packed one node at a time
-//! ([`pack`], [`fill`]), on nodes that are on their way before any is bought ([`supply`]). What is left is explained
+//! there are ([`rooms`]). The rest gets nodes that are on their way before any is bought ([`supply`]). Plain pods of
+//! assorted sizes get the fleet that does best on a model of the scheduler ([`burst`]). All others are sorted into
+//! stages, hardest first ([`stages`]), and packed one node at a time ([`pack`], [`fill`]). What is left is explained
 //! ([`outcome`]).
 
+mod backlog;
 mod batch;
+mod burst;
 mod demand;
 mod expanders;
 mod fill;
@@ -48,7 +51,9 @@ pub fn plan(inputs: &Inputs, simulation: &mut Simulation) -> ScaleUpPlan {
     let mut rooms = Rooms::new(inputs.fleet);
     rooms.move_drained_pods(inputs, simulation);
     rooms.place(simulation, &mut demands);
-    Packer::run(&mut supply, simulation, &mut demands, IncreaseCause::Pods);
+    let (reaches, tiers) = stages::arrange(&mut supply, simulation, &demands);
+    burst::provide(&mut supply, simulation, &mut demands, &reaches);
+    Packer::run(&mut supply, simulation, &mut demands, (reaches, tiers), IncreaseCause::Pods);
     supply.add_spare_nodes(simulation);
     outcome::explain(&supply, simulation, &demands, &mut plan);
 
@@ -68,7 +73,8 @@ fn keep_headroom(supply: &mut Supply, simulation: &mut Simulation) -> Vec<(Name,
         let mut demands: Vec<_> = short().map(Demand::for_headroom).collect();
         if rounds_left > 0 {
             demand::sort(&mut demands);
-            Packer::run(supply, simulation, &mut demands, IncreaseCause::Headroom);
+            let arrangement = stages::arrange(supply, simulation, &demands);
+            Packer::run(supply, simulation, &mut demands, arrangement, IncreaseCause::Headroom);
         }
         if demands.iter().all(|demand| demand.homes.is_empty()) {
             let mut totals = BTreeMap::<Name, u32>::new();

@@ -35,6 +35,9 @@ pub(super) fn record(supply: &Supply, simulation: &Simulation, demands: &[Demand
             };
             pods.push(pod.key.clone());
         }
+        if let Some(group) = demand.waits_for {
+            by_group.entry((group, false)).or_default().extend(demand.homeless());
+        }
     }
     for ((node, refused), pods) in by_node {
         let node: Name = simulation.node(node).name.clone();

@@ -17,7 +17,7 @@ use super::{
     demand::Demand,
     expanders::{Candidate, Mix, Rank},
     fill::{Filler, Load},
-    stages::{self, Reach, Stage, Tier},
+    stages::{Reach, Stage, Tier},
     supply::Supply,
 };
 use crate::{
@@ -40,8 +40,6 @@ pub(super) struct Packer<'p, 'a, 's> {
     demands: &'p mut [Demand<'a>],
     cause: IncreaseCause,
     reaches: Vec<Reach>,
-    /// The offers of each family.
-    families: Vec<Vec<usize>>,
     filler: Filler,
     /// The demands that have pods left and an offer to use, in order.
     open: Vec<usize>,
@@ -74,12 +72,11 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
         supply: &'p mut Supply<'a>,
         simulation: &'p mut Simulation<'s>,
         demands: &'p mut [Demand<'a>],
+        (reaches, mut tiers): (Vec<Reach>, Vec<Tier>),
         cause: IncreaseCause,
     ) {
         let Some(first) = demands.iter().find(|demand| demand.left > 0) else { return };
         let seed = BuildHasherDefault::<FxHasher>::default().hash_one(first.pods.last().map(|pod| &pod.uid));
-        supply.make_offers(simulation);
-        let (reaches, mut tiers) = stages::arrange(supply, simulation, demands);
         let open: Vec<_> = (0..demands.len()).filter(|&at| reaches[at].possible.contains(&true)).collect();
         let mut peers = FxHashMap::<_, Vec<_>>::default();
         let mut followers = Vec::new();
@@ -87,9 +84,8 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
             peers.entry(demand.class.constraints.clone()).or_default().push(at);
             followers.extend((!demand.class.constraints.affinity.is_empty()).then_some(at));
         }
-        let (families, filler) = (families(supply), Filler::new(demands.len()));
-        let mut packer =
-            Self { supply, simulation, demands, cause, reaches, families, filler, open, peers, followers, seed };
+        let filler = Filler::new(demands.len());
+        let mut packer = Self { supply, simulation, demands, cause, reaches, filler, open, peers, followers, seed };
         for _ in 0..ROUNDS {
             if !packer.round(&mut tiers) {
                 break;
@@ -126,7 +122,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
         let priced = self.priced(stage);
         let mix = Mix::of(self.demands, tier);
         let entry = |family| Entry { rank: Rank::UNKNOWN, family: Reverse(family), worth: f64::INFINITY.to_bits() };
-        let mut running: BinaryHeap<_> = (0..self.families.len()).map(entry).collect();
+        let mut running: BinaryHeap<_> = (0..self.supply.families.len()).map(entry).collect();
         let mut resting = Vec::new();
         while let Some(mut entry) = running.pop().filter(|_| !stage.demands.is_empty() && !self.supply.is_exhausted()) {
             let family = entry.family.0;
@@ -137,7 +133,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
             };
             let price = priced[family].then(|| self.price(family, stage)).flatten();
             let offered = &self.supply.offers[offer];
-            let group = self.supply.group(self.supply.offers[self.families[family][0]].group);
+            let group = self.supply.group(self.supply.offers[self.supply.families[family][0]].group);
             let rank = Candidate { group, offer: offered, load: &load, price, mix, seed: self.seed }
                 .rank(&self.supply.inputs.config.expanders);
             let still_leads = load.worth >= f64::from_bits(entry.worth) * STILL_LEADS;
@@ -173,7 +169,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
             };
             stage.offers[offer] && can_draw() && supply.is_next(offer)
         };
-        let mut offers: Vec<_> = self.families[family].iter().copied().filter(available).collect();
+        let mut offers: Vec<_> = self.supply.families[family].iter().copied().filter(available).collect();
         offers.sort_by_key(|&offer| supply.accounts[supply.offers[offer].group].size);
         offers.into_iter().find_map(|offer| Some((offer, self.fill(offer, &stage.demands, tier)?)))
     }
@@ -249,7 +245,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
 
     /// The lowest price among the family's groups that have more to give. They grow evenly whatever their prices.
     fn price(&self, family: usize, stage: &Stage) -> Option<f64> {
-        let offers = self.families[family].iter().filter(|&&offer| stage.offers[offer] && self.has_more(offer));
+        let offers = self.supply.families[family].iter().filter(|&&offer| stage.offers[offer] && self.has_more(offer));
         offers.filter_map(|&offer| self.supply.group(self.supply.offers[offer].group).hourly_price()).reduce(f64::min)
     }
 
@@ -258,32 +254,14 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
         let mut earlier = self.supply.inputs.config.expanders.iter().take_while(|it| **it != Expander::Price);
         let by_priority = earlier.any(|expander| *expander == Expander::Priority);
         let league = |family: usize| {
-            let group = self.supply.group(self.supply.offers[self.families[family][0]].group);
+            let group = self.supply.group(self.supply.offers[self.supply.families[family][0]].group);
             by_priority.then_some(group.policy.priority)
         };
         let takes_part =
-            |family: &usize| self.families[*family].iter().any(|&it| stage.offers[it] && self.has_more(it));
+            |family: &usize| self.supply.families[*family].iter().any(|&it| stage.offers[it] && self.has_more(it));
         let unpriced =
-            (0..self.families.len()).filter(takes_part).filter(|&family| self.price(family, stage).is_none());
+            (0..self.supply.families.len()).filter(takes_part).filter(|&family| self.price(family, stage).is_none());
         let unpriced: Vec<_> = unpriced.map(league).collect();
-        (0..self.families.len()).map(|family| !unpriced.contains(&league(family))).collect()
+        (0..self.supply.families.len()).map(|family| !unpriced.contains(&league(family))).collect()
     }
-}
-
-/// The offers of groups that are similar, directly or through another.
-fn families(supply: &Supply) -> Vec<Vec<usize>> {
-    let offers = supply.offers.iter();
-    let mut unassigned: FxHashMap<_, _> = offers.map(|offer| (&supply.group(offer.group).id, offer)).collect();
-    let mut families = Vec::new();
-    for offer in &supply.offers {
-        let mut family = Vec::new();
-        let mut queue: Vec<_> = unassigned.remove(&supply.group(offer.group).id).into_iter().collect();
-        while let Some(member) = queue.pop() {
-            family.extend(member.zones.clone());
-            queue.extend(supply.group(member.group).similarity.similar.iter().filter_map(|id| unassigned.remove(id)));
-        }
-        family.sort_unstable();
-        families.extend((!family.is_empty()).then_some(family));
-    }
-    families
 }

@@ -61,7 +61,11 @@ impl Sets {
 }
 
 /// The reach of each demand, and the tiers in the order in which to serve them.
-pub(super) fn arrange(supply: &Supply, simulation: &mut Simulation, demands: &[Demand]) -> (Vec<Reach>, Vec<Tier>) {
+pub(super) fn arrange(supply: &mut Supply, simulation: &mut Simulation, demands: &[Demand]) -> (Vec<Reach>, Vec<Tier>) {
+    if demands.iter().all(|demand| demand.left == 0) {
+        return Default::default();
+    }
+    supply.make_offers(simulation);
     let mut sets = Sets::default();
     let nothing = sets.share(&vec![false; supply.offers.len()]);
     let nowhere = Reach { possible: nothing.clone(), certain: nothing.clone(), suitable: nothing };

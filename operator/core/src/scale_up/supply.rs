@@ -27,13 +27,15 @@ pub(super) struct Supply<'a> {
     pub(super) accounts: Vec<Account>,
     /// Every kind of node that can be had. Empty until [`Self::make_offers`].
     pub(super) offers: Vec<Offer>,
+    /// The offers of each set of groups that are similar, directly or through another.
+    pub(super) families: Vec<Vec<usize>>,
     /// The imagined nodes: each one's group, and whether this plan buys it.
     pub(super) added: FxHashMap<NodeIx, (usize, bool)>,
     limits: Limits,
 }
 
 /// One group's part in the plan.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Account {
     /// Its size without its stock.
     pub(super) size: u32,
@@ -44,7 +46,7 @@ pub(super) struct Account {
     /// Why it does.
     pub(super) cause: Option<IncreaseCause>,
     /// How much of the stock was asked for before this plan.
-    on_order: u32,
+    pub(super) on_order: u32,
 }
 
 /// A group's next node, in one of its zones.
@@ -78,8 +80,8 @@ impl<'a> Supply<'a> {
     /// Takes leaving nodes out of the simulation, treats starting ones as what they will be, and meets minimums.
     pub(super) fn new(inputs: &Inputs<'a>, simulation: &mut Simulation) -> Self {
         let limits = Limits::new(inputs);
-        let mut supply =
-            Self { inputs: *inputs, accounts: Vec::new(), offers: Vec::new(), added: FxHashMap::default(), limits };
+        let (accounts, offers, families, added) = Default::default();
+        let mut supply = Self { inputs: *inputs, accounts, offers, families, added, limits };
         for (at, group) in inputs.fleet.groups.iter().enumerate() {
             let mut stock = group.coming;
             for member in &group.members {
@@ -152,6 +154,37 @@ impl<'a> Supply<'a> {
         self.limits.admit(self.capacity(at))
     }
 
+    /// How many more nodes the group may have, as far as can be said without knowing what others take of the limits.
+    pub(super) fn room_to_grow(&self, at: usize) -> u32 {
+        let group = self.group(at);
+        self.can_buy(at).map_or(0, |()| group.bounds.max - group.target - self.accounts[at].bought)
+    }
+
+    /// The first of each group's offers among these.
+    pub(super) fn one_for_each_group(&self, offers: &[usize]) -> impl Iterator<Item = &Offer> {
+        offers.iter().filter(|&&at| self.offers[at].zones.start == at).map(|&at| &self.offers[at])
+    }
+
+    /// Buys so many nodes of each family for pods, each from its smallest group. If one is refused, none is bought.
+    pub(super) fn buy_all<'f>(&mut self, wanted: impl Iterator<Item = (&'f [usize], u32)>) -> bool {
+        let before = (self.accounts.clone(), self.limits.clone());
+        for family in wanted.flat_map(|(family, nodes)| std::iter::repeat_n(family, nodes as usize)) {
+            let groups = self.one_for_each_group(family).map(|offer| offer.group);
+            let size = |&at: &usize| self.accounts[at].size.saturating_add(self.accounts[at].stock);
+            let Some(smallest) = groups.filter(|&at| self.can_buy(at).is_ok()).min_by_key(size) else {
+                (self.accounts, self.limits) = before;
+                return false;
+            };
+            self.buy(smallest, IncreaseCause::Pods);
+        }
+        true
+    }
+
+    /// One of these offers that a node in stock can be expected to be.
+    pub(super) fn next_in_stock(&self, offers: &[usize]) -> Option<usize> {
+        offers.iter().copied().find(|&offer| self.accounts[self.offers[offer].group].stock > 0 && self.is_next(offer))
+    }
+
     /// Whether the plan has imagined as many nodes as it may.
     pub(super) fn is_exhausted(&self) -> bool {
         self.added.len() >= MAX_NEW_NODES
@@ -212,6 +245,23 @@ impl<'a> Supply<'a> {
                 });
             }
         }
+        self.families = self.find_families();
+    }
+
+    fn find_families(&self) -> Vec<Vec<usize>> {
+        let mut unassigned: FxHashMap<_, _> = self.offers.iter().map(|it| (&self.group(it.group).id, it)).collect();
+        let mut families = Vec::new();
+        for offer in &self.offers {
+            let mut family = Vec::new();
+            let mut queue: Vec<_> = unassigned.remove(&self.group(offer.group).id).into_iter().collect();
+            while let Some(member) = queue.pop() {
+                family.extend(member.zones.clone());
+                queue.extend(self.group(member.group).similarity.similar.iter().filter_map(|id| unassigned.remove(id)));
+            }
+            family.sort_unstable();
+            families.extend((!family.is_empty()).then_some(family));
+        }
+        families
     }
 
     /// Puts the stock that no pod needed into the simulation.

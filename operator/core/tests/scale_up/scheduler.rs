@@ -12,13 +12,22 @@ use nodetide_core::{
 
 use crate::world::World;
 
+/// When the scheduler gets to the pod at this place. As with the real one, pods stray by a tenth of the queue or so, and
+/// some of the first are tried before their nodes have joined, and so come last.
+fn turn(place: usize, pods: usize, rng: &mut fastrand::Rng) -> usize {
+    if place < pods / 10 && rng.u32(..4) == 0 { pods * 2 } else { place + rng.usize(..=pods / 8 + 4) }
+}
+
 impl World {
     /// Binds every pending pod that has a place.
     pub fn schedule(&mut self) {
         let mut rng = fastrand::Rng::with_seed(self.now.as_second() as u64);
         let mut simulation = Simulation::new(&self.cluster);
-        let mut queue: Vec<_> = self.queue.iter().filter(|pod| self.cluster.pod(&pod.key) == Some(pod)).collect();
-        queue.sort_by_key(|pod| Reverse(pod.class.priority));
+        let pending: Vec<_> = self.queue.iter().filter(|pod| self.cluster.pod(&pod.key) == Some(pod)).collect();
+        let mut turns: Vec<_> =
+            pending.iter().zip(0..).map(|(pod, at)| (turn(at, pending.len(), &mut rng), *pod)).collect();
+        turns.sort_by_key(|(turn, pod)| (Reverse(pod.class.priority), *turn));
+        let mut queue: Vec<_> = turns.into_iter().map(|(_, pod)| pod).collect();
         let mut bound = Vec::new();
         loop {
             let waiting = queue.len();
