@@ -12,7 +12,7 @@ use nodetide_core::{
     model::{Controller, ControllerKey, DaemonSet, HOSTNAME_LABEL, Key, ZONE_LABEL},
     plan::ScaleUpPlan,
     scale_down::ScaleDown,
-    scale_up::{self, Batch},
+    scale_up::{self, Batch, Misfits},
     testing::{ClassBuilder, class},
 };
 use world::{MACHINES, World, ZONES, group};
@@ -93,6 +93,18 @@ fn burst_of_twenty_to_a_shape(bencher: Bencher, nodes: usize) {
     bench_plan(bencher, &world, 0);
 }
 
+/// No pod has a rule, so fleets are tried on the model of the scheduler.
+#[divan::bench(args = SIZES, sample_count = 10)]
+fn burst_of_plain_pods(bencher: Bencher, nodes: usize) {
+    let mut world = cluster(nodes, 75..100);
+    let mut rng = fastrand::Rng::with_seed(2);
+    for at in 0..nodes / 10 {
+        let cpu = rng.i64(250..3000);
+        world.create(&class(&format!("app-{at}"), cpu, cpu * rng.i64(1..=6)).build(), 20);
+    }
+    bench_plan(bencher, &world, 0);
+}
+
 #[divan::bench(args = SIZES, sample_count = 10)]
 fn burst_of_pods_that_all_differ(bencher: Bencher, nodes: usize) {
     let mut world = cluster(nodes, 75..100);
@@ -101,8 +113,7 @@ fn burst_of_pods_that_all_differ(bencher: Bencher, nodes: usize) {
 }
 
 /// One pod that needs a node, among misfits of this many shapes. Half are too large, and half select no node.
-#[divan::bench(args = [0, 10, 10_000], sample_count = 10)]
-fn one_pod_among_ten_thousand_misfits(bencher: Bencher, shapes: usize) {
+fn with_misfits(shapes: usize) -> World {
     let mut world = cluster(5000, 75..100);
     let misfit = |at: usize| -> ClassBuilder {
         let app = format!("misfit-{at}");
@@ -114,7 +125,21 @@ fn one_pod_among_ten_thousand_misfits(bencher: Bencher, shapes: usize) {
     };
     (0..shapes).for_each(|at| world.create(&misfit(at).build(), 10_000 / shapes));
     world.create(&class("web", 7000, 1024).build(), 1);
-    bench_plan(bencher, &world, if shapes == 0 { 0 } else { 10_000 });
+    world
+}
+
+#[divan::bench(args = [0, 10, 10_000], sample_count = 10)]
+fn one_pod_among_ten_thousand_misfits(bencher: Bencher, shapes: usize) {
+    let (world, mut misfits) = (with_misfits(shapes), Misfits::default());
+    let mut plan = || scale_up::plan_around(&world.inputs(), &mut Simulation::new(&world.cluster), &mut misfits);
+    assert_eq!(plan().increases.len(), 1);
+    bencher.bench_local(plan);
+}
+
+/// The plan in which their verdicts are checked.
+#[divan::bench(args = [10, 10_000], sample_count = 10)]
+fn ten_thousand_misfits_judged_afresh(bencher: Bencher, shapes: usize) {
+    bench_plan(bencher, &with_misfits(shapes), 10_000);
 }
 
 #[divan::bench(args = SIZES, sample_count = 20)]

@@ -46,6 +46,13 @@ fn requests_follow_the_schedulers_formula() {
 }
 
 #[test]
+fn the_pods_of_another_scheduler_are_told_apart() {
+    let is_default = |spec| pod(json!({}), spec).class.has_default_scheduler();
+    assert!(is_default(json!({})) && is_default(json!({"schedulerName": "default-scheduler"})));
+    assert!(!is_default(json!({"schedulerName": "gang"})));
+}
+
+#[test]
 fn a_pod_that_is_not_understood_stays_on_its_node() {
     for (field, value, words) in [
         ("resourceClaims", json!([{"name": "gpu"}]), "resource claims"),

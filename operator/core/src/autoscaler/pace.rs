@@ -28,6 +28,8 @@ pub(super) struct Pace {
     last_look: Option<Timestamp>,
     /// [`Cluster::arrivals`] at the last look.
     arrivals: u64,
+    /// How many pending pods a plan passes over.
+    misfits: usize,
     was_stale: bool,
     up_is_outdated: bool,
     down_is_outdated: bool,
@@ -50,12 +52,12 @@ impl Pace {
 
     /// Has a step look as soon as the cluster's size allows.
     pub fn look_soon(&mut self, cluster: &Cluster) {
-        self.look_by(self.last_look.map_or(Timestamp::MIN, |last| last + breather(cluster)));
+        self.look_by(self.last_look.map_or(Timestamp::MIN, |last| last + self.breather(cluster)));
     }
 
     /// Has a step look before long.
     pub fn look_calmly(&mut self, cluster: &Cluster) {
-        self.look_by(self.last_look.map_or(Timestamp::MIN, |last| last + CALM.max(breather(cluster) * 4)));
+        self.look_by(self.last_look.map_or(Timestamp::MIN, |last| last + CALM.max(self.breather(cluster) * 4)));
     }
 
     /// Notes that the plans no longer hold.
@@ -98,7 +100,7 @@ impl Pace {
         // A pass can take a tenth of a millisecond for each node, and should not take over a tenth of the time.
         let rest = SignedDuration::from_millis(cluster.nodes().len() as i64);
         let routine = if self.down_is_outdated { scan_interval.min(CALM.max(rest)) } else { scan_interval };
-        asked.map_or(Timestamp::MAX, |asked| asked.max(last + breather(cluster).max(rest / 4))).min(last + routine)
+        asked.map_or(Timestamp::MAX, |asked| asked.max(last + self.breather(cluster).max(rest / 4))).min(last + routine)
     }
 
     /// Notes that a scale-down pass is due, and says whether it has given way for too long.
@@ -112,8 +114,8 @@ impl Pace {
         if starved && (buying || self.down_gave_way) { Some(Turn::Slice) } else { (!buying).then_some(Turn::Whole) }
     }
 
-    pub fn planned_up(&mut self) {
-        self.up_is_outdated = false;
+    pub fn planned_up(&mut self, misfits: usize) {
+        (self.up_is_outdated, self.misfits) = (false, misfits);
     }
 
     pub fn gave_way(&mut self) {
@@ -126,9 +128,11 @@ impl Pace {
             self.down_waiting = None;
         }
     }
-}
 
-/// The least time between looks. It grows as their cost does, so that they never take up a whole core.
-fn breather(cluster: &Cluster) -> SignedDuration {
-    SignedDuration::from_micros(20_000 + 10 * (cluster.nodes().len() + cluster.pending().len()) as i64)
+    /// The least time between looks. It grows as their cost does, so that they never take up a whole core.
+    fn breather(&self, cluster: &Cluster) -> SignedDuration {
+        let pending = cluster.pending().len();
+        let planned_for = pending.saturating_sub(self.misfits);
+        SignedDuration::from_micros(20_000 + (10 * cluster.nodes().len() + 9 * planned_for + pending) as i64)
+    }
 }

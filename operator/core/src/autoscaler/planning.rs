@@ -45,8 +45,9 @@ impl Autoscaler {
             return false;
         }
         let mut simulation = Simulation::new(moment.cluster);
-        (report.plan.up, report.planned_up) = (scale_up::plan(&inputs, &mut simulation), Some(now));
-        self.pace.planned_up();
+        report.plan.up = scale_up::plan_around(&inputs, &mut simulation, &mut self.misfits);
+        report.planned_up = Some(now);
+        self.pace.planned_up(self.misfits.pods());
         let active = self.config.mode == Mode::Active;
         let mut increases = report.plan.up.increases.clone();
         let turn = self.pace.down_turn(starved, buying || (active && !increases.is_empty())).filter(|_| down_is_due);
@@ -92,7 +93,7 @@ impl Autoscaler {
     fn up_due(&self) -> Timestamp {
         let delayed = self.report.plan.up.waiting.iter().any(|waiting| waiting.until == WaitsFor::Delay);
         let interval = if delayed { POD_DELAY_CHECK.min(self.config.scan_interval) } else { self.config.scan_interval };
-        self.pace.up_due(self.report.planned_up, interval)
+        self.pace.up_due(self.report.planned_up, interval).min(self.misfits.due().unwrap_or(Timestamp::MAX))
     }
 
     fn down_due(&self, moment: &Moment) -> Timestamp {

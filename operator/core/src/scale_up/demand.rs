@@ -140,8 +140,8 @@ pub(super) fn sort(demands: &mut [Demand]) {
     demands.sort_by_key(|demand| (Reverse(demand.class.priority), Reverse(demand.worth.to_bits())));
 }
 
-/// The demands of the pods that need a place, sorted. Pods that no node would help go into the plan.
-pub(super) fn gather<'a>(inputs: &Inputs<'a>, simulation: &mut Simulation, plan: &mut ScaleUpPlan) -> Vec<Demand<'a>> {
+/// The demands of the pods that need a place. Pods that have been nominated for one go into the plan.
+pub(super) fn gather<'a>(inputs: &Inputs<'a>, plan: &mut ScaleUpPlan) -> Vec<Demand<'a>> {
     let pending = || inputs.cluster.pending().filter(|pod| pod.deleting.is_none());
     let controller = |pod: &'a Pod| Some((&pod.key.namespace, pod.class.owner.as_ref()?));
     let refused = pending().filter(|pod| pod.placement == Placement::Unschedulable);
@@ -177,14 +177,18 @@ pub(super) fn gather<'a>(inputs: &Inputs<'a>, simulation: &mut Simulation, plan:
         demand.left += 1;
         demand.since = demand.since.min(pod.created);
     }
+    demands
+}
+
+/// Moves the pods that no node would help into the plan, and sorts the rest.
+pub(super) fn screen(inputs: &Inputs, simulation: &mut Simulation, demands: &mut Vec<Demand>, plan: &mut ScaleUpPlan) {
     demands.retain(|demand| {
         let Some(obstacle) = own_obstacle(inputs, simulation, &demand.class) else { return true };
         let reasons = vec![Rejection { groups: Vec::new(), obstacle }];
         plan.unplaced.push(Unplaced { pods: demand.homeless().collect(), reasons });
         false
     });
-    sort(&mut demands);
-    demands
+    sort(demands);
 }
 
 fn own_obstacle(inputs: &Inputs, simulation: &mut Simulation, class: &Class) -> Option<Obstacle> {

@@ -4,7 +4,7 @@
 //! there are ([`rooms`]). The rest gets nodes that are on their way before any is bought ([`supply`]). Plain pods of
 //! assorted sizes get the fleet that does best on a model of the scheduler ([`burst`]). All others are sorted into
 //! stages, hardest first ([`stages`]), and packed one node at a time ([`pack`], [`fill`]). What is left is explained
-//! ([`outcome`]).
+//! ([`outcome`]), and remembered if there is much of it ([`misfits`]).
 
 mod backlog;
 mod batch;
@@ -14,6 +14,7 @@ mod expanders;
 mod fill;
 mod headroom;
 mod limits;
+mod misfits;
 mod nodes;
 mod outcome;
 mod pack;
@@ -26,6 +27,7 @@ use std::collections::BTreeMap;
 pub use batch::Batch;
 pub(crate) use headroom::{Reserved, is_set_aside, place_headroom};
 pub(crate) use limits::Limits;
+pub use misfits::Misfits;
 
 use self::{demand::Demand, pack::Packer, rooms::Rooms, supply::Supply};
 use crate::{
@@ -43,9 +45,16 @@ const HEADROOM_ROUNDS: usize = 3;
 /// planned nodes are there, and pending pods hold the room that they were given. Headroom holds none.
 /// The workload pods of draining nodes have been evicted and placed elsewhere, wherever there was room for them.
 pub fn plan(inputs: &Inputs, simulation: &mut Simulation) -> ScaleUpPlan {
+    plan_around(inputs, simulation, &mut Misfits::default())
+}
+
+/// The same, but a flood of pods that fit nowhere keeps for ten seconds the reasons that an earlier plan gave it.
+pub fn plan_around(inputs: &Inputs, simulation: &mut Simulation, misfits: &mut Misfits) -> ScaleUpPlan {
     let mut plan = ScaleUpPlan::default();
     let mut supply = Supply::new(inputs, simulation);
-    let mut demands = demand::gather(inputs, simulation, &mut plan);
+    let mut demands = demand::gather(inputs, &mut plan);
+    let set_aside = misfits.set_aside(&mut demands, inputs);
+    demand::screen(inputs, simulation, &mut demands, &mut plan);
     supply.note_unused_nodes(simulation, &mut demands);
 
     let mut rooms = Rooms::new(inputs.fleet);
@@ -53,9 +62,11 @@ pub fn plan(inputs: &Inputs, simulation: &mut Simulation) -> ScaleUpPlan {
     rooms.place(simulation, &mut demands);
     let (reaches, tiers) = stages::arrange(&mut supply, simulation, &demands);
     burst::provide(&mut supply, simulation, &mut demands, &reaches);
-    Packer::run(&mut supply, simulation, &mut demands, (reaches, tiers), IncreaseCause::Pods);
+    Packer::run(&mut supply, simulation, &mut demands, (&reaches, tiers), IncreaseCause::Pods);
     supply.add_spare_nodes(simulation);
     outcome::explain(&supply, simulation, &demands, &mut plan);
+    misfits.learn(inputs, &demands, &reaches, &plan);
+    plan.unplaced.extend(set_aside);
 
     plan.headroom_short = keep_headroom(&mut supply, simulation);
     outcome::record(&supply, simulation, &demands, &mut plan);
@@ -73,8 +84,8 @@ fn keep_headroom(supply: &mut Supply, simulation: &mut Simulation) -> Vec<(Name,
         let mut demands: Vec<_> = short().map(Demand::for_headroom).collect();
         if rounds_left > 0 {
             demand::sort(&mut demands);
-            let arrangement = stages::arrange(supply, simulation, &demands);
-            Packer::run(supply, simulation, &mut demands, arrangement, IncreaseCause::Headroom);
+            let (reaches, tiers) = stages::arrange(supply, simulation, &demands);
+            Packer::run(supply, simulation, &mut demands, (&reaches, tiers), IncreaseCause::Headroom);
         }
         if demands.iter().all(|demand| demand.homes.is_empty()) {
             let mut totals = BTreeMap::<Name, u32>::new();

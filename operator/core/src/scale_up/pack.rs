@@ -39,7 +39,7 @@ pub(super) struct Packer<'p, 'a, 's> {
     simulation: &'p mut Simulation<'s>,
     demands: &'p mut [Demand<'a>],
     cause: IncreaseCause,
-    reaches: Vec<Reach>,
+    reaches: &'p [Reach],
     filler: Filler,
     /// The demands that have pods left and an offer to use, in order.
     open: Vec<usize>,
@@ -72,7 +72,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
         supply: &'p mut Supply<'a>,
         simulation: &'p mut Simulation<'s>,
         demands: &'p mut [Demand<'a>],
-        (reaches, mut tiers): (Vec<Reach>, Vec<Tier>),
+        (reaches, mut tiers): (&'p [Reach], Vec<Tier>),
         cause: IncreaseCause,
     ) {
         let Some(first) = demands.iter().find(|demand| demand.left > 0) else { return };

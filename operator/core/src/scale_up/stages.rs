@@ -26,6 +26,8 @@ pub(super) struct Reach {
     pub(super) certain: Offers,
     /// The certain ones if size were no object.
     suitable: Offers,
+    /// Whether every group's node is too small for it or does not suit it, which no limit or delay bears on.
+    pub(super) fits_no_group: bool,
 }
 
 /// Demands of one priority that suit the same offers. Nodes are chosen by how well they pack these.
@@ -68,7 +70,7 @@ pub(super) fn arrange(supply: &mut Supply, simulation: &mut Simulation, demands:
     supply.make_offers(simulation);
     let mut sets = Sets::default();
     let nothing = sets.share(&vec![false; supply.offers.len()]);
-    let nowhere = Reach { possible: nothing.clone(), certain: nothing.clone(), suitable: nothing };
+    let nowhere = Reach { possible: nothing.clone(), certain: nothing.clone(), suitable: nothing, fits_no_group: true };
     let unmountable = unmountable(supply, simulation, demands);
     let largest = supply.offers.iter().map(|offer| worth(&offer.free)).fold(0.0, f64::max);
     let nameless = Name::default();
@@ -111,6 +113,7 @@ pub(super) fn arrange(supply: &mut Supply, simulation: &mut Simulation, demands:
 fn reach(supply: &Supply, demand: &Demand, mut set: Vec<bool>, sets: &mut Sets) -> Reach {
     let requests = &demand.class.requests;
     let mut possible = set.clone();
+    let fits_no_group = !supply.offers.iter().zip(&set).any(|(offer, &suits)| suits && requests.fits_in(&offer.free));
     for (at, offer) in supply.offers.iter().enumerate() {
         if set[at] {
             let policy = &supply.group(offer.group).policy;
@@ -125,7 +128,12 @@ fn reach(supply: &Supply, demand: &Demand, mut set: Vec<bool>, sets: &mut Sets) 
         let zones = supply.offers.iter().map(|offer| &set[offer.zones.clone()]);
         sets.share(&zones.map(|zones| zones.iter().all(|included| *included)).collect::<Vec<_>>())
     };
-    Reach { certain: in_every_zone(&possible), suitable: in_every_zone(&set), possible: sets.share(&possible) }
+    Reach {
+        certain: in_every_zone(&possible),
+        suitable: in_every_zone(&set),
+        possible: sets.share(&possible),
+        fits_no_group,
+    }
 }
 
 /// For each demand that has volumes, the offers on which they cannot be mounted.

@@ -98,3 +98,26 @@ fn the_scheduler_is_given_time_to_fill_new_nodes_but_a_new_pod_is_not_kept_waiti
     assert_eq!((it.held_after(500), it.held_after(500)), (1000, 500));
     assert_eq!(it.held_with("urgent", 0), 0);
 }
+
+#[test]
+fn a_backlog_is_planned_for_once_it_stops_growing_and_its_refusals_start_no_new_wait() {
+    let mut it = Clocked::new();
+    it.world.enqueue(&big("api"), 20);
+    assert_eq!(it.held_with("web", 0), 300);
+    it.world.enqueue(&big("api"), 1);
+    assert_eq!(it.held_after(200), 300);
+    it.world.refuse(5);
+    assert_eq!((it.held_after(200), it.held_after(100)), (100, 0));
+    assert_eq!(it.world.grown(), [22]);
+    it.world.refuse(100);
+    assert_eq!((it.held_after(100), it.held_with("urgent", 0)), (1000, 0));
+}
+
+#[test]
+fn a_backlog_is_not_planned_for_while_controllers_have_pods_to_make() {
+    let mut it = Clocked::new();
+    it.want(OwnerKind::ReplicaSet, "api", 30);
+    it.world.enqueue(&big("api"), 20);
+    it.world.refuse(2);
+    assert_eq!((it.held_after(0), it.held_after(400)), (1000, 600));
+}

@@ -2,8 +2,10 @@
 
 mod balancing;
 mod batching;
+mod bursts;
 mod choosing;
 mod constraints;
+mod misfits;
 mod packing;
 mod planning;
 mod properties;

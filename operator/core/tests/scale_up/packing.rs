@@ -63,19 +63,35 @@ pub fn over_floor(world: &World, deployments: &[Deployment]) -> f64 {
     groups.map(|group| f64::from(group.target) * group.hourly_price().unwrap()).sum::<f64>() / floor
 }
 
+/// What the burst of this seed costs over the floor, and how many boots it takes.
+fn outcome(seed: u64) -> (f64, u32) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let deployments = deployments(&mut rng);
+    let mut world = burst(&deployments, &mut rng);
+    world.grown();
+    world.boot();
+    let boots = 1 + world.settle();
+    assert_eq!(world.cluster.pending().len(), 0, "seed {seed}");
+    (over_floor(&world, &deployments), boots)
+}
+
+fn mean_cost(outcomes: &[(f64, u32)]) -> f64 {
+    outcomes.iter().map(|(cost, _)| cost).sum::<f64>() / outcomes.len() as f64
+}
+
 #[test]
 fn bursts_end_near_the_floor_and_starting_nodes_change_nothing() {
-    let seeds = 30..36;
-    let costs = seeds.clone().map(|seed| {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let deployments = deployments(&mut rng);
-        let mut world = burst(&deployments, &mut rng);
-        world.grown();
-        world.boot();
-        assert!(world.settle() <= 2, "seed {seed}");
-        assert_eq!(world.cluster.pending().len(), 0, "seed {seed}");
-        over_floor(&world, &deployments)
-    });
-    let mean = costs.sum::<f64>() / seeds.count() as f64;
-    assert!(mean <= 1.15, "{mean}");
+    let outcomes: Vec<_> = (30..36).map(outcome).collect();
+    assert!(mean_cost(&outcomes) <= 1.12 && outcomes.iter().all(|(_, boots)| *boots <= 2), "{outcomes:?}");
+}
+
+/// The source of the figures in `docs/performance.md`. No tuning was done on these seeds.
+#[test]
+#[ignore = "takes minutes unless it is optimised"]
+fn a_hundred_bursts() {
+    let outcomes: Vec<_> = (5000..5100).map(outcome).collect();
+    let (mean, worst) = (mean_cost(&outcomes), outcomes.iter().map(|(cost, _)| *cost).fold(0.0, f64::max));
+    let slow = outcomes.iter().filter(|(_, boots)| *boots > 2).count();
+    println!("mean {mean:.3}, worst {worst:.3}, {slow} took a third boot");
+    assert!(mean <= 1.11 && slow <= 5);
 }

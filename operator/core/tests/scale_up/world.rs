@@ -8,7 +8,7 @@ use nodetide_core::{
     cluster::Cluster,
     fit::Simulation,
     fleet::{Fleet, Group, Member, MemberState},
-    model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Labels, Name, Node, NodeTemplate, Pod, ZONE_LABEL},
+    model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Labels, Name, Node, NodeTemplate, Placement, Pod, ZONE_LABEL},
     plan::{Inputs, ScaleUpPlan},
     scale_up,
     settings::{Config, Policy},
@@ -162,6 +162,23 @@ impl World {
             let pod = Pod { created: self.now, ..class.pending(&format!("{app}-{}", self.queue.len())) };
             self.cluster.put_pod(pod.clone());
             self.queue.push(pod);
+        }
+    }
+
+    /// Creates pods that the scheduler has yet to try.
+    pub fn enqueue(&mut self, class: &Replicas, count: usize) {
+        self.create(class, count);
+        for pod in self.queue.iter_mut().rev().take(count) {
+            pod.placement = Placement::Queued;
+            self.cluster.put_pod(pod.clone());
+        }
+    }
+
+    /// Has the scheduler refuse so many of those.
+    pub fn refuse(&mut self, count: usize) {
+        for pod in self.queue.iter_mut().filter(|pod| pod.placement == Placement::Queued).take(count) {
+            pod.placement = Placement::Unschedulable;
+            self.cluster.put_pod(pod.clone());
         }
     }
 

@@ -1,0 +1,72 @@
+//! A flood of pods that fit nowhere is judged now and then, and not in every plan.
+
+use nodetide_core::{
+    fit::Simulation,
+    plan::ScaleUpPlan,
+    scale_up::{self, Misfits},
+    testing::{class, node},
+};
+
+use crate::{
+    planning::big,
+    world::{LARGE, SMALL, World, group},
+};
+
+fn plan(world: &mut World, misfits: &mut Misfits) -> ScaleUpPlan {
+    world.resolve();
+    scale_up::plan_around(&world.inputs(), &mut Simulation::new(&world.cluster), misfits)
+}
+
+fn unplaced(plan: &ScaleUpPlan) -> usize {
+    plan.unplaced.iter().map(|set| set.pods.len()).sum()
+}
+
+/// Twice so many pods, half of them too large and half for a pool that there is not, and one plan for them.
+fn flooded(pods: usize) -> (World, Misfits) {
+    let (mut world, mut misfits) = (World::new([group("general", SMALL, "a")]), Misfits::default());
+    world.create(&class("huge", 5000, 128).build(), pods);
+    world.create(&class("lost", 100, 128).select("pool", "none").build(), pods);
+    assert_eq!(unplaced(&plan(&mut world, &mut misfits)), 2 * pods);
+    (world, misfits)
+}
+
+#[test]
+fn a_plan_around_a_flood_is_the_whole_plan() {
+    let (mut world, mut misfits) = flooded(300);
+    world.create(&big("web"), 1);
+    world.create(&class("huge", 5000, 128).build(), 1);
+    let around = plan(&mut world, &mut misfits);
+    assert_eq!((around.increases.len(), unplaced(&around)), (1, 601));
+    assert_eq!(around, world.plan());
+}
+
+#[test]
+fn a_flood_keeps_its_verdict_for_ten_seconds_and_a_few_pods_for_no_time() {
+    for (pods, is_flood) in [(300, true), (30, false)] {
+        let (mut world, mut misfits) = flooded(pods);
+        world.cluster.put_node(node("roomy", 64_000, 64_000).build());
+        world.wait(9);
+        let early = plan(&mut world, &mut misfits);
+        world.wait(1);
+        let whole = world.plan();
+        assert!(unplaced(&whole) < 2 * pods);
+        assert_eq!(early != whole, is_flood);
+        assert_eq!(plan(&mut world, &mut misfits), whole);
+    }
+}
+
+#[test]
+fn a_new_kind_of_node_is_tried_at_once() {
+    let (mut world, mut misfits) = flooded(300);
+    world.fleet = World::new([group("general", LARGE, "a")]).fleet;
+    assert_eq!(plan(&mut world, &mut misfits).increases[0].to, 100);
+}
+
+#[test]
+fn pods_that_only_a_limit_holds_back_are_no_misfits() {
+    let (mut world, mut misfits) = (World::new([group("general", SMALL, "a").max(0)]), Misfits::default());
+    world.create(&big("web"), 600);
+    assert_eq!(unplaced(&plan(&mut world, &mut misfits)), 600);
+    world.group("general").bounds.max = 5;
+    assert_eq!(plan(&mut world, &mut misfits).increases[0].to, 5);
+}
