@@ -89,7 +89,7 @@ fn bursts_end_near_the_floor_and_starting_nodes_change_nothing() {
 #[test]
 #[ignore = "takes minutes unless it is optimised"]
 fn a_hundred_bursts() {
-    let outcomes: Vec<_> = (5000..5100).map(outcome).collect();
+    let outcomes: Vec<_> = (7000..7100).map(outcome).collect();
     let (mean, worst) = (mean_cost(&outcomes), outcomes.iter().map(|(cost, _)| *cost).fold(0.0, f64::max));
     let slow = outcomes.iter().filter(|(_, boots)| *boots > 2).count();
     println!("mean {mean:.3}, worst {worst:.3}, {slow} took a third boot");

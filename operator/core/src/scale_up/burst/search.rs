@@ -15,7 +15,10 @@ use super::{
 /// The fewest nodes that make a round large.
 const LARGE: u32 = 12;
 /// The share of a large round's pods, by worth, that may be expected to need the next one.
-const LEAVINGS: f64 = 0.1;
+const LEAVINGS: f64 = 0.12;
+/// What each further share counts for, in shares of the whole cost. It is steep, so that the search does not end at a
+/// fleet that is not tolerated.
+const EXCESS_LEAVINGS: f64 = 10.0;
 /// The share beyond which more is bought while that round is still on its way.
 const TOLERATED_LEAVINGS: f64 = 0.15;
 /// What a second round costs for each unit that a tight packing of its pods would. This and the next were tuned on the
@@ -24,7 +27,7 @@ const SECOND_ROUND: f64 = 1.1;
 /// How much that rises with the round's share of the whole, since more pods are of more sizes.
 const SECOND_ROUND_GROWTH: f64 = 0.5;
 /// A fleet is given up once its trials so far cost this share of the whole more than the best fleet's.
-const HOPELESS: f64 = 0.008;
+const HOPELESS: f64 = 0.03;
 /// How many fleets of a single machine are started from, besides a tight packing.
 const PLAIN_STARTS: usize = 3;
 
@@ -102,7 +105,7 @@ fn thrifty(forecast: &mut Forecast, starts: &[Order]) -> Option<Order> {
     let outcome = |forecast: &mut Forecast, order: &Order, trial| {
         let pods = forecast.left_over(order, trial);
         let second = market.cost(&forecast.next_round(order, &pods)?);
-        let excess = (market.worth(&pods) / worth - LEAVINGS).max(0.0) * whole;
+        let excess = (market.worth(&pods) / worth - LEAVINGS).max(0.0) * EXCESS_LEAVINGS * whole;
         Some(market.cost(order) + second * (SECOND_ROUND + SECOND_ROUND_GROWTH * second / whole) + excess)
     };
     let ends = starts.iter().filter_map(|start| {
