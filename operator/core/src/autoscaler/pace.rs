@@ -8,7 +8,7 @@ use crate::{cluster::Cluster, retry::by};
 /// How long a change that needs no new node may wait, so that a busy cluster is looked at once for many changes.
 const CALM: SignedDuration = SignedDuration::from_secs(1);
 /// How long scale-down may keep giving way to scale-up before it goes on in slices. A drain waits a minute for its
-/// second look, and a burst of pods can put off every plan for ten seconds more than this.
+/// second look, and a burst of pods can put off every plan for twenty seconds more than this.
 const STARVED: SignedDuration = SignedDuration::from_secs(15);
 
 /// How scale-down is planned in one step.

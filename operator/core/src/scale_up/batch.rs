@@ -3,7 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::backlog::{self, BACKLOG, candidates, is_in_line};
+use super::{
+    backlog::{self, BACKLOG, candidates, is_in_line},
+    filling::Filling,
+};
 use crate::{
     cluster::Cluster,
     fleet::MemberState,
@@ -25,6 +28,8 @@ const LONG: Patience = Patience { gap: SignedDuration::from_secs(1), total: Sign
 /// For when every pod exists and only the scheduler is at work. The gap is since the last creation, and is longer than
 /// the brief one because the API server is busy.
 const BACKLOGGED: Patience = Patience { gap: SignedDuration::from_millis(300), total: LONG.total };
+/// For when new nodes have room for refused pods. The gap outlasts the scheduler's longest back-off.
+const RETRYING: Patience = Patience { gap: SignedDuration::from_secs(12), total: SignedDuration::from_secs(20) };
 
 /// Holds back buying while a burst of pods is still arriving, or the scheduler is working through one.
 #[derive(Debug, Default)]
@@ -78,7 +83,8 @@ impl Batch {
             self.hold = Some(Hold { last_progress: now, last_created, ..hold });
         }
         if let Some(hold) = self.hold
-            && let Some(patience) = if for_new_pods { self.patience(inputs, counts, &owners) } else { Some(LONG) }
+            && let Some(patience) =
+                if for_new_pods { self.patience(inputs, counts, &owners) } else { for_old_pods(inputs) }
         {
             let after = |time: Timestamp, wait| time.saturating_add(wait).unwrap_or(time);
             let quiet =
@@ -147,6 +153,14 @@ impl Batch {
             self.answered = candidates(inputs).filter(counted).map(|pod| pod.key.clone()).collect();
         }
         self.seen = Counts { new: 0, old: old + new, queued: if behind { 0 } else { queued }, nodes };
+    }
+}
+
+fn for_old_pods(inputs: &Inputs) -> Option<Patience> {
+    match Filling::of(inputs) {
+        Filling::Unfinished => Some(RETRYING),
+        Filling::Unknown => Some(LONG),
+        Filling::Finished => None,
     }
 }
 

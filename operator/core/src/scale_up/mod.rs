@@ -12,6 +12,7 @@ mod burst;
 mod demand;
 mod expanders;
 mod fill;
+mod filling;
 mod headroom;
 mod limits;
 mod misfits;

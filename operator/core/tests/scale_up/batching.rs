@@ -85,18 +85,43 @@ fn a_steady_trickle_is_cut_off() {
     assert_eq!(first_release(it), Some(10_000));
 }
 
-#[test]
-fn the_scheduler_is_given_time_to_fill_new_nodes_but_a_new_pod_is_not_kept_waiting() {
+/// Two nodes have just joined, for three pods that need one each.
+fn with_new_nodes() -> Clocked {
     let mut it = Clocked::new();
     it.world.group("general").bounds.max = 2;
     it.world.create(&big("web"), 3);
     assert_eq!((it.held_after(0), it.held_after(100)), (100, 0));
     it.world.order();
     it.world.boot();
-    assert_eq!(it.held_after(0), 1000);
+    it
+}
+
+#[test]
+fn new_nodes_with_room_outwait_the_schedulers_back_off_and_full_ones_end_the_wait() {
+    let mut it = with_new_nodes();
+    assert_eq!((it.held_after(0), it.held_after(10_000)), (12_000, 2000));
     it.world.schedule();
-    assert_eq!((it.held_after(500), it.held_after(500)), (1000, 500));
-    assert_eq!(it.held_with("urgent", 0), 0);
+    assert_eq!(it.held_after(100), 0);
+}
+
+#[test]
+fn room_that_the_scheduler_never_uses_is_waited_for_once() {
+    let mut it = with_new_nodes();
+    assert_eq!((it.held_after(0), it.held_after(12_000), it.held_after(100)), (12_000, 0, 0));
+}
+
+#[test]
+fn full_nodes_are_given_a_moment_for_others_to_follow() {
+    let mut it = with_new_nodes();
+    it.world.group("general").coming = 1;
+    it.world.schedule();
+    assert_eq!((it.held_after(0), it.held_after(500), it.held_after(500)), (1000, 500, 0));
+}
+
+#[test]
+fn a_new_pod_does_not_wait_for_the_scheduler_to_fill_new_nodes() {
+    let mut it = with_new_nodes();
+    assert_eq!((it.held_after(0), it.held_with("urgent", 0)), (12_000, 0));
 }
 
 #[test]
