@@ -4,7 +4,7 @@ use nodetide_core::{
     SignedDuration,
     model::{Controller, ControllerKey, Owner, OwnerKind, Placement, Pod},
     scale_up::Batch,
-    testing::NAMESPACE,
+    testing::{NAMESPACE, class},
 };
 
 use crate::{
@@ -87,9 +87,14 @@ fn a_steady_trickle_is_cut_off() {
 
 /// Two nodes have just joined, for three pods that need one each.
 fn with_new_nodes() -> Clocked {
+    with_new_nodes_for(|_| {})
+}
+
+fn with_new_nodes_for(more_pods: impl FnOnce(&mut World)) -> Clocked {
     let mut it = Clocked::new();
     it.world.group("general").bounds.max = 2;
     it.world.create(&big("web"), 3);
+    more_pods(&mut it.world);
     assert_eq!((it.held_after(0), it.held_after(100)), (100, 0));
     it.world.order();
     it.world.boot();
@@ -102,6 +107,17 @@ fn new_nodes_with_room_outwait_the_schedulers_back_off_and_full_ones_end_the_wai
     assert_eq!((it.held_after(0), it.held_after(10_000)), (12_000, 2000));
     it.world.schedule();
     assert_eq!(it.held_after(100), 0);
+}
+
+#[test]
+fn the_last_gaps_on_new_nodes_are_not_waited_for() {
+    let held_for = |small_pods| {
+        let mut it = with_new_nodes_for(|world| world.create(&class("small", 100, 64).build(), small_pods));
+        it.world.cluster.put_pod(big("web").on("first", "general-0"));
+        it.world.cluster.put_pod(big("web").on("second", "general-1"));
+        it.held_after(0)
+    };
+    assert_eq!((held_for(1), held_for(4)), (0, 12_000));
 }
 
 #[test]
