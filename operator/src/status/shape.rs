@@ -7,17 +7,34 @@ use nodetide_core::{
 use nodetide_crds::NodeShape;
 
 /// Kubernetes allows none of these in a label or a taint, but a cloud's tags can put anything in a template.
-const ESCAPES: [(&str, &str); 3] = [("%", "%25"), (",", "%2C"), ("=", "%3D")];
+const ESCAPES: [(char, &str); 3] = [('%', "%25"), (',', "%2C"), ('=', "%3D")];
 
 fn join<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> String {
-    let escape = |text: &str| ESCAPES.iter().fold(text.to_owned(), |text, (plain, code)| text.replace(plain, code));
-    let pairs = pairs.into_iter().map(|(key, value)| format!("{}={}", escape(key.as_ref()), escape(value.as_ref())));
-    pairs.collect::<Vec<_>>().join(",")
+    let mut line = String::new();
+    for (key, value) in pairs {
+        push_escaped(&mut line, key.as_ref());
+        line.push('=');
+        push_escaped(&mut line, value.as_ref());
+        line.push(',');
+    }
+    line.pop();
+    line
+}
+
+fn push_escaped(line: &mut String, text: &str) {
+    for character in text.chars() {
+        match ESCAPES.iter().find(|(plain, _)| *plain == character) {
+            Some((_, code)) => line.push_str(code),
+            None => line.push(character),
+        }
+    }
 }
 
 /// Reads each pair with `parse`, and fails if any fails.
 fn split<T, C: FromIterator<T>>(line: &str, parse: impl Fn(String, String) -> Option<T>) -> Option<C> {
-    let unescape = |text: &str| ESCAPES.iter().rfold(text.to_owned(), |text, (plain, code)| text.replace(code, plain));
+    let unescape = |text: &str| {
+        ESCAPES.iter().rfold(text.to_owned(), |text, (plain, code)| text.replace(code, &plain.to_string()))
+    };
     let pair = |pair: &str| pair.split_once('=').and_then(|(key, value)| parse(unescape(key), unescape(value)));
     line.split_terminator(',').map(pair).collect()
 }

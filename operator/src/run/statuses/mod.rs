@@ -119,6 +119,11 @@ impl<K: Reported> Statuses<K> {
             return Turn::NotYet;
         }
         (slot.due, slot.rendered) = (None, Some(now));
+        // Once the watch shows our write as it was sent, there is nothing to lay over the object.
+        let is_shown = |(version, status): &mut (String, K::Status)| {
+            object.meta().resource_version.as_ref() == Some(version) && object.status() == Some(status)
+        };
+        slot.written.take_if(is_shown);
         let stored = as_stored(object, slot.written.as_ref());
         let status = render(&stored);
         if stored.status() == Some(&status) && !slot.backoff.is_failing() {
