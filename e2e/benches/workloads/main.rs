@@ -22,7 +22,7 @@ const LIMIT: Duration = Duration::from_secs(600);
 struct Options {
     /// The workloads to run; all, if none is named.
     workloads: Vec<Workload>,
-    /// The nodes of `large`, which has 30 pods on each.
+    /// The nodes of `large` and `relist`, which have 30 pods on each.
     #[arg(long, env = "NODES", default_value_t = 1000)]
     nodes: u32,
     /// The seeds of `mixed`, one run each.
@@ -39,6 +39,10 @@ enum Workload {
     React,
     /// The same in a large cluster, with CPU at rest and memory.
     Large,
+    /// Peak memory in that cluster, before and after every pod is listed again.
+    Relist,
+    /// A pod's time to its request beside 10,000 that fit nowhere, and the events that those get.
+    Misfits,
     /// Twenty teams need nodes of their own at once.
     Teams,
     /// 600 pods, one a node and spread over zones.
@@ -70,6 +74,12 @@ async fn main() -> Result<()> {
         match workload {
             Workload::React => measure(&name, responses::react).await?,
             Workload::Large => measure(&name, async |world| rest::large(world, options.nodes).await).await?,
+            Workload::Relist => {
+                let mut world = World::start().await?;
+                let figures = rest::relist(&mut world, options.nodes).await;
+                report(&name, world, figures)?;
+            }
+            Workload::Misfits => measure(&name, responses::misfits).await?,
             Workload::Teams => measure(&name, bursts::teams).await?,
             Workload::SpreadOut => measure(&name, bursts::spread_out).await?,
             Workload::Mixed => {
@@ -89,7 +99,12 @@ async fn main() -> Result<()> {
 /// Runs a workload in a world of its own, and prints one line.
 async fn measure(name: &str, workload: impl AsyncFnOnce(&World) -> Result<Figures>) -> Result<()> {
     let world = World::start().await?;
-    let figures = workload(&world).await.with_context(|| format!("the workload {name} failed"))?;
+    let figures = workload(&world).await;
+    report(name, world, figures)
+}
+
+fn report(name: &str, world: World, figures: Result<Figures>) -> Result<()> {
+    let figures = figures.with_context(|| format!("the workload {name} failed"))?;
     world.finish()?;
     let figures = figures.iter().map(|(name, value)| format!("{name}={}", (value * 1000.0).round() / 1000.0));
     println!("{name:<11} {}", figures.collect::<Vec<_>>().join("  "));

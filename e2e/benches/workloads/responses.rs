@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use nodetide_e2e::{
     cloud::{Group, Provider},
     kubelet::Fate,
@@ -16,6 +17,7 @@ use crate::{Figures, LIMIT, growth_only, pool, seconds_to_last_change, settle, t
 
 /// The pods that [`reaction_seconds`] times, one in each of the pools `0`, `1` and so on.
 const PROBES: usize = 7;
+const MISFITS: usize = 10_000;
 
 /// An almost empty cluster.
 pub async fn react(world: &World) -> Result<Figures> {
@@ -24,6 +26,35 @@ pub async fn react(world: &World) -> Result<Figures> {
     }
     let operator = world.operate(growth_only()).await?;
     Ok(vec![("reaction_s", reaction_seconds(world).await?), ("peak_mib", operator.peak_memory_mib()?)])
+}
+
+/// The same beside pods that all differ and fit nowhere: half are too large, and half select no node.
+///
+/// They are marked as refused here and name no scheduler that runs, so that the real one's queue is not what is timed.
+pub async fn misfits(world: &World) -> Result<Figures> {
+    for number in 0..PROBES {
+        world.manage(pool(&format!("pool-{number}"), &number.to_string()), json!({})).await?;
+    }
+    let refused =
+        json!({"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}});
+    let create = async |number: usize| {
+        let name = format!("misfit-{number}");
+        let app = if number.is_multiple_of(2) {
+            App::new(&name, &format!("{}m", 500_000 + number), "128Mi")
+        } else {
+            App::new(&name, "100m", "128Mi").spec(json!({"nodeSelector": {"pool": name}}))
+        };
+        world.api.create(&app.spec(json!({"schedulerName": "absent"})).pod()).await?;
+        world.api.patch(&format!("/api/v1/namespaces/default/pods/{name}/status"), &refused).await.map(drop)
+    };
+    stream::iter(0..MISFITS).map(create).buffer_unordered(8).try_collect::<()>().await?;
+
+    let start = Instant::now();
+    world.operate(growth_only()).await?;
+    let reaction = reaction_seconds(world).await?;
+    tokio::time::sleep_until((start + Duration::from_secs(60)).into()).await;
+    let events = world.api.list("/api/v1/events?fieldSelector=reason=NotTriggerScaleUp").await?.len();
+    Ok(vec![("reaction_s", reaction), ("events_per_s", events as f64 / start.elapsed().as_secs_f64())])
 }
 
 /// The median time from creating a pod that fits on no node until its group is resized.
