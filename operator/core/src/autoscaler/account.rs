@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::{Problem, ProblemKind, claims::Claim, discovery::Discovery};
 use crate::{
-    cloud::{Bounds, CloudError, CloudErrorKind, Description, Instance, MatchedBy},
+    calls::CallId,
+    cloud::{Bounds, CloudError, CloudErrorKind, Description, GroupId, Instance, MatchedBy},
     executor::Executor,
     fleet::{Blocked, Group},
     ledger::{Failure, Ledger, Observed, Surroundings},
@@ -70,6 +71,12 @@ impl Account {
             ..Group::new(id.clone(), Arc::clone(&claim.policy), Arc::clone(description))
         };
         Ok((group, census.failure))
+    }
+
+    /// Its id and the call that last read it, if it has yet to list an instance that was asked for.
+    pub fn launching(&self) -> Option<(GroupId, CallId)> {
+        let observed = self.observed.as_ref().filter(|_| self.ledger.requests.unfilled(|it| !it.failed) > 0)?;
+        Some((observed.reading.id.clone(), observed.call))
     }
 
     /// Why its size is not known: its own reads keep failing, or its scope's have since it was last read.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Autoscaler, Moment, discovery::Discovery};
+use super::{Autoscaler, Moment, account::Account, discovery::Discovery};
 use crate::{
     calls::{CallId, CloudCall, CloudReply, Effects, Operation},
     cloud::{CloudError, CloudErrorKind, GroupId, GroupSelector, Listing, MatchedBy, Scope},
@@ -48,6 +48,7 @@ impl Autoscaler {
     /// Moves each group's next write on, and returns the groups that must be read for it.
     pub(super) fn write(&mut self, moment: &Moment, nodes: &NodeIndex, drained: &[Removal]) -> Vec<GroupId> {
         let (now, mut to_read) = (moment.now, Vec::new());
+        let launching: Vec<_> = self.accounts.values().filter_map(Account::launching).collect();
         for (id, account) in &mut self.accounts {
             let Some(observed) = &account.observed else { continue };
             let (ledger, executor) = (&mut account.ledger, &mut account.executor);
@@ -57,6 +58,7 @@ impl Autoscaler {
                 named: self.claims.groups.get(id).is_some_and(|claim| claim.by == MatchedBy::Name),
                 unregistered: &account.unregistered,
                 drained,
+                launching: &launching,
                 fleet: &self.report.fleet,
                 cluster: moment.cluster,
                 nodes,
@@ -77,6 +79,10 @@ impl Autoscaler {
             match executor.advance(ledger, observed, &context) {
                 Some(Need::Save) => report.into_iter().for_each(|report| report.save_now = true),
                 Some(Need::Read) => to_read.push(id.clone()),
+                Some(Need::ReadBy(groups, time)) => {
+                    to_read.extend(groups);
+                    self.pace.look_by(time);
+                }
                 Some(Need::Send(call, sent)) => self.calls.make(call, Errand::Write(id.clone(), sent), now),
                 Some(Need::Wait(time)) => self.pace.look_by(time),
                 None => {}

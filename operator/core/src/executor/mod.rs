@@ -29,6 +29,8 @@ use crate::{
 const FRESH: SignedDuration = SignedDuration::from_secs(5);
 /// How long a planned increase may wait to be sent. After that the pods may be gone, so it is planned anew.
 const PLAN_KEEPS: SignedDuration = SignedDuration::from_secs(60);
+/// How long an adoption may wait for reads of other groups. The cloud trims a true latecomer in about twenty seconds.
+const DOUBT_KEEPS: SignedDuration = SignedDuration::from_secs(3);
 
 /// What the executor goes by, besides the ledger.
 pub(crate) struct Context<'a> {
@@ -40,6 +42,8 @@ pub(crate) struct Context<'a> {
     pub unregistered: &'a [(Instance, bool)],
     /// The drained nodes of all groups.
     pub drained: &'a [Removal],
+    /// The groups that have yet to list an instance that was asked for, each with the call that last read it.
+    pub launching: &'a [(GroupId, CallId)],
     pub fleet: &'a Fleet,
     pub cluster: &'a Cluster,
     pub nodes: &'a NodeIndex<'a>,
@@ -60,6 +64,8 @@ pub(crate) enum Need {
     Save,
     /// The group must be read.
     Read,
+    /// These groups should be read, if that can be done by this time.
+    ReadBy(Vec<GroupId>, Timestamp),
     /// This call must be made, and its reply handed back with the receipt.
     Send(CloudCall, Sent),
     /// Nothing until this time.
@@ -74,6 +80,22 @@ struct Stored {
     revision: u64,
     /// The first call whose reading is fresh enough, once the intent is saved.
     read_from: Option<CallId>,
+}
+
+impl Stored {
+    /// An adoption that rests on a Node that no read lists first has the groups read that may have launched it.
+    fn doubt(&mut self, ledger: &Ledger, observed: &Observed, context: &Context) -> Option<Need> {
+        let Intent::Resize { from, purpose: Purpose::Adopt, .. } = self.intent else { return None };
+        let until = self.at + DOUBT_KEEPS;
+        if context.now >= until || ledger.writes.staying(&observed.reading).count() as u32 > from {
+            return None;
+        }
+        let read_from = *self.read_from.get_or_insert(context.next_call);
+        let own = (observed.reading.id.clone(), observed.call);
+        let unread = context.launching.iter().chain([&own]).filter(|(_, call)| *call < read_from);
+        let unread: Vec<_> = unread.map(|(group, _)| group.clone()).collect();
+        (!unread.is_empty()).then_some(Need::ReadBy(unread, until))
+    }
 }
 
 /// Makes one group's writes.
@@ -199,6 +221,8 @@ impl Executor {
             kept.unwrap_or(Stored { intent: wanted, at: context.now, revision: context.revision, read_from: None });
         let need = if context.saved < stored.revision {
             Need::Save
+        } else if let Some(need) = stored.doubt(ledger, observed, context) {
+            need
         } else if observed.call < *stored.read_from.get_or_insert(context.next_call) {
             Need::Read
         } else if context.now > observed.began + FRESH && context.now > observed.ended + FRESH / 5 {

@@ -77,6 +77,7 @@ pub struct Group {
     /// How often a failed launch is reported anew.
     pub retries_every: Millis,
     pub pool: String,
+    pub zone: String,
     /// When someone else last changed it.
     pub meddled_at: Millis,
     version: u32,
@@ -104,6 +105,7 @@ impl Group {
             listed_for: 15 * SECOND,
             retries_every: 10 * SECOND,
             pool: name.to_owned(),
+            zone: name.to_owned(),
             meddled_at: Millis::MIN / 2,
             version: 0,
             launched: 0,
@@ -121,7 +123,7 @@ impl Group {
     }
 
     pub fn node(&self, name: &str) -> testing::NodeBuilder {
-        testing::node(name, NODE_CPU, 16384).zone(&self.name).label("pool", &self.pool)
+        testing::node(name, NODE_CPU, 16384).zone(&self.zone).label("pool", &self.pool)
     }
 
     pub fn counted(&self) -> u32 {
@@ -245,7 +247,7 @@ impl Group {
         Description {
             tags: [("group".to_owned(), self.name.clone())].into(),
             hard_bounds: Bounds { min: self.hard_min, max: 1000 },
-            zones: vec![self.name.as_str().into()],
+            zones: vec![self.zone.as_str().into()],
             template: self.node("template").template(),
             conventions: Arc::new(Conventions {
                 size_is_goal: goal,

@@ -53,12 +53,47 @@ fn a_node_that_was_taken_for_a_latecomer_only_puts_the_withdrawal_off() {
         with_a_spare(with(Group::new("a", Kind::Goal, 0), |it| (it.capacity, it.retries_every) = (0, SECOND)));
     world.start();
     world.run_until(10 * SECOND, |world| world.sizes_written("a") == [1, 0]);
-    let created = crate::world::timestamp(world.now);
-    world
-        .kube
-        .add_node(world.groups[0].node("unmanaged-1").taint("other", "").with(|node| node.created = created).build());
+    add_a_stranger(&mut world);
     world.run(7 * MINUTE);
     assert_eq!(world.sizes_written("a"), [1, 0, 1, 0]);
+}
+
+/// A Node that no group lists joins.
+fn add_a_stranger(world: &mut World) {
+    let created = crate::world::timestamp(world.now);
+    let node = world.groups[0].node("unmanaged-1").taint("other", "").with(|node| node.created = created);
+    world.kube.add_node(node.build());
+}
+
+/// The preferred group's request has been withdrawn, and a spare one in its zone has yet to launch its own.
+fn waiting_for_the_spare() -> World {
+    let mut world = world_of(with(Group::new("a", Kind::Goal, 0), |it| it.capacity = 0), 0, 1);
+    world.settings.policies[0].priority = 1;
+    let slow = |it: &mut Group| (it.capacity, it.silent, it.boot_time, it.zone) = (0, true, 0, "a".to_owned());
+    world.add(with(Group::new("spare", Kind::Goal, 0), slow), 0, 10);
+    world.start();
+    world.run_until(10 * SECOND, |world| world.sizes_written("a") == [1, 0] && world.sizes_written("spare") == [1]);
+    world
+}
+
+#[test]
+fn a_node_of_another_group_that_joins_before_a_read_lists_it_is_no_latecomer() {
+    for seconds in 10..20 {
+        let mut world = waiting_for_the_spare();
+        world.run(seconds * SECOND);
+        world.groups[1].capacity = 1;
+        world.run(MINUTE);
+        assert_eq!((world.sizes_written("a"), world.kube.pending()), (vec![1, 0], 0), "after {seconds} s");
+    }
+}
+
+#[test]
+fn another_group_that_cannot_be_read_does_not_hold_up_an_adoption() {
+    let mut world = waiting_for_the_spare();
+    world.run(10 * SECOND);
+    world.groups.pop();
+    add_a_stranger(&mut world);
+    world.run_until(4 * SECOND, |world| world.sizes_written("a") == [1, 0, 1]);
 }
 
 #[test]
