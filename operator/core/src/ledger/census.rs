@@ -132,6 +132,7 @@ impl Ledger {
     /// Moves instances into and out of the requests.
     fn track(&mut self, present: &[Present], target: u32, around: &Surroundings) {
         let (now, doubted) = (around.now, self.backoff(around.now).is_some());
+        let limit = around.policy.scale_up.max_node_provision_time;
         let usable: FxHashMap<&Name, bool> = present.iter().map(|one| (&one.instance.uid, one.usable)).collect();
         self.proven.retain(|uid| usable.contains_key(uid));
         // One whose removal can still fail keeps its place, and with that its clock.
@@ -141,13 +142,15 @@ impl Ledger {
         for request in &mut self.requests.0 {
             let before = request.instances.len();
             request.instances.retain(stays);
-            request.unfilled += (before - request.instances.len()) as u32;
+            let vacated = (before - request.instances.len()) as u32;
+            request.unfilled += vacated;
+            self.vacated += vacated;
             tracked.extend(request.instances.iter().cloned());
             request.instances.retain(|uid| usable.get(uid) != Some(&true));
         }
         for Present { instance, node, usable } in present {
             let uid = &instance.uid;
-            let young = |node: &Node| now.duration_since(node.created) < around.policy.scale_up.max_node_provision_time;
+            let young = |node: &Node| now.duration_since(node.created) < limit;
             let never_ready = |node: &Node| !node.ready && node.ready_changed <= node.created + REGISTRATION;
             match node {
                 _ if tracked.contains(uid) && !usable => {}
@@ -158,11 +161,14 @@ impl Ledger {
                 }
                 _ => {
                     self.proven.remove(uid);
-                    self.requests.fill(uid.clone(), node.map_or(now, |node| node.created.min(now)), doubted);
+                    let late = now.checked_sub(limit / 2).ok().filter(|_| self.vacated == 0);
+                    self.vacated = self.vacated.saturating_sub(1);
+                    self.requests.fill(uid.clone(), node.map_or(now, |node| node.created.min(now)), doubted, late);
                 }
             }
         }
         self.requests.match_gap(target.saturating_sub(present.len() as u32), doubted, now);
+        self.vacated = self.vacated.min(self.requests.unfilled(|_| true));
     }
 
     /// Gives up on unfilled places if the cloud says that it could not fill them.

@@ -49,6 +49,8 @@ pub(crate) struct Ledger {
     backoff: Option<Backoff>,
     /// Instances that have had a usable Node, and so are unready rather than stuck if it fails.
     proven: FxHashSet<Name>,
+    /// Unfilled places that an instance has given back. Its replacement inherits the clock, however late it comes.
+    vacated: u32,
     /// Stuck instances that have caused their backoff.
     condemned: FxHashSet<Name>,
     /// The Nodes of instances that were seen leaving.

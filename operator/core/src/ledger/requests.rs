@@ -36,17 +36,18 @@ impl Requests {
 
     /// Gives a new instance a place. With none free, someone else has asked for it, at about `since`.
     /// `doubted` says that the group is backed off, so that what it launches by itself does not count as coming.
-    pub fn fill(&mut self, instance: Name, since: Timestamp, doubted: bool) {
+    /// A place that was opened before `late` has too little time left for a boot.
+    pub fn fill(&mut self, instance: Name, since: Timestamp, doubted: bool, late: Option<Timestamp>) {
         let free = |failed: bool| self.0.iter().position(|request| request.unfilled > 0 && request.failed == failed);
         let request = match (free(false), free(true)) {
-            (Some(at), _) => {
+            (Some(at), _) if Some(self.0[at].since) >= late => {
                 self.0[at].unfilled -= 1;
                 &mut self.0[at]
             }
             // A latecomer gets a clock of its own, or it would be terminated while it boots.
-            (None, Some(at)) => {
+            (Some(at), _) | (None, Some(at)) => {
                 self.0[at].unfilled -= 1;
-                self.open(since, self.0[at].ours, true)
+                self.open(since, self.0[at].ours, self.0[at].failed)
             }
             (None, None) => self.open(since, false, doubted),
         };

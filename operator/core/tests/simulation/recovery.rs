@@ -97,6 +97,27 @@ fn another_group_that_cannot_be_read_does_not_hold_up_an_adoption() {
 }
 
 #[test]
+fn an_instance_that_is_launched_shortly_before_the_deadline_gets_time_to_boot() {
+    let mut world = world_of(with(Group::new("a", Kind::Goal, 0), |it| (it.capacity, it.silent) = (0, true)), 0, 1);
+    world.groups[0].boot_time = MINUTE;
+    world.start();
+    world.run(3 * MINUTE + 30 * SECOND);
+    world.groups[0].capacity = 1;
+    world.run(2 * MINUTE);
+    assert_eq!((world.removals().len(), world.sizes_written("a"), world.kube.pending()), (0, vec![1], 0));
+}
+
+#[test]
+fn a_late_replacement_by_the_cloud_inherits_the_deadline() {
+    let mut world = world_of(with(Group::new("a", Kind::Goal, 0), |it| it.boot = Boot::NeverJoins), 0, 1);
+    world.start();
+    world.run(3 * MINUTE);
+    world.groups[0].terminate("a-1", world.now);
+    world.run(MINUTE + 10 * SECOND);
+    assert_eq!((world.removals().len(), world.groups[0].size), (1, 0));
+}
+
+#[test]
 fn an_increase_that_never_gets_an_answer_is_given_up_within_a_minute() {
     let mut world = with_a_spare(Group::new("a", Kind::Goal, 0));
     world.faults.writes_fail = Some(CloudErrorKind::Unavailable);
