@@ -98,6 +98,10 @@ mod tests {
             panic!("a provider's bug")
         }
 
+        async fn inspect(&self, _: &GroupId, _: &[Name]) -> Result<nodetide_provider::Inspection, CloudError> {
+            std::future::pending().await
+        }
+
         async fn resize(&self, _: &GroupId, _: u32, _: Option<&str>) -> Result<Option<Operation>, CloudError> {
             std::future::pending().await
         }

@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    cloud::{GroupId, GroupReading, GroupSelector, Listing, Scope},
-    model::{Key, Name, Taint, Uid},
+    cloud::{GroupId, GroupReading, GroupSelector, Inspection, Launch, Launched, Listing, Scope},
+    model::{Key, Name, Node, Pod, Taint, Uid},
     notice::Notice,
     retry::by,
 };
@@ -41,6 +41,10 @@ pub enum CloudCall {
     List { scope: Scope, selectors: Vec<GroupSelector> },
     /// Reads one group.
     Read { group: GroupId },
+    /// Looks for an upgrade of a group, and for what identifies these instances of it.
+    Inspect { group: GroupId, instances: Vec<Name> },
+    /// Asks a group for new instances.
+    Launch { group: GroupId, launch: Launch },
     /// Sets a group's size.
     Resize { group: GroupId, size: u32, version: Option<Name> },
     /// Removes instances by id.
@@ -57,6 +61,8 @@ impl CloudCall {
         match self {
             Self::List { scope, .. } => scope,
             Self::Read { group }
+            | Self::Inspect { group, .. }
+            | Self::Launch { group, .. }
             | Self::Resize { group, .. }
             | Self::Remove { group, .. }
             | Self::Protect { group, .. }
@@ -76,6 +82,10 @@ pub enum CloudReply {
     Listed(Listing),
     /// To `Read`.
     Read(GroupReading),
+    /// To `Inspect`.
+    Inspected(Inspection),
+    /// To `Launch`.
+    Launched(Launched),
     /// To any other call; with an operation if the write is not over yet.
     Written(Option<Operation>),
 }
@@ -99,6 +109,13 @@ pub enum ClusterCall {
         /// Which node.
         node: Name,
     },
+    /// Reads a node and then its pods from the API server itself. Answers [`ClusterReply::Node`].
+    ReadNode {
+        /// Which node.
+        node: Name,
+    },
+    /// Lists every node from the API server itself. Answers [`ClusterReply::Nodes`].
+    ListNodes,
 }
 
 /// A change to one node.
@@ -124,7 +141,11 @@ pub enum ClusterReply {
     /// The write went through.
     Done,
     /// The node's pods that have not finished.
-    Pods(Vec<crate::model::Pod>),
+    Pods(Vec<Pod>),
+    /// The node, and its pods that have not finished.
+    Node(Box<Node>, Vec<Pod>),
+    /// Every node.
+    Nodes(Vec<Node>),
 }
 
 /// A [`ClusterCall`] that failed.

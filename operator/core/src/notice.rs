@@ -37,4 +37,6 @@ pub enum Notice {
     ScaledDown { policy: Name, removal: Removal },
     /// Removals were halted for this reason.
     ClusterUnhealthy { why: String },
+    /// Drains and removals were put on hold, because this shows that another autoscaler is active.
+    WaitingForRival { why: String },
 }

@@ -80,6 +80,8 @@ pub struct Config {
     pub max_unready_nodes: u32,
     /// That share, from 0 to 1.
     pub max_unready_share: f64,
+    /// Whether nothing is removed while another autoscaler is active in the cluster.
+    pub waits_for_rival: bool,
     /// The default for every group.
     pub scale_up: ScaleUpSettings,
     /// The default for every group.
@@ -107,6 +109,7 @@ impl Default for Config {
             status_taints: Vec::new(),
             max_unready_nodes: 3,
             max_unready_share: 0.45,
+            waits_for_rival: true,
             scale_up: ScaleUpSettings::default(),
             scale_down: ScaleDownSettings::default(),
             budgets: vec![DrainBudget { nodes: NodeCount::Percent(10), window: None }],

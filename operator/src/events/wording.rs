@@ -66,6 +66,10 @@ pub(super) fn of(notice: &Notice) -> (Telling, Vec<Subject>) {
             let reason = if removal.cause == RemovalCause::Empty { "ScaleDownEmpty" } else { "ScaleDown" };
             (Telling::normal(reason, format!("removed {}", loss(removal))), on_policy(policy))
         }
+        Notice::WaitingForRival { why } => (
+            Telling::warning("RivalAutoscaler", format!("holding all drains and removals: {why}")),
+            vec![Subject::Config],
+        ),
         Notice::ClusterUnhealthy { why } => {
             (Telling::warning("ClusterUnhealthy", format!("halted all removals: {why}")), vec![Subject::Config])
         }

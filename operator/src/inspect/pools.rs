@@ -84,7 +84,7 @@ fn reading(id: GroupId, nodes: &[Node], conventions: &Arc<Conventions>) -> Group
         uid: node.name.clone(),
         node_key: node.provider_id.clone(),
         state: InstanceState::Live,
-        protected: false,
+        ..Instance::default()
     };
     let size = u32::try_from(nodes.len()).unwrap_or(u32::MAX);
     let newest = nodes.iter().max_by_key(|node| node.created);

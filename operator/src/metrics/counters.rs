@@ -133,6 +133,8 @@ impl Counters {
         let name = match call {
             CloudCall::List { .. } => "list",
             CloudCall::Read { .. } => "read",
+            CloudCall::Inspect { .. } => "inspect",
+            CloudCall::Launch { .. } => "launch",
             CloudCall::Resize { .. } => "resize",
             CloudCall::Remove { .. } => "remove",
             CloudCall::Protect { .. } => "protect",

@@ -1,4 +1,4 @@
-//! Makes the core's calls to the API server: node edits, evictions, and the last look at a node's pods.
+//! Makes the core's calls to the API server: node edits, evictions, and the last look at nodes and their pods.
 
 use k8s_openapi::api::core::v1 as api;
 use kube::api::{DeleteParams, EvictParams, Preconditions};
@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     api_server::{ApiError, ApiServer, REQUEST_TIMEOUT, collection},
     pace::Lane,
+    translate::{self, Watched},
     watch,
 };
 
@@ -58,8 +59,18 @@ impl ClusterCalls {
             }
             ClusterCall::ListPods { node } => {
                 let _turn = self.lists.turn().await;
-                let pods = tokio::time::timeout(REQUEST_TIMEOUT, watch::pods_on(&self.api, node)).await;
-                pods.unwrap_or_else(|_| Err(ApiError::timed_out())).map(ClusterReply::Pods).map_err(failed)
+                in_time(watch::pods_on(&self.api, node)).await.map(ClusterReply::Pods)
+            }
+            ClusterCall::ReadNode { node } => {
+                let _turn = self.lists.turn().await;
+                let found: Option<translate::Node> =
+                    self.api.get(&collection::<api::Node>(None), node).await.map_err(failed)?;
+                let found = found.ok_or(ClusterError::Gone)?.model();
+                Ok(ClusterReply::Node(Box::new(found), in_time(watch::pods_on(&self.api, node)).await?))
+            }
+            ClusterCall::ListNodes => {
+                let _turn = self.lists.turn().await;
+                watch::all_nodes(&self.api).await.map(ClusterReply::Nodes).map_err(failed)
             }
         }
     }
@@ -134,6 +145,11 @@ fn patch(node: &EditedNode, edit: &NodeEdit) -> Option<Value> {
     } else {
         json!({"metadata": metadata})
     })
+}
+
+async fn in_time<T>(list: impl Future<Output = Result<T, ApiError>>) -> Result<T, ClusterError> {
+    let outcome = tokio::time::timeout(REQUEST_TIMEOUT, list).await;
+    outcome.unwrap_or_else(|_| Err(ApiError::timed_out())).map_err(failed)
 }
 
 fn eviction_error(error: ApiError) -> ClusterError {

@@ -166,7 +166,14 @@ impl Leader {
     fn step(&mut self, view: &View, changed: bool) {
         let (now, started) = (self.clock.now(), Instant::now());
         let interrupted = &|| self.shared.urgency.is_raised();
-        let moment = Moment { cluster: &view.cluster, changed, stale: self.stale.as_deref(), now, interrupted };
+        let moment = Moment {
+            cluster: &view.cluster,
+            changed,
+            stale: self.stale.as_deref(),
+            rival: self.rival.as_deref(),
+            now,
+            interrupted,
+        };
         let revision = self.autoscaler.report().revision;
         let effects = self.autoscaler.step(moment);
         let took = started.elapsed();

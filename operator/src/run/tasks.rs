@@ -179,6 +179,8 @@ fn describe(call: &CloudCall) -> String {
     match call {
         CloudCall::List { scope, .. } => format!("list {scope}"),
         CloudCall::Read { group } => format!("read {group}"),
+        CloudCall::Inspect { group, .. } => format!("inspect {group}"),
+        CloudCall::Launch { group, launch } => format!("launch {} in {group}", launch.count()),
         CloudCall::Resize { group, size, .. } => format!("resize {group} to {size}"),
         CloudCall::Remove { group, instances, .. } => format!("remove {} of {group}", instances.len()),
         CloudCall::Protect { group, instances, protected: true } => format!("protect {} of {group}", instances.len()),

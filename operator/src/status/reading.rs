@@ -84,6 +84,8 @@ struct StoredConventions {
     per_node_labels: Vec<Name>,
     pool_labels: Vec<Name>,
     gpu_labels: Vec<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    upgrade_annotation: Option<(Name, Name)>,
     size_is_goal: bool,
     removal_batch: usize,
     write_interval: jiff::SignedDuration,
@@ -120,7 +122,7 @@ pub(super) fn write(group: &Group, shared: &Conventions, policies: &[Policy]) ->
         let node = member.node.as_deref().map(digest).unwrap_or_default();
         let state = match member.state {
             MemberState::Leaving => State::Leaving,
-            _ if member.held => State::Held,
+            _ if member.hold.is_some() => State::Held,
             MemberState::Stuck => State::Stuck,
             MemberState::Ready | MemberState::Unready if !node.is_empty() => {
                 nodes.push(node);
@@ -206,10 +208,10 @@ fn read(
             // A group that cannot be read neither grows nor shrinks.
             _ if unreadable.is_some() => InstanceState::Held,
             State::Held => InstanceState::Held,
-            State::Stuck => InstanceState::Dead,
+            State::Stuck => InstanceState::Evicted,
             State::Live => InstanceState::Live,
         },
-        protected: false,
+        ..Instance::default()
     };
     let digests = stored.nodes.as_bytes().chunks(DIGEST_LENGTH);
     let present = digests.clone().filter_map(|digest| nodes.get(str::from_utf8(digest).ok()?));
@@ -231,8 +233,7 @@ fn read(
         options: stored.options,
         unsupported: None,
         cannot_launch: unreadable.map(|why| format!("it cannot be read: {why}")).or(stored.cannot_launch),
-        warnings: Vec::new(),
-        price_denied: None,
+        ..Description::default()
     };
     let description = Arc::new(description);
     Some(GroupReading { id: id.clone(), size, version: None, instances, launch_failure: None, description })

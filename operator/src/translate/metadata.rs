@@ -22,12 +22,14 @@ pub(super) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub(super) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub(super) const LEGACY_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 pub(super) const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+const AKS_UPGRADE: &str = "kubernetes.azure.com/azure-cluster-autoscaler-scale-down-disabled-reason";
 
 /// Any other annotation may hold a secret, as `last-applied-configuration` often does, and is never kept.
 fn is_read(annotation: &str) -> bool {
     let prefixes = [AUTOSCALER_PREFIX, "delay-deletion.cluster-autoscaler.kubernetes.io/", "nodetide.io/"];
     prefixes.iter().any(|prefix| annotation.starts_with(prefix))
-        || [DO_NOT_DISRUPT, MIRROR, BIND_COMPLETED, SELECTED_NODE, LEGACY_CLASS, DEFAULT_CLASS].contains(&annotation)
+        || [DO_NOT_DISRUPT, MIRROR, BIND_COMPLETED, SELECTED_NODE, LEGACY_CLASS, DEFAULT_CLASS, AKS_UPGRADE]
+            .contains(&annotation)
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -43,6 +43,11 @@ slim! {
         capacity: Amounts,
         allocatable: Amounts,
         conditions: Vec<Condition>,
+        addresses: Vec<Address>,
+    }
+
+    struct Address {
+        address: String,
     }
 }
 
@@ -89,6 +94,7 @@ impl Watched for Node {
             name: metadata.name().into(),
             uid: metadata.uid(),
             provider_id: spec.provider_id.to_lowercase().into(),
+            addresses: status.addresses.iter().map(|entry| entry.address.to_lowercase().into()).collect(),
             created: metadata.created(),
             labels: metadata.labels(),
             annotations: metadata.annotations.as_ref().map(labels).unwrap_or_default(),

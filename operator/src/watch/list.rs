@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use kube::{Resource, ResourceExt, api::ListParams, core::Request};
-use nodetide_core::model::Pod;
+use nodetide_core::model::{Node, Pod};
 use nodetide_crds::{AutoscalerConfig, NodeGroupPolicy};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -57,18 +57,28 @@ impl Pages {
     }
 }
 
-/// The unfinished pods of a node. This is the last look before a node goes, so here one unreadable pod fails it all.
+/// The unfinished pods of a node.
 pub(crate) async fn pods_on(api: &ApiServer, node: &str) -> Result<Vec<Pod>, ApiError> {
-    let mut pages = Pages::new(collection::<translate::Pod>(None), &format!("spec.nodeName={node},{UNFINISHED}"));
-    let mut pods = Vec::new();
+    let pods = every::<translate::Pod>(api, &format!("spec.nodeName={node},{UNFINISHED}")).await?;
+    Ok(pods.into_iter().flatten().collect())
+}
+
+/// The cluster's nodes.
+pub(crate) async fn all_nodes(api: &ApiServer) -> Result<Vec<Node>, ApiError> {
+    every::<translate::Node>(api, "").await
+}
+
+/// These lists are the last look before an instance goes, so here one unreadable object fails it all.
+async fn every<K: Watched>(api: &ApiServer, fields: &str) -> Result<Vec<K::Model>, ApiError> {
+    let mut pages = Pages::new(collection::<K>(None), fields);
+    let mut models = Vec::new();
     while let Some(page) = pages.next(api).await? {
         for json in page {
-            let pod: translate::Pod = serde_json::from_str(json.get())
-                .map_err(|_| ApiError::Unanswered(format!("a pod on {node} cannot be read")))?;
-            pods.extend(pod.model());
+            let unreadable = |_| ApiError::Unanswered(format!("one of the {} cannot be read", K::plural(&())));
+            models.push(serde_json::from_str::<K>(json.get()).map_err(unreadable)?.model());
         }
     }
-    Ok(pods)
+    Ok(models)
 }
 
 /// The resource version of each of our own resources that can be read.

@@ -23,7 +23,7 @@ use std::{
 };
 
 use anyhow::Context;
-pub(crate) use list::{Versions, pods_on};
+pub(crate) use list::{Versions, all_nodes, pods_on};
 use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 pub use view::View;
 pub(crate) use view::{Changes, Update};

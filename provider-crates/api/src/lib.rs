@@ -7,7 +7,10 @@
 use async_trait::async_trait;
 pub use nodetide_core::{
     calls::{CloudCall, CloudReply, Operation},
-    cloud::{CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Listing, Scope},
+    cloud::{
+        CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Identity, Inspection, Launch, Launched,
+        Listing, Scope,
+    },
     model::Name,
 };
 
@@ -19,6 +22,16 @@ pub trait Provider: Send + Sync {
 
     /// Reads one group afresh. This comes just before every write, so it must be quick.
     async fn read(&self, group: &GroupId) -> Result<GroupReading, CloudError>;
+
+    /// Looks afresh for an upgrade of the group, and for what identifies these instances, which have no Node. An
+    /// optional call that is denied becomes a warning. Any other failure fails it all, since doubt keeps a node.
+    async fn inspect(&self, group: &GroupId, instances: &[Name]) -> Result<Inspection, CloudError>;
+
+    /// Launches instances, once however often it is called with the same request. Only asked of a group whose
+    /// description supports it. After `Denied` or `Rejected` nothing was launched, and the core sets the size instead.
+    async fn launch(&self, group: &GroupId, _launch: &Launch) -> Result<Launched, CloudError> {
+        Err(CloudError::new(CloudErrorKind::Rejected, format!("{group} grows only by its size")))
+    }
 
     /// Sets the group's size, only if it is still at `version` where the cloud can check that.
     async fn resize(&self, group: &GroupId, size: u32, version: Option<&str>) -> Result<Option<Operation>, CloudError>;
@@ -38,6 +51,8 @@ pub async fn perform(provider: &dyn Provider, call: &CloudCall) -> Result<CloudR
     Ok(match call {
         CloudCall::List { scope, selectors } => CloudReply::Listed(provider.list(scope, selectors).await?),
         CloudCall::Read { group } => CloudReply::Read(provider.read(group).await?),
+        CloudCall::Inspect { group, instances } => CloudReply::Inspected(provider.inspect(group, instances).await?),
+        CloudCall::Launch { group, launch } => CloudReply::Launched(provider.launch(group, launch).await?),
         CloudCall::Resize { group, size, version } => {
             CloudReply::Written(provider.resize(group, *size, version.as_deref()).await?)
         }

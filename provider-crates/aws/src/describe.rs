@@ -56,6 +56,7 @@ static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
         ]),
         pool_labels: Vec::new(),
         gpu_labels: names(&["k8s.amazonaws.com/accelerator"]),
+        upgrade_annotation: None,
         size_is_goal: true,
         removal_batch: 1,
         write_interval: SignedDuration::ZERO,

@@ -130,6 +130,7 @@ fn instance(listed: &types::Instance) -> Option<Instance> {
         node_key: id.to_lowercase().into(),
         state: state(listed.lifecycle_state().map_or("", |state| state.as_str())),
         protected: listed.protected_from_scale_in() == Some(true),
+        ..Instance::default()
     })
 }
 

@@ -78,6 +78,10 @@ impl Provider for Aws {
         self.region(&group.scope)?.read(group).await
     }
 
+    async fn inspect(&self, _: &GroupId, _: &[Name]) -> Result<nodetide_provider::Inspection, CloudError> {
+        Ok(nodetide_provider::Inspection::default())
+    }
+
     async fn resize(&self, group: &GroupId, size: u32, _: Option<&str>) -> Result<Option<Operation>, CloudError> {
         writes::resize(&self.region(&group.scope)?.auto_scaling, &group.name, size).await.map(|()| None)
     }

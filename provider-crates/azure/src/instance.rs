@@ -67,6 +67,7 @@ fn instance(vm: &Vm, state: InstanceState) -> Option<Instance> {
         node_key: node_key.into(),
         state,
         protected: protected(&vm.properties),
+        ..Instance::default()
     })
 }
 
@@ -97,7 +98,7 @@ fn state(vm: &VmProperties) -> InstanceState {
         }
         // A reimage or a redeployment stops a VM for a while, and one that is being started still shows its old state.
         ("updating" | "migrating", "stopping" | "stopped" | "deallocated") => InstanceState::Held,
-        (_, "stopping" | "stopped" | "deallocating" | "deallocated") => InstanceState::Dead,
+        (_, "stopping" | "stopped" | "deallocating" | "deallocated") => InstanceState::Evicted,
         _ => InstanceState::Live,
     }
 }
@@ -123,8 +124,8 @@ mod tests {
             ("Failed", &["ProvisioningState/failed/AttachDiskFailed", "PowerState/running"], Live),
             ("Failed", &["ProvisioningState/failed/AllocationFailed", "PowerState/deallocated"], no_room),
             ("Failed", &[], Failed(LaunchFault::Other, "ProvisioningFailed".to_owned())),
-            ("Succeeded", &["powerstate/Deallocated"], Dead),
-            ("Updating", &["PowerState/deallocating"], Dead),
+            ("Succeeded", &["powerstate/Deallocated"], Evicted),
+            ("Updating", &["PowerState/deallocating"], Evicted),
             ("Updating", &["PowerState/stopped"], Held),
             ("Deleting", &["PowerState/running"], Leaving),
         ] {

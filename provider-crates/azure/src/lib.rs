@@ -70,6 +70,10 @@ impl Provider for Azure {
         self.survey.read(self.compute().await?, group).await
     }
 
+    async fn inspect(&self, _: &GroupId, _: &[Name]) -> Result<nodetide_provider::Inspection, CloudError> {
+        Ok(nodetide_provider::Inspection::default())
+    }
+
     async fn resize(&self, group: &GroupId, size: u32, version: Option<&str>) -> Result<Option<Operation>> {
         let compute = self.compute().await?;
         if let Some(capacity) = self.survey.capacity_at(group, version).filter(|capacity| size < *capacity) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nodetide_core::{
     SignedDuration,
-    cloud::InstanceState::{Dead, Held, Leaving, Live},
+    cloud::InstanceState::{Evicted, Held, Leaving, Live},
 };
 use nodetide_e2e::cloud::{Call, CallKind, Fault, SUBSCRIPTION};
 use nodetide_provider::{CloudErrorKind, GroupId, GroupSelector, Scope};
@@ -124,7 +124,7 @@ async fn the_next_listing_shows_evictions_of_both_kinds() {
     subject.list(&["spot"]).await.unwrap();
     subject.cloud.with("spot", |group| (1..10).for_each(|id| group.deallocate(&id.to_string())));
     let reading = subject.list(&["spot"]).await.unwrap().groups.remove(0);
-    assert_eq!((reading.size, count(&reading, &Live), count(&reading, &Dead)), (10, 1, 9));
+    assert_eq!((reading.size, count(&reading, &Live), count(&reading, &Evicted)), (10, 1, 9));
 
     subject.cloud.with("spot", |group| group.evict("0"));
     let reading = subject.list(&["spot"]).await.unwrap().groups.remove(0);

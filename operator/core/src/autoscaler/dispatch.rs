@@ -48,6 +48,9 @@ impl Autoscaler {
     /// Moves each group's next write on, and returns the groups that must be read for it.
     pub(super) fn write(&mut self, moment: &Moment, nodes: &NodeIndex, drained: &[Removal]) -> Vec<GroupId> {
         let (now, mut to_read) = (moment.now, Vec::new());
+        if self.config.mode == crate::settings::Mode::DryRun {
+            return to_read;
+        }
         let launching: Vec<_> = self.accounts.values().filter_map(Account::launching).collect();
         for (id, account) in &mut self.accounts {
             let Some(observed) = &account.observed else { continue };

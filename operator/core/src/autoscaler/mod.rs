@@ -49,6 +49,8 @@ pub struct Moment<'a> {
     pub changed: bool,
     /// Why the view of the cluster may be out of date, if it may.
     pub stale: Option<&'a str>,
+    /// What shows that another autoscaler is active in the cluster, or may be.
+    pub rival: Option<&'a str>,
     /// The time. It never runs backwards.
     pub now: Timestamp,
     /// Whether a newly unschedulable pod or a cloud's reply is waiting, so that a scale-down pass should give way.
@@ -159,14 +161,11 @@ impl Autoscaler {
             let nodes = NodeIndex::new(moment.cluster);
             self.survey(&moment, &nodes);
             let planned_down = self.plan(&moment);
-            let mut to_read = Vec::new();
-            if self.config.mode == Mode::Active {
-                let (cluster, Report { fleet, plan, halt, .. }) = (moment.cluster, &self.report);
-                let inputs = Inputs { cluster, fleet, config: &self.config, now: moment.now };
-                let fresh = planned_down.then_some(&plan.down);
-                let drained = self.scale_down.act(&inputs, fresh, halt.as_deref(), &mut effects);
-                to_read = self.write(&moment, &nodes, &drained);
-            }
+            let (cluster, Report { fleet, plan, halt, .. }) = (moment.cluster, &self.report);
+            let inputs = Inputs { cluster, fleet, config: &self.config, now: moment.now };
+            let fresh = planned_down.then_some(&plan.down);
+            let drained = self.scale_down.act(&inputs, fresh, halt.as_deref(), &mut effects);
+            let to_read = self.write(&moment, &nodes, &drained);
             self.read(to_read, moment.now);
             self.schedule_plans(&moment);
             self.report_memory();
@@ -220,7 +219,7 @@ impl Autoscaler {
                 autoscaler.observe(&reading.id.clone(), Observed { reading, call: CallId(0), began: now, ended: now });
             }
         }
-        let moment = Moment { cluster, changed: true, stale: None, now, interrupted: &|| false };
+        let moment = Moment { cluster, changed: true, stale: None, rival: None, now, interrupted: &|| false };
         autoscaler.survey(&moment, &NodeIndex::new(cluster));
         autoscaler.report_memory();
         let Self { config, report, mut scale_down, .. } = autoscaler;

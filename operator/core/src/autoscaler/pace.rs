@@ -31,6 +31,7 @@ pub(super) struct Pace {
     /// How many pending pods a plan passes over.
     misfits: usize,
     was_stale: bool,
+    had_rival: bool,
     up_is_outdated: bool,
     down_is_outdated: bool,
     /// Since when a whole scale-down pass has been due.
@@ -68,8 +69,8 @@ impl Pace {
     /// Takes note of what has changed, and says whether it is time to look. `following` is true while a drain or a
     /// burst of pods makes every change matter.
     pub fn should_look(&mut self, moment: &Moment, following: bool) -> bool {
-        if moment.changed || self.was_stale != moment.stale.is_some() {
-            self.was_stale = moment.stale.is_some();
+        if moment.changed || self.was_stale != moment.stale.is_some() || self.had_rival != moment.rival.is_some() {
+            (self.was_stale, self.had_rival) = (moment.stale.is_some(), moment.rival.is_some());
             self.replan();
             if following || self.arrivals != moment.cluster.arrivals() {
                 self.look_soon(moment.cluster);

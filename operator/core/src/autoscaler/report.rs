@@ -21,8 +21,10 @@ pub struct Report {
     pub planned_down: Option<Timestamp>,
     /// Every policy, by name.
     pub policies: BTreeMap<Name, PolicyReport>,
-    /// Why nothing is removed: too many unready nodes, or a stale view of the cluster.
+    /// Why nothing is removed: too many unready nodes, a stale view of the cluster, or another autoscaler.
     pub halt: Option<String>,
+    /// Whether another autoscaler is the reason for the halt.
+    pub waits_for_rival: bool,
 }
 
 /// How a policy stands.

@@ -16,7 +16,7 @@ use crate::{
     ledger::{Failure, NodeIndex, Surroundings},
     model::Name,
     notice::Notice,
-    settings::Config,
+    settings::{Config, Mode},
 };
 
 /// How long a group that has gone from the listings is remembered, in case it was the listing that was wrong.
@@ -86,15 +86,31 @@ impl Autoscaler {
         }
         policies.values_mut().for_each(|report| report.problems.sort());
         let fleet = Fleet::new(groups);
-        let halt = moment.stale.map(str::to_owned).or_else(|| unhealthy(moment.cluster, &fleet, &self.config, now));
-        if let Some(why) = halt.clone().filter(|_| self.report.halt.is_none()) {
-            self.notices.push(Notice::ClusterUnhealthy { why });
-        }
+        let halt = self.halt(moment, &fleet);
         if halt != self.report.halt || !same_prospects(&fleet, &self.report.fleet) {
             self.pace.replan();
         }
         (self.report.fleet, self.report.policies, self.report.halt) = (fleet, policies, halt);
         self.templates.resolve(&mut self.report.fleet, moment.cluster, &self.config);
+    }
+
+    /// Why nothing may be removed, if that is so. The start of a halt is announced.
+    fn halt(&mut self, moment: &Moment, fleet: &Fleet) -> Option<String> {
+        let was_waiting = std::mem::take(&mut self.report.waits_for_rival);
+        let stale = moment.stale.map(str::to_owned);
+        if let Some(why) = stale.or_else(|| unhealthy(moment.cluster, fleet, &self.config, moment.now)) {
+            if self.report.halt.is_none() || was_waiting {
+                self.notices.push(Notice::ClusterUnhealthy { why: why.clone() });
+            }
+            return Some(why);
+        }
+        // A dry run beside the other autoscaler is how people try us, so it goes on saying what it would remove.
+        let why = moment.rival.filter(|_| self.config.waits_for_rival && self.config.mode == Mode::Active)?;
+        if !was_waiting {
+            self.notices.push(Notice::WaitingForRival { why: why.to_owned() });
+        }
+        self.report.waits_for_rival = true;
+        Some(why.to_owned())
     }
 
     /// Adds each group's memory to its policy's report. This comes last in a step, so that it holds every write.

@@ -2,10 +2,14 @@
 
 mod error;
 mod id;
+mod inspection;
+mod launch;
 mod reading;
 mod tags;
 
 pub use error::*;
 pub use id::*;
+pub use inspection::*;
+pub use launch::*;
 pub use reading::*;
 pub use tags::*;

@@ -74,6 +74,10 @@ pub struct Description {
     pub unsupported: Option<String>,
     /// Why it launches nothing for now, such as a suspended process.
     pub cannot_launch: Option<String>,
+    /// Whether it protects every instance from scale-in as it is launched, so that a protection is no person's wish.
+    pub protects_new_instances: bool,
+    /// Whether it can be asked for a number of new instances, which is safer than setting its size.
+    pub supports_launch: bool,
     /// Settings that kill nodes behind our back, tags that cannot be parsed and optional calls that were denied.
     pub warnings: Vec<String>,
     /// How its cloud differs from others.
@@ -108,6 +112,8 @@ pub struct Conventions {
     pub pool_labels: Vec<Name>,
     /// A node with one of these labels is meant to have GPUs.
     pub gpu_labels: Vec<Name>,
+    /// The key and value of an annotation that a node has while the cloud upgrades its group.
+    pub upgrade_annotation: Option<(Name, Name)>,
     /// Whether the size is a goal that the cloud keeps working towards. If so, it can be lowered under scale-in
     /// protection, and an instance can be replaced. If not, the size only falls, always by one, with a removal.
     pub size_is_goal: bool,
@@ -120,7 +126,7 @@ pub struct Conventions {
 }
 
 /// A machine in a group.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Instance {
     /// What the cloud's calls take. A later instance may have the same.
     pub id: Name,
@@ -130,19 +136,26 @@ pub struct Instance {
     pub node_key: Name,
     /// What it is doing.
     pub state: InstanceState,
+    /// Its zone, as [`Description::zones`] spells it. Only a group that supports launches needs to tell.
+    pub zone: Option<Name>,
     /// Whether the cloud spares it when it picks victims.
     pub protected: bool,
+    /// Whether the cloud would refuse to change its protection just now, as some do until it is in service.
+    pub refuses_protection: bool,
 }
 
 /// What an instance is doing.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum InstanceState {
     /// It is booting or running, and counts towards the size.
+    #[default]
     Live,
     /// It failed to start, and counts towards the size. One that has a Node is judged by its Node.
     Failed(LaunchFault, String),
-    /// It was evicted or stopped, yet counts towards the size.
-    Dead,
+    /// The cloud evicted it, yet it counts towards the size. It is ours to clear.
+    Evicted,
+    /// Someone stopped it, and may want it and its disk back. It counts towards the size, and we leave it alone.
+    Stopped,
     /// It is going away.
     Leaving,
     /// It is set aside and does not count towards the size. We leave it alone.

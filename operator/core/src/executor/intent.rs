@@ -215,7 +215,7 @@ pub(super) fn sort_drained<'a>(
     let mut spare = None;
     for removal in context.drained.iter().filter(|removal| removal.group == group.id) {
         let member = group.members.iter().find(|member| member.node.as_ref() == Some(&removal.node));
-        let Some(member) = member.filter(|member| member.state != MemberState::Leaving && !member.held) else {
+        let Some(member) = member.filter(|member| member.state != MemberState::Leaving && member.hold.is_none()) else {
             continue;
         };
         let instance = reading.instances.iter().find(|instance| instance.uid == member.instance);

@@ -70,6 +70,8 @@ pub struct Group {
     pub coming: u32,
     /// Why it cannot grow now, other than its maximum.
     pub blocked: Option<Blocked>,
+    /// Whether the cloud is upgrading it. Nothing is removed from it meanwhile.
+    pub upgrade: Upgrade,
     /// When we last made it larger.
     pub last_increase: Option<Timestamp>,
     /// The scale-down settings in force.
@@ -90,6 +92,7 @@ impl Group {
             members: Vec::new(),
             coming: 0,
             blocked: None,
+            upgrade: Upgrade::None,
             last_increase: None,
             scale_down: policy.scale_down_with(&description.options),
             template: None,
@@ -121,6 +124,17 @@ pub enum Blocked {
     Unreadable(String),
 }
 
+/// Whether the cloud is replacing a group's nodes, as in an instance refresh.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Upgrade {
+    /// It is not, as of a moment ago.
+    None,
+    /// It has not been asked lately. It is asked once a drain is planned, and the drain waits for the answer.
+    Unknown,
+    /// It is, in these words.
+    UnderWay(Name),
+}
+
 /// An instance of a group.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Member {
@@ -130,8 +144,19 @@ pub struct Member {
     pub node: Option<Name>,
     /// How it stands.
     pub state: MemberState,
-    /// Whether the cloud tells us to leave it alone.
-    pub held: bool,
+    /// Why it must be left alone, whatever is on its Node.
+    pub hold: Option<Hold>,
+}
+
+/// Why an instance must be left alone.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Hold {
+    /// A person has protected it, or the cloud has set it aside.
+    Cloud,
+    /// A person has stopped it.
+    Stopped,
+    /// We cannot tell which Node is its own, for this reason.
+    Doubt(Name),
 }
 
 /// How an instance stands.

@@ -109,7 +109,7 @@ impl Ledger {
             instance: instance.clone(),
             node,
             state: MemberState::Leaving,
-            held: false,
+            hold: None,
         };
         members.extend(self.departed.iter().map(|(instance, (name, _))| leaving(instance, Some(name.clone()))));
         let gone: FxHashSet<&Name> = members.iter().filter_map(|member| member.node.as_ref()).collect();
@@ -204,7 +204,7 @@ impl Ledger {
         for Present { instance, node, usable } in present {
             let request = request_of.get(&instance.uid);
             let (state, failure) = match (&instance.state, request) {
-                (InstanceState::Dead, _) => (MemberState::Stuck, None),
+                (InstanceState::Evicted, _) => (MemberState::Stuck, None),
                 (_, None) if *usable => (MemberState::Ready, None),
                 (_, None) => (MemberState::Unready, None),
                 (InstanceState::Failed(fault, message), Some(request)) if node.is_none() => {
@@ -225,7 +225,12 @@ impl Ledger {
                 census.unregistered.push(((*instance).clone(), request.is_some_and(|request| request.ours)));
             }
             let node = node.map(|node| node.name.clone());
-            census.members.push(Member { instance: instance.uid.clone(), node, state, held });
+            census.members.push(Member {
+                instance: instance.uid.clone(),
+                node,
+                state,
+                hold: held.then_some(crate::fleet::Hold::Cloud),
+            });
         }
     }
 }

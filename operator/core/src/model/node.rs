@@ -20,6 +20,8 @@ pub struct Node {
     pub uid: Uid,
     /// `spec.providerID` in lower case, or empty.
     pub provider_id: Name,
+    /// Its host names and IP addresses from `status.addresses`, in lower case.
+    pub addresses: Vec<Name>,
     /// When it registered.
     pub created: Timestamp,
     /// Its labels.

@@ -27,6 +27,9 @@ impl ScaleDown {
         halt: Option<&str>,
         effects: &mut Effects,
     ) -> Vec<Removal> {
+        if inputs.config.mode == crate::settings::Mode::DryRun {
+            return Vec::new();
+        }
         self.adopt(inputs);
         if let (Some(plan), None) = (fresh, halt) {
             self.start(plan, inputs);
@@ -66,6 +69,8 @@ impl ScaleDown {
                     drain.took_list(reply, now);
                 }
             }
+            // These are the gate's.
+            ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => {}
         }
     }
 

@@ -191,7 +191,7 @@ impl Drain {
         let List::Asked(asked) = self.list else { return };
         (self.list, self.list_error) = match reply {
             Ok(ClusterReply::Pods(pods)) => (List::Answered(asked, pods), None),
-            Ok(ClusterReply::Done) => (List::Due(after(now, LIST_RETRY)), None),
+            Ok(_) => (List::Due(after(now, LIST_RETRY)), None),
             Err(error) => (List::Due(after(now, LIST_RETRY)), Some(error.to_string())),
         };
     }

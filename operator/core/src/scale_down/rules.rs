@@ -32,7 +32,7 @@ pub(super) fn node_objection(group: &Group, member: &Member, node: &Node) -> Opt
     match (member.state, protection) {
         (MemberState::Leaving, _) => Some(Kept::Leaving),
         _ if is_unreadable(group) => Some(Kept::Unreadable),
-        _ if member.held => Some(Kept::Held),
+        _ if member.hold.is_some() => Some(Kept::Held),
         (_, Some(annotation)) => Some(Kept::Annotated(annotation)),
         (MemberState::Starting, _) => Some(Kept::Starting),
         (MemberState::Stuck, _) => None,

@@ -42,7 +42,7 @@ fn a_drain_takes_its_steps_in_order() {
         ClusterCall::EditNode(edit) if !edit.labels.is_empty() => "label".to_owned(),
         ClusterCall::EditNode(edit) => edit.add_taints[0].effect.as_str().to_owned(),
         ClusterCall::Evict { pod, .. } => pod.name.split('-').next().unwrap().to_owned(),
-        ClusterCall::ListPods { .. } => "list".to_owned(),
+        _ => "list".to_owned(),
     };
     assert_eq!(
         world.calls.iter().map(step).collect::<Vec<_>>(),
@@ -104,7 +104,7 @@ fn the_second_look_undoes_a_drain_whose_reason_has_gone() {
         (|w| w.run_on(app("late", 1500), &["a-1"]), "fits on no node"),
         (|w| w.min_available.extend([("web", 1)]), "PodDisruptionBudget"),
         (|w| w.group("a").bounds.min = 2, "minimum"),
-        (|w| w.member("a-0").held = true, "protected"),
+        (|w| w.member("a-0").hold = Some(nodetide_core::fleet::Hold::Cloud), "protected"),
         (|w| w.annotate("a-0", "karpenter.sh/do-not-disrupt", "true"), "annotation"),
     ];
     for (change, why) in cases {

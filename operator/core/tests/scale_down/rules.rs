@@ -140,7 +140,7 @@ fn what_protects_a_node_is_named() {
             "ScaleDownDisabledAnnotation",
         ),
         (|w| w.annotate("a-0", "karpenter.sh/do-not-disrupt", "true"), "ScaleDownDisabledAnnotation"),
-        (|w| w.member("a-0").held = true, "HeldByCloud"),
+        (|w| w.member("a-0").hold = Some(nodetide_core::fleet::Hold::Cloud), "HeldByCloud"),
         (|w| w.member("a-0").state = MemberState::Starting, "Starting"),
         (|w| w.member("a-0").state = MemberState::Leaving, "CurrentlyBeingDeleted"),
         (|w| w.group("a").blocked = Some(Blocked::Unreadable("throttled".to_owned())), "GroupUnreadable"),

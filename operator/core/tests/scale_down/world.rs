@@ -295,6 +295,7 @@ impl World {
         match call {
             ClusterCall::EditNode(edit) => self.patch(edit)?,
             ClusterCall::Evict { pod, uid, grace_period } => self.evict(pod, uid, *grace_period)?,
+            ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => unreachable!("only the gate makes these"),
             ClusterCall::ListPods { node } => {
                 let pods = self.cluster.residents(node).pods.iter();
                 return Ok(ClusterReply::Pods(pods.map(|pod| Pod::clone(pod)).collect()));
@@ -392,7 +393,7 @@ impl World {
 
     fn join(&mut self, group: &str, name: &str, created: Timestamp) {
         self.cluster.put_node(machine(group, name).with(|node| node.created = created).build());
-        let member = Member { instance: name.into(), node: Some(name.into()), state: MemberState::Ready, held: false };
+        let member = Member { instance: name.into(), node: Some(name.into()), state: MemberState::Ready, hold: None };
         self.group(group).members.push(member);
     }
 
@@ -424,5 +425,6 @@ fn subject(call: &ClusterCall) -> (&str, &Name) {
         ClusterCall::EditNode(edit) => ("edit", &edit.node),
         ClusterCall::Evict { pod, .. } => ("evict", &pod.name),
         ClusterCall::ListPods { node } => ("list", node),
+        ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => unreachable!("only the gate makes these"),
     }
 }

@@ -247,8 +247,7 @@ impl World {
                 for daemon in self.cluster.daemon_sets.clone() {
                     self.cluster.put_pod(Replicas(daemon.1.pod).on(&format!("{}-{name}", daemon.0.name), &name));
                 }
-                let member =
-                    Member { instance: name.clone(), node: Some(name), state: MemberState::Ready, held: false };
+                let member = Member { instance: name.clone(), node: Some(name), state: MemberState::Ready, hold: None };
                 group.members.push(member);
             }
         }

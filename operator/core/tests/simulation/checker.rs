@@ -180,7 +180,7 @@ impl Checker {
                     self.drain_begins(&edit.node, kube, settings, now);
                 }
             }
-            ClusterCall::ListPods { .. } => {}
+            ClusterCall::ListPods { .. } | ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => {}
         }
     }
 

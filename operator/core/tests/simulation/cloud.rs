@@ -226,10 +226,17 @@ impl Group {
             let state = match machine.life {
                 Life::Running => InstanceState::Live,
                 Life::Failed => InstanceState::Failed(LaunchFault::NoCapacity, "no capacity".to_owned()),
-                Life::Deallocated => InstanceState::Dead,
+                Life::Deallocated => InstanceState::Evicted,
                 Life::LeavingUntil(_) => InstanceState::Leaving,
             };
-            Instance { id: uid.clone(), node_key: uid.clone(), uid, state, protected: machine.protected }
+            Instance {
+                id: uid.clone(),
+                node_key: uid.clone(),
+                uid,
+                state,
+                protected: machine.protected,
+                ..Instance::default()
+            }
         };
         let description = self.description.take().unwrap_or_else(|| Arc::new(self.describe()));
         GroupReading {

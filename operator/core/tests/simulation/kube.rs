@@ -197,9 +197,12 @@ impl Kube {
                 }
                 self.edit_pod(&key.name, |pod| pod.ends_at = pod.ends_at.or(Some(now + GRACE)));
             }
-            ClusterCall::ListPods { node } => {
-                return Ok(ClusterReply::Pods(self.pods_on(node).map(|(name, _)| self.model(name)).collect()));
+            ClusterCall::ListPods { node } => return Ok(ClusterReply::Pods(self.models_on(node))),
+            ClusterCall::ReadNode { node } => {
+                let found = self.nodes.get(node).ok_or(ClusterError::Gone)?;
+                return Ok(ClusterReply::Node(Box::new(found.clone()), self.models_on(node)));
             }
+            ClusterCall::ListNodes => return Ok(ClusterReply::Nodes(self.nodes.values().cloned().collect())),
         }
         Ok(ClusterReply::Done)
     }
@@ -235,6 +238,10 @@ impl Kube {
     fn pod_event(&self, name: &Name) -> Event {
         let pod = self.model(name);
         Event::Pod(pod.key.clone(), Some(pod))
+    }
+
+    fn models_on(&self, node: &str) -> Vec<model::Pod> {
+        self.pods_on(node).map(|(name, _)| self.model(name)).collect()
     }
 
     fn model(&self, name: &Name) -> model::Pod {

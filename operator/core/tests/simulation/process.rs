@@ -66,6 +66,7 @@ impl Process {
             cluster: &self.view,
             changed: std::mem::take(&mut self.changed),
             stale: stale.then_some("the API server does not answer"),
+            rival: None,
             now: timestamp(now),
             interrupted: &|| interrupts,
         })

@@ -295,6 +295,7 @@ impl World {
                 let at = self.position(group)?;
                 CloudReply::Read(self.groups[at].read(now, lag, self.faults.torn_reads))
             }
+            CloudCall::Inspect { .. } | CloudCall::Launch { .. } => unreachable!(),
             CloudCall::Follow { operation, .. } if operation.0 == "fails" => {
                 return Err(CloudError::new(CloudErrorKind::Rejected, "the deletion failed"));
             }

@@ -64,7 +64,7 @@ fn a_preview_from_status_sees_the_same_fleet_and_can_plan() {
     let mut scene = Scene::new();
     scene.change_group(|group| {
         (group.target, group.coming) = (4, 2);
-        group.members.push(Member { instance: "i-new".into(), node: None, state: MemberState::Starting, held: false });
+        group.members.push(Member { instance: "i-new".into(), node: None, state: MemberState::Starting, hold: None });
     });
     let request = Request { since: scene.now, ours: true, failed: false, unfilled: 1, instances: vec!["i-new".into()] };
     let write = Write { at: scene.now, change: Change::Resize { from: 2, to: 4 }, done: true, shown: false };

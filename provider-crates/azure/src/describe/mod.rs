@@ -34,6 +34,7 @@ static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
         per_node_labels: Vec::new(),
         pool_labels: names(&["kubernetes.azure.com/agentpool", "agentpool"]),
         gpu_labels: names(&["kubernetes.azure.com/accelerator", "accelerator"]),
+        upgrade_annotation: None,
         size_is_goal: false,
         // One gone id fails a whole batch, and Azure charges a batch by its VMs.
         removal_batch: 50,
