@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
@@ -12,8 +12,6 @@ use super::{
 use crate::cloud::{Group, Groups, Instance};
 
 const TEMPLATE_TAG: &str = "k8s.io/cluster-autoscaler/node-template";
-/// An instance is in service after this long, whether or not its kubelet ever starts.
-const PENDING_FOR: SignedDuration = SignedDuration::from_millis(300);
 
 pub(super) fn describe_groups(request: &Request, groups: &Groups, extras: &Extras) -> Result<Value, Refusal> {
     let (names, filters) = (request.list("AutoScalingGroupNames.member"), request.filters());
@@ -45,13 +43,13 @@ fn tags(group: &Group) -> BTreeMap<String, String> {
     labels.chain(taints).chain(group.tags.clone()).collect()
 }
 
-fn describe(group: &Group, extras: &Extras) -> Value {
+pub(super) fn describe(group: &Group, extras: &Extras) -> Value {
     let instance = |instance: &Instance| {
         json!({
             "InstanceId": instance.id,
             "InstanceType": group.machine.name,
             "AvailabilityZone": instance.zone,
-            "LifecycleState": lifecycle(instance),
+            "LifecycleState": lifecycle(instance, group),
             "HealthStatus": "Healthy",
             "ProtectedFromScaleIn": instance.protected,
         })
@@ -65,6 +63,7 @@ fn describe(group: &Group, extras: &Extras) -> Value {
         "HealthCheckType": "EC2",
         "CreatedTime": Timestamp::UNIX_EPOCH,
         "AvailabilityZones": group.zones,
+        "NewInstancesProtectedFromScaleIn": group.protects_new,
         "LaunchTemplate": {"LaunchTemplateId": ec2::template_id(group), "Version": "1"},
         "Tags": tags(group).iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect::<Vec<_>>(),
         "Instances": group.instances.iter().map(instance).collect::<Vec<_>>(),
@@ -75,10 +74,11 @@ fn describe(group: &Group, extras: &Extras) -> Value {
     description
 }
 
-fn lifecycle(instance: &Instance) -> &'static str {
+/// An instance comes into service whether or not its kubelet ever starts.
+fn lifecycle(instance: &Instance, group: &Group) -> &'static str {
     if instance.is_terminating() {
         "Terminating"
-    } else if Timestamp::now() < instance.launched + PENDING_FOR {
+    } else if Timestamp::now() < instance.launched + group.pending_for {
         "Pending"
     } else {
         "InService"
@@ -100,7 +100,7 @@ pub(super) fn describe_activities(request: &Request, groups: &Groups, extras: &E
         (status, at, fields)
     };
     let launches = group.instances.iter().map(|instance| {
-        let status = if lifecycle(instance) == "Pending" { "PreInService" } else { "Successful" };
+        let status = if lifecycle(instance, group) == "Pending" { "PreInService" } else { "Successful" };
         activity(instance.launched, status, format!("Launching a new EC2 instance: {}", instance.id), None)
     });
     let failures = group.failed_launches.iter().map(|failure| {
@@ -120,6 +120,17 @@ pub(super) fn describe_activities(request: &Request, groups: &Groups, extras: &E
     // Unfinished ones come first, then the newest.
     activities.sort_by_key(|(status, at, _)| (*status == "PreInService", *at));
     request.page("Activities", activities.into_iter().rev().map(|(.., fields)| fields).collect(), (100, 100), extras)
+}
+
+pub(super) fn describe_refreshes(request: &Request, groups: &Groups, extras: &Extras) -> Result<Value, Refusal> {
+    let name = &named(request, groups)?.name;
+    let mut refreshes = Vec::new();
+    for (number, status) in extras.refreshes.get(name).into_iter().flatten().enumerate() {
+        let id = format!("refresh-{number}");
+        refreshes.push(json!({"InstanceRefreshId": id, "AutoScalingGroupName": name, "Status": status}));
+    }
+    refreshes.reverse();
+    request.page("InstanceRefreshes", refreshes, (50, 100), extras)
 }
 
 pub(super) fn describe_configurations(request: &Request, extras: &Extras) -> Value {
@@ -167,19 +178,22 @@ pub(super) fn terminate(request: &Request, groups: &mut Groups) -> Result<Value,
     }}))
 }
 
-pub(super) fn set_protection(request: &Request, groups: &mut Groups) -> Result<Value, Refusal> {
+pub(super) fn set_protection(request: &Request, groups: &mut Groups, extras: &Extras) -> Result<Value, Refusal> {
     let (ids, protected) = (request.list("InstanceIds.member"), flag(request, "ProtectedFromScaleIn")?);
     if !(1..=50).contains(&ids.len()) {
         return Err(Refusal::invalid("The number of instance ids that may be passed in is limited to 50"));
     }
     let group = named_mut(request, groups)?;
     for id in &ids {
-        let problem = match group.instance(id).map(|instance| lifecycle(instance)) {
-            Some("InService") => continue,
-            Some(_) => "in InService or EnteringStandby or Standby".to_owned(),
-            None => format!("part of Auto Scaling group {}", group.name),
-        };
-        return Err(Refusal::invalid(format!("The instance {id} is not {problem}.")));
+        let problem =
+            match group.instances.iter().find(|instance| instance.id == *id).map(|instance| lifecycle(instance, group))
+            {
+                Some("InService") => continue,
+                Some(_) => "in InService or EnteringStandby or Standby".to_owned(),
+                None => format!("part of Auto Scaling group {}", group.name),
+            };
+        let subject = if extras.terse_refusals { "An instance".to_owned() } else { format!("The instance {id}") };
+        return Err(Refusal::invalid(format!("{subject} is not {problem}.")));
     }
     for instance in group.instances.iter_mut().filter(|instance| ids.contains(&instance.id.as_str())) {
         instance.protected = protected;
@@ -196,7 +210,7 @@ fn named<'a>(request: &Request, groups: &'a Groups) -> Result<&'a Group, Refusal
     own(groups, request).find(|group| group.name == name).ok_or_else(no_such_group)
 }
 
-fn named_mut<'a>(request: &Request, groups: &'a mut Groups) -> Result<&'a mut Group, Refusal> {
+pub(super) fn named_mut<'a>(request: &Request, groups: &'a mut Groups) -> Result<&'a mut Group, Refusal> {
     let name = named(request, groups)?.name.clone();
     groups.get_mut(&name).ok_or_else(no_such_group)
 }

@@ -1,4 +1,4 @@
-//! The EC2 actions that describe what a group launches.
+//! The EC2 actions that describe what a group launches, and has launched.
 
 use std::{
     collections::BTreeMap,
@@ -11,7 +11,7 @@ use super::{
     Extras, LaunchTemplate, own,
     wire::{Refusal, Request},
 };
-use crate::cloud::{Group, Groups, MACHINES, Machine, Provider};
+use crate::cloud::{Group, Groups, Instance, MACHINES, Machine, Provider};
 
 /// The id of a group's own template. A version cannot be edited, so a group that changes gets a new template.
 pub(super) fn template_id(group: &Group) -> String {
@@ -141,6 +141,53 @@ pub(super) fn match_requirements(request: &Request, extras: &Extras) -> Result<V
     };
     let found = machines().filter(meets).map(|machine| json!({"instanceType": machine.name}));
     request.page("instanceTypeSet", found.collect(), (1000, 1000), extras)
+}
+
+pub(super) fn describe_instances(request: &Request, groups: &Groups, extras: &Extras) -> Result<Value, Refusal> {
+    let mut found = Vec::new();
+    for group in own(groups, request) {
+        found.extend(group.instances.iter().map(|instance| (instance, group)));
+    }
+    let named = request.list("InstanceId");
+    if let Some(id) = named.iter().find(|id| found.iter().all(|(instance, _)| instance.id != **id)) {
+        return Err(Refusal::new("InvalidInstanceID.NotFound", format!("The instance ID '{id}' does not exist")));
+    }
+    found.retain(|(instance, _)| named.is_empty() || named.contains(&instance.id.as_str()));
+    if let Some(filter) = request.get("Filter.1.Name") {
+        let wanted = request.list("Filter.1.Value");
+        if filter != "instance-id" {
+            return Err(Refusal::new("InvalidParameterValue", format!("The filter {filter} is not emulated")));
+        }
+        if wanted.len() > 200 {
+            return Err(Refusal::new("FilterLimitExceeded", "A call takes at most 200 filter values"));
+        }
+        found.retain(|(instance, _)| wanted.contains(&instance.id.as_str()));
+    }
+    let reservation = |(instance, group)| json!({"instancesSet": [describe_instance(instance, group, extras)]});
+    request.page("reservationSet", found.into_iter().map(reservation).collect(), (1000, 1000), extras)
+}
+
+fn describe_instance(instance: &Instance, group: &Group, extras: &Extras) -> Value {
+    let (name, launched) = (format!("{}.ec2.internal", instance.node_name), format!("{:.3}", instance.launched));
+    let primary = json!({"primary": true, "privateDnsName": name, "privateIpAddress": instance.address()});
+    let mut description = json!({
+        "instanceId": instance.id,
+        "instanceType": group.machine.name,
+        "instanceState": {"name": if instance.is_terminating() { "shutting-down" } else { "running" }},
+        "launchTime": launched,
+        "placement": {"availabilityZone": instance.zone},
+        "privateDnsName": name,
+        "privateIpAddress": instance.address(),
+        "dnsName": "",
+        "networkInterfaceSet": [{
+            "attachment": {"deviceIndex": 0, "attachTime": launched},
+            "privateIpAddressesSet": [primary],
+        }],
+    });
+    for (field, value) in extras.instance_fields.get(&instance.id).and_then(Value::as_object).into_iter().flatten() {
+        description[field] = value.clone();
+    }
+    description
 }
 
 /// The instance types on offer.

@@ -5,6 +5,7 @@
 
 mod auto_scaling;
 mod ec2;
+mod launches;
 mod pricing;
 mod wire;
 
@@ -24,6 +25,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::launches::Launches;
 use self::wire::{Refusal, Request, Service};
 use crate::cloud::{Account, Call, CallKind, Cloud, Fault, Group, Groups, Provider, REGION};
 
@@ -39,12 +41,20 @@ pub struct Endpoint {
 pub struct Extras {
     /// By group, fields that replace those of its description. A null removes one.
     pub group_fields: BTreeMap<String, Value>,
+    /// By instance id, fields that replace those of EC2's description.
+    pub instance_fields: BTreeMap<String, Value>,
+    /// By group, the status of each of its instance refreshes, oldest first.
+    pub refreshes: BTreeMap<String, Vec<&'static str>>,
+    /// How `LaunchInstances` behaves.
+    pub launches: Launches,
     /// Launch templates by id, besides the one that each group has.
     pub launch_templates: BTreeMap<String, LaunchTemplate>,
     /// Launch configurations by name.
     pub launch_configurations: BTreeMap<String, Value>,
-    /// EKS managed node groups by `CLUSTER/NAME`.
+    /// EKS managed node groups by `CLUSTER/NAME`. One without a `status` is `ACTIVE`.
     pub node_groups: BTreeMap<String, Value>,
+    /// Whether a refusal to set protection leaves out which instance it is about.
+    pub terse_refusals: bool,
     /// Cuts every page to this many items, as AWS may.
     pub short_pages: Option<usize>,
 }
@@ -92,6 +102,11 @@ impl Endpoint {
         variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
     }
 
+    /// Grants `LaunchInstances`, which is denied at first.
+    pub fn permit_launches(&self) {
+        self.extras().launches.permitted = true;
+    }
+
     /// What only AWS has. Do not hold it across an `await`.
     pub fn extras(&self) -> MutexGuard<'_, Extras> {
         self.face.extras()
@@ -114,14 +129,24 @@ impl Face {
 
     fn answer(&self, request: &Request) -> (Result<Value, Refusal>, Option<Fault>) {
         let mut account = self.cloud.lock();
-        let call = call(request, &account.groups);
+        let mut call = call(request, &account.groups);
+        if call.kind == CallKind::Launch && !self.extras().launches.permitted {
+            call.fault = Some(Fault::Denied);
+        }
         let fault = account.admit(call);
         let outcome = match fault {
             Some(Fault::Throttled(_)) => Err(request.throttled()),
             Some(Fault::Denied) => Err(request.denied()),
             Some(Fault::Unavailable | Fault::OperationFails) => Err(Refusal::internal()),
-            Some(Fault::ReplyLost) => act(request, &mut account, &self.extras()).and(Err(Refusal::internal())),
-            Some(Fault::Slow(_)) | None => act(request, &mut account, &self.extras()),
+            Some(Fault::ReplyLost) => act(request, &mut account, &mut self.extras()).and(Err(Refusal::internal())),
+            Some(Fault::Slow(_)) | None => act(request, &mut account, &mut self.extras()),
+            Some(Fault::Late) => {
+                let (request, extras) = (request.clone(), self.extras.clone());
+                account.hold(move |account| {
+                    drop(act(&request, account, &mut extras.lock().unwrap_or_else(PoisonError::into_inner)));
+                });
+                Err(Refusal::internal())
+            }
         };
         (outcome, fault)
     }
@@ -132,6 +157,7 @@ fn call(request: &Request, groups: &Groups) -> Call {
     let kind = match request.action.as_str() {
         "DescribeAutoScalingGroups" => CallKind::Read,
         "SetDesiredCapacity" => CallKind::Resize,
+        "LaunchInstances" => CallKind::Launch,
         "TerminateInstanceInAutoScalingGroup" => CallKind::Remove,
         "SetInstanceProtection" => CallKind::Protect,
         _ => CallKind::Lookup,
@@ -150,18 +176,21 @@ fn call(request: &Request, groups: &Groups) -> Call {
     }
 }
 
-fn act(request: &Request, account: &mut Account, extras: &Extras) -> Result<Value, Refusal> {
+fn act(request: &Request, account: &mut Account, extras: &mut Extras) -> Result<Value, Refusal> {
     match (request.service, request.action.as_str()) {
         (Service::AutoScaling, action) => match action {
             "DescribeAutoScalingGroups" => auto_scaling::describe_groups(request, account.visible(), extras),
             "DescribeScalingActivities" => auto_scaling::describe_activities(request, account.visible(), extras),
             "DescribeLaunchConfigurations" => Ok(auto_scaling::describe_configurations(request, extras)),
+            "DescribeInstanceRefreshes" => auto_scaling::describe_refreshes(request, &account.groups, extras),
+            "LaunchInstances" => launches::launch_instances(request, &mut account.groups, extras),
             "SetDesiredCapacity" => auto_scaling::set_desired_capacity(request, &mut account.groups),
             "TerminateInstanceInAutoScalingGroup" => auto_scaling::terminate(request, &mut account.groups),
-            "SetInstanceProtection" => auto_scaling::set_protection(request, &mut account.groups),
+            "SetInstanceProtection" => auto_scaling::set_protection(request, &mut account.groups, extras),
             _ => Err(request.denied()),
         },
         (Service::Ec2, "DescribeLaunchTemplateVersions") => ec2::describe_versions(request, &account.groups, extras),
+        (Service::Ec2, "DescribeInstances") => ec2::describe_instances(request, account.visible(), extras),
         (Service::Ec2, "DescribeImages") => ec2::describe_images(request),
         (Service::Ec2, "DescribeInstanceTypes") => ec2::describe_types(request, extras),
         (Service::Ec2, "GetInstanceTypesFromInstanceRequirements") => ec2::match_requirements(request, extras),
@@ -171,7 +200,11 @@ fn act(request: &Request, account: &mut Account, extras: &Extras) -> Result<Valu
             let found = extras.node_groups.get(request.get("Nodegroup").unwrap_or_default());
             let missing =
                 || Refusal { status: 404, ..Refusal::new("ResourceNotFoundException", "No node group found") };
-            found.map(|group| json!({"nodegroup": group})).ok_or_else(missing)
+            let mut group = found.cloned().ok_or_else(missing)?;
+            if group["status"].is_null() {
+                group["status"] = "ACTIVE".into();
+            }
+            Ok(json!({"nodegroup": group}))
         }
         _ => Err(request.denied()),
     }

@@ -18,6 +18,7 @@ pub(super) enum Service {
     Pricing,
 }
 
+#[derive(Clone)]
 pub(super) struct Request {
     pub service: Service,
     pub region: String,

@@ -57,10 +57,15 @@ pub fn scale_set(group: &Group, updating: bool) -> Value {
             "upgradePolicy": {"mode": "Manual"},
             "virtualMachineProfile": {
                 "priority": group.spot.then_some("Spot"),
+                "evictionPolicy": group.spot.then(|| eviction_policy(group)),
                 "storageProfile": {"osDisk": disk},
             },
         },
     })
+}
+
+fn eviction_policy(group: &Group) -> &'static str {
+    if group.deletes_evicted { "Delete" } else { "Deallocate" }
 }
 
 pub fn vm(group: &Group, instance: &Instance, with_instance_view: bool) -> Value {
@@ -69,17 +74,23 @@ pub fn vm(group: &Group, instance: &Instance, with_instance_view: bool) -> Value
         State::Running if booting => ("Creating", Some("starting")),
         State::Running => ("Succeeded", Some("running")),
         State::Failed => ("Failed", None),
-        State::Deallocated => ("Succeeded", Some("deallocated")),
+        State::Deallocated | State::Hibernated => ("Succeeded", Some("deallocated")),
+        State::Stopped => ("Succeeded", Some("stopped")),
         State::Terminating { .. } => ("Deleting", Some("running")),
     };
     let mut statuses = vec![match instance.state {
         State::Failed => json!({
             "code": format!("ProvisioningState/failed/{}", allocation_failure(group)),
             "message": "There is not enough capacity for this VM size.",
+            "time": instance.launched,
         }),
         _ => json!({"code": format!("ProvisioningState/{}", provisioning.to_lowercase())}),
     }];
     statuses.extend(power.map(|power| json!({"code": format!("PowerState/{power}")})));
+    if instance.state == State::Hibernated {
+        statuses.push(json!({"code": "HibernationState/Hibernated"}));
+    }
+    let own_priority = group.flexible && instance.spot;
     let parent = parent(&RESOURCE_GROUP.to_uppercase());
     let (owner, name) = match group.flexible {
         true => (parent, instance.id.clone()),
@@ -90,10 +101,14 @@ pub fn vm(group: &Group, instance: &Instance, with_instance_view: bool) -> Value
     json!({
         "id": format!("{owner}/virtualMachines/{}", instance.id), "name": name, "location": LOCATION,
         "instanceId": (!group.flexible).then_some(&instance.id),
+        "sku": (!group.flexible).then(|| json!({"name": group.machine.name})),
         "properties": {
             "vmId": format!("00000000-0000-4000-8000-{:012x}", instance.serial),
             "timeCreated": instance.launched,
             "provisioningState": provisioning,
+            "priority": own_priority.then_some("Spot"),
+            "evictionPolicy": own_priority.then(|| eviction_policy(group)),
+            "hardwareProfile": {"vmSize": group.flexible.then_some(group.machine.name)},
             "osProfile": {"computerName": instance.node_name},
             "protectionPolicy": instance.protected.then(|| json!({"protectFromScaleIn": true})),
             "instanceView": with_instance_view.then(|| json!({"statuses": statuses})),

@@ -1,6 +1,6 @@
 //! Resource Manager: checks a request, acts out its fault, and answers it.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::PoisonError, time::Duration};
 
 use axum::{
     Json,
@@ -20,6 +20,7 @@ use crate::cloud::{
 const FIRST_PAGE: usize = 2;
 const LATER_PAGES: usize = 100;
 
+#[derive(Clone)]
 struct Request {
     method: Method,
     uri: Uri,
@@ -187,6 +188,14 @@ fn admit(face: &Face, request: &Request) -> Result<(Reply, Option<Duration>), Re
         Some(Fault::Unavailable | Fault::OperationFails) => Err(server_error()),
         Some(Fault::ReplyLost) => {
             drop(exchange.answer(route));
+            Err(server_error())
+        }
+        Some(Fault::Late) => {
+            let (request, tenant) = (request.clone(), face.tenant.clone());
+            account.hold(move |account| {
+                let tenant = &mut tenant.lock().unwrap_or_else(PoisonError::into_inner);
+                drop(Exchange { account, tenant, request: &request, set: &set }.answer(route));
+            });
             Err(server_error())
         }
     }

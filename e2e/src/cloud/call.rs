@@ -39,6 +39,8 @@ pub enum CallKind {
     Lookup,
     /// Sets a group's size.
     Resize,
+    /// Launches a number of instances, on AWS.
+    Launch,
     /// Terminates or deletes instances.
     Remove,
     /// Sets or clears scale-in protection.
@@ -67,4 +69,6 @@ pub enum Fault {
     OperationFails,
     /// It takes effect at once, and its reply comes this much later.
     Slow(Duration),
+    /// It gets a server error at once, and takes effect only at [`super::Cloud::land_late_writes`].
+    Late,
 }

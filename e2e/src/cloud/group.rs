@@ -44,6 +44,12 @@ pub struct Group {
     pub missing_memory_mib: u32,
     /// Whether it buys spot capacity.
     pub spot: bool,
+    /// Whether, on Azure, its eviction policy is `Delete` and not `Deallocate`.
+    pub deletes_evicted: bool,
+    /// Whether, on AWS, it protects each new instance from scale-in.
+    pub protects_new: bool,
+    /// How long, on AWS, a new instance is `Pending` and so refuses protection. Its first instances are an hour old.
+    pub pending_for: Duration,
     /// Whether, on AWS, its launch template holds instance requirements and no type.
     pub by_requirements: bool,
     /// Whether, on Azure, its orchestration mode is Flexible.
@@ -52,6 +58,8 @@ pub struct Group {
     pub boot: Option<Duration>,
     /// Launches fail while this many instances are running.
     pub capacity: usize,
+    /// Launches in a zone fail while this many instances are running there.
+    pub zone_capacity: BTreeMap<String, usize>,
     /// How long a surplus lasts before the cloud picks victims.
     pub trim_after: Duration,
     /// How long a terminated instance stays listed.
@@ -114,6 +122,8 @@ pub enum Cause {
     Victim,
     /// The cloud reclaimed spot capacity.
     Evicted,
+    /// A person turned it off.
+    Person,
 }
 
 /// A launch that found no capacity.
@@ -147,10 +157,14 @@ impl Group {
             disk_gib: 80,
             missing_memory_mib: 0,
             spot: false,
+            deletes_evicted: false,
+            protects_new: false,
+            pending_for: Duration::from_millis(300),
             by_requirements: false,
             flexible: false,
             boot: Some(Duration::from_millis(500)),
             capacity: usize::MAX,
+            zone_capacity: BTreeMap::new(),
             trim_after: Duration::ZERO,
             listed_for: Duration::from_secs(1),
             instances: Vec::new(),
@@ -203,6 +217,21 @@ impl Group {
     /// Reclaims a spot VM but leaves it in its scale set, dead.
     pub fn deallocate(&mut self, id: &str) {
         self.stop(id, State::Deallocated, Cause::Evicted);
+    }
+
+    /// Turns a VM off as a person would, leaving it `Stopped`, `Deallocated` or `Hibernated`.
+    pub fn stop_by_hand(&mut self, id: &str, state: State) {
+        self.stop(id, state, Cause::Person);
+    }
+
+    /// Launches up to `count` instances in a zone, raises the size by as many, and gives their ids.
+    pub fn launch_in(&mut self, zone: &str, count: u32) -> Vec<String> {
+        let mut ids = Vec::new();
+        while ids.len() < count as usize && self.has_room(zone) {
+            ids.push(self.launch(zone.to_owned(), State::Running));
+        }
+        self.set_size(self.size + ids.len() as u32);
+        ids
     }
 
     /// Lets every instance join that has not yet.
@@ -260,39 +289,47 @@ impl Group {
 
     fn launch_missing(&mut self) {
         for _ in self.members().count()..self.size as usize {
-            let running = self.instances.iter().filter(|instance| instance.state == State::Running).count();
-            if running < self.capacity {
-                self.launch(State::Running);
+            let zone = self.next_zone();
+            if self.has_room(&zone) {
+                self.launch(zone, State::Running);
                 continue;
             }
             let now = Instant::now();
             if self.relaunch_at.is_none_or(|at| at <= now) {
                 self.relaunch_at = Some(now + RELAUNCH_INTERVAL);
-                self.failed_launches.push(FailedLaunch { at: Timestamp::now(), zone: self.emptiest_zone() });
+                self.failed_launches.push(FailedLaunch { at: Timestamp::now(), zone: zone.clone() });
             }
-            match self.provider {
-                Provider::Aws => return,
-                Provider::Azure => self.launch(State::Failed),
+            if self.provider == Provider::Aws {
+                return;
             }
+            self.launch(zone, State::Failed);
         }
     }
 
-    fn launch(&mut self, state: State) {
+    fn has_room(&self, zone: &str) -> bool {
+        let running = || self.instances.iter().filter(|instance| instance.state == State::Running);
+        let room_in_zone = |most: &usize| running().filter(|instance| instance.zone == zone).count() < *most;
+        running().count() < self.capacity && self.zone_capacity.get(zone).is_none_or(room_in_zone)
+    }
+
+    /// Gives the new instance's id.
+    fn launch(&mut self, zone: String, state: State) -> String {
         static SERIALS: AtomicU64 = AtomicU64::new(1);
         let serial = SERIALS.fetch_add(1, Ordering::Relaxed);
-        let zone = self.emptiest_zone();
         let (id, provider_id) = self.identify(serial, &zone);
         self.instances.push(Instance {
             serial,
-            id,
+            id: id.clone(),
             node_name: format!("{}-{serial}", self.name.to_lowercase()),
             provider_id,
             zone,
             launched: Timestamp::now(),
             joins_at: self.boot.map(|boot| Instant::now() + boot),
             state,
-            protected: false,
+            protected: self.protects_new,
+            spot: self.spot,
         });
+        id
     }
 
     /// A new instance's id and `providerID`.
@@ -316,10 +353,10 @@ impl Group {
         (id, provider_id)
     }
 
-    /// Empty for a scale set without zones.
-    fn emptiest_zone(&self) -> String {
+    /// The emptiest zone, of those with room if any has. Empty for a scale set without zones.
+    fn next_zone(&self) -> String {
         let population = |zone: &&String| self.members().filter(|instance| instance.zone == **zone).count();
-        self.zones.iter().min_by_key(population).cloned().unwrap_or_default()
+        self.zones.iter().min_by_key(|zone| (!self.has_room(zone), population(zone))).cloned().unwrap_or_default()
     }
 }
 

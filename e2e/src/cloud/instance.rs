@@ -1,6 +1,6 @@
 //! One emulated machine.
 
-use std::time::Instant;
+use std::{net::Ipv4Addr, time::Instant};
 
 use jiff::Timestamp;
 
@@ -25,6 +25,8 @@ pub struct Instance {
     pub state: State,
     /// Whether the cloud spares it when it picks victims.
     pub protected: bool,
+    /// Whether it is spot capacity. A Flexible scale set can hold both kinds.
+    pub spot: bool,
 }
 
 /// What an instance is doing.
@@ -34,8 +36,12 @@ pub enum State {
     Running,
     /// Azure found no capacity for it. It counts towards the size.
     Failed,
-    /// Azure evicted it and kept its disk. It counts towards the size.
+    /// Azure has taken its host and kept its disk, in an eviction or at a person's wish. It counts towards the size.
     Deallocated,
+    /// An Azure VM that is powered off but keeps its host. It counts towards the size.
+    Stopped,
+    /// An Azure VM that is deallocated with its memory saved. It counts towards the size.
+    Hibernated,
     /// It is going away, and no longer counts towards the size.
     Terminating {
         /// When it drops out of listings.
@@ -47,6 +53,11 @@ impl Instance {
     /// Whether it is going away.
     pub fn is_terminating(&self) -> bool {
         matches!(self.state, State::Terminating { .. })
+    }
+
+    /// Its private address, which its Node reports too.
+    pub fn address(&self) -> Ipv4Addr {
+        Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 0).to_bits() + self.serial as u32)
     }
 
     /// Whether its kubelet is running.

@@ -49,6 +49,7 @@ pub enum Provider {
 pub type Groups = BTreeMap<String, Group>;
 
 type Interceptor = Box<dyn FnMut(&Call, &mut Groups) -> Option<Fault> + Send>;
+type LateWrite = Box<dyn FnOnce(&mut Account) + Send>;
 
 /// A shared handle on an [`Account`].
 #[derive(Clone, Default)]
@@ -104,6 +105,17 @@ impl Cloud {
         });
     }
 
+    /// Carries out the requests that suffered [`Fault::Late`], in order, and says how many there were.
+    pub fn land_late_writes(&self) -> usize {
+        let mut account = self.lock();
+        let writes = std::mem::take(&mut account.late_writes);
+        let count = writes.len();
+        for write in writes {
+            write(&mut account);
+        }
+        count
+    }
+
     /// Drops every interceptor and lets reads catch up.
     pub fn heal(&self) {
         let mut account = self.lock();
@@ -124,6 +136,7 @@ pub struct Account {
     pub stale_for: Duration,
     frozen: Option<(Instant, Groups)>,
     interceptors: Vec<Interceptor>,
+    late_writes: Vec<LateWrite>,
 }
 
 impl Account {
@@ -139,6 +152,11 @@ impl Account {
         let fault = call.fault;
         self.calls.push(call);
         fault
+    }
+
+    /// Keeps a request that suffered [`Fault::Late`] until it is to land.
+    pub fn hold(&mut self, write: impl FnOnce(&mut Self) + Send + 'static) {
+        self.late_writes.push(Box::new(write));
     }
 
     /// The groups as a read shows them.

@@ -39,6 +39,10 @@ pub fn manifest(group: &Group, instance: &Instance) -> Value {
         "status": {
             "capacity": amounts(machine.vcpus * 1000, machine.capacity_mib(), disk_mib),
             "allocatable": amounts(machine.allocatable_millicores(), machine.allocatable_mib(), disk_mib / 10 * 9),
+            "addresses": [
+                {"type": "InternalIP", "address": instance.address()},
+                {"type": "Hostname", "address": instance.node_name},
+            ],
             "conditions": [ready("True", "KubeletReady")],
         },
     })

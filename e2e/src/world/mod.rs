@@ -163,14 +163,17 @@ impl World {
 
     /// Checks what must hold in every scenario, and takes the world down.
     ///
-    /// No operator has crashed, and no pod has died with its instance unless the cloud reclaimed that.
+    /// No operator has crashed, and no pod has died with its instance unless the cloud reclaimed that or a
+    /// person turned it off.
     pub fn finish(self) -> Result<()> {
         self.check_operators()?;
         let groups = self.cloud.lock().groups.clone();
         let mut killed = self.kubelet.departed(Fate::Killed);
         killed.retain(|departure| {
             let mut terminations = groups.values().flat_map(|group| &group.terminations);
-            !terminations.any(|it| it.cause == Cause::Evicted && it.instance.node_name == departure.pod.node)
+            !terminations.any(|it| {
+                matches!(it.cause, Cause::Evicted | Cause::Person) && it.instance.node_name == departure.pod.node
+            })
         });
         ensure!(killed.is_empty(), "pods died with their instances: {killed:#?}");
         self.postmortem.dismiss()?;
