@@ -72,12 +72,22 @@ fn failed_launch(activity: &Activity) -> Option<LaunchFailure> {
 }
 
 /// AWS gives the reason only as prose.
-fn fault(reason: &str) -> LaunchFault {
+pub(crate) fn fault(reason: &str) -> LaunchFault {
     let reason = reason.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| reason.contains(phrase));
-    if says(&["limitexceeded", "countexceeded", "count exceeded", "vcpu limit", "quota", "instance limit"]) {
+    // Being throttled or short of permissions is no shortage of machines, though the words are alike.
+    if says(&["requestlimitexceeded", "sufficient permission", "not authorized"]) {
+        LaunchFault::Other
+    } else if says(&["limitexceeded", "countexceeded", "count exceeded", "vcpu limit", "quota", "instance limit"]) {
         LaunchFault::Quota
-    } else if says(&["sufficient", "no spot capacity", "spot request price", "unfulfillable", "not enough free addr"]) {
+    } else if says(&[
+        "sufficient",
+        "no spot capacity",
+        "spot request price",
+        "spotmaxprice",
+        "unfulfillable",
+        "not enough free addr",
+    ]) {
         LaunchFault::NoCapacity
     } else if says(&["lifecycle action", "unhealthy"]) {
         LaunchFault::Bootstrap
@@ -100,6 +110,9 @@ mod tests {
             ("Could not launch Spot Instances. MaxSpotInstanceCountExceeded", LaunchFault::Quota),
             ("Instance failed to complete user's Lifecycle Action", LaunchFault::Bootstrap),
             ("The image id '[ami-1]' does not exist", LaunchFault::Other),
+            ("SpotMaxPriceTooLow", LaunchFault::NoCapacity),
+            ("RequestLimitExceeded: Request limit exceeded", LaunchFault::Other),
+            ("You have insufficient permissions to use the launch template", LaunchFault::Other),
         ] {
             assert_eq!(fault(reason), expected, "{reason}");
         }

@@ -13,6 +13,8 @@ use nodetide_provider::{CloudError, CloudErrorKind};
 const DEADLINE: Duration = Duration::from_secs(60);
 /// Messages end up in status, which has to stay small.
 const MESSAGE_CHARS: usize = 400;
+/// The codes with which the services say that IAM does not permit a call.
+const NOT_PERMITTED: [&str; 3] = ["AccessDenied", "AccessDeniedException", "UnauthorizedOperation"];
 
 tokio::task_local! {
     static SENT: Cell<bool>;
@@ -57,6 +59,34 @@ where
     Err(CloudError::new(kind, shorten(&format!("{action}: {cause}"))))
 }
 
+/// Makes an optional call, and gives `None` if IAM lacks its permission. Credentials that are missing or have expired
+/// are an error, since they say nothing of what is permitted.
+pub(crate) async fn call_if_permitted<T, E>(
+    action: &str,
+    request: impl Future<Output = Result<T, SdkError<E>>>,
+) -> Result<Option<T>, CloudError>
+where
+    E: ProvideErrorMetadata + Error + 'static,
+{
+    let request = Box::pin(request);
+    let optional = async {
+        match request.await {
+            Err(error) if error.code().is_some_and(|code| NOT_PERMITTED.contains(&code)) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    };
+    call(action, optional).await
+}
+
+/// An error's code and words, without what must not or need not be shown.
+pub(crate) fn explain(code: &str, message: &str) -> String {
+    // These echo the signed request, session token and all.
+    if code.contains("Signature") {
+        return code.to_owned();
+    }
+    format!("{code}: {}", message.split(" Encoded authorization failure").next().unwrap_or_default())
+}
+
 /// The cloud's words, cut to fit in a status.
 pub(crate) fn shorten(message: &str) -> String {
     message.chars().take(MESSAGE_CHARS).collect()
@@ -78,9 +108,7 @@ fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E>, sent: bo
     let kind = kind_of(status, code, message, wait.map(|seconds| SignedDuration::from_secs(seconds.into())));
     let cause = match code {
         "" => format!("HTTP {status} with a body that could not be read"),
-        // These echo the signed request, session token and all.
-        _ if code.contains("Signature") => code.to_owned(),
-        _ => format!("{code}: {}", message.split(" Encoded authorization failure").next().unwrap_or_default()),
+        _ => explain(code, message),
     };
     (kind, cause)
 }
@@ -92,8 +120,14 @@ fn kind_of(status: u16, code: &str, message: &str, wait: Option<SignedDuration>)
         "RequestLimitExceeded" | "TooManyRequestsException" => CloudErrorKind::Throttled(wait),
         "ScalingActivityInProgress" | "ResourceContention" => CloudErrorKind::Conflict,
         _ if matches!(status, 401 | 403) || code.contains("Signature") => CloudErrorKind::Denied,
-        "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" | "AuthFailure" => CloudErrorKind::Denied,
-        "ExpiredToken" | "ExpiredTokenException" | "UnrecognizedClientException" => CloudErrorKind::Denied,
+        _ if NOT_PERMITTED.contains(&code) => CloudErrorKind::Denied,
+        "AuthFailure" | "ExpiredToken" | "ExpiredTokenException" | "UnrecognizedClientException" => {
+            CloudErrorKind::Denied
+        }
+        // An earlier request with the same client token was accepted, and we do not learn what it did.
+        _ if code.starts_with("Idempotent") => CloudErrorKind::Unavailable,
+        // The endpoint does not know the action.
+        _ if status == 501 || (status == 404 && code.is_empty()) => CloudErrorKind::Rejected,
         // Without a code it was not AWS that answered, and a proxy may well have passed the request on.
         "" | "RequestTimeout" | "RequestTimeoutException" | "InternalFailure" => CloudErrorKind::Unavailable,
         _ if !(400..500).contains(&status) => CloudErrorKind::Unavailable,
@@ -124,6 +158,10 @@ mod tests {
             (500, "InternalFailure", "not found", Unavailable),
             (503, "ServiceUnavailable", "", Unavailable),
             (400, "RequestTimeout", "", Unavailable),
+            (400, "IdempotentParameterMismatch", "", Unavailable),
+            (400, "InvalidAction", "", Rejected),
+            (404, "", "", Rejected),
+            (501, "InternalFailure", "not yet implemented", Rejected),
             (408, "", "", Unavailable),
             (200, "", "", Unavailable),
         ] {

@@ -16,7 +16,7 @@ use crate::{
     count,
     eks::{self, NodeGroup},
     groups::tags,
-    lock,
+    launch_instances, lock,
     machine::{DEFAULT_MAX_PODS, Machines, overrides},
     prices::Purchase,
     region::Region,
@@ -66,7 +66,7 @@ static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
 
 /// What was last made of a group.
 pub(crate) struct Described {
-    description: Arc<Description>,
+    pub description: Arc<Description>,
     /// These stand in while a changed launch template is looked up, so that the group does not lose its size.
     machines: Result<Machines, Gap>,
 }
@@ -145,13 +145,17 @@ fn settings(group: &AutoScalingGroup) -> Description {
         Some(status) => Some(format!("the group is being deleted ({status})")),
         None => suspended(group, "Launch").then(|| "the group's Launch process is suspended".to_owned()),
     };
+    let unsupported = unsupported(group);
     Description {
         tags: tags(group),
         hard_bounds: Bounds { min: min.unwrap_or(0), max: max.unwrap_or(u32::MAX) },
         default_min: min,
         default_max: max,
         zones,
-        unsupported: unsupported(group),
+        protects_new_instances: group.new_instances_protected_from_scale_in == Some(true),
+        // A launch counts in the group's units, which are instances only in a group that we support.
+        supports_launch: unsupported.is_none() && launch_instances::is_supported(group),
+        unsupported,
         cannot_launch,
         warnings: hazards(group),
         conventions: CONVENTIONS.clone(),

@@ -2,15 +2,19 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use aws_sdk_eks::{Client, types::TaintEffect};
+use aws_sdk_eks::{
+    Client,
+    types::{NodegroupStatus, TaintEffect},
+};
 use nodetide_core::model::{Effect, Taint};
-use nodetide_provider::CloudError;
+use nodetide_provider::{CloudError, CloudErrorKind};
 
 use crate::{
     cache::{Cache, Effort, Gap, Timing},
-    call::call,
+    call::{call, call_if_permitted},
 };
 
+pub(crate) const ACTION: &str = "eks:DescribeNodegroup";
 /// Each group costs a call of its own, and IAM can allow some groups and not others.
 const TIMING: Timing =
     Timing { after_denial: Duration::from_hours(1), denied_by_key: true, ..Timing::lasting(Duration::from_mins(15)) };
@@ -43,11 +47,25 @@ impl NodeGroups {
     pub async fn get(&self, owner: &(String, String), effort: Effort) -> Result<Arc<NodeGroup>, Gap> {
         self.groups.get(owner.clone(), effort, fetch(self.eks.clone(), owner.clone())).await
     }
+
+    /// Asks afresh whether EKS is updating this node group. It gives `None` if IAM does not permit asking.
+    pub async fn is_updating(&self, (cluster, name): &(String, String)) -> Result<Option<bool>, CloudError> {
+        let request = self.eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name);
+        match call_if_permitted(ACTION, request.send()).await {
+            Ok(Some(reply)) => {
+                Ok(Some(reply.nodegroup().and_then(|it| it.status()) == Some(&NodegroupStatus::Updating)))
+            }
+            Ok(None) => Ok(None),
+            // Tags can outlive their node group, or be copied to a group that never had one.
+            Err(error) if error.kind == CloudErrorKind::NotFound => Ok(Some(false)),
+            Err(error) => Err(error),
+        }
+    }
 }
 
 async fn fetch(eks: Client, (cluster, name): (String, String)) -> Result<Arc<NodeGroup>, CloudError> {
     let request = eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name);
-    let Some(group) = call("eks:DescribeNodegroup", request.send()).await?.nodegroup else { return Ok(Arc::default()) };
+    let Some(group) = call(ACTION, request.send()).await?.nodegroup else { return Ok(Arc::default()) };
     let taints = group.taints().iter().filter_map(taint).collect();
     let capacity =
         group.capacity_type().map(|it| ("eks.amazonaws.com/capacityType".to_owned(), it.as_str().to_owned()));

@@ -11,7 +11,7 @@ use nodetide_core::cloud::{Instance, InstanceState, UnreadableGroup};
 use nodetide_provider::{CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Listing, Name, Scope};
 use tokio::time::Instant;
 
-use crate::{cache::Effort, call::call, count, lock, region::Region};
+use crate::{cache::Effort, call::call, count, lock, protection, region::Region};
 
 /// The most names in one request, and the most groups in one reply.
 const PAGE: u8 = 100;
@@ -124,13 +124,15 @@ fn shared_filters(selectors: &[GroupSelector]) -> Option<Vec<Filter>> {
 
 fn instance(listed: &types::Instance) -> Option<Instance> {
     let id = listed.instance_id()?;
+    let lifecycle = listed.lifecycle_state().map_or("", |state| state.as_str());
     Some(Instance {
         id: id.into(),
         uid: id.into(),
         node_key: id.to_lowercase().into(),
-        state: state(listed.lifecycle_state().map_or("", |state| state.as_str())),
+        state: state(lifecycle),
+        zone: listed.availability_zone().map(Name::from),
         protected: listed.protected_from_scale_in() == Some(true),
-        ..Instance::default()
+        refuses_protection: protection::is_refused(lifecycle),
     })
 }
 

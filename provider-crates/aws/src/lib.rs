@@ -1,8 +1,9 @@
 //! AWS Auto Scaling groups for nodetide.
 //!
-//! Sizes and instances are read afresh on every call (`groups`), and writes are single requests (`writes`). What a
-//! group's next node looks like is pieced together in `describe` from launch templates, images, instance types, EKS
-//! and prices, each of which sits behind a `cache`.
+//! Sizes and instances are read afresh on every call (`groups`), as is what must be known before a removal
+//! (`inspect`). The writes are in `writes`, `launch_instances` and `protection`. What a group's next node looks like is
+//! pieced together in `describe` from launch templates, images, instance types, EKS and prices, each of which sits
+//! behind a `cache`.
 
 mod activities;
 mod cache;
@@ -10,11 +11,15 @@ mod call;
 mod describe;
 mod eks;
 mod groups;
+mod identities;
 mod images;
+mod inspect;
 mod instance_types;
 mod launch;
+mod launch_instances;
 mod machine;
 mod prices;
+mod protection;
 mod region;
 mod requirements;
 mod writes;
@@ -30,7 +35,8 @@ use aws_config::{
     profile::ProfileFileRegionProvider,
 };
 use nodetide_provider::{
-    CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Listing, Name, Operation, Provider, Scope,
+    CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Inspection, Launch, Launched, Listing, Name,
+    Operation, Provider, Scope,
 };
 
 use crate::region::Region;
@@ -78,8 +84,12 @@ impl Provider for Aws {
         self.region(&group.scope)?.read(group).await
     }
 
-    async fn inspect(&self, _: &GroupId, _: &[Name]) -> Result<nodetide_provider::Inspection, CloudError> {
-        Ok(nodetide_provider::Inspection::default())
+    async fn inspect(&self, group: &GroupId, instances: &[Name]) -> Result<Inspection, CloudError> {
+        self.region(&group.scope)?.inspect(group, instances).await
+    }
+
+    async fn launch(&self, group: &GroupId, launch: &Launch) -> Result<Launched, CloudError> {
+        launch_instances::launch(&self.region(&group.scope)?.auto_scaling, &group.name, launch).await
     }
 
     async fn resize(&self, group: &GroupId, size: u32, _: Option<&str>) -> Result<Option<Operation>, CloudError> {
@@ -91,7 +101,7 @@ impl Provider for Aws {
     }
 
     async fn protect(&self, group: &GroupId, instances: &[Name], protected: bool) -> Result<(), CloudError> {
-        writes::protect(&self.region(&group.scope)?.auto_scaling, &group.name, instances, protected).await
+        protection::protect(&self.region(&group.scope)?.auto_scaling, &group.name, instances, protected).await
     }
 
     async fn follow(&self, _: &GroupId, _: &Operation) -> Result<(), CloudError> {

@@ -11,6 +11,7 @@ use crate::{
     describe::Described,
     eks::NodeGroups,
     images::Images,
+    inspect::Denials,
     instance_types::InstanceTypes,
     launch::Launches,
     prices::{Prices, price_list_region},
@@ -45,6 +46,7 @@ macro_rules! client {
 pub(crate) struct Region {
     pub name: String,
     pub auto_scaling: aws_sdk_autoscaling::Client,
+    pub ec2: aws_sdk_ec2::Client,
     pub activities: Activities,
     pub launches: Launches,
     pub images: Images,
@@ -52,6 +54,7 @@ pub(crate) struct Region {
     pub instance_types: InstanceTypes,
     pub node_groups: NodeGroups,
     pub prices: Prices,
+    pub denials: Denials,
     /// The latest description of each group.
     pub described: Mutex<HashMap<Name, Described>>,
 }
@@ -73,9 +76,11 @@ impl Region {
             matches: Matches::new(ec2.clone()),
             instance_types: InstanceTypes::new(ec2.clone()),
             node_groups: NodeGroups::new(client!(aws_sdk_eks, config, name)),
-            prices: Prices::new(&name, ec2, pricing),
+            prices: Prices::new(&name, ec2.clone(), pricing),
+            denials: Denials::default(),
             described: Mutex::default(),
             auto_scaling,
+            ec2,
             name,
         })
     }

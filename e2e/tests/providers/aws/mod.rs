@@ -2,8 +2,11 @@
 
 mod caching;
 mod groups;
+mod inspection;
+mod launches;
 mod moto;
 mod permissions;
+mod protection;
 mod templates;
 mod writes;
 
@@ -16,8 +19,9 @@ use nodetide_e2e::{
     aws::{Endpoint, LaunchTemplate},
     cloud::{self, Cloud, Fault, Group, REGION},
 };
-use nodetide_provider::{GroupId, GroupReading, GroupSelector, Provider, Scope};
+use nodetide_provider::{GroupId, GroupReading, GroupSelector, Name, Provider, Scope};
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
 
 use crate::conformance::{Subject, suite};
 
@@ -71,6 +75,11 @@ impl Fixture {
         self.describe_when(|_| true).await
     }
 
+    /// The ids of a group's instances, oldest first.
+    fn ids(&self, group: &str) -> Vec<Name> {
+        self.cloud.with(group, |group| group.instances.iter().map(|instance| instance.id.as_str().into()).collect())
+    }
+
     fn set_fields(&self, group: &str, fields: Value) {
         self.endpoint.extras().group_fields.insert(group.to_owned(), fields);
     }
@@ -110,6 +119,13 @@ async fn subject() -> Subject {
 async fn config(url: &str) -> SdkConfig {
     let loader = aws_config::defaults(BehaviorVersion::latest()).empty_test_environment().test_credentials();
     loader.region(REGION).endpoint_url(url).load().await
+}
+
+/// A provider whose server the test plays itself.
+async fn listener() -> (TcpListener, Aws) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config = config(&format!("http://{}", listener.local_addr().unwrap())).await;
+    (listener, Aws::new(config))
 }
 
 fn scope() -> Scope {

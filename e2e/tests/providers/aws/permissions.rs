@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use nodetide_provider::Launch;
+
 use super::*;
 
 const POLICY: &str = include_str!("../../../../config/iam/aws-policy.json");
@@ -35,14 +37,22 @@ async fn the_policy_allows_what_is_called_and_nothing_more() {
     let fixture = varied_account().await;
     let groups = fixture.list_until(|groups| groups.iter().all(|it| it.description.hourly_price.is_some())).await;
     let (managed, instance) = (id("managed"), [groups[1].instances[0].id.clone()]);
+    fixture.aws.inspect(&managed, &instance).await.unwrap();
+    fixture.endpoint.permit_launches();
+    let launch = Launch { token: "token".into(), zones: vec![(groups[1].description.zones[0].clone(), 1)] };
+    fixture.aws.launch(&managed, &launch).await.unwrap();
     fixture.aws.protect(&managed, &instance, true).await.unwrap();
     fixture.aws.resize(&managed, 2, None).await.unwrap();
     fixture.aws.remove(&managed, &instance, true).await.unwrap();
 
     for writes in [false, true] {
         let calls = fixture.cloud.calls(|call| call.kind.is_write() == writes);
-        let called: BTreeSet<_> = calls.into_iter().map(|call| call.action).collect();
-        assert_eq!(called, allowed(writes), "writes, and only writes, are limited to tagged groups");
+        let mut called: BTreeSet<_> = calls.into_iter().map(|call| call.action).collect();
+        if !writes {
+            // AWS calls this with our permissions during a launch. A fleet has no tags to limit it by.
+            called.insert("ec2:CreateFleet".to_owned());
+        }
+        assert_eq!(called, allowed(writes), "our writes, and only those, are limited to tagged groups");
         called.iter().for_each(|action| assert!(MANUAL.contains(action), "docs/aws.md lacks {action}"));
     }
 }

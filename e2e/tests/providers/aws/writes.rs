@@ -2,25 +2,15 @@
 
 use axum::{Router, http::StatusCode};
 use nodetide_e2e::cloud::CallKind;
-use nodetide_provider::{CloudErrorKind::*, Name};
-use tokio::{io::AsyncReadExt, net::TcpListener};
+use nodetide_provider::CloudErrorKind::*;
+use tokio::io::AsyncReadExt;
 
 use super::*;
-
-async fn instances(fixture: &Fixture) -> Vec<Name> {
-    fixture.aws.read(&id("a")).await.unwrap().instances.into_iter().map(|instance| instance.id).collect()
-}
-
-async fn listener() -> (TcpListener, Aws) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let config = config(&format!("http://{}", listener.local_addr().unwrap())).await;
-    (listener, Aws::new(config))
-}
 
 #[tokio::test]
 async fn a_failed_write_is_sent_once_and_sorted_by_what_is_certain() {
     let fixture = Fixture::new([Group { size: 4, ..group("a") }]).await;
-    let victim = &instances(&fixture).await[..1];
+    let victim = &fixture.ids("a")[..1];
     let faults = [
         (Fault::Throttled(Duration::ZERO), Throttled(None), 4),
         (Fault::Denied, Denied, 4),
@@ -38,7 +28,7 @@ async fn a_failed_write_is_sent_once_and_sorted_by_what_is_certain() {
 #[tokio::test]
 async fn bounds_and_missing_things_are_refusals() {
     let fixture = Fixture::new([Group { size: 2, min: 2, max: 3, ..group("a") }]).await;
-    let (aws, a, ids) = (&fixture.aws, id("a"), instances(&fixture).await);
+    let (aws, a, ids) = (&fixture.aws, id("a"), fixture.ids("a"));
     for size in [1, 4, u32::MAX] {
         assert_eq!(aws.resize(&a, size, None).await.unwrap_err().kind, Rejected);
     }
@@ -50,20 +40,6 @@ async fn bounds_and_missing_things_are_refusals() {
 
     aws.remove(&a, &ids[..1], false).await.unwrap();
     assert_eq!(fixture.cloud.with("a", |group| (group.size, group.terminations.len())), (2, 1));
-}
-
-#[tokio::test]
-async fn protection_goes_in_batches_and_half_of_it_is_no_refusal() {
-    let fixture = Fixture::new([Group { size: 70, ..group("a") }]).await;
-    let protected = async || fixture.list().await[0].instances.iter().filter(|it| it.protected).count();
-    let mut ids = instances(&fixture).await;
-    fixture.aws.protect(&id("a"), &ids, true).await.unwrap();
-    assert_eq!((protected().await, fixture.count("SetInstanceProtection")), (70, 2));
-
-    ids.push("i-gone".into());
-    assert_eq!(fixture.aws.protect(&id("a"), &ids[60..], false).await.unwrap_err().kind, NotFound);
-    assert_eq!(fixture.aws.protect(&id("a"), &ids, false).await.unwrap_err().kind, Unavailable);
-    assert_eq!(protected().await, 20);
 }
 
 #[tokio::test]

@@ -1,0 +1,73 @@
+//! The names and addresses by which an instance's Node can be told when no `providerID` tells.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_ec2::{
+    Client,
+    types::{Filter, Instance},
+};
+use jiff::Timestamp;
+use nodetide_provider::{CloudError, Identity, Name};
+
+use crate::call::call_if_permitted;
+
+pub(crate) const ACTION: &str = "ec2:DescribeInstances";
+/// The most filter values in one request.
+const BATCH: usize = 200;
+
+/// The identities of those instances that EC2 knows, or `None` if IAM does not permit asking.
+pub(crate) async fn fetch(ec2: &Client, ids: &[Name]) -> Result<Option<Vec<Identity>>, CloudError> {
+    let mut identities = Vec::new();
+    for batch in ids.chunks(BATCH) {
+        // An unknown id fails a request that lists it, but merely matches nothing as a filter.
+        let values = batch.iter().map(ToString::to_string).collect();
+        let filter = Filter::builder().name("instance-id").set_values(Some(values)).build();
+        let pages = ec2.describe_instances().filters(filter).into_paginator();
+        let Some(reservations) = call_if_permitted(ACTION, pages.items().send().try_collect()).await? else {
+            return Ok(None);
+        };
+        identities.extend(reservations.iter().flat_map(|reservation| reservation.instances()).filter_map(identity));
+    }
+    Ok(Some(identities))
+}
+
+fn identity(instance: &Instance) -> Option<Identity> {
+    Some(Identity {
+        instance: instance.instance_id()?.into(),
+        names: names(instance),
+        machine_type: instance.instance_type().map(|name| name.as_str().into()),
+        launched: first_launch(instance),
+    })
+}
+
+fn names(instance: &Instance) -> Vec<Name> {
+    let mut names = vec![
+        instance.private_dns_name(),
+        // A kubelet may register under the bare host name.
+        instance.private_dns_name().and_then(|name| name.split('.').next()),
+        instance.public_dns_name(),
+        instance.private_ip_address(),
+        instance.public_ip_address(),
+        instance.ipv6_address(),
+    ];
+    for interface in instance.network_interfaces() {
+        for address in interface.private_ip_addresses() {
+            names.extend([address.private_ip_address(), address.private_dns_name()]);
+            if let Some(public) = address.association() {
+                names.extend([public.public_ip(), public.public_dns_name()]);
+            }
+        }
+        names.extend(interface.ipv6_addresses().iter().map(|address| address.ipv6_address()));
+    }
+    // EC2 sends a name that an instance lacks as an empty one.
+    let names: BTreeSet<_> =
+        names.into_iter().flatten().filter(|name| !name.is_empty()).map(str::to_lowercase).collect();
+    names.into_iter().map(Name::from).collect()
+}
+
+/// The launch time moves with every start, but the primary interface was attached at the first, and no other before.
+fn first_launch(instance: &Instance) -> Option<Timestamp> {
+    let attached = instance.network_interfaces().iter().filter_map(|interface| interface.attachment()?.attach_time());
+    let earliest = attached.chain(instance.launch_time()).map(|time| time.as_nanos()).min()?;
+    Timestamp::from_nanosecond(earliest).ok()
+}
