@@ -27,6 +27,8 @@ macro_rules! suite {
             removing_an_unknown_instance_changes_nothing
             a_later_instance_has_another_uid
             a_write_whose_reply_is_lost_is_sent_once
+            a_write_can_land_after_its_caller_gave_up
+            an_inspection_identifies_the_known_instances_that_it_is_asked_about
             refused_writes_are_sorted_and_sent_once
             failed_reads_are_errors_and_not_empty_listings
             a_stock_out_is_reported
@@ -250,6 +252,26 @@ pub async fn a_write_whose_reply_is_lost_is_sent_once(subject: Subject) {
         (subject.calls(CallKind::Resize), subject.calls(CallKind::Remove), subject.cloud.size("pool")),
         (1, 1, 3)
     );
+}
+
+pub async fn a_write_can_land_after_its_caller_gave_up(subject: Subject) {
+    let id = subject.add("pool", 1, |_| {});
+    subject.cloud.fail(CallKind::Resize, Fault::Late, 1);
+    assert_eq!(subject.resize(&id, 3).await.unwrap_err().kind, CloudErrorKind::Unavailable);
+    assert_eq!(subject.read(&id).await.size, 1);
+    assert_eq!(subject.cloud.land_late_writes(), 1);
+    assert_eq!((subject.read(&id).await.size, subject.calls(CallKind::Resize)), (3, 1));
+}
+
+pub async fn an_inspection_identifies_the_known_instances_that_it_is_asked_about(subject: Subject) {
+    let id = subject.add("pool", 4, |_| {});
+    let (truth, machine) = subject.cloud.with("pool", |group| (group.instances[2].clone(), group.machine));
+    let inspection = subject.provider.inspect(&id, &["i-gone".into(), truth.id.as_str().into()]).await.unwrap();
+    let [identity] = &inspection.identities[..] else { panic!("{inspection:?}") };
+    assert_eq!((&*identity.instance, identity.machine_type.as_deref()), (&*truth.id, Some(machine.name)));
+    assert!(identity.names.contains(&truth.node_name.into()) && !identity.names.contains(&"".into()), "{identity:?}");
+    assert_eq!(identity.launched.unwrap().as_millisecond(), truth.launched.as_millisecond());
+    assert_eq!((inspection.upgrade, inspection.warnings), (None, vec![]));
 }
 
 /// Each fault with the kind of error that it must give, whatever wait that names.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use nodetide_core::cloud::{Instance, InstanceState, LaunchFault};
+use nodetide_core::cloud::{Identity, Instance, InstanceState};
 
 use crate::{
-    errors::{Problem, one_line},
-    wire::{Item, Vm, VmProperties, is},
+    state::state,
+    wire::{Item, ScaleSet, Vm, VmProperties, is},
 };
 
 /// What one list of a set's VMs showed.
@@ -20,16 +20,17 @@ pub struct Members {
 }
 
 impl Members {
-    pub fn new(items: Vec<Item<Vm>>) -> Self {
+    pub fn new(items: Vec<Item<Vm>>, set: &ScaleSet) -> Self {
         let mut members = Self::default();
         // A list that shifts between its pages can repeat a VM; the later sighting wins.
         let mut by_key = BTreeMap::new();
         for item in items {
             let (vm, state) = match item {
                 Item::Decoded(vm) => {
-                    let state = state(&vm.properties);
+                    let state = state(&vm.properties, set);
                     let steady = ["Succeeded", "Failed"].iter().any(|end| is(&vm.properties.provisioning_state, end));
-                    members.in_motion |= !steady || !matches!(state, InstanceState::Live | InstanceState::Held);
+                    let stays = matches!(state, InstanceState::Live | InstanceState::Held | InstanceState::Stopped);
+                    members.in_motion |= !steady || !stays;
                     (vm, state)
                 }
                 // It still counts towards the size, and what we could not read may be its protection.
@@ -37,7 +38,8 @@ impl Members {
                     members.odd += 1;
                     let vm_id = json["properties"]["vmId"].as_str().map(str::to_owned);
                     let id = json["id"].as_str().unwrap_or_default().to_owned();
-                    (Vm { id, properties: VmProperties { vm_id, ..Default::default() } }, InstanceState::Held)
+                    let properties = VmProperties { vm_id, ..Default::default() };
+                    (Vm { id, properties, ..Default::default() }, InstanceState::Held)
                 }
             };
             by_key.extend(instance(&vm, state).map(|instance| (instance.node_key.clone(), instance)));
@@ -53,9 +55,8 @@ impl Members {
     }
 }
 
-/// The last segment of the resource id is what a deletion takes: a number in a Uniform set, a name in a Flexible one.
 fn instance(vm: &Vm, state: InstanceState) -> Option<Instance> {
-    let id = vm.id.rsplit('/').next().filter(|id| !id.is_empty())?;
+    let id = vm.instance_id()?;
     let node_key = format!("azure://{}", vm.id.to_lowercase());
     let uid = match &vm.properties.vm_id {
         Some(vm_id) if !vm_id.is_empty() => vm_id.to_lowercase(),
@@ -66,41 +67,23 @@ fn instance(vm: &Vm, state: InstanceState) -> Option<Instance> {
         uid: uid.into(),
         node_key: node_key.into(),
         state,
-        protected: protected(&vm.properties),
+        protected: vm.properties.is_protected(),
         ..Instance::default()
     })
 }
 
-fn protected(vm: &VmProperties) -> bool {
-    let policy = &vm.protection_policy;
-    policy.protect_from_scale_in == Some(true) || policy.protect_from_scale_set_actions == Some(true)
-}
-
-fn state(vm: &VmProperties) -> InstanceState {
-    // What follows a prefix in a status code, and that status's message.
-    let status = |prefix: &str| {
-        vm.instance_view.statuses.iter().find_map(|status| {
-            let (start, rest) = status.code.as_ref()?.split_at_checked(prefix.len())?;
-            start.eq_ignore_ascii_case(prefix).then(|| (rest, status.message.as_deref().unwrap_or_default()))
-        })
-    };
-    let provisioning = vm.provisioning_state.as_deref().unwrap_or_default().to_lowercase();
-    let power = status("PowerState/").map(|(power, _)| power.to_lowercase()).unwrap_or_default();
-    match (provisioning.as_str(), power.as_str()) {
-        ("deleting", _) => InstanceState::Leaving,
-        _ if protected(vm) => InstanceState::Held,
-        // `Failed` speaks only of the last operation, which may have been a disk that would not attach.
-        (_, "running" | "starting") | ("creating", _) => InstanceState::Live,
-        ("failed", _) => {
-            let (code, message) = status("ProvisioningState/failed/").unwrap_or(("ProvisioningFailed", ""));
-            let problem = Problem::new(code, message);
-            InstanceState::Failed(problem.launch_fault().unwrap_or(LaunchFault::Other), one_line(&problem.text(code)))
-        }
-        // A reimage or a redeployment stops a VM for a while, and one that is being started still shows its old state.
-        ("updating" | "migrating", "stopping" | "stopped" | "deallocated") => InstanceState::Held,
-        (_, "stopping" | "stopped" | "deallocating" | "deallocated") => InstanceState::Evicted,
-        _ => InstanceState::Live,
-    }
+/// What tells this VM's Node from others. Its addresses would take a call and a permission of their own.
+pub fn identity(vm: &Vm) -> Option<Identity> {
+    let properties = &vm.properties;
+    let host_name = properties.os_profile.computer_name.as_ref().filter(|name| !name.is_empty());
+    // The set's size is no substitute, since it may have changed after this VM was created.
+    let size = properties.hardware_profile.vm_size.as_deref().or(vm.sku.name.as_deref());
+    Some(Identity {
+        instance: vm.instance_id()?.into(),
+        names: host_name.map(|name| name.to_lowercase().into()).into_iter().collect(),
+        machine_type: size.map(Into::into),
+        launched: properties.created(),
+    })
 }
 
 #[cfg(test)]
@@ -111,29 +94,8 @@ mod tests {
     use super::*;
 
     fn members(vms: Value) -> Members {
-        Members::new(serde_json::from_str(&vms.to_string()).unwrap())
-    }
-
-    #[test]
-    fn provisioning_and_power_decide_the_state() {
-        let no_room = Failed(LaunchFault::NoCapacity, "AllocationFailed".to_owned());
-        for (provisioning, codes, expected) in [
-            ("Succeeded", &["PowerState/running"][..], Live),
-            ("succeeded", &[], Live),
-            ("Creating", &["PowerState/stopped"], Live),
-            ("Failed", &["ProvisioningState/failed/AttachDiskFailed", "PowerState/running"], Live),
-            ("Failed", &["ProvisioningState/failed/AllocationFailed", "PowerState/deallocated"], no_room),
-            ("Failed", &[], Failed(LaunchFault::Other, "ProvisioningFailed".to_owned())),
-            ("Succeeded", &["powerstate/Deallocated"], Evicted),
-            ("Updating", &["PowerState/deallocating"], Evicted),
-            ("Updating", &["PowerState/stopped"], Held),
-            ("Deleting", &["PowerState/running"], Leaving),
-        ] {
-            let statuses: Vec<_> = codes.iter().map(|code| json!({"code": code})).collect();
-            let properties = json!({"provisioningState": provisioning, "instanceView": {"statuses": statuses}});
-            let members = members(json!([{"id": "/set/0", "properties": properties}]));
-            assert_eq!(members.instances[0].state, expected, "{provisioning} {codes:?}");
-        }
+        let set = serde_json::from_value(json!({"name": "a", "location": "b", "sku": {"capacity": 1}})).unwrap();
+        Members::new(serde_json::from_str(&vms.to_string()).unwrap(), &set)
     }
 
     #[test]

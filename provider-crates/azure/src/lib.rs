@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Provider ─► survey (what to read, and when) ─► compute (routes) ─► transport (the one way out) ─► Resource Manager
-//!                 └► describe, instance, sizes        └► wire            └► identity
+//!                 └► describe, instance, state, sizes └► wire            └► identity
 //! ```
 
 mod compute;
@@ -13,6 +13,7 @@ mod identity;
 mod instance;
 mod operation;
 mod sizes;
+mod state;
 mod survey;
 mod template;
 mod transport;
@@ -22,7 +23,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use nodetide_provider::{
-    CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Listing, Name, Operation, Provider, Scope,
+    CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Inspection, Listing, Name, Operation, Provider,
+    Scope,
 };
 use tokio::sync::OnceCell;
 
@@ -70,8 +72,13 @@ impl Provider for Azure {
         self.survey.read(self.compute().await?, group).await
     }
 
-    async fn inspect(&self, _: &GroupId, _: &[Name]) -> Result<nodetide_provider::Inspection, CloudError> {
-        Ok(nodetide_provider::Inspection::default())
+    /// It finds no upgrade: a set is `Updating` for that as for our own writes. AKS's annotation on the Nodes tells.
+    async fn inspect(&self, group: &GroupId, instances: &[Name]) -> Result<Inspection> {
+        if instances.is_empty() {
+            return Ok(Inspection::default());
+        }
+        let identities = self.survey.identify(self.compute().await?, group, instances).await?;
+        Ok(Inspection { identities, ..Inspection::default() })
     }
 
     async fn resize(&self, group: &GroupId, size: u32, version: Option<&str>) -> Result<Option<Operation>> {

@@ -12,7 +12,9 @@ use std::{
 
 use futures::{StreamExt, stream};
 use nodetide_core::cloud::{Description, UnreadableGroup};
-use nodetide_provider::{CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Listing, Scope};
+use nodetide_provider::{
+    CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Identity, Listing, Name, Scope,
+};
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
@@ -20,7 +22,7 @@ use crate::{
     compute::{Compute, Place},
     describe::describe,
     errors::one_line,
-    instance::Members,
+    instance::{Members, identity},
     lock,
     sizes::{Catalog, Haste},
     wire::{Item, ScaleSet, is, tags_in},
@@ -123,10 +125,29 @@ impl Survey {
                 Some(known) => known.sighting.set.clone(),
                 None => compute.get_set(id).await?,
             };
-            let members = Members::new(compute.list_vms(id, before.is_flexible()).await?);
+            let members = Members::new(compute.list_vms(id, before.is_flexible()).await?, &before);
             confirm(compute, id, before, members, began).await
         };
         self.report(compute, id, Arc::new(sighting.await?), Haste::Urgent).await
+    }
+
+    /// Identifies these VMs from one list. It is read afresh, because an id in the last one may be another VM's by now.
+    pub async fn identify(&self, compute: &Compute, id: &GroupId, vms: &[Name]) -> Result<Vec<Identity>> {
+        let flexible = match self.known(id) {
+            Some(known) => known.sighting.set.is_flexible(),
+            None => compute.get_set(id).await?.is_flexible(),
+        };
+        // A list that shifts between its pages can repeat a VM.
+        let mut identities = BTreeMap::new();
+        for item in compute.list_vms(id, flexible).await? {
+            if let Item::Decoded(vm) = item
+                && let Some(identity) = identity(&vm)
+                && vms.contains(&identity.instance)
+            {
+                identities.insert(identity.instance.clone(), identity);
+            }
+        }
+        Ok(identities.into_values().collect())
     }
 
     /// Adds the VMs to a set that was listed.
@@ -134,7 +155,7 @@ impl Survey {
         if let Some(known) = self.known(id).filter(|known| known.still_holds(&set)) {
             return self.report(compute, id, known.sighting, Haste::Routine).await;
         }
-        let members = Members::new(compute.list_vms(id, set.is_flexible()).await?);
+        let members = Members::new(compute.list_vms(id, set.is_flexible()).await?, &set);
         let sighting = if members.fit(set.sku.capacity) {
             Sighting { began, set, members, steady: true }
         } else {
@@ -211,7 +232,7 @@ async fn confirm(
     if set == before || same_set && members.fit(set.sku.capacity) {
         return Ok(Sighting { began, steady: set == before, set, members });
     }
-    let members = Members::new(compute.list_vms(id, set.is_flexible()).await?);
+    let members = Members::new(compute.list_vms(id, set.is_flexible()).await?, &set);
     let after = compute.get_set(id).await?;
     Ok(Sighting { began, steady: after == set, set: after, members })
 }

@@ -5,12 +5,18 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 /// Whether an optional text is this word. Azure does not keep to one case.
 pub fn is(text: &Option<String>, word: &str) -> bool {
     text.as_ref().is_some_and(|text| text.eq_ignore_ascii_case(word))
+}
+
+/// Whether a VM of this priority can be evicted.
+pub fn is_spot(priority: &Option<String>) -> bool {
+    is(priority, "Spot") || is(priority, "Low")
 }
 
 /// Azure sends `null` and leaves a field out interchangeably.
@@ -82,7 +88,7 @@ impl ScaleSet {
 
     pub fn is_spot(&self) -> bool {
         let profile = self.properties.virtual_machine_profile.as_ref();
-        profile.is_some_and(|profile| is(&profile.priority, "Spot") || is(&profile.priority, "Low"))
+        profile.is_some_and(|profile| is_spot(&profile.priority))
     }
 
     /// A tag's value. Azure compares keys without regard to case.
@@ -143,6 +149,7 @@ pub struct Named {
 #[serde(default, rename_all = "camelCase")]
 pub struct VmProfile {
     pub priority: Option<String>,
+    pub eviction_policy: Option<String>,
     #[serde(deserialize_with = "or_default")]
     pub os_profile: OsProfile,
     #[serde(deserialize_with = "or_default")]
@@ -152,6 +159,8 @@ pub struct VmProfile {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OsProfile {
+    /// Only a VM has one.
+    pub computer_name: Option<String>,
     pub windows_configuration: Option<Present>,
 }
 
@@ -189,8 +198,23 @@ pub struct ManagedDisk {
 pub struct Vm {
     #[serde(deserialize_with = "or_default")]
     pub id: String,
+    /// Only a Uniform set's VM has one.
+    #[serde(deserialize_with = "or_default")]
+    pub sku: VmSku,
     #[serde(deserialize_with = "or_default")]
     pub properties: VmProperties,
+}
+
+impl Vm {
+    /// What a deletion takes: a number in a Uniform set, a name in a Flexible one.
+    pub fn instance_id(&self) -> Option<&str> {
+        self.id.rsplit('/').next().filter(|id| !id.is_empty())
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct VmSku {
+    pub name: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -199,10 +223,42 @@ pub struct VmProperties {
     pub vm_id: Option<String>,
     pub time_created: Option<String>,
     pub provisioning_state: Option<String>,
+    /// Only a Flexible set's VM has a priority and an eviction policy of its own.
+    pub priority: Option<String>,
+    pub eviction_policy: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub hardware_profile: HardwareProfile,
+    #[serde(deserialize_with = "or_default")]
+    pub os_profile: OsProfile,
     #[serde(deserialize_with = "or_default")]
     pub protection_policy: ProtectionPolicy,
     #[serde(deserialize_with = "or_default")]
     pub instance_view: InstanceView,
+}
+
+impl VmProperties {
+    /// The status whose code starts with this, and the rest of that code.
+    pub fn status(&self, prefix: &str) -> Option<(&str, &Status)> {
+        self.instance_view.statuses.iter().find_map(|status| {
+            let (start, rest) = status.code.as_ref()?.split_at_checked(prefix.len())?;
+            start.eq_ignore_ascii_case(prefix).then_some((rest, status))
+        })
+    }
+
+    pub fn is_protected(&self) -> bool {
+        let policy = &self.protection_policy;
+        policy.protect_from_scale_in == Some(true) || policy.protect_from_scale_set_actions == Some(true)
+    }
+
+    pub fn created(&self) -> Option<Timestamp> {
+        self.time_created.as_ref()?.parse().ok()
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HardwareProfile {
+    pub vm_size: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -222,6 +278,7 @@ pub struct InstanceView {
 pub struct Status {
     pub code: Option<String>,
     pub message: Option<String>,
+    pub time: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]

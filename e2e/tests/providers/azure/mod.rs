@@ -1,7 +1,9 @@
 //! The Azure provider against the emulated Resource Manager.
 
 mod identity;
+mod inspection;
 mod reads;
+mod stopped;
 mod writes;
 
 use std::{sync::Arc, time::Duration};

@@ -16,6 +16,7 @@ use crate::{
 };
 
 const TEMPLATE_TAG_PREFIX: &str = "k8s.io_cluster-autoscaler_node-template_";
+const SCALE_DOWN_DISABLED_REASON: &str = "kubernetes.azure.com/azure-cluster-autoscaler-scale-down-disabled-reason";
 
 static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
     let names = |names: &[&str]| names.iter().copied().map(Name::from).collect();
@@ -34,7 +35,7 @@ static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
         per_node_labels: Vec::new(),
         pool_labels: names(&["kubernetes.azure.com/agentpool", "agentpool"]),
         gpu_labels: names(&["kubernetes.azure.com/accelerator", "accelerator"]),
-        upgrade_annotation: None,
+        upgrade_annotation: Some((SCALE_DOWN_DISABLED_REASON.into(), "upgrade".into())),
         size_is_goal: false,
         // One gone id fails a whole batch, and Azure charges a batch by its VMs.
         removal_batch: 50,

@@ -1,0 +1,152 @@
+//! Tells what a VM is doing from its provisioning and power states.
+//!
+//! Resource Manager does not say who turned a VM off. The core deletes a VM that is `Evicted` or `Failed`, disk and
+//! all, so one that is off is `Stopped` unless it looks just as an eviction or a failed creation leaves it.
+
+use jiff::{SignedDuration, Timestamp};
+use nodetide_core::cloud::{InstanceState, LaunchFault};
+
+use crate::{
+    errors::{Problem, one_line},
+    wire::{ScaleSet, VmProperties, is, is_spot},
+};
+
+const FAILURE: &str = "ProvisioningState/failed/";
+/// An allocation that fails this soon after a VM was created is its first. A later one is that of a restart.
+const FIRST_ALLOCATION: SignedDuration = SignedDuration::from_mins(5);
+
+/// What this VM of this set is doing.
+pub fn state(vm: &VmProperties, set: &ScaleSet) -> InstanceState {
+    let provisioning = vm.provisioning_state.as_deref().unwrap_or_default().to_lowercase();
+    let power = vm.status("PowerState/").map(|(power, _)| power.to_lowercase()).unwrap_or_default();
+    let off = matches!(power.as_str(), "stopping" | "stopped" | "deallocating" | "deallocated" | "hibernated");
+    match (provisioning.as_str(), power.as_str()) {
+        ("deleting", _) => InstanceState::Leaving,
+        _ if vm.is_protected() && off => InstanceState::Stopped,
+        _ if vm.is_protected() => InstanceState::Held,
+        // `Failed` speaks only of the last operation, which may have been a disk that would not attach.
+        (_, "running" | "starting") | ("creating", _) => InstanceState::Live,
+        ("failed", _) if off && !was_never_allocated(vm) => InstanceState::Stopped,
+        ("failed", _) => {
+            let (fault, message) = failure(vm);
+            InstanceState::Failed(fault, message)
+        }
+        // A reimage or a redeployment stops a VM for a while, and one that is being started still shows its old state.
+        ("updating" | "migrating", "stopping" | "stopped" | "deallocated") => InstanceState::Held,
+        (_, "deallocating" | "deallocated") if may_be_evicted(vm, set) => InstanceState::Evicted,
+        _ if off => InstanceState::Stopped,
+        _ => InstanceState::Live,
+    }
+}
+
+/// Whether an eviction is what would have left this VM deallocated. None hibernates a VM.
+fn may_be_evicted(vm: &VmProperties, set: &ScaleSet) -> bool {
+    // A Flexible set can hold regular VMs beside spot ones, by a priority mix or because someone attached them.
+    let spot = if set.is_flexible() { is_spot(&vm.priority) } else { set.is_spot() };
+    let of_set = set.properties.virtual_machine_profile.as_ref().and_then(|profile| profile.eviction_policy.clone());
+    let policy = vm.eviction_policy.clone().or(of_set);
+    let deallocates = policy.is_none() || is(&policy, "Deallocate");
+    spot && deallocates && vm.status("HibernationState/").is_none()
+}
+
+/// Whether Azure found no room for a VM when it was created, so that its disk holds nothing that anyone could miss.
+fn was_never_allocated(vm: &VmProperties) -> bool {
+    let failed = vm.status(FAILURE).and_then(|(_, status)| status.time.as_ref()?.parse::<Timestamp>().ok());
+    let (Some(created), Some(failed)) = (vm.created(), failed) else { return false };
+    let no_room = matches!(failure(vm).0, LaunchFault::NoCapacity | LaunchFault::Quota);
+    no_room && failed.duration_since(created) <= FIRST_ALLOCATION
+}
+
+fn failure(vm: &VmProperties) -> (LaunchFault, String) {
+    let (code, message) = match vm.status(FAILURE) {
+        Some((code, status)) => (code, status.message.as_deref().unwrap_or_default()),
+        None => ("ProvisioningFailed", ""),
+    };
+    let problem = Problem::new(code, message);
+    (problem.launch_fault().unwrap_or(LaunchFault::Other), one_line(&problem.text(code)))
+}
+
+#[cfg(test)]
+mod tests {
+    use InstanceState::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn set(mode: &str, profile: Value) -> ScaleSet {
+        let properties = json!({"orchestrationMode": mode, "virtualMachineProfile": profile});
+        serde_json::from_value(json!({"name": "a", "location": "b", "sku": {"capacity": 1}, "properties": properties}))
+            .unwrap()
+    }
+
+    /// A VM that was created at noon, and whose statuses date from one o'clock.
+    fn vm(provisioning: &str, codes: &[&str]) -> VmProperties {
+        let statuses: Vec<_> = codes.iter().map(|code| json!({"code": code, "time": "2026-01-01T13:00:00Z"})).collect();
+        let (created, view) = ("2026-01-01T12:00:00.1234567+00:00", json!({"statuses": statuses}));
+        serde_json::from_value(json!({"provisioningState": provisioning, "timeCreated": created, "instanceView": view}))
+            .unwrap()
+    }
+
+    #[test]
+    fn provisioning_and_power_decide_the_state() {
+        let (regular, spot) = (set("Uniform", json!({})), set("Uniform", json!({"priority": "Spot"})));
+        let no_room = Failed(LaunchFault::NoCapacity, "AllocationFailed".to_owned());
+        for (provisioning, codes, expected) in [
+            ("Succeeded", &["PowerState/running"][..], Live),
+            ("succeeded", &[], Live),
+            ("Creating", &["PowerState/stopped"], Live),
+            ("Failed", &["ProvisioningState/failed/AttachDiskFailed", "PowerState/running"], Live),
+            ("Failed", &["ProvisioningState/failed/AllocationFailed"], no_room),
+            ("Failed", &[], Failed(LaunchFault::Other, "ProvisioningFailed".to_owned())),
+            ("Failed", &["ProvisioningState/failed/AllocationFailed", "PowerState/deallocated"], Stopped),
+            ("Failed", &["ProvisioningState/failed/VMExtensionProvisioningError", "PowerState/stopped"], Stopped),
+            ("Succeeded", &["PowerState/stopped"], Stopped),
+            ("Succeeded", &["PowerState/deallocated", "HibernationState/Hibernated"], Stopped),
+            ("Updating", &["PowerState/stopped"], Held),
+            ("Deleting", &["PowerState/running"], Leaving),
+        ] {
+            for set in [&regular, &spot] {
+                assert_eq!(state(&vm(provisioning, codes), set), expected, "{provisioning} {codes:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_spot_vm_that_an_eviction_would_deallocate_is_evicted() {
+        for (mode, profile, priority, policy, expected) in [
+            ("Uniform", json!({}), None, None, Stopped),
+            ("Uniform", json!({"priority": "Spot"}), None, None, Evicted),
+            ("Uniform", json!({"priority": "Low", "evictionPolicy": "deallocate"}), None, None, Evicted),
+            ("Uniform", json!({"priority": "Spot", "evictionPolicy": "Delete"}), None, None, Stopped),
+            ("Uniform", json!({"priority": "Spot", "evictionPolicy": "NotInventedYet"}), None, None, Stopped),
+            ("Flexible", json!({"priority": "Spot"}), Some("Spot"), Some("Deallocate"), Evicted),
+            ("Flexible", json!({"priority": "Spot"}), Some("Spot"), Some("Delete"), Stopped),
+            ("Flexible", json!({"priority": "Spot", "evictionPolicy": "Delete"}), Some("Spot"), None, Stopped),
+            ("Flexible", json!({"priority": "Spot"}), Some("Regular"), None, Stopped),
+            ("Flexible", json!({"priority": "Spot"}), None, None, Stopped),
+        ] {
+            let set = set(mode, profile);
+            for mut vm in [vm("Succeeded", &["powerstate/Deallocated"]), vm("Updating", &["PowerState/deallocating"])] {
+                (vm.priority, vm.eviction_policy) = (priority.map(str::to_owned), policy.map(str::to_owned));
+                assert_eq!(state(&vm, &set), expected, "{set:?} {vm:?}");
+                vm.protection_policy.protect_from_scale_in = Some(true);
+                assert_eq!(state(&vm, &set), Stopped);
+            }
+        }
+    }
+
+    #[test]
+    fn a_failed_vm_that_is_off_is_a_failed_launch_only_if_it_never_got_a_host() {
+        for (code, created, expected) in [
+            ("AllocationFailed", Some("2026-01-01T12:59:00Z"), true),
+            ("AllocationFailed", Some("2026-01-01T12:00:00Z"), false),
+            ("AllocationFailed", None, false),
+            ("VMExtensionProvisioningError", Some("2026-01-01T12:59:00Z"), false),
+        ] {
+            let mut vm = vm("Failed", &[&format!("{FAILURE}{code}"), "PowerState/deallocated"]);
+            vm.time_created = created.map(str::to_owned);
+            let state = state(&vm, &set("Uniform", json!({})));
+            assert_eq!(matches!(state, Failed(..)), expected, "{code} {created:?}");
+        }
+    }
+}
