@@ -127,7 +127,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_panic_or_a_hang_is_an_ambiguous_error() {
         let (clouds, group) = (Clouds::default().with("faulty", Faulty), group("faulty", "here"));
-        for call in [CloudCall::Read { group: group.clone() }, CloudCall::Resize { group, size: 1, version: None }] {
+        for call in [CloudCall::Read { group: group.clone() }, CloudCall::Inspect { group, instances: Vec::new() }] {
             assert_eq!(clouds.perform(&call).await.unwrap_err().kind, CloudErrorKind::Unavailable);
         }
     }
@@ -142,7 +142,7 @@ mod tests {
     async fn a_busy_scope_delays_only_itself() {
         let (clouds, start) = (&Clouds::default().with("faulty", Faulty), Instant::now());
         let protect = |place| async move {
-            let call = CloudCall::Protect { group: group("faulty", place), instances: Vec::new(), protected: true };
+            let call = CloudCall::Protect { group: group("faulty", place), instances: Vec::new() };
             clouds.perform(&call).await.unwrap();
             start.elapsed().as_secs()
         };

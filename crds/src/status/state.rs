@@ -42,9 +42,24 @@ pub struct GroupState {
     /// Writes that a read of the cloud may still miss, oldest first. Each is stored here before it is sent.
     #[serde(default, deserialize_with = "readable", skip_serializing_if = "is_default")]
     pub writes: Vec<CloudWrite>,
-    /// Instances that the autoscaler protects from scale-in while it withdraws a request.
+    /// Instances that the autoscaler protects from scale-in for the sake of a write, and will clear again.
     #[serde(default, deserialize_with = "readable", skip_serializing_if = "is_default")]
     pub protected: Vec<String>,
+    /// Instances whose protection it has cleared, although an old read may still show it.
+    #[serde(default, deserialize_with = "readable", skip_serializing_if = "is_default")]
+    pub unprotected: Vec<String>,
+    /// When it last cleared any.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub unprotected_at: Option<Instant>,
+    /// Until when the group is watched for a surplus that a write may have caused.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub watched_until: Option<Instant>,
+    /// Until when a write that got no answer may still take effect unseen.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub in_doubt_until: Option<Instant>,
+    /// The upgrade that the cloud was carrying out when it was last asked.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub upgrade: Option<String>,
     /// What real nodes have taught about the next one.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub learned: Option<LearnedNode>,
@@ -91,12 +106,35 @@ pub struct CloudWrite {
     /// For a resize, the size after.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<u32>,
+    /// For an increase that asks for instances and does not set the size, the request to repeat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<CloudLaunch>,
     /// For a removal, the instance.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remove: Option<String>,
     /// For a removal, whether the size falls with it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shrink: bool,
+}
+
+/// A request for new instances.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CloudLaunch {
+    /// What makes a repeat harmless. It is no credential.
+    pub token: String,
+    /// The group's zones, in the order in which they are asked.
+    pub zones: Vec<ZoneCount>,
+}
+
+/// A zone's part of a launch.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ZoneCount {
+    /// Which zone.
+    pub zone: String,
+    /// How many instances.
+    pub count: u32,
 }
 
 /// What real nodes have taught about a group's next one.

@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+pub use crate::executor::Clearance;
 use crate::{
     cloud::{GroupId, GroupReading, GroupSelector, Inspection, Launch, Launched, Listing, Scope},
     model::{Key, Name, Node, Pod, Taint, Uid},
@@ -33,7 +34,7 @@ impl Effects {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallId(pub u64);
 
-/// A call to a cloud. The `Provider` trait says what each must do.
+/// A call to a cloud. The `Provider` trait says what each must do. Those that can end an instance take a [`Clearance`].
 #[derive(Debug, Clone, PartialEq)]
 #[expect(missing_docs, reason = "the fields are the arguments of the provider's methods")]
 pub enum CloudCall {
@@ -46,11 +47,13 @@ pub enum CloudCall {
     /// Asks a group for new instances.
     Launch { group: GroupId, launch: Launch },
     /// Sets a group's size.
-    Resize { group: GroupId, size: u32, version: Option<Name> },
+    Resize { group: GroupId, clearance: Clearance<NewSize> },
     /// Removes instances by id.
-    Remove { group: GroupId, instances: Vec<Name>, shrink: bool },
-    /// Sets or clears scale-in protection.
-    Protect { group: GroupId, instances: Vec<Name>, protected: bool },
+    Remove { group: GroupId, clearance: Clearance<Termination> },
+    /// Protects instances from scale-in.
+    Protect { group: GroupId, instances: Vec<Name> },
+    /// Clears the scale-in protection of these instances.
+    Unprotect { group: GroupId, clearance: Clearance<Vec<Name>> },
     /// Waits for a write to finish.
     Follow { group: GroupId, operation: Operation },
 }
@@ -66,9 +69,28 @@ impl CloudCall {
             | Self::Resize { group, .. }
             | Self::Remove { group, .. }
             | Self::Protect { group, .. }
+            | Self::Unprotect { group, .. }
             | Self::Follow { group, .. } => &group.scope,
         }
     }
+}
+
+/// A size to set.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NewSize {
+    /// The size.
+    pub size: u32,
+    /// The version that the group must still have, where the cloud can check that.
+    pub version: Option<Name>,
+}
+
+/// Instances to remove.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Termination {
+    /// Their ids.
+    pub instances: Vec<Name>,
+    /// Whether the size falls with them.
+    pub shrink: bool,
 }
 
 /// A provider's handle on a write that goes on after its reply.

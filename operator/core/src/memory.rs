@@ -2,7 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::{cloud::LaunchFault, model::Name, templates::Learned};
+use crate::{
+    cloud::{Launch, LaunchFault},
+    model::Name,
+    templates::Learned,
+};
 
 /// What a restart must not forget about a group.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -17,8 +21,18 @@ pub struct GroupMemory {
     pub requests: Vec<Request>,
     /// Our writes that a read may still miss, oldest first. Each is stored before it is sent.
     pub writes: Vec<Write>,
-    /// Ids of the instances that we protect from scale-in while we withdraw a request.
+    /// Ids of the instances whose scale-in protection is ours to clear.
     pub protected: Vec<Name>,
+    /// Ids of the instances whose protection we have cleared, although an old read may still show it.
+    pub unprotected: Vec<Name>,
+    /// When we last cleared any.
+    pub unprotected_at: Option<Timestamp>,
+    /// Until when the group is watched for a surplus that a write of ours may have caused.
+    pub watched_until: Option<Timestamp>,
+    /// Until when a write that got no answer may still take effect unseen.
+    pub in_doubt_until: Option<Timestamp>,
+    /// The upgrade that the cloud was carrying out when it was last asked.
+    pub upgrade: Option<Name>,
     /// What real nodes have taught us.
     pub learned: Option<Learned>,
 }
@@ -88,6 +102,8 @@ pub struct Write {
     pub at: Timestamp,
     /// What it does.
     pub change: Change,
+    /// For an increase that asks for instances and does not set the size, the request to repeat.
+    pub launch: Option<Launch>,
     /// Whether the cloud is known to have carried it out. If not, it may or may not have.
     pub done: bool,
     /// Whether a read has shown its effect, so that a different size from now on is someone else's doing.

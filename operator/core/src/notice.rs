@@ -19,6 +19,8 @@ pub enum Notice {
     BackedOff { policy: Name, group: GroupId, backoff: Backoff },
     /// An unfilled request was withdrawn by lowering the group's size.
     Withdrew { policy: Name, group: GroupId, from: u32, to: u32 },
+    /// A group's size was raised to hold instances that a late or crossed write of ours may have left above it.
+    KeptSurplus { policy: Name, group: GroupId, from: u32, to: u32 },
     /// The cloud accepted the removal of an instance, by id, that never became a Node.
     RemovedStuck { policy: Name, group: GroupId, instance: Name },
     /// The cloud refused that.

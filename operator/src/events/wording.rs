@@ -36,6 +36,12 @@ pub(super) fn of(notice: &Notice) -> (Telling, Vec<Subject>) {
             let note = format!("withdrew an unfilled request: lowered {group} from {from} to {to}");
             (Telling::normal("WithdrewScaleUp", note), on_policy(policy))
         }
+        Notice::KeptSurplus { policy, group, from, to } => {
+            let note = format!(
+                "raised {group} from {from} to {to}: a late or crossed write had left instances above its size"
+            );
+            (Telling::warning("RestoredSize", note), on_policy(policy))
+        }
         Notice::RemovedStuck { policy, group, instance } => {
             let note = format!("removed instance {instance} of {group}, which is no node of this cluster");
             (Telling::normal("DeleteUnregistered", note), on_policy(policy))

@@ -137,7 +137,7 @@ impl Counters {
             CloudCall::Launch { .. } => "launch",
             CloudCall::Resize { .. } => "resize",
             CloudCall::Remove { .. } => "remove",
-            CloudCall::Protect { .. } => "protect",
+            CloudCall::Protect { .. } | CloudCall::Unprotect { .. } => "protect",
             CloudCall::Follow { .. } => "follow",
         };
         let result = error.map_or("ok", |error| match error.kind {

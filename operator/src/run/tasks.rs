@@ -181,10 +181,10 @@ fn describe(call: &CloudCall) -> String {
         CloudCall::Read { group } => format!("read {group}"),
         CloudCall::Inspect { group, .. } => format!("inspect {group}"),
         CloudCall::Launch { group, launch } => format!("launch {} in {group}", launch.count()),
-        CloudCall::Resize { group, size, .. } => format!("resize {group} to {size}"),
-        CloudCall::Remove { group, instances, .. } => format!("remove {} of {group}", instances.len()),
-        CloudCall::Protect { group, instances, protected: true } => format!("protect {} of {group}", instances.len()),
-        CloudCall::Protect { group, instances, .. } => format!("unprotect {} of {group}", instances.len()),
+        CloudCall::Resize { group, clearance } => format!("resize {group} to {}", clearance.size),
+        CloudCall::Remove { group, clearance } => format!("remove {} of {group}", clearance.instances.len()),
+        CloudCall::Protect { group, instances } => format!("protect {} of {group}", instances.len()),
+        CloudCall::Unprotect { group, clearance } => format!("unprotect {} of {group}", clearance.len()),
         CloudCall::Follow { group, .. } => format!("follow a write to {group}"),
     }
 }

@@ -1,12 +1,14 @@
 //! Keeps a group's memory in its policy's status, and gives it back exactly.
 
 use nodetide_core::{
-    cloud::{GroupId, LaunchFault},
+    cloud::{GroupId, Launch, LaunchFault},
     memory::{Backoff, BackoffCause, Change, GroupMemory, Request, Write},
     model::Name,
     templates::Learned,
 };
-use nodetide_crds::{BackoffStatus, CloudWrite, GroupState, Instant, LearnedNode, NodeGroupPolicy, OpenRequest};
+use nodetide_crds::{
+    BackoffStatus, CloudLaunch, CloudWrite, GroupState, Instant, LearnedNode, NodeGroupPolicy, OpenRequest, ZoneCount,
+};
 
 use super::shape;
 
@@ -22,7 +24,20 @@ pub(super) fn id_of(state: &GroupState) -> Option<GroupId> {
 
 pub(super) fn write(id: &GroupId, memory: &GroupMemory) -> GroupState {
     // No `..` here or below, so that a new field cannot be forgotten.
-    let GroupMemory { had_node, last_increase, backoff, requests, writes, protected, learned } = memory;
+    let GroupMemory {
+        had_node,
+        last_increase,
+        backoff,
+        requests,
+        writes,
+        protected,
+        unprotected,
+        unprotected_at,
+        watched_until,
+        in_doubt_until,
+        upgrade,
+        learned,
+    } = memory;
     let texts = |names: &[Name]| names.iter().map(Name::to_string).collect();
     let request = |Request { since, ours, failed, unfilled, instances }: &Request| OpenRequest {
         since: Instant(*since),
@@ -31,10 +46,12 @@ pub(super) fn write(id: &GroupId, memory: &GroupMemory) -> GroupState {
         unfilled: *unfilled,
         instances: texts(instances),
     };
-    let write = |Write { at, change, done, shown }: &Write| {
+    let write = |Write { at, change, launch, done, shown }: &Write| {
         let write = CloudWrite { at: Instant(*at), done: *done, shown: *shown, ..CloudWrite::default() };
         match change {
-            Change::Resize { from, to } => CloudWrite { from: Some(*from), to: Some(*to), ..write },
+            Change::Resize { from, to } => {
+                CloudWrite { from: Some(*from), to: Some(*to), launch: launch.as_ref().map(write_launch), ..write }
+            }
             Change::Remove { instance, shrink } => {
                 CloudWrite { remove: Some(instance.to_string()), shrink: *shrink, ..write }
             }
@@ -51,9 +68,19 @@ pub(super) fn write(id: &GroupId, memory: &GroupMemory) -> GroupState {
         requests: requests.iter().map(request).collect(),
         writes: writes.iter().map(write).collect(),
         protected: texts(protected),
+        unprotected: texts(unprotected),
+        unprotected_at: unprotected_at.map(Instant),
+        watched_until: watched_until.map(Instant),
+        in_doubt_until: in_doubt_until.map(Instant),
+        upgrade: upgrade.as_ref().map(Name::to_string),
         learned: learned.as_ref().map(lesson),
         reading: String::new(),
     }
+}
+
+fn write_launch(Launch { token, zones }: &Launch) -> CloudLaunch {
+    let zones = zones.iter().map(|(zone, count)| ZoneCount { zone: zone.to_string(), count: *count });
+    CloudLaunch { token: token.to_string(), zones: zones.collect() }
 }
 
 pub(super) fn write_backoff(Backoff { since, until, failures, cause, message }: &Backoff) -> BackoffStatus {
@@ -80,7 +107,8 @@ pub(super) fn read(state: &GroupState) -> GroupMemory {
             Some(instance) => Change::Remove { instance: instance.as_str().into(), shrink: write.shrink },
             None => Change::Resize { from: write.from?, to: write.to? },
         };
-        Some(Write { at: write.at.0, change, done: write.done, shown: write.shown })
+        let launch = write.launch.as_ref().map(read_launch);
+        Some(Write { at: write.at.0, change, launch, done: write.done, shown: write.shown })
     };
     let lesson = |kept: &LearnedNode| Some(Learned { node: shape::read(&kept.node)?, declared: kept.declared.clone() });
     GroupMemory {
@@ -90,8 +118,18 @@ pub(super) fn read(state: &GroupState) -> GroupMemory {
         requests: state.requests.iter().map(request).collect(),
         writes: state.writes.iter().filter_map(write).collect(),
         protected: names(&state.protected),
+        unprotected: names(&state.unprotected),
+        unprotected_at: state.unprotected_at.map(|time| time.0),
+        watched_until: state.watched_until.map(|time| time.0),
+        in_doubt_until: state.in_doubt_until.map(|time| time.0),
+        upgrade: state.upgrade.as_deref().map(Name::from),
         learned: state.learned.as_ref().and_then(lesson),
     }
+}
+
+fn read_launch(launch: &CloudLaunch) -> Launch {
+    let zones = launch.zones.iter().map(|part| (part.zone.as_str().into(), part.count));
+    Launch { token: launch.token.as_str().into(), zones: zones.collect() }
 }
 
 fn read_backoff(backoff: &BackoffStatus) -> Backoff {

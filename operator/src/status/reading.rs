@@ -8,7 +8,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use nodetide_core::{
     cloud::{Bounds, Conventions, Description, GroupId, GroupReading, Instance, InstanceState, TagOptions},
     cluster::Cluster,
-    fleet::{Blocked, Group, MemberState},
+    fleet::{Blocked, Group, Hold, MemberState},
     memory::GroupMemory,
     model::{Name, Node},
     settings::Policy,
@@ -62,6 +62,7 @@ struct Stored {
 enum State {
     Live,
     Held,
+    Stopped,
     Stuck,
     Leaving,
 }
@@ -122,7 +123,8 @@ pub(super) fn write(group: &Group, shared: &Conventions, policies: &[Policy]) ->
         let node = member.node.as_deref().map(digest).unwrap_or_default();
         let state = match member.state {
             MemberState::Leaving => State::Leaving,
-            _ if member.hold.is_some() => State::Held,
+            _ if member.hold == Some(Hold::Cloud) => State::Held,
+            _ if member.hold == Some(Hold::Stopped) => State::Stopped,
             MemberState::Stuck => State::Stuck,
             MemberState::Ready | MemberState::Unready if !node.is_empty() => {
                 nodes.push(node);
@@ -208,6 +210,7 @@ fn read(
             // A group that cannot be read neither grows nor shrinks.
             _ if unreadable.is_some() => InstanceState::Held,
             State::Held => InstanceState::Held,
+            State::Stopped => InstanceState::Stopped,
             State::Stuck => InstanceState::Evicted,
             State::Live => InstanceState::Live,
         },

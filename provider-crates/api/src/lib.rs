@@ -39,7 +39,8 @@ pub trait Provider: Send + Sync {
     /// Removes these instances. With `shrink` the size falls with them; without, the cloud replaces them if it can.
     async fn remove(&self, group: &GroupId, instances: &[Name], shrink: bool) -> Result<Option<Operation>, CloudError>;
 
-    /// Sets or clears scale-in protection. Only asked of clouds whose size is a goal.
+    /// Sets or clears scale-in protection, and skips an instance that has left or cannot take it. Only asked of clouds
+    /// whose size is a goal.
     async fn protect(&self, group: &GroupId, instances: &[Name], protected: bool) -> Result<(), CloudError>;
 
     /// Waits for a write's long-running operation to end.
@@ -53,14 +54,18 @@ pub async fn perform(provider: &dyn Provider, call: &CloudCall) -> Result<CloudR
         CloudCall::Read { group } => CloudReply::Read(provider.read(group).await?),
         CloudCall::Inspect { group, instances } => CloudReply::Inspected(provider.inspect(group, instances).await?),
         CloudCall::Launch { group, launch } => CloudReply::Launched(provider.launch(group, launch).await?),
-        CloudCall::Resize { group, size, version } => {
-            CloudReply::Written(provider.resize(group, *size, version.as_deref()).await?)
+        CloudCall::Resize { group, clearance } => {
+            CloudReply::Written(provider.resize(group, clearance.size, clearance.version.as_deref()).await?)
         }
-        CloudCall::Remove { group, instances, shrink } => {
-            CloudReply::Written(provider.remove(group, instances, *shrink).await?)
+        CloudCall::Remove { group, clearance } => {
+            CloudReply::Written(provider.remove(group, &clearance.instances, clearance.shrink).await?)
         }
-        CloudCall::Protect { group, instances, protected } => {
-            provider.protect(group, instances, *protected).await?;
+        CloudCall::Protect { group, instances } => {
+            provider.protect(group, instances, true).await?;
+            CloudReply::Written(None)
+        }
+        CloudCall::Unprotect { group, clearance } => {
+            provider.protect(group, clearance, false).await?;
             CloudReply::Written(None)
         }
         CloudCall::Follow { group, operation } => {

@@ -7,15 +7,18 @@ use jiff::Timestamp;
 use super::{Problem, ProblemKind, claims::Claim, discovery::Discovery};
 use crate::{
     calls::CallId,
-    cloud::{Bounds, CloudError, CloudErrorKind, Description, GroupId, Instance, MatchedBy},
+    cloud::{Bounds, CloudError, CloudErrorKind, Description, GroupId, GroupReading, Instance, MatchedBy},
     executor::Executor,
-    fleet::{Blocked, Group},
+    fleet::{Blocked, Group, Hold, Member, Upgrade},
     ledger::{Failure, Ledger, Observed, Surroundings},
     memory::GroupMemory,
     model::Name,
     retry::Trouble,
     settings::Policy,
 };
+
+/// How many instances a warning names. Status holds it, so it is bounded.
+const MOST_NAMED: usize = 5;
 
 /// All that is kept about one group.
 #[derive(Debug, Default)]
@@ -31,6 +34,8 @@ pub(super) struct Account {
     pub reading: bool,
     /// When an operation on it last ended, which is when its outcome can be read.
     pub operation_ended: Option<Timestamp>,
+    /// Whether its next write waits for an inspection.
+    pub awaits_inspection: bool,
     /// Since when no policy has claimed it.
     pub unclaimed_since: Option<Timestamp>,
     /// From the last view: the stuck instances that have no Node, each with whether we asked for it.
@@ -64,6 +69,7 @@ impl Account {
         self.unregistered = census.unregistered;
         let group = Group {
             bounds,
+            upgrade: self.upgrade(description, &census.members, around),
             target: census.target,
             members: census.members,
             coming: census.coming,
@@ -71,6 +77,19 @@ impl Account {
             ..Group::new(id.clone(), Arc::clone(&claim.policy), Arc::clone(description))
         };
         Ok((group, census.failure))
+    }
+
+    fn upgrade(&self, description: &Description, members: &[Member], around: &Surroundings) -> Upgrade {
+        if let Some(why) = &self.ledger.upgrade {
+            return Upgrade::UnderWay(why.clone());
+        }
+        if let Some((key, value)) = &description.conventions.upgrade_annotation {
+            let mut nodes = members.iter().filter_map(|member| around.cluster.node(member.node.as_ref()?));
+            if nodes.any(|node| node.annotations.value(key) == Some(value)) {
+                return Upgrade::UnderWay(format!("a node has the annotation {key}={value}").into());
+            }
+        }
+        if self.executor.gate.inspector.is_current(around.now) { Upgrade::None } else { Upgrade::Unknown }
     }
 
     /// Its id and the call that last read it, if it has yet to list an instance that was asked for.
@@ -92,18 +111,29 @@ impl Account {
         (self.unreadable(discovery).map(|error| Blocked::Unreadable(error.message.clone())))
             .or_else(|| self.ledger.backoff(now).cloned().map(Blocked::BackedOff))
             .or_else(|| group.description.cannot_launch.clone().map(Blocked::CannotLaunch))
-            .or_else(|| self.executor.obstacle(&self.ledger, &self.observed.as_ref()?.reading, group, now))
+            .or_else(|| {
+                let reading = &self.observed.as_ref()?.reading;
+                self.executor.obstacle(&self.ledger, reading, group, discovery.may_launch(now), now)
+            })
     }
 
     /// What an operator should know of the way that we treat the group.
-    pub fn warning(&self, claim: &Claim) -> Option<String> {
+    pub fn warnings(&self, group: &Group, claim: &Claim, discovery: &Discovery) -> Vec<String> {
+        let Some(Observed { reading, .. }) = &self.observed else { return Vec::new() };
+        let mut warnings = held_instances(group, reading);
         let foreign = self.unregistered.iter().filter(|(_, ours)| !ours).count();
-        (foreign > 0 && claim.by != MatchedBy::Name && !self.ledger.had_node).then(|| {
-            format!(
+        if foreign > 0 && claim.by != MatchedBy::Name && !self.ledger.had_node {
+            warnings.push(format!(
                 "{foreign} of its instances never joined and are left alone: the group is matched by tag and has never \
                  had a Node here, so it may be another cluster's"
-            )
-        })
+            ));
+        }
+        warnings.extend(self.executor.warnings());
+        if let Some((_, denial)) = discovery.launch_denial.as_ref().filter(|_| reading.description.supports_launch) {
+            warnings
+                .push(format!("it grows by its size, with its instances protected for a minute each time: {denial}"));
+        }
+        warnings
     }
 
     /// When the group should be read by itself, if it should.
@@ -118,6 +148,36 @@ impl Account {
         let outcome = self.operation_ended.filter(|ended| *ended > read_at);
         [underway, outcome, self.executor.next_read(&self.ledger, read_at)].into_iter().flatten().min()
     }
+}
+
+/// Names the instances that are left alone for a doubt, or because a person stopped them.
+fn held_instances(group: &Group, reading: &GroupReading) -> Vec<String> {
+    let (mut doubted, mut stopped) = (Vec::new(), Vec::new());
+    for member in &group.members {
+        let id =
+            || reading.instances.iter().find(|instance| instance.uid == member.instance).map(|instance| &*instance.id);
+        match &member.hold {
+            Some(Hold::Doubt(why)) => doubted.extend(id().map(|id| (id, why))),
+            Some(Hold::Stopped) => stopped.extend(member.node.as_deref().or_else(id)),
+            Some(Hold::Cloud) | None => {}
+        }
+    }
+    // A cloud lists instances in any order, and that must not look like a change.
+    doubted.sort();
+    stopped.sort();
+    let mut warnings = Vec::new();
+    if let Some((id, why)) = doubted.first() {
+        warnings.push(format!("the instance {id}{} is left alone, since {why}", and_more(doubted.len() - 1)));
+    }
+    if !stopped.is_empty() {
+        let (named, rest) = stopped.split_at(stopped.len().min(MOST_NAMED));
+        warnings.push(format!("stopped by someone else and left alone: {}{}", named.join(", "), and_more(rest.len())));
+    }
+    warnings
+}
+
+fn and_more(count: usize) -> String {
+    if count == 0 { String::new() } else { format!(" (and {count} more)") }
 }
 
 /// The problem that a failed call makes for a policy.

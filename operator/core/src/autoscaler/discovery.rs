@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     calls::CloudCall,
     cloud::{CloudError, GroupId, GroupSelector, Listing, Scope},
+    executor::LAUNCH_RETRY,
     retry::Trouble,
 };
 
@@ -24,6 +25,8 @@ pub(super) struct Discovery {
     pub found: BTreeMap<GroupId, BTreeMap<String, String>>,
     /// Listings that fail, or reads of any sort that are throttled.
     pub trouble: Option<Trouble>,
+    /// When a launch was last denied and in what words, unless one has worked since. One denial answers for all groups.
+    pub launch_denial: Option<(Timestamp, CloudError)>,
     last_call: Option<Timestamp>,
     calling: bool,
     /// Whether a listing is wanted before the refresh interval is over.
@@ -44,6 +47,16 @@ impl Discovery {
     /// Until when the cloud wants no reads at all.
     pub fn throttled_until(&self) -> Option<Timestamp> {
         self.trouble.as_ref().filter(|trouble| trouble.is_throttling()).map(|trouble| trouble.retry_at)
+    }
+
+    /// Whether a launch is worth trying.
+    pub fn may_launch(&self, now: Timestamp) -> bool {
+        self.launch_denial.as_ref().is_none_or(|(at, _)| now >= *at + LAUNCH_RETRY)
+    }
+
+    /// Takes the denial of a launch. The first words stay, so that status does not change with each.
+    pub fn launch_denied(&mut self, error: &CloudError, now: Timestamp) {
+        self.launch_denial.get_or_insert_with(|| (now, error.clone())).0 = now;
     }
 
     /// When the next listing is due, unless one is under way.

@@ -7,11 +7,13 @@ use jiff::Timestamp;
 use super::{Autoscaler, Moment, account::Account, discovery::Discovery};
 use crate::{
     calls::{CallId, CloudCall, CloudReply, Effects, Operation},
-    cloud::{CloudError, CloudErrorKind, GroupId, GroupSelector, Listing, MatchedBy, Scope},
-    executor::{Context, Executor, Need, Outcome, Sent},
+    cloud::{CloudError, CloudErrorKind, GroupId, GroupSelector, Launched, Listing, MatchedBy, Scope},
+    executor::{Context, Need, Outcome, Sent},
     ledger::{NodeIndex, Observed},
+    model::Name,
     plan::Removal,
     retry::Trouble,
+    settings::Mode,
 };
 
 /// With this many groups of a scope to look in on, one listing is kinder to the cloud than a read of each.
@@ -19,9 +21,10 @@ const LIST_INSTEAD: usize = 5;
 
 /// What a call was for.
 #[derive(Debug)]
-enum Errand {
+pub(super) enum Errand {
     List(Scope, Vec<GroupSelector>),
     Read(GroupId),
+    Inspect(GroupId, Vec<Name>),
     Write(GroupId, Sent),
     Follow(GroupId, Sent),
 }
@@ -36,7 +39,7 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    fn make(&mut self, call: CloudCall, errand: Errand, now: Timestamp) {
+    pub fn make(&mut self, call: CloudCall, errand: Errand, now: Timestamp) {
         let id = CallId(self.next);
         self.next += 1;
         self.open.insert(id, (errand, now));
@@ -48,8 +51,8 @@ impl Autoscaler {
     /// Moves each group's next write on, and returns the groups that must be read for it.
     pub(super) fn write(&mut self, moment: &Moment, nodes: &NodeIndex, drained: &[Removal]) -> Vec<GroupId> {
         let (now, mut to_read) = (moment.now, Vec::new());
-        if self.config.mode == crate::settings::Mode::DryRun {
-            return to_read;
+        if let Some(time) = self.evidence.expire(now) {
+            self.pace.look_by(time);
         }
         let launching: Vec<_> = self.accounts.values().filter_map(Account::launching).collect();
         for (id, account) in &mut self.accounts {
@@ -57,7 +60,7 @@ impl Autoscaler {
             let (ledger, executor) = (&mut account.ledger, &mut account.executor);
             let report = self.report.policies.get_mut(&account.policy);
             let context = Context {
-                group: self.report.fleet.group(id),
+                group: self.report.fleet.group(id).filter(|_| self.config.mode == Mode::Active),
                 named: self.claims.groups.get(id).is_some_and(|claim| claim.by == MatchedBy::Name),
                 unregistered: &account.unregistered,
                 drained,
@@ -65,9 +68,12 @@ impl Autoscaler {
                 fleet: &self.report.fleet,
                 cluster: moment.cluster,
                 nodes,
+                evidence: &self.evidence,
                 halted: self.report.halt.is_some(),
+                may_launch: self.scopes.get(&id.scope).is_some_and(|discovery| discovery.may_launch(now)),
+                nonce: self.rng.u128(..),
                 revision: self.report.revision,
-                // A deleted policy has no status, and its last writes only make an open withdrawal safe.
+                // A deleted policy has no status, and its last writes only make the earlier ones safe.
                 saved: if report.is_some() { self.saved.get(&account.policy).copied().unwrap_or(0) } else { u64::MAX },
                 next_call: CallId(self.calls.next),
                 now,
@@ -76,19 +82,22 @@ impl Autoscaler {
                 self.pace.replan();
                 self.pace.look_now();
             }
-            for removal in Executor::kept_by_minimum(ledger, &observed.reading, &context) {
-                self.scale_down.termination_failed(&removal.node, "its group has reached its minimum meanwhile", now);
+            let need = executor.advance(ledger, observed, &context);
+            for (removal, why) in executor.take_kept() {
+                self.scale_down.termination_failed(&removal.node, &why, now);
             }
-            match executor.advance(ledger, observed, &context) {
+            account.awaits_inspection = matches!(need, Some(Need::Inspect));
+            match need {
                 Some(Need::Save) => report.into_iter().for_each(|report| report.save_now = true),
                 Some(Need::Read) => to_read.push(id.clone()),
                 Some(Need::ReadBy(groups, time)) => {
                     to_read.extend(groups);
                     self.pace.look_by(time);
                 }
-                Some(Need::Send(call, sent)) => self.calls.make(call, Errand::Write(id.clone(), sent), now),
+                Some(Need::Send(call, sent)) => self.calls.make(call, Errand::Write(id.clone(), *sent), now),
+                Some(Need::Look(calls)) => calls.into_iter().for_each(|call| self.evidence.ask(call)),
                 Some(Need::Wait(time)) => self.pace.look_by(time),
-                None => {}
+                Some(Need::Inspect) | None => {}
             }
         }
         to_read
@@ -158,6 +167,13 @@ impl Autoscaler {
                 self.observe(&group, observed(reading));
             }
             (Errand::Read(group), reply) => self.read_ended(&group, Some(failure(reply)), now),
+            (Errand::Inspect(group, instances), Ok(CloudReply::Inspected(inspection))) => {
+                self.inspected(&group, instances, &inspection, began);
+            }
+            (Errand::Inspect(group, _), reply) => self.inspection_failed(&group, failure(reply), now),
+            (Errand::Write(group, sent), Ok(CloudReply::Launched(launched))) => {
+                self.launched(&group, sent, launched, now)
+            }
             (Errand::Write(group, sent), Ok(CloudReply::Written(operation))) => {
                 self.written(group, sent, Ok(operation), now)
             }
@@ -208,14 +224,30 @@ impl Autoscaler {
         let (ledger, group) = (&mut account.ledger, self.report.fleet.group(&id));
         let outcome = match reply {
             Ok(operation) => {
-                let outcome = account.executor.accepted(ledger, &sent, operation.is_some(), group);
+                let outcome = account.executor.accepted(ledger, &sent, operation.is_some(), group, now);
                 if let Some(operation) = operation {
-                    self.calls.make(CloudCall::Follow { group: id.clone(), operation }, Errand::Follow(id, sent), now);
+                    self.calls.make(
+                        CloudCall::Follow { group: id.clone(), operation },
+                        Errand::Follow(id.clone(), sent),
+                        now,
+                    );
                 }
                 outcome
             }
             Err(error) => account.executor.failed(ledger, &sent, error, group, (now, &mut self.rng)),
         };
+        if let (Some(error), Some(discovery)) = (&outcome.launch_denial, self.scopes.get_mut(&id.scope)) {
+            discovery.launch_denied(error, now);
+        }
+        self.pass_on(outcome, now);
+    }
+
+    fn launched(&mut self, id: &GroupId, sent: Sent, launched: Launched, now: Timestamp) {
+        if let Some(discovery) = self.scopes.get_mut(&id.scope) {
+            discovery.launch_denial = None;
+        }
+        let Some(account) = self.accounts.get_mut(id) else { return };
+        let outcome = account.executor.launched(&mut account.ledger, sent, launched, self.report.fleet.group(id), now);
         self.pass_on(outcome, now);
     }
 
@@ -237,6 +269,7 @@ impl Autoscaler {
     /// Hands over what has gathered since the last step.
     pub(super) fn flush(&mut self, effects: &mut Effects) {
         effects.cloud.append(&mut self.calls.outbox);
+        effects.cluster.append(&mut self.evidence.outbox);
         self.notices.append(&mut effects.notices);
         effects.notices = std::mem::take(&mut self.notices);
         effects.wake_at.into_iter().for_each(|time| self.pace.look_by(time));

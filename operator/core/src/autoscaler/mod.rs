@@ -7,6 +7,7 @@ mod account;
 mod claims;
 mod discovery;
 mod dispatch;
+mod inspections;
 mod pace;
 mod planning;
 mod report;
@@ -28,6 +29,7 @@ use crate::{
     calls::{CallId, ClusterCall, ClusterError, ClusterReply, Effects},
     cloud::{GroupId, GroupReading, Listing, Scope},
     cluster::Cluster,
+    executor::Evidence,
     fit::Simulation,
     ledger::{NodeIndex, Observed},
     memory::GroupMemory,
@@ -80,6 +82,7 @@ pub struct Autoscaler {
     started: Option<Timestamp>,
     pace: Pace,
     calls: Calls,
+    evidence: Evidence,
     notices: Vec<Notice>,
     report: Report,
     rng: fastrand::Rng,
@@ -106,6 +109,7 @@ impl Autoscaler {
             started: None,
             pace: Pace::default(),
             calls: Calls::default(),
+            evidence: Evidence::default(),
             notices: Vec::new(),
             report: Report::default(),
             rng: fastrand::Rng::with_seed(seed),
@@ -158,7 +162,7 @@ impl Autoscaler {
             if std::mem::take(&mut self.reconfigured) {
                 self.settle_claims(moment.now);
             }
-            let nodes = NodeIndex::new(moment.cluster);
+            let nodes = NodeIndex::new(moment.cluster.nodes());
             self.survey(&moment, &nodes);
             let planned_down = self.plan(&moment);
             let (cluster, Report { fleet, plan, halt, .. }) = (moment.cluster, &self.report);
@@ -167,6 +171,7 @@ impl Autoscaler {
             let drained = self.scale_down.act(&inputs, fresh, halt.as_deref(), &mut effects);
             let to_read = self.write(&moment, &nodes, &drained);
             self.read(to_read, moment.now);
+            self.inspect(moment.now);
             self.schedule_plans(&moment);
             self.report_memory();
         }
@@ -177,7 +182,11 @@ impl Autoscaler {
 
     /// Takes the reply to a call to the API server. Every call must get one.
     pub fn cluster_replied(&mut self, call: &ClusterCall, reply: Result<ClusterReply, ClusterError>, now: Timestamp) {
-        self.scale_down.replied(call, reply, now);
+        if Evidence::makes(call) {
+            self.evidence.replied(call, reply, now);
+        } else {
+            self.scale_down.replied(call, reply, now);
+        }
         self.answered = true;
     }
 
@@ -220,7 +229,7 @@ impl Autoscaler {
             }
         }
         let moment = Moment { cluster, changed: true, stale: None, rival: None, now, interrupted: &|| false };
-        autoscaler.survey(&moment, &NodeIndex::new(cluster));
+        autoscaler.survey(&moment, &NodeIndex::new(cluster.nodes()));
         autoscaler.report_memory();
         let Self { config, report, mut scale_down, .. } = autoscaler;
         let inputs = Inputs { cluster, fleet: &report.fleet, config: &config, now };

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cloud::{CloudError, CloudErrorKind, GroupId},
     cluster::Cluster,
-    fleet::{Fleet, Group, MemberState},
+    fleet::{Fleet, Group, Hold, MemberState, Upgrade},
     ledger::{Failure, NodeIndex, Surroundings},
     model::Name,
     notice::Notice,
@@ -21,6 +21,8 @@ use crate::{
 
 /// How long a group that has gone from the listings is remembered, in case it was the listing that was wrong.
 const FORGET_AFTER: SignedDuration = SignedDuration::from_mins(10);
+/// The same while our scale-in protection is on it. Clearing that can wait for a write that got no answer.
+const FORGET_PROTECTED_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
 impl Autoscaler {
     /// Settles anew which policy has which group, after the settings or a listing have changed.
@@ -49,7 +51,10 @@ impl Autoscaler {
     /// Brings `report.fleet`, `report.halt` and the policies' problems up to date.
     pub(super) fn survey(&mut self, moment: &Moment, nodes: &NodeIndex) {
         let now = moment.now;
-        self.accounts.retain(|_, account| account.unclaimed_since.is_none_or(|since| now < since + FORGET_AFTER));
+        self.accounts.retain(|_, account| {
+            let patience = if account.ledger.protection.is_empty() { FORGET_AFTER } else { FORGET_PROTECTED_AFTER };
+            account.unclaimed_since.is_none_or(|since| now < since + patience)
+        });
         self.templates.retain(|group| self.accounts.contains_key(group));
         let mut policies = self.policy_reports();
         let (mut groups, mut failures) = (Vec::new(), Vec::new());
@@ -74,7 +79,6 @@ impl Autoscaler {
                 }
                 Err(problem) => report.problems.extend(problem),
             }
-            report.warnings.extend(account.warning(claim).map(|warning| (id.clone(), warning)));
             report.problems.extend(lasting_trouble(account).map(|error| problem(id, error)));
             report.resolved &= account.observed.is_some() || lasting_trouble(account).is_some();
         }
@@ -85,13 +89,29 @@ impl Autoscaler {
             }
         }
         policies.values_mut().for_each(|report| report.problems.sort());
-        let fleet = Fleet::new(groups);
+        let mut fleet = Fleet::new(groups);
+        self.hold_doubtful_members(&mut fleet, moment.cluster, now);
+        self.add_warnings(&fleet, &mut policies);
         let halt = self.halt(moment, &fleet);
         if halt != self.report.halt || !same_prospects(&fleet, &self.report.fleet) {
             self.pace.replan();
         }
         (self.report.fleet, self.report.policies, self.report.halt) = (fleet, policies, halt);
         self.templates.resolve(&mut self.report.fleet, moment.cluster, &self.config);
+    }
+
+    fn add_warnings(&self, fleet: &Fleet, policies: &mut BTreeMap<Name, PolicyReport>) {
+        for group in &fleet.groups {
+            let id = &group.id;
+            let known = (self.accounts.get(id), self.claims.groups.get(id), self.scopes.get(&id.scope));
+            if let ((Some(account), Some(claim), Some(discovery)), Some(report)) =
+                (known, policies.get_mut(&group.policy.name))
+            {
+                report
+                    .warnings
+                    .extend(account.warnings(group, claim, discovery).into_iter().map(|text| (id.clone(), text)));
+            }
+        }
     }
 
     /// Why nothing may be removed, if that is so. The start of a halt is announced.
@@ -163,10 +183,12 @@ fn lasting_trouble(account: &Account) -> Option<&CloudError> {
 
 /// Whether a plan would see the same groups in both.
 fn same_prospects(one: &Fleet, other: &Fleet) -> bool {
+    let is_upgrading = |group: &Group| matches!(group.upgrade, Upgrade::UnderWay(_));
     let same = |(a, b): (&Group, &Group)| {
         (&a.id, a.bounds, a.target, a.coming, &a.blocked, &a.members)
             == (&b.id, b.bounds, b.target, b.coming, &b.blocked, &b.members)
             && a.description == b.description
+            && is_upgrading(a) == is_upgrading(b)
     };
     one.groups.len() == other.groups.len() && one.groups.iter().zip(&other.groups).all(same)
 }
@@ -174,7 +196,7 @@ fn same_prospects(one: &Fleet, other: &Fleet) -> bool {
 /// Says so if too many nodes are unready. The likely cause is then the network, and the nodes may well be busy.
 fn unhealthy(cluster: &Cluster, fleet: &Fleet, config: &Config, now: Timestamp) -> Option<String> {
     let unready = cluster.nodes().filter(|node| !node.ready).filter(|node| match fleet.member(&node.name) {
-        Some((_, member)) => member.state == MemberState::Unready,
+        Some((_, member)) => member.state == MemberState::Unready && member.hold != Some(Hold::Stopped),
         None => now.duration_since(node.created) > config.scale_up.max_node_provision_time,
     });
     let (unready, all) = (unready.count(), cluster.nodes().len());

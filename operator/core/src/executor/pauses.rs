@@ -24,7 +24,7 @@ impl Intent {
         match self {
             Self::Resize { .. } => Sort::Resize,
             Self::Remove { .. } => Sort::Remove,
-            Self::Protect { .. } => Sort::Protect,
+            Self::Protect(_) | Self::Unprotect(_) => Sort::Protect,
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{
     intent::{Intent, Purpose, Target},
 };
 use crate::{
-    cloud::{CloudError, CloudErrorKind},
+    cloud::{CloudError, CloudErrorKind, GroupReading, Launched},
     fleet::Group,
     ledger::{Failure, Ledger},
     memory::{BackoffCause, Change},
@@ -21,10 +21,36 @@ use crate::{
 pub(crate) struct Sent {
     pub(super) intent: Intent,
     pub(super) increases: Vec<Increase>,
-    pub(super) newly_protected: Vec<Name>,
+    newly_protected: Vec<Name>,
+    /// Whether it could leave the group with a surplus.
+    risks_surplus: bool,
+    /// The size that it sets, if no recent write of ours could explain that size in a read.
+    telltale: Option<u32>,
     /// Whether an earlier attempt may have taken effect.
     pub(super) repeats: bool,
-    pub(super) at: Timestamp,
+    at: Timestamp,
+}
+
+impl Sent {
+    /// The receipt of a write that is not in the ledger yet.
+    pub(super) fn new(intent: Intent, ledger: &Ledger, reading: &GroupReading, at: Timestamp) -> Self {
+        let (mut newly_protected, mut telltale) = (Vec::new(), None);
+        match &intent {
+            Intent::Protect(instances) => {
+                newly_protected.extend(instances.iter().filter(|id| !ledger.protection.is_ours(id)).cloned());
+            }
+            Intent::Resize { to: size, .. } => {
+                let is_other =
+                    |change: &Change| matches!(change, Change::Resize { from, to } if from != size && to != size);
+                let is_new = ledger.risks.in_doubt_until().is_none()
+                    && ledger.writes.iter().all(|it| is_other(&it.write.change));
+                telltale = is_new.then_some(*size);
+            }
+            Intent::Remove { .. } | Intent::Unprotect(_) => {}
+        }
+        let risks_surplus = intent.risks_surplus(reading);
+        Self { intent, increases: Vec::new(), newly_protected, risks_surplus, telltale, repeats: false, at }
+    }
 }
 
 /// What others must hear of a reply.
@@ -33,11 +59,20 @@ pub(crate) struct Outcome {
     pub notices: Vec<Notice>,
     /// Drained nodes that the cloud will not terminate, and why.
     pub not_terminated: Vec<(Name, String)>,
+    /// That our credentials may not launch instances, in the cloud's words.
+    pub launch_denial: Option<CloudError>,
 }
 
 impl Executor {
     /// The cloud has accepted a write. With `ongoing`, an operation follows that can still fail.
-    pub fn accepted(&mut self, ledger: &mut Ledger, sent: &Sent, ongoing: bool, group: Option<&Group>) -> Outcome {
+    pub fn accepted(
+        &mut self,
+        ledger: &mut Ledger,
+        sent: &Sent,
+        ongoing: bool,
+        group: Option<&Group>,
+        now: Timestamp,
+    ) -> Outcome {
         self.sending = false;
         // Deletions that are accepted and then fail would otherwise never be spaced out.
         if !(ongoing && matches!(sent.intent, Intent::Remove { .. })) {
@@ -57,14 +92,49 @@ impl Executor {
             Intent::Resize { purpose: Purpose::Planned(_) | Purpose::Repeat, .. } => {
                 ledger.last_increase = Some(sent.at)
             }
-            Intent::Protect { instances, protected: true } => self.withdrawal.protected(instances, sent.at),
-            Intent::Protect { instances, protected: false } => ledger.protected.retain(|id| !instances.contains(id)),
+            Intent::Protect(instances) => {
+                ledger.protection.set(instances, now);
+                self.protection_denial = None;
+            }
+            Intent::Unprotect(instances) => ledger.protection.cleared(instances, now),
             Intent::Resize { .. } => {}
             Intent::Remove { .. } => {
                 self.singly &= self.stored.as_ref().is_some_and(|rest| !rest.intent.changes().is_empty())
             }
         }
+        if sent.risks_surplus {
+            // A decrement applies to whatever size it finds.
+            let lowest_size = if let Intent::Resize { to, .. } = sent.intent { to } else { 0 };
+            ledger.risks.answered(lowest_size, now);
+        }
         Outcome { notices: group.map_or_else(Vec::new, |group| announce(sent, group)), ..Outcome::default() }
+    }
+
+    /// The cloud has answered a launch, with all of its instances or with fewer.
+    pub fn launched(
+        &mut self,
+        ledger: &mut Ledger,
+        mut sent: Sent,
+        launched: Launched,
+        group: Option<&Group>,
+        now: Timestamp,
+    ) -> Outcome {
+        let Intent::Resize { from, to, launch: Some(launch), .. } = &mut sent.intent else { return Outcome::default() };
+        let count = launch.count().min(launched.instances.len() as u32);
+        ledger.requests.retract(launch.count() - count);
+        *to = *from + count;
+        if let Some(entry) = ledger.writes.find_launch(&launch.token) {
+            entry.write.change = Change::Resize { from: *from, to: *to };
+            entry.launched = launched.instances.last().cloned();
+        }
+        ledger.failure = launched.shortfall.map(|error| failure(&sent, &error)).or(ledger.failure.take());
+        if count > 0 {
+            return self.accepted(ledger, &sent, false, group, now);
+        }
+        self.sending = false;
+        self.pauses.succeeded(sent.intent.sort());
+        sent.intent.changes().iter().for_each(|change| ledger.writes.forget(change));
+        Outcome::default()
     }
 
     /// A write's call has failed.
@@ -77,6 +147,12 @@ impl Executor {
         (now, rng): (Timestamp, &mut fastrand::Rng),
     ) -> Outcome {
         self.sending = false;
+        if let Some(outcome) = self.do_without(ledger, sent, &error, now) {
+            return outcome;
+        }
+        if error.kind == CloudErrorKind::Unavailable {
+            note_unanswered(ledger, sent);
+        }
         // What was stored behind it rested on this write going through.
         self.stored = None;
         if let (Intent::Remove { targets, .. }, CloudErrorKind::NotFound) = (&sent.intent, error.kind) {
@@ -98,6 +174,32 @@ impl Executor {
         } else {
             self.refused(ledger, sent, &error, group, now)
         }
+    }
+
+    /// Launches and scale-in protection are optional. If one of them is refused, the group is scaled without it.
+    fn do_without(&mut self, ledger: &mut Ledger, sent: &Sent, error: &CloudError, now: Timestamp) -> Option<Outcome> {
+        let mut outcome = Outcome::default();
+        match (&sent.intent, error.kind) {
+            (Intent::Protect(_) | Intent::Unprotect(_), CloudErrorKind::Denied | CloudErrorKind::Rejected) => {
+                ledger.protection.forget(&sent.newly_protected);
+                self.pauses.succeeded(sent.intent.sort());
+                // The first words stay, since later ones would rewrite status for a new request id.
+                self.protection_denial.get_or_insert_with(|| (now, error.clone())).0 = now;
+            }
+            (Intent::Resize { launch: Some(_), .. }, CloudErrorKind::Denied | CloudErrorKind::Rejected)
+                if !sent.repeats =>
+            {
+                sent.intent.changes().iter().for_each(|change| ledger.writes.forget(change));
+                self.planned.splice(..0, sent.increases.iter().cloned());
+                if error.kind == CloudErrorKind::Denied {
+                    outcome.launch_denial = Some(error.clone());
+                } else {
+                    self.launch_refused_at = Some(now);
+                }
+            }
+            _ => return None,
+        }
+        Some(outcome)
     }
 
     /// A write's operation has ended, or we have lost sight of it.
@@ -159,20 +261,27 @@ impl Executor {
                     ledger.failure = Some(failure(sent, error));
                 }
             }
-            Intent::Resize { from, to, purpose: Purpose::Repeat } if !passing => {
+            Intent::Resize { from, to, purpose: Purpose::Repeat, .. } if !passing => {
                 // Plans go by the reads again, while no write goes below it for now.
                 let entry = ledger.writes.find(&Change::Resize { from: *from, to: *to });
                 entry.into_iter().for_each(|entry| entry.write.shown = true);
                 ledger.failure = Some(Failure { asked: now, ..failure(sent, error) });
             }
             Intent::Remove { targets, repeat: false, .. } if !passing => return not_removed(targets, error, group),
-            // Protection is set in batches, so only a denial shows that none of them went through.
-            Intent::Protect { protected: true, .. } if error.kind == CloudErrorKind::Denied => {
-                ledger.protected.retain(|id| !sent.newly_protected.contains(id));
-            }
             _ => {}
         }
         Outcome::default()
+    }
+}
+
+/// A write that got no answer can still take effect, however long ago we gave up on it.
+fn note_unanswered(ledger: &mut Ledger, sent: &Sent) {
+    match sent.intent {
+        Intent::Unprotect(_) => ledger.protection.clearing_unanswered(sent.at),
+        // If it came after we had cleared our protection, it would pass for a person's for good.
+        Intent::Protect(_) => ledger.risks.unanswered(sent.at, None),
+        _ if sent.risks_surplus => ledger.risks.unanswered(sent.at, sent.telltale),
+        _ => {}
     }
 }
 
@@ -210,7 +319,7 @@ fn not_removed(targets: &[Target], error: &CloudError, group: Option<&Group>) ->
             (None, Some(group)) => outcome.notices.push(Notice::RemoveStuckFailed {
                 policy: group.policy.name.clone(),
                 group: group.id.clone(),
-                instance: target.id.clone(),
+                instance: target.instance.id.clone(),
                 why,
             }),
             (None, None) => {}
@@ -222,8 +331,11 @@ fn not_removed(targets: &[Target], error: &CloudError, group: Option<&Group>) ->
 fn announce(sent: &Sent, group: &Group) -> Vec<Notice> {
     let (policy, id) = (|| group.policy.name.clone(), || group.id.clone());
     match &sent.intent {
-        Intent::Resize { from, to, purpose: Purpose::Withdraw } => {
+        Intent::Resize { from, to, purpose: Purpose::Withdraw, .. } => {
             vec![Notice::Withdrew { policy: policy(), group: id(), from: *from, to: *to }]
+        }
+        Intent::Resize { from, to, purpose: Purpose::KeepSurplus, .. } => {
+            vec![Notice::KeptSurplus { policy: policy(), group: id(), from: *from, to: *to }]
         }
         Intent::Resize { from, to, .. } => Vec::from_iter(sent.increases.first().map(|first| {
             let pods = sent.increases.iter().flat_map(|increase| increase.pods.iter().cloned()).collect();
@@ -233,10 +345,10 @@ fn announce(sent: &Sent, group: &Group) -> Vec<Notice> {
         Intent::Remove { targets, repeat: false, .. } => {
             let notice = |target: &Target| match target.removal.clone() {
                 Some(removal) => Notice::ScaledDown { policy: policy(), removal },
-                None => Notice::RemovedStuck { policy: policy(), group: id(), instance: target.id.clone() },
+                None => Notice::RemovedStuck { policy: policy(), group: id(), instance: target.instance.id.clone() },
             };
             targets.iter().map(notice).collect()
         }
-        Intent::Remove { .. } | Intent::Protect { .. } => Vec::new(),
+        Intent::Remove { .. } | Intent::Protect(_) | Intent::Unprotect(_) => Vec::new(),
     }
 }

@@ -3,11 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Estimate, Failure, Ledger, Observed};
+use super::{Estimate, Failure, Ledger, NodeIndex, Observed, is_busy};
 use crate::{
-    cloud::{Instance, InstanceState},
+    cloud::{Description, Instance, InstanceState},
     cluster::Cluster,
-    fleet::{Member, MemberState},
+    fleet::{Hold, Member, MemberState},
     memory::BackoffCause,
     model::{Name, Node},
     settings::{Config, Policy},
@@ -19,29 +19,6 @@ use crate::{
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 /// A Node whose readiness has not changed since this soon after it registered has never been ready.
 const REGISTRATION: SignedDuration = SignedDuration::from_secs(5);
-
-/// The cluster's nodes by what their instances call them.
-pub(crate) struct NodeIndex<'a>(FxHashMap<&'a str, &'a Node>);
-
-impl<'a> NodeIndex<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
-        let mut index = FxHashMap::with_capacity_and_hasher(2 * cluster.nodes().len(), Default::default());
-        for node in cluster.nodes().filter(|node| !node.provider_id.is_empty()) {
-            for key in [&*node.provider_id, node.provider_id.rsplit('/').next().unwrap_or_default()] {
-                let known: &mut &Node = index.entry(key).or_insert(node);
-                // An id can be used again, or a machine renamed, while the earlier Node lingers.
-                if (node.ready, node.created) > (known.ready, known.created) {
-                    *known = node;
-                }
-            }
-        }
-        Self(index)
-    }
-
-    pub fn of(&self, instance: &Instance) -> Option<&'a Node> {
-        self.0.get(&*instance.node_key).copied()
-    }
-}
 
 /// What a census is taken from, besides the ledger.
 pub(crate) struct Surroundings<'a> {
@@ -122,19 +99,55 @@ impl Ledger {
                 members.push(leaving(&instance.uid, node.map(|node| node.name.clone())));
                 self.departed.extend(node.map(|node| (instance.uid.clone(), (node.name.clone(), node.uid.clone()))));
             } else if instance.state != InstanceState::Parked {
-                let whole = |node| lacking(node, &reading.description, around.policy, around.config).is_none();
-                present.push(Present { instance, node, usable: node.is_some_and(whole) });
+                let usable = node.is_some_and(|node| self.is_usable(instance, node, &reading.description, around));
+                present.push(Present { instance, node, usable });
             }
         }
         present
+    }
+
+    /// A Ready node that runs a workload's pod works, whatever we expected of it. It is still waited for until its
+    /// time is up, because other pods may be counting on the device that it lacks.
+    fn is_usable(
+        &mut self,
+        instance: &Instance,
+        node: &Node,
+        description: &Description,
+        around: &Surroundings,
+    ) -> bool {
+        if lacking(node, description, around.policy, around.config).is_none() {
+            return true;
+        }
+        let uid = &instance.uid;
+        if node.ready && !self.working.contains(uid) && is_busy(node, around.cluster) {
+            let request = self.requests.0.iter().find(|request| request.instances.contains(uid));
+            let waited = around.now.duration_since(request.map_or(node.created, |request| request.since));
+            if self.proven.contains(uid) || waited >= around.policy.scale_up.max_node_provision_time {
+                self.working.insert(uid.clone());
+            }
+        }
+        node.ready && self.working.contains(uid)
+    }
+
+    /// Why an instance must be left alone, if it must.
+    pub fn hold(&self, instance: &Instance, description: &Description) -> Option<Hold> {
+        match instance.state {
+            InstanceState::Stopped => Some(Hold::Stopped),
+            InstanceState::Held => Some(Hold::Cloud),
+            _ => self.protection.is_by_hand(instance, description).then_some(Hold::Cloud),
+        }
     }
 
     /// Moves instances into and out of the requests.
     fn track(&mut self, present: &[Present], target: u32, around: &Surroundings) {
         let (now, doubted) = (around.now, self.backoff(around.now).is_some());
         let limit = around.policy.scale_up.max_node_provision_time;
-        let usable: FxHashMap<&Name, bool> = present.iter().map(|one| (&one.instance.uid, one.usable)).collect();
+        // Nobody waits for an instance that a person has stopped, so its clock ends as a usable one's does.
+        let is_stopped = |instance: &Instance| instance.state == InstanceState::Stopped;
+        let usable: FxHashMap<&Name, bool> =
+            present.iter().map(|one| (&one.instance.uid, one.usable || is_stopped(one.instance))).collect();
         self.proven.retain(|uid| usable.contains_key(uid));
+        self.working.retain(|uid| usable.contains_key(uid));
         // One whose removal can still fail keeps its place, and with that its clock.
         let stays = |uid: &Name| usable.contains_key(uid) || self.writes.may_keep(uid);
         self.condemned.retain(stays);
@@ -153,6 +166,7 @@ impl Ledger {
             let young = |node: &Node| now.duration_since(node.created) < limit;
             let never_ready = |node: &Node| !node.ready && node.ready_changed <= node.created + REGISTRATION;
             match node {
+                _ if is_stopped(instance) => drop(self.proven.insert(uid.clone())),
                 _ if tracked.contains(uid) && !usable => {}
                 Some(node) if *usable || self.proven.contains(uid) || !(young(node) || never_ready(node)) => {
                     if !self.proven.contains(uid) {
@@ -205,6 +219,7 @@ impl Ledger {
             let request = request_of.get(&instance.uid);
             let (state, failure) = match (&instance.state, request) {
                 (InstanceState::Evicted, _) => (MemberState::Stuck, None),
+                (InstanceState::Stopped, _) => (MemberState::Unready, None),
                 (_, None) if *usable => (MemberState::Ready, None),
                 (_, None) => (MemberState::Unready, None),
                 (InstanceState::Failed(fault, message), Some(request)) if node.is_none() => {
@@ -220,17 +235,13 @@ impl Ledger {
             if failure.is_some() && self.condemned.insert(instance.uid.clone()) {
                 census.failure = census.failure.take().or(failure);
             }
-            let held = instance.state == InstanceState::Held;
-            if state == MemberState::Stuck && node.is_none() && !held {
+            let twins = || around.nodes.ambiguity(instance, around.cluster).map(Hold::Doubt);
+            let hold = self.hold(instance, &observed.reading.description).or_else(twins);
+            if state == MemberState::Stuck && node.is_none() && hold.is_none() {
                 census.unregistered.push(((*instance).clone(), request.is_some_and(|request| request.ours)));
             }
             let node = node.map(|node| node.name.clone());
-            census.members.push(Member {
-                instance: instance.uid.clone(),
-                node,
-                state,
-                hold: held.then_some(crate::fleet::Hold::Cloud),
-            });
+            census.members.push(Member { instance: instance.uid.clone(), node, state, hold });
         }
     }
 }

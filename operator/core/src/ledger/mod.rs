@@ -4,25 +4,37 @@
 
 mod backoff;
 mod census;
+mod node_index;
+mod protection;
 mod requests;
+mod risks;
 mod writes;
 
 use std::collections::BTreeMap;
 
 pub(crate) use backoff::Failure;
-pub(crate) use census::{NodeIndex, Surroundings};
+pub(crate) use census::Surroundings;
 use jiff::{SignedDuration, Timestamp};
+pub(crate) use node_index::{NodeIndex, is_busy, is_live_workload, may_have_pods};
+use protection::Protection;
 use requests::Requests;
-use rustc_hash::FxHashSet;
+use risks::Risks;
+pub(crate) use risks::WATCH;
+use rustc_hash::{FxHashMap, FxHashSet};
 use writes::Writes;
 pub(crate) use writes::{Entry, Estimate, counts};
 
 use crate::{
     calls::CallId,
-    cloud::GroupReading,
+    cloud::{GroupReading, Instance},
     memory::{Backoff, GroupMemory},
     model::{Name, Uid},
 };
+
+/// How far behind the truth a read is taken to be at most.
+const READ_LAG: SignedDuration = SignedDuration::from_mins(3);
+/// How long an instance that reads no longer list, and never showed as leaving, is taken to be there after all.
+const MISSED_FOR: SignedDuration = SignedDuration::from_mins(5);
 
 /// A reading, and when the call for it was made and answered.
 #[derive(Debug, Clone)]
@@ -40,15 +52,21 @@ pub(crate) struct Ledger {
     pub requests: Requests,
     pub had_node: bool,
     pub last_increase: Option<Timestamp>,
-    /// Ids of the instances whose scale-in protection is ours to clear.
-    pub protected: Vec<Name>,
-    /// When a read last lacked an instance that the one before had. That read may have been the older of the two.
-    pub instance_missed_at: Option<Timestamp>,
+    pub protection: Protection,
+    pub risks: Risks,
+    /// The ids that a read lacked although the one before had them, and when. It may have been the older of the two.
+    pub missed: BTreeMap<Name, Timestamp>,
+    /// The upgrade that the cloud was carrying out when it was last asked.
+    pub upgrade: Option<Name>,
     /// A failure that a reply has reported and the next census will pass on.
     pub failure: Option<Failure>,
     backoff: Option<Backoff>,
     /// Instances that have had a usable Node, and so are unready rather than stuck if it fails.
     proven: FxHashSet<Name>,
+    /// Instances whose Node has run a workload's pod although it lacks something that we expected of it.
+    working: FxHashSet<Name>,
+    /// For each instance that we saw appear, a time at which it did not exist yet.
+    absent_at: FxHashMap<Name, Timestamp>,
     /// Unfilled places that an instance has given back. Its replacement inherits the clock, however late it comes.
     vacated: u32,
     /// Stuck instances that have caused their backoff.
@@ -61,11 +79,13 @@ pub(crate) struct Ledger {
 impl Ledger {
     pub fn restore(memory: GroupMemory) -> Self {
         Self {
+            protection: Protection::restore(&memory),
+            risks: Risks::restore(&memory),
+            upgrade: memory.upgrade,
             writes: Writes::restore(memory.writes),
             requests: Requests(memory.requests),
             had_node: memory.had_node,
             last_increase: memory.last_increase,
-            protected: memory.protected,
             last_launch_failure: memory.backoff.as_ref().map(|backoff| backoff.since),
             backoff: memory.backoff,
             ..Self::default()
@@ -74,25 +94,30 @@ impl Ledger {
 
     /// What a restart must not forget of this.
     pub fn memory(&self) -> GroupMemory {
-        GroupMemory {
+        let mut memory = GroupMemory {
             had_node: self.had_node,
             last_increase: self.last_increase,
             backoff: self.backoff.clone(),
             requests: self.requests.0.clone(),
             writes: self.writes.iter().map(|entry| entry.write.clone()).collect(),
-            protected: self.protected.clone(),
-            learned: None,
-        }
+            upgrade: self.upgrade.clone(),
+            ..GroupMemory::default()
+        };
+        self.protection.remember(&mut memory);
+        self.risks.remember(&mut memory);
+        memory
     }
 
     /// Takes in a reading that follows `earlier`.
     pub fn observe(&mut self, observed: &Observed, earlier: Option<&Observed>) {
         let reading = &observed.reading;
         let before = earlier.map(|earlier| self.writes.size(&earlier.reading, Estimate::Ceiling));
-        let listed: FxHashSet<&Name> = reading.instances.iter().map(|instance| &instance.uid).collect();
-        if earlier.is_some_and(|earlier| self.writes.staying(&earlier.reading).any(|one| !listed.contains(&one.uid))) {
-            self.instance_missed_at = Some(observed.began);
+        if let Some(earlier) = earlier {
+            self.compare_instances(observed, earlier);
         }
+        self.missed.retain(|_, since| observed.began < *since + MISSED_FOR);
+        self.protection.observe(reading, observed.began);
+        self.risks.observe(reading, self.has_surplus(reading), self.upgrade.is_some(), observed.began);
         self.writes.confirm(reading);
         self.writes.expire(observed.began);
         let size = self.writes.size(reading, Estimate::High);
@@ -100,6 +125,48 @@ impl Ledger {
         if let Some(before) = before.filter(|before| size > *before && reading.version.is_none()) {
             self.writes.witness(before, size, observed.began);
         }
+    }
+
+    /// Notes which instances have vanished since the earlier reading, and which have appeared.
+    fn compare_instances(&mut self, observed: &Observed, earlier: &Observed) {
+        let ids = |observed: &'_ Observed| -> FxHashSet<Name> {
+            observed.reading.instances.iter().map(|instance| instance.id.clone()).collect()
+        };
+        let (listed, listed_before) = (ids(observed), ids(earlier));
+        for instance in self.writes.staying(&earlier.reading).filter(|instance| !listed.contains(&instance.id)) {
+            self.missed.insert(instance.id.clone(), observed.began);
+        }
+        self.absent_at.retain(|id, _| listed.contains(id));
+        for id in listed.difference(&listed_before) {
+            self.absent_at.insert(id.clone(), earlier.began - READ_LAG);
+        }
+    }
+
+    /// A time before which an instance did not run. One that we did not ask for may have been attached while running.
+    pub fn launched_after(&self, instance: &Instance) -> Option<Timestamp> {
+        let is_ours = self.requests.0.iter().any(|request| request.ours && request.instances.contains(&instance.uid));
+        self.absent_at.get(&instance.id).copied().filter(|_| is_ours)
+    }
+
+    /// Whether the reading has more instances than its size, besides those that we are removing.
+    pub fn has_surplus(&self, reading: &GroupReading) -> bool {
+        self.writes.staying(reading).count() > reading.size as usize
+    }
+
+    /// The ids of the instances that the cloud might pick as victims and that can be protected from that.
+    pub fn exposed(&self, reading: &GroupReading, now: Timestamp) -> Vec<Name> {
+        let mut exposed = Vec::new();
+        for instance in self.writes.staying(reading).filter(|instance| !instance.refuses_protection) {
+            if self.protection.is_exposed(&instance.id, instance.protected, now) {
+                exposed.push(instance.id.clone());
+            }
+        }
+        for id in self.missed.keys().filter(|id| reading.instances.iter().all(|listed| listed.id != **id)) {
+            if !reading.description.protects_new_instances && self.protection.is_exposed(id, false, now) {
+                exposed.push(id.clone());
+            }
+        }
+        exposed
     }
 
     /// When the group should be read again because something is under way, if something is.

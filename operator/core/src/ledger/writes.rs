@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::{READ_LAG, risks::LANDS_WITHIN};
 use crate::{
     cloud::{GroupReading, Instance, InstanceState},
     memory::{Change, Write},
@@ -12,8 +13,6 @@ use crate::{
 
 /// How long a write that no read has shown is believed. After that the reads are right and someone has undone it.
 const UNSHOWN_FOR: SignedDuration = SignedDuration::from_mins(10);
-/// How long a write is kept although a read has shown it, because the next read may come from a replica that lags.
-const SHOWN_FOR: SignedDuration = SignedDuration::from_mins(3);
 
 /// A write, and what we have seen of it.
 #[derive(Debug, Clone)]
@@ -23,6 +22,8 @@ pub(crate) struct Entry {
     pub open: bool,
     /// The version on which it was conditional.
     pub version: Option<Name>,
+    /// For a launch that was answered, one of its instances.
+    pub launched: Option<Name>,
 }
 
 impl Entry {
@@ -54,7 +55,7 @@ pub(crate) struct Writes(Vec<Entry>);
 
 impl Writes {
     pub fn restore(writes: Vec<Write>) -> Self {
-        Self(writes.into_iter().map(|write| Entry { write, open: false, version: None }).collect())
+        Self(writes.into_iter().map(|write| Entry { write, open: false, version: None, launched: None }).collect())
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Entry> {
@@ -62,11 +63,12 @@ impl Writes {
     }
 
     /// Enters a write that is being sent. A repeat takes the place of the first, and this says whether it did.
-    pub fn begin(&mut self, change: Change, version: Option<Name>, now: Timestamp) -> bool {
-        let entry = Entry { write: Write { at: now, change, done: false, shown: false }, open: true, version };
+    pub fn begin(&mut self, write: Write, version: Option<Name>) -> bool {
+        let entry = Entry { write, open: true, version, launched: None };
         // A resize that a read has shown is over, and the same sizes again are a write of their own.
         let is_open = |old: &Entry| old.is_in_doubt() && !(old.write.shown && is_resize(old));
-        let first = self.0.iter().position(|old| is_open(old) && old.write.change == entry.write.change);
+        let is_same = |old: &Write| old.change == entry.write.change && old.launch == entry.write.launch;
+        let first = self.0.iter().position(|old| is_open(old) && is_same(&old.write));
         match first {
             Some(at) => self.0[at] = entry,
             None => self.0.push(entry),
@@ -76,13 +78,18 @@ impl Writes {
 
     /// Enters an increase that someone else made, so that an older read cannot lead us to write less.
     pub fn witness(&mut self, from: u32, to: u32, now: Timestamp) {
-        let write = Write { at: now, change: Change::Resize { from, to }, done: true, shown: true };
-        self.0.push(Entry { write, open: false, version: None });
+        let write = Write { at: now, change: Change::Resize { from, to }, launch: None, done: true, shown: true };
+        self.0.push(Entry { write, open: false, version: None, launched: None });
     }
 
     /// The latest entry for this change.
     pub fn find(&mut self, change: &Change) -> Option<&mut Entry> {
         self.0.iter_mut().rev().find(|entry| entry.write.change == *change)
+    }
+
+    /// The entry for the launch with this token.
+    pub fn find_launch(&mut self, token: &Name) -> Option<&mut Entry> {
+        self.0.iter_mut().find(|entry| entry.write.launch.as_ref().is_some_and(|launch| launch.token == *token))
     }
 
     /// Takes out a write that is known to have had no effect.
@@ -124,7 +131,9 @@ impl Writes {
                 Change::Resize { from, to } => {
                     let reached = if to >= from { reading.size >= *to } else { reading.size != *from };
                     let superseded = entry.write.done && entry.version.is_some() && entry.version != reading.version;
-                    entry.write.shown |= !behind && (reached || superseded);
+                    let listed =
+                        entry.launched.as_ref().is_some_and(|id| reading.instances.iter().any(|it| it.id == *id));
+                    entry.write.shown |= listed || !behind && (reached || superseded);
                 }
             }
         }
@@ -138,8 +147,14 @@ impl Writes {
     /// of the cloud does not run the clock down.
     pub fn expire(&mut self, read_at: Timestamp) {
         self.0.retain(|entry| {
-            entry.open
-                || read_at.duration_since(entry.write.at) < if entry.write.shown { SHOWN_FOR } else { UNSHOWN_FOR }
+            let kept_for = match entry.write {
+                // The next read may come from a replica that lags.
+                Write { shown: true, .. } => READ_LAG,
+                // Its node must not be put back in service while the termination can still arrive.
+                Write { change: Change::Remove { .. }, done: false, .. } => LANDS_WITHIN,
+                Write { .. } => UNSHOWN_FOR,
+            };
+            entry.open || read_at.duration_since(entry.write.at) < kept_for
         });
     }
 

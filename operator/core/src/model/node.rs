@@ -10,6 +10,8 @@ use super::{Labels, Name, Resources, Uid};
 pub const DRAINING_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 /// Marks a node that is not needed. The value is since when, in Unix seconds.
 pub const UNNEEDED_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+/// Node annotations that keep it when they are `true`.
+const PROTECTIONS: [&str; 2] = ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
 
 /// A registered node.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -46,6 +48,11 @@ impl Node {
     /// The first taint with this key.
     pub fn taint(&self, key: &str) -> Option<&Taint> {
         self.taints.iter().find(|taint| taint.key == key)
+    }
+
+    /// The annotation that forbids its removal, if it has one.
+    pub fn protection(&self) -> Option<&'static str> {
+        PROTECTIONS.into_iter().find(|key| self.annotations.value(key).is_some_and(|value| value == "true"))
     }
 }
 

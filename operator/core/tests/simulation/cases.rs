@@ -34,7 +34,7 @@ pub fn with(mut group: Group, change: impl FnOnce(&mut Group)) -> Group {
 impl World {
     pub fn sizes_written(&self, name: &str) -> Vec<u32> {
         let size = |call: &CloudCall| match call {
-            CloudCall::Resize { group, size, .. } if group.name == name => Some(*size),
+            CloudCall::Resize { group, clearance } if group.name == name => Some(clearance.size),
             _ => None,
         };
         self.calls.iter().filter_map(|(_, call)| size(call)).collect()
@@ -43,7 +43,7 @@ impl World {
     /// For each removal, when it came and whether it asked for a decrement.
     pub fn removals(&self) -> Vec<(i64, bool)> {
         let each = |(at, call): &(i64, CloudCall)| match call {
-            CloudCall::Remove { instances, shrink, .. } => vec![(*at, *shrink); instances.len()],
+            CloudCall::Remove { clearance, .. } => vec![(*at, clearance.shrink); clearance.instances.len()],
             _ => Vec::new(),
         };
         self.calls.iter().flat_map(each).collect()
@@ -51,10 +51,6 @@ impl World {
 
     pub fn problems(&self, policy: &str) -> Vec<ProblemKind> {
         self.report().policies[&policy.into()].problems.iter().map(|problem| problem.kind).collect()
-    }
-
-    fn reconfigure(&mut self) {
-        self.process.as_mut().unwrap().autoscaler.configure(self.settings.clone());
     }
 }
 

@@ -2,18 +2,18 @@
 
 use nodetide_core::{
     SignedDuration,
-    calls::CloudCall,
-    cloud::CloudErrorKind,
-    model::{Effect, Name, Taint},
+    model::Name,
     schedule::Window,
-    settings::{Consolidation, DrainBudget, Headroom, NodeCount, ScheduledMinimum},
+    settings::{Consolidation, DrainBudget, Headroom, Mode, NodeCount, ScheduledMinimum},
     testing,
 };
 
 use crate::{
-    checker::{Tally, WINDOW_CRON, WINDOW_MINUTES, unsettled},
-    cloud::{Boot, Group, Kind, LONGEST_LAG, Life},
+    checker::{Tally, WINDOW_CRON, WINDOW_MINUTES},
+    cloud::{Boot, GPU_LABEL, Group, Kind, Life, Permits},
     kube::App,
+    settling::unsettled,
+    troubles::TROUBLES,
     world::{Faults, MINUTE, Millis, SECOND, World},
 };
 
@@ -22,7 +22,7 @@ const TIME_TO_SETTLE: Millis = 35 * MINUTE;
 /// Longer than any timer that could lead to another write.
 const STILL: Millis = 5 * MINUTE;
 /// Room for every pod that the apps can ask for, in any one group.
-const MAX_SIZE: u32 = 24;
+pub const MAX_SIZE: u32 = 24;
 
 pub fn run(seed: u64) -> Tally {
     torment(populate(seed))
@@ -38,7 +38,7 @@ fn torment(mut world: World) -> Tally {
     world.run(3 * SECOND);
     world.start();
     // Each world leaves out some sorts of trouble, so that the others get to play out.
-    let troubles: Vec<_> = TROUBLES.iter().filter(|_| world.rng.u8(..3) > 0).chain([&TROUBLES[0]; 3]).collect();
+    let troubles: Vec<_> = TROUBLES.iter().filter(|_| world.rng.bool()).chain([&TROUBLES[0]; 4]).collect();
     while world.now < TORMENT {
         let (name, trouble) = troubles[world.rng.usize(..troubles.len())];
         let group = world.rng.usize(..world.groups.len());
@@ -80,6 +80,13 @@ fn populate(seed: u64) -> World {
         group.launches_late = rng.u8(..3) == 0;
         group.pool = if rng.bool() { "shared" } else { name }.to_owned();
         (group.boot_time, group.listed_for) = (rng.i64(25..60) * SECOND, rng.i64(2..90) * SECOND);
+        group.names_by_address = rng.bool();
+        group.permits = Permits { launch: rng.u8(..4) > 0, protect: rng.u8(..10) > 0, identify: rng.bool() };
+        if kind == Kind::Goal {
+            (group.supports_launch, group.protects_new) = (rng.u8(..3) == 0, rng.u8(..10) == 0);
+            group.pending_for = if rng.bool() { 10 * SECOND } else { 0 };
+            group.trim_after = if rng.u8(..4) == 0 { 0 } else { group.trim_after };
+        }
         let policy = world.add(group, min, MAX_SIZE);
         (policy.priority, policy.hourly_price) = (rng.i32(0..2), Some(rng.u8(1..4).into()));
         policy.schedules.extend((rng.u8(..4) == 0).then(|| ScheduledMinimum { window: window(), min_size: 4 }));
@@ -95,137 +102,48 @@ fn populate(seed: u64) -> World {
     world
 }
 
+/// The faults stop, and people put right what they did.
 fn heal(world: &mut World) {
     world.checker.trace(world.now, format_args!("* healed"));
-    world.faults = Faults::default();
+    (world.faults, world.has_rival, world.crossed) = (Faults::default(), false, None);
+    world.settings.config.mode = Mode::Active;
+    world.reconfigure();
     for group in &mut world.groups {
-        (group.capacity, group.boot) = (usize::MAX, Boot::Works);
-    }
-    let working = world.groups.iter().flat_map(|group| &group.machines);
-    for machine in working.filter(|machine| machine.life == Life::Running && machine.boot == Boot::Works) {
-        let name = machine.uid.as_str().into();
-        if world.kube.nodes.get(&name).is_some_and(|node| !node.ready) {
-            world.kube.set_ready(&name, true, world.now);
+        (group.capacity, group.boot, group.upgrading_since) = (usize::MAX, Boot::Works, None);
+        group.permits.protect = true;
+        // Such a group would keep a surplus for good.
+        if group.protects_new {
+            group.resize_by_hand(group.size.max(group.counted()), world.now);
+        }
+        for machine in &mut group.machines {
+            machine.protected &= machine.protected_by_hand_at.take().is_none();
+            if matches!(machine.life, Life::StoppedByHandAt(_)) {
+                machine.life = Life::Running;
+            }
+            if machine.boot.works() {
+                machine.boot = Boot::Works;
+            }
         }
     }
+    let names: Vec<Name> = world.kubelets.keys().cloned().collect();
+    names.iter().for_each(|name| mend_node(world, name));
     if world.process.is_none() {
         world.start();
     }
 }
 
-type Trouble = fn(&mut World, usize);
-
-const TROUBLES: [(&str, Trouble); 18] = [
-    ("scale an app", |world, _| {
-        let app = world.rng.usize(..world.kube.apps.len());
-        world.kube.apps[app].replicas = world.rng.usize(..=6);
-    }),
-    ("stock-out", |world, at| {
-        let group = &mut world.groups[at];
-        (group.capacity, group.silent) = (group.counted() as usize + world.rng.usize(..2), world.rng.u8(..4) == 0);
-    }),
-    ("capacity returns", |world, at| world.groups[at].capacity = usize::MAX),
-    ("new image", |world, at| {
-        world.groups[at].boot = [Boot::NeverJoins, Boot::NeverReady, Boot::Works, Boot::Works][world.rng.usize(..4)];
-    }),
-    ("stale reads", |world, _| {
-        let longest = world.rng.i64(0..=LONGEST_LAG);
-        world.faults.torn_reads = world.rng.u8(..3) == 0;
-        world.faults.read_lag = (if world.rng.bool() { longest } else { 0 }, longest);
-    }),
-    ("reads fail", |world, _| world.faults.reads_fail = refusal(world)),
-    ("writes fail", |world, _| world.faults.writes_fail = refusal(world)),
-    ("replies get lost", |world, _| world.faults.lost_replies = world.rng.f64()),
-    ("deletions fail", |world, _| world.faults.deletions_fail ^= true),
-    ("slow network", |world, _| world.faults.slow ^= true),
-    ("API server outage", |world, _| world.faults.api_down = world.rng.u8(..3) == 0),
-    ("calm", |world, _| world.faults = Faults::default()),
-    ("crash", crash),
-    ("resize by hand", resize_by_hand),
-    ("spot reclaim", reclaim),
-    ("readiness flips", |world, at| {
-        let Some(name) = some_node(world, at) else { return };
-        world.checker.losses.push((world.groups[at].name.clone(), world.now));
-        world.kube.set_ready(&name, !world.kube.nodes[&name].ready, world.now);
-    }),
-    ("a person cordons or taints", |world, at| {
-        let (Some(name), cordon) = (some_node(world, at), world.rng.bool()) else { return };
-        let marked = world.kube.nodes.values().filter(|node| node.unschedulable || node.taint(BY_HAND).is_some());
-        if marked.count() < 2 {
-            let taint = Taint::new(BY_HAND, "", Effect::NoSchedule);
-            world
-                .kube
-                .edit_node(&name, |node| if cordon { node.unschedulable = true } else { node.taints.push(taint) });
-        }
-    }),
-    ("a person protects", |world, at| {
-        let (name, now) = (some_node(world, at), world.now);
-        let group = &mut world.groups[at];
-        // During a withdrawal we may be protecting the same instance, and a cloud cannot tell whose that is.
-        let withdrawing = world.statuses.values().flatten().any(|(_, memory)| !memory.protected.is_empty());
-        let quiet = group.kind == Kind::Goal && group.size == group.counted() && !withdrawing;
-        let mut lately = world.calls.iter().rev().take_while(|(at, _)| now < at + 3 * MINUTE);
-        let quiet = quiet
-            && now > world.checker.written_at + MINUTE
-            && !lately.any(|(_, call)| matches!(call, CloudCall::Protect { .. }));
-        if let Some(machine) = name.and_then(|name| group.machine(&name)).filter(|it| quiet && !it.protected) {
-            (machine.protected, machine.protected_by_hand) = (true, true);
-            group.meddle(now);
-        }
-    }),
-];
-
-/// Nodes that a person taints when they are new look to a planner like what the group makes, unless it is told.
-const BY_HAND: &str = "status-taint.cluster-autoscaler.kubernetes.io/by-hand";
-
-fn refusal(world: &mut World) -> Option<CloudErrorKind> {
-    use CloudErrorKind::{Denied, Throttled, Unavailable};
-    let wait = SignedDuration::from_secs(world.rng.i64(1..120));
-    [Throttled(None), Throttled(Some(wait)), Denied, Unavailable].get(world.rng.usize(..8)).copied()
-}
-
-/// A node of a working machine.
-fn some_node(world: &mut World, at: usize) -> Option<Name> {
-    let machines = world.groups[at].machines.iter().filter(|it| it.life == Life::Running && it.boot == Boot::Works);
-    let names: Vec<Name> =
-        machines.map(|it| it.uid.as_str().into()).filter(|it| world.kube.nodes.contains_key(it)).collect();
-    world.rng.choice(names)
-}
-
-/// Kills the operator, by preference right after one of its writes.
-fn crash(world: &mut World, _: usize) {
-    let (before, deadline) = (world.checker.written_at, world.now + 20 * SECOND);
-    while world.checker.written_at == before && world.now < deadline {
-        world.tick();
+fn mend_node(world: &mut World, name: &Name) {
+    let kubelet = &world.kubelets[name];
+    let Some(machine) = world.groups[kubelet.group].machine(&kubelet.machine) else { return };
+    if machine.host != *name {
+        return world.delete_node(name);
     }
-    world.process = None;
-    world.checker.count("crashes");
-    let down_for = world.rng.i64(3..30) * SECOND;
-    world.run(down_for);
-    world.faults.api_down = false;
-    world.start();
-}
-
-fn resize_by_hand(world: &mut World, at: usize) {
-    let group = &mut world.groups[at];
-    let by_hand = group.machines.iter().filter(|machine| machine.protected_by_hand).count() as u32;
-    let size = group.size.saturating_add_signed(world.rng.i32(-2..=4)).clamp(group.hard_min.max(by_hand), MAX_SIZE);
-    if size < group.size {
-        group.lowered_by_hand_at = Some(world.now);
+    world.kube.edit_node(name, |node| {
+        node.provider_id = format!("cloud:///{}", machine.uid).into();
+        node.labels =
+            node.labels.iter().filter(|(key, _)| **key != GPU_LABEL).map(|(k, v)| (k.clone(), v.clone())).collect();
+    });
+    if machine.life == Life::Running && machine.boot.works() && !world.kube.nodes[name].ready {
+        world.kube.set_ready(name, true, world.now);
     }
-    group.set_size(size);
-    group.meddle(world.now);
-}
-
-fn reclaim(world: &mut World, at: usize) {
-    let Some(name) = some_node(world, at) else { return };
-    let group = &mut world.groups[at];
-    world.checker.losses.push((group.name.clone(), world.now));
-    if group.kind == Kind::Counted && world.rng.bool() {
-        group.machine(&name).unwrap().life = Life::Deallocated;
-    } else {
-        group.terminate(&name, world.now);
-        group.set_size(group.size - u32::from(group.kind == Kind::Counted));
-    }
-    group.meddle(world.now);
 }

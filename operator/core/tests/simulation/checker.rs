@@ -7,27 +7,39 @@ use std::{
 
 use nodetide_core::{
     autoscaler::Report,
-    calls::ClusterCall,
+    calls::{ClusterCall, NodeEdit},
     fleet::MemberState,
-    model::{DRAINING_TAINT, Effect, Node},
+    model::{DRAINING_TAINT, Node},
     settings::{NodeCount, Policy, Settings},
 };
 
 use crate::{
-    cloud::{Group, Kind, LONGEST_LAG, Life, Machine, NODE_CPU, TRIM_AFTER},
+    cloud::{Boot, Group, Kind, LONGEST_LAG, Life, Machine},
+    cloud_api::LATEST,
     kube::Kube,
-    world::{MINUTE, Millis, SECOND, SLOWEST_HOP, World, timestamp},
+    world::{MINUTE, Millis, SECOND, SLOWEST_HOP, timestamp},
 };
 
 /// The time from a read to the write that rests on it. Without conditional writes, a change by someone else
 /// can fall into it unseen.
-const WRITE_WINDOW: Millis = 5 * SECOND + 4 * SLOWEST_HOP;
+pub const WRITE_WINDOW: Millis = 5 * SECOND + 4 * SLOWEST_HOP;
+/// How long a change in a cloud can stay hidden from the write that follows it.
+const HIDDEN: Millis = LONGEST_LAG + WRITE_WINDOW;
+/// How long the operator may go by the cloud's word that it is not upgrading a group.
+const UPGRADE_HIDDEN: Millis = 30 * SECOND + 2 * SLOWEST_HOP;
 /// The minutes of each hour in which the world's schedules and budget windows are open, and how cron spells that.
 pub const WINDOW_MINUTES: std::ops::Range<Millis> = 3..7;
 pub const WINDOW_CRON: &str = "3 * * * *";
 
 /// How often each sort of thing has happened.
 pub type Tally = BTreeMap<&'static str, u64>;
+
+/// When a write reached the cloud, and when it takes effect.
+#[derive(Debug, Clone, Copy)]
+pub struct Arrival {
+    pub arrived: Millis,
+    pub now: Millis,
+}
 
 pub struct Checker {
     pub tally: Tally,
@@ -37,13 +49,17 @@ pub struct Checker {
     pub impaired_at: Millis,
     /// When each group last lost a node through no doing of the operator.
     pub losses: Vec<(String, Millis)>,
+    /// When it was last in `Active` mode with no rival about.
+    pub allowed_at: Millis,
+    /// For each group, when the last write that added to its surplus arrived.
+    pub surplus_caused_at: BTreeMap<String, Millis>,
+    /// For each group, when a call to protect its machines was last denied.
+    pub protection_denied_at: BTreeMap<String, Millis>,
+    /// The start and the end of the last spell in which a watch hung.
+    blind: (Millis, Millis),
     seed: u64,
     tracing: bool,
     shrunk_for: BTreeSet<String>,
-    /// For each group, when a write of ours last fell in the window of someone else's.
-    raced: BTreeMap<String, Millis>,
-    /// The machines that no read had listed when we lowered their group's size.
-    latecomers: BTreeSet<String>,
 }
 
 impl Checker {
@@ -56,8 +72,10 @@ impl Checker {
             seed,
             tracing: std::env::var_os("SIMULATION_TRACE").is_some(),
             shrunk_for: BTreeSet::new(),
-            raced: BTreeMap::new(),
-            latecomers: BTreeSet::new(),
+            allowed_at: 0,
+            surplus_caused_at: BTreeMap::new(),
+            protection_denied_at: BTreeMap::new(),
+            blind: (Millis::MIN / 2, Millis::MIN / 2),
         }
     }
 
@@ -76,87 +94,88 @@ impl Checker {
         assert!(holds, "seed {} at {} s: {violation}", self.seed, now / SECOND);
     }
 
-    /// Notes a write, and says whether it raced with someone else's change.
-    fn wrote(&mut self, what: &'static str, group: &Group, now: Millis) -> bool {
+    /// Notes that a watch hangs.
+    pub fn blind(&mut self, now: Millis) {
+        self.blind = (if now > self.blind.1 + HIDDEN { now } else { self.blind.0 }, now);
+    }
+
+    fn wrote(&mut self, what: &'static str, now: Millis) {
         self.count(what);
         self.written_at = now;
-        let raced = group.kind == Kind::Goal && now < group.meddled_at + WRITE_WINDOW;
-        if raced {
-            self.raced.insert(group.name.clone(), now);
-        }
-        raced
+    }
+
+    /// Whether the operator may not know the group's true size. Without conditional writes, it then writes all the same.
+    fn is_misled(&self, group: &Group, now: Millis) -> bool {
+        group.kind == Kind::Goal && (now < group.meddled_at + HIDDEN || now < self.impaired_at + LATEST)
+    }
+
+    pub fn launch(&mut self, group: &Group, policy: &Policy, now: Millis) {
+        self.wrote("launches", now);
+        let within = Some(group.size) <= policy.max_size || self.is_misled(group, now);
+        self.require(within, now, format_args!("a launch took {} above its maximum", group.name));
     }
 
     pub fn resize(&mut self, group: &Group, size: u32, policy: &Policy, now: Millis) {
-        let raced = self.wrote(if size < group.size { "withdrawals" } else { "increases" }, group, now);
+        self.wrote(if size < group.size { "lowerings" } else { "increases" }, now);
         let (name, from) = (&group.name, group.size);
-        // Adopting a latecomer restores a size that the group had.
-        let within = size <= from.max(group.counted()) || Some(size) <= policy.max_size;
-        self.require(within || raced, now, format_args!("{name} was raised above its maximum, to {size}"));
-        if size < from && !raced {
-            self.require(group.kind == Kind::Goal, now, format_args!("{name} was lowered from {from} to {size}"));
-            let exposed = group.machines.iter().find(|it| it.counts() && it.shown && !it.protected);
-            let safe = size >= group.counted() || exposed.is_none_or(|it| it.joins_at.is_some());
-            self.require(safe, now, format_args!("{name} was lowered from {from} to {size} with {exposed:?} exposed"));
-            self.latecomers.extend(group.machines.iter().filter(|it| !it.shown).map(|it| it.uid.clone()));
-        }
-    }
-
-    pub fn removal(&mut self, group: &Group, uid: &str, shrink: bool, policy: &Policy, kube: &Kube, now: Millis) {
-        self.wrote("removals", group, now);
-        let first = !shrink || self.shrunk_for.insert(uid.to_owned());
-        self.require(first, now, format_args!("the size was lowered twice for {uid}"));
-        let machine = group.machines.iter().find(|machine| machine.uid == uid).unwrap();
-        if machine.life != Life::Running {
-            return;
-        }
-        // One that has recovered within the last moments can still be taken for broken.
-        let recovered = timestamp(now - WRITE_WINDOW);
-        let ready = kube.nodes.get(&uid.into()).is_some_and(|node| node.ready && node.ready_changed < recovered);
-        // A node that is not ready cannot end its pods, so there an eviction that is past its grace period must do.
-        let mut pods = kube.pods_on(uid).filter(|(_, pod)| ready || pod.ends_at.is_none_or(|end| end > now));
-        self.require(pods.next().is_none(), now, format_args!("{uid} was terminated with a pod on it"));
-        let unseen =
-            self.losses.iter().filter(|(name, at)| *name == group.name && now < at + LONGEST_LAG + WRITE_WINDOW);
-        let left = healthy(group, kube).count() + unseen.count();
-        let min = minimum(policy, now).min(minimum(policy, now - WRITE_WINDOW)) as usize;
+        // Keeping a surplus restores a size that the group had.
+        let within = size <= from.max(group.counted()) || Some(size) <= policy.max_size || self.is_misled(group, now);
+        self.require(within, now, format_args!("{name} was raised above its maximum, to {size}"));
         self.require(
-            !ready || left > min,
+            size >= from || group.kind == Kind::Goal,
             now,
-            format_args!("removing {uid} took its group below {min} healthy nodes"),
+            format_args!("{name} was lowered from {from} to {size}"),
         );
     }
 
-    pub fn protection(&mut self, machine: &Machine, protected: bool, now: Millis) {
-        self.written_at = now;
-        let kept = protected || !machine.protected_by_hand;
-        self.require(kept, now, format_args!("a person's protection of {} was cleared", machine.uid));
+    pub fn removal(&mut self, group: &Group, uid: &str, shrink: bool, policy: &Policy, kube: &Kube, time: Arrival) {
+        let Arrival { arrived, now } = time;
+        self.wrote("removals", now);
+        let first = !shrink || self.shrunk_for.insert(uid.to_owned());
+        self.require(first, now, format_args!("the size was lowered twice for {uid}"));
+        let machine = group.machines.iter().find(|machine| machine.uid == uid).unwrap();
+        let was_visible = |since: Millis| arrived > since + HIDDEN;
+        for (is_wrong, what) in [
+            (arrived > self.allowed_at + WRITE_WINDOW, "in a dry run, or beside a rival"),
+            (group.upgrading_since.is_some_and(|since| arrived > since + UPGRADE_HIDDEN), "during an upgrade"),
+            (machine.protected_by_hand_at.is_some_and(was_visible), "though a person had protected it"),
+            (matches!(machine.life, Life::StoppedByHandAt(at) if was_visible(at)), "though a person had stopped it"),
+        ] {
+            self.require(!is_wrong, now, format_args!("{uid} was terminated {what}"));
+        }
+        let Some(node) = kube.nodes.get(&machine.host).filter(|_| machine.life == Life::Running) else { return };
+        // One that has recovered within the last moments can still be taken for broken.
+        let ready = node.ready && node.ready_changed < timestamp(arrived - WRITE_WINDOW);
+        // A node that is not ready cannot end its pods, so there an eviction that is past its grace period must do.
+        let mut pods = kube.pods_on(&node.name).filter(|(_, pod)| ready || pod.ends_at.is_none_or(|end| end > now));
+        if pods.next().is_some() {
+            let is_new = node.created > timestamp(arrived - WRITE_WINDOW);
+            self.require(is_new, now, format_args!("{uid} was terminated with a pod on it"));
+            self.count("busy nodes lost: registered after the last look before their termination");
+        }
+        if ready && machine.boot == Boot::Works && arrived == now {
+            self.minimum_holds(group, node, policy, kube, now);
+        }
     }
 
-    /// The cloud has picked a victim. The limits of the guarantee are spelled out here, and counted.
-    pub fn trimmed(&mut self, group: &Group, victim: &Machine, kube: &Kube, now: Millis) {
-        self.trace(now, format_args!("the cloud trims {}", victim.uid));
-        self.losses.push((group.name.clone(), now));
-        if kube.pods_on(&victim.uid).next().is_none() || victim.life != Life::Running {
-            return;
-        }
-        // Protection can put a trim off until a withdrawal is over.
-        let lately = |at: Millis| {
-            now <= at + TRIM_AFTER + 2 * SECOND || group.kind == Kind::Goal && self.was_shielded(group, at)
-        };
-        if group.lowered_by_hand_at.is_some_and(lately) {
-            self.count("busy nodes trimmed after a person lowered the size");
-        } else if self.raced.get(&group.name).copied().is_some_and(lately) {
-            self.count("busy nodes trimmed after a race with another writer");
-        } else if self.latecomers.contains(&victim.uid) && now <= self.impaired_at + TRIM_AFTER {
-            self.count("busy latecomers trimmed while the operator was impaired");
-        } else {
-            self.require(false, now, format_args!("the cloud picked the busy {} as a victim", victim.uid));
-        }
+    fn minimum_holds(&self, group: &Group, node: &Node, policy: &Policy, kube: &Kube, now: Millis) {
+        let seen_until = if now < self.blind.1 + HIDDEN { self.blind.0 } else { now } - HIDDEN;
+        let unseen = self.losses.iter().filter(|(name, at)| *name == group.name && *at > seen_until);
+        // A cordoned node cannot stand in for one that takes pods.
+        let left = healthy(group, kube).filter(|other| node.unschedulable || !other.unschedulable);
+        let min = minimum(policy, now).min(minimum(policy, now - WRITE_WINDOW)) as usize;
+        let holds = left.count() + unseen.count() > min;
+        self.require(holds, now, format_args!("removing {} took its group below {min} healthy nodes", node.name));
     }
 
-    fn was_shielded(&self, group: &Group, since: Millis) -> bool {
-        group.surplus_since.is_some_and(|start| (start - since).abs() <= TRIM_AFTER + 2 * SECOND)
+    pub fn protection(&mut self, machine: &mut Machine, protected: bool, time: Arrival) {
+        self.written_at = time.now;
+        // A cloud does not say whose a protection is, so one that no read could show yet is taken for ours.
+        if machine.protected_by_hand_at.take_if(|since| time.arrived < *since + HIDDEN).is_some() {
+            self.count("protections by hand that crossed ours");
+        }
+        let kept = protected || machine.protected_by_hand_at.is_none();
+        self.require(kept, time.now, format_args!("a person's protection of {} was cleared", machine.uid));
     }
 
     pub fn cluster_call(&mut self, call: &ClusterCall, kube: &Kube, settings: &Settings, now: Millis) {
@@ -168,6 +187,8 @@ impl Checker {
                 self.require(!kube.apps[pod.app].pinned, now, format_args!("{key} must not be evicted"));
                 let node = &kube.nodes[pod.node.as_ref().unwrap()];
                 let (is_tainted, name) = (node.taint(DRAINING_TAINT).is_some(), &node.name);
+                let is_allowed = now < self.allowed_at + WRITE_WINDOW;
+                self.require(is_allowed, now, format_args!("{key} was evicted in a dry run, or beside a rival"));
                 let late = now < self.impaired_at + SLOWEST_HOP;
                 self.require(is_tainted || late, now, format_args!("{key} was evicted from the untainted {name}"));
             }
@@ -177,24 +198,26 @@ impl Checker {
                     edit.remove_taints.iter().find(|key| key.contains('/') && !key.starts_with("nodetide.io/"));
                 self.require(foreign.is_none(), now, format_args!("someone else's taint {foreign:?} was removed"));
                 if edit.add_taints.iter().any(|taint| taint.key == DRAINING_TAINT) {
-                    self.drain_begins(&edit.node, kube, settings, now);
+                    self.drain_begins(edit, kube, settings, now);
                 }
             }
             ClusterCall::ListPods { .. } | ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => {}
         }
     }
 
-    fn drain_begins(&mut self, name: &str, kube: &Kube, settings: &Settings, now: Millis) {
+    fn drain_begins(&mut self, edit: &NodeEdit, kube: &Kube, settings: &Settings, now: Millis) {
+        let name = &edit.node;
         // A pod that came within the last moments may have landed on a node that was taken for empty.
         let settled = now - WRITE_WINDOW;
         let busy = |node: &Node| {
             node.ready && kube.pods_on(&node.name).any(|(_, pod)| pod.ends_at.is_none() && pod.bound_at < settled)
         };
-        let starts =
-            kube.nodes.get(&name.into()).is_some_and(|node| busy(node) && node.taint(DRAINING_TAINT).is_none());
+        let starts = kube.nodes.get(name).is_some_and(|node| busy(node) && node.taint(DRAINING_TAINT).is_none());
         if !starts || now < self.impaired_at + MINUTE {
             return;
         }
+        let as_unusable = edit.annotations.iter().any(|(_, value)| value.as_deref() == Some("NeverUsable"));
+        self.require(!as_unusable, now, format_args!("{name} runs a pod, and is drained as never usable"));
         let others = kube.nodes.values().filter(|node| node.taint(DRAINING_TAINT).is_some() && busy(node)).count();
         for budget in &settings.config.budgets {
             let applies = budget.window.is_none() || window_is_open(now) && window_is_open(settled);
@@ -204,13 +227,19 @@ impl Checker {
         }
     }
 
-    /// No instance, node or requested place is counted twice.
-    pub fn report(&mut self, report: &Report, now: Millis) {
+    /// No instance, node or requested place is counted twice. Notes which machines the operator knows of.
+    pub fn report(&mut self, report: &Report, groups: &mut [Group], now: Millis) {
         let (mut instances, mut nodes) = (BTreeSet::new(), BTreeSet::new());
         for group in &report.fleet.groups {
             for member in &group.members {
                 let once = instances.insert(&member.instance) && member.node.as_ref().is_none_or(|it| nodes.insert(it));
                 self.require(once, now, format_args!("{} is counted twice", member.instance));
+            }
+            let machines =
+                groups.iter_mut().filter(|real| real.name == *group.id.name).flat_map(|real| &mut real.machines);
+            for machine in machines.filter(|machine| machine.known_at.is_none()) {
+                machine.known_at =
+                    group.members.iter().any(|member| member.instance == machine.uid.as_str()).then_some(now);
             }
             let staying = group.members.iter().filter(|member| member.state != MemberState::Leaving);
             let (listed, joined) =
@@ -225,49 +254,12 @@ fn window_is_open(now: Millis) -> bool {
     WINDOW_MINUTES.contains(&(now / MINUTE % 60))
 }
 
-fn minimum(policy: &Policy, now: Millis) -> u32 {
+pub fn minimum(policy: &Policy, now: Millis) -> u32 {
     let scheduled = policy.schedules.iter().filter(|_| window_is_open(now)).map(|schedule| schedule.min_size);
     scheduled.fold(policy.min_size.unwrap_or(0), u32::max)
 }
 
-fn healthy<'a>(group: &'a Group, kube: &'a Kube) -> impl Iterator<Item = &'a Node> {
+pub fn healthy<'a>(group: &'a Group, kube: &'a Kube) -> impl Iterator<Item = &'a Node> {
     let running = group.machines.iter().filter(|machine| machine.life == Life::Running);
-    running.filter_map(|machine| kube.nodes.get(&machine.uid.as_str().into())).filter(|node| node.ready)
-}
-
-/// What is still amiss in a world that has no faults, if anything.
-pub fn unsettled(world: &World) -> Option<String> {
-    let kube = &world.kube;
-    if kube.pending() > 0 {
-        return Some(format!("{} pods are pending", kube.pending()));
-    }
-    if let Some(node) = kube.nodes.values().find(|node| node.taint(DRAINING_TAINT).is_some()) {
-        return Some(format!("{} is still being drained", node.name));
-    }
-    world.groups.iter().zip(&world.settings.policies).find_map(|(group, policy)| {
-        let nodes: Vec<_> = healthy(group, kube).collect();
-        let min = minimum(policy, world.now).max(group.hard_min) as usize;
-        let open =
-            || nodes.iter().filter(|it| !it.unschedulable && it.taints.iter().all(|t| t.effect != Effect::NoSchedule));
-        let room = |cpu: i64| open().map(|node| kube.free(&node.name) / cpu).sum::<i64>();
-        let short = policy.headroom.iter().any(|wanted| room(wanted.requests.cpu) < wanted.replicas.into());
-        let spare = |node: &&&Node| kube.free(&node.name) == NODE_CPU;
-        let idle = nodes.iter().filter(spare).count();
-        let problem = if nodes.len() as u32 != group.counted() {
-            "has a machine that is no healthy node"
-        } else if group.size != group.counted() {
-            "has a size that differs from its machines"
-        } else if nodes.len() < min {
-            "is below its minimum"
-        } else if group.machines.iter().any(|it| it.counts() && it.protected != it.protected_by_hand) {
-            "is still protected"
-        } else if short && Some(group.size) < policy.max_size {
-            "is short of headroom"
-        } else if nodes.len() > min && idle > policy.headroom.len() {
-            "has an empty node"
-        } else {
-            return None;
-        };
-        Some(format!("{} {problem}", group.name))
-    })
+    running.filter_map(|machine| kube.nodes.get(&machine.host)).filter(|node| node.ready)
 }

@@ -1,22 +1,27 @@
 //! One group of a cloud, as it really is and as reads show it.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use nodetide_core::{
     SignedDuration,
     cloud::{
-        Bounds, CloudError, CloudErrorKind, Conventions, Description, GroupId, GroupReading, Instance, InstanceState,
-        LaunchFailure, LaunchFault, Scope,
+        Bounds, CloudError, CloudErrorKind, Conventions, Description, GroupId, GroupReading, Identity, Inspection,
+        Instance, InstanceState, Launch, LaunchFailure, LaunchFault, Launched, Scope,
     },
+    model::Name,
     testing,
 };
 
 use crate::world::{Millis, SECOND, timestamp};
 
-/// How long a surplus lasts before the cloud picks a victim.
+/// How long a surplus lasts before the cloud picks a victim, unless the group says otherwise.
 pub const TRIM_AFTER: Millis = 20 * SECOND;
 pub const LONGEST_LAG: Millis = 120 * SECOND;
 pub const NODE_CPU: i64 = 4000;
+pub const GPU_LABEL: &str = "accelerator";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -31,32 +36,59 @@ pub enum Boot {
     Works,
     NeverJoins,
     NeverReady,
+    /// It works, but never offers the device that its label promises.
+    LacksDevice,
+    /// It works, but its Node names no instance.
+    NoProviderId,
+    /// It works, but its Node names an instance that is long gone.
+    OldProviderId,
+}
+
+impl Boot {
+    pub fn works(self) -> bool {
+        !matches!(self, Self::NeverJoins | Self::NeverReady)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Life {
     Running,
     Failed,
+    /// The cloud has evicted it.
     Deallocated,
+    StoppedByHandAt(Millis),
     LeavingUntil(Millis),
 }
 
 #[derive(Debug, Clone)]
 pub struct Machine {
     pub uid: String,
+    /// The name under which its kubelet registers.
+    pub host: Name,
     pub life: Life,
     pub boot: Boot,
+    pub launched_at: Millis,
     pub joins_at: Option<Millis>,
+    /// Until when the cloud refuses to protect it.
+    pub pending_until: Millis,
     pub protected: bool,
-    pub protected_by_hand: bool,
-    /// Whether any read has listed it.
-    pub shown: bool,
+    pub protected_by_hand_at: Option<Millis>,
+    /// Since when the operator that runs now has known of it.
+    pub known_at: Option<Millis>,
 }
 
 impl Machine {
     pub fn counts(&self) -> bool {
         !matches!(self.life, Life::LeavingUntil(_))
     }
+}
+
+/// The optional permissions that the operator has.
+#[derive(Debug, Clone, Copy)]
+pub struct Permits {
+    pub launch: bool,
+    pub protect: bool,
+    pub identify: bool,
 }
 
 pub struct Group {
@@ -78,12 +110,25 @@ pub struct Group {
     pub retries_every: Millis,
     pub pool: String,
     pub zone: String,
+    pub trim_after: Millis,
+    /// How long a new machine cannot be protected.
+    pub pending_for: Millis,
+    /// Whether its hosts are named after their addresses, and not after their instances.
+    pub names_by_address: bool,
+    pub protects_new: bool,
+    pub supports_launch: bool,
+    pub permits: Permits,
+    /// Since when the cloud has been replacing its nodes.
+    pub upgrading_since: Option<Millis>,
     /// When someone else last changed it.
     pub meddled_at: Millis,
+    /// How much of its surplus is no doing of the operator.
+    pub surplus_of_others: u32,
+    /// The replies to launches, by token.
+    launches: BTreeMap<Name, Launched>,
     version: u32,
     launched: u32,
-    pub surplus_since: Option<Millis>,
-    pub lowered_by_hand_at: Option<Millis>,
+    surplus_since: Option<Millis>,
     launch_failure: Option<LaunchFailure>,
     description: Option<Arc<Description>>,
     history: VecDeque<(Millis, GroupReading)>,
@@ -106,11 +151,19 @@ impl Group {
             retries_every: 10 * SECOND,
             pool: name.to_owned(),
             zone: name.to_owned(),
+            trim_after: TRIM_AFTER,
+            pending_for: 0,
+            names_by_address: false,
+            protects_new: false,
+            supports_launch: false,
+            permits: Permits { launch: true, protect: true, identify: true },
+            upgrading_since: None,
             meddled_at: Millis::MIN / 2,
+            surplus_of_others: 0,
+            launches: BTreeMap::new(),
             version: 0,
             launched: 0,
             surplus_since: None,
-            lowered_by_hand_at: None,
             launch_failure: None,
             description: None,
             history: VecDeque::new(),
@@ -130,6 +183,10 @@ impl Group {
         self.machines.iter().filter(|machine| machine.counts()).count() as u32
     }
 
+    pub fn surplus(&self) -> u32 {
+        self.counted().saturating_sub(self.size)
+    }
+
     pub fn machine(&mut self, uid: &str) -> Option<&mut Machine> {
         self.machines.iter_mut().find(|machine| machine.uid == uid)
     }
@@ -138,9 +195,10 @@ impl Group {
     pub fn work(&mut self, now: Millis) -> Vec<Machine> {
         self.machines.retain(|machine| !matches!(machine.life, Life::LeavingUntil(end) if end <= now));
         while self.counted() < self.size && self.launch(now) {}
-        let surplus = self.counted().saturating_sub(self.size) as usize;
+        self.surplus_of_others = self.surplus_of_others.min(self.surplus());
+        let surplus = self.surplus() as usize;
         self.surplus_since = (surplus > 0).then(|| self.surplus_since.unwrap_or(now));
-        if self.surplus_since.is_none_or(|since| self.kind == Kind::Goal && now < since + TRIM_AFTER) {
+        if self.surplus_since.is_none_or(|since| self.kind == Kind::Goal && now < since + self.trim_after) {
             return Vec::new();
         }
         let exposed = self.machines.iter().filter(|machine| machine.counts() && !machine.protected);
@@ -150,7 +208,7 @@ impl Group {
     }
 
     fn launch(&mut self, now: Millis) -> bool {
-        let room = self.machines.iter().filter(|machine| machine.life == Life::Running).count() < self.capacity;
+        let room = self.has_room();
         if !room && self.kind == Kind::Goal {
             let (at, message) = (timestamp(now - now.rem_euclid(self.retries_every)), "no capacity".to_owned());
             self.launch_failure =
@@ -158,16 +216,58 @@ impl Group {
             return false;
         }
         self.launched += 1;
+        let (name, number) = (&self.name, self.launched);
         self.machines.push(Machine {
-            uid: format!("{}-{}", self.name, self.launched),
+            uid: format!("{name}-{number}"),
+            host: if self.names_by_address { format!("ip-{name}{number}") } else { format!("{name}-{number}") }.into(),
             life: if room { Life::Running } else { Life::Failed },
             boot: self.boot,
+            launched_at: now,
             joins_at: (room && self.boot != Boot::NeverJoins).then_some(now + self.boot_time),
-            protected: false,
-            protected_by_hand: false,
-            shown: false,
+            pending_until: now + self.pending_for,
+            protected: self.protects_new,
+            protected_by_hand_at: None,
+            known_at: None,
         });
         true
+    }
+
+    fn has_room(&self) -> bool {
+        self.machines.iter().filter(|machine| machine.life == Life::Running).count() < self.capacity
+    }
+
+    /// Launches what there is room for and raises the size by that, once for each token.
+    pub fn launch_on_request(&mut self, launch: &Launch, now: Millis) -> Launched {
+        if let Some(reply) = self.launches.get(&launch.token) {
+            return reply.clone();
+        }
+        let mut reply = Launched::default();
+        for _ in 0..launch.count() {
+            if !self.has_room() {
+                reply.shortfall = Some(CloudError::new(CloudErrorKind::Launch(LaunchFault::NoCapacity), "no capacity"));
+                break;
+            }
+            self.launch(now);
+            self.set_size(self.size + 1);
+            reply.instances.push(self.machines.last().unwrap().uid.as_str().into());
+        }
+        self.launches.insert(launch.token.clone(), reply.clone());
+        reply
+    }
+
+    pub fn inspect(&self, instances: &[Name]) -> Inspection {
+        let asked = self.machines.iter().filter(|machine| instances.iter().any(|id| *id == machine.uid.as_str()));
+        let identity = |machine: &Machine| Identity {
+            instance: machine.uid.as_str().into(),
+            names: vec![machine.host.clone()],
+            machine_type: None,
+            launched: Some(timestamp(machine.launched_at)),
+        };
+        Inspection {
+            upgrade: self.upgrading_since.map(|_| "an upgrade is in progress".to_owned()),
+            identities: asked.filter(|_| self.permits.identify).map(identity).collect(),
+            warnings: Vec::new(),
+        }
     }
 
     pub fn terminate(&mut self, uid: &str, now: Millis) {
@@ -182,13 +282,12 @@ impl Group {
         self.version += 1;
     }
 
-    /// Notes a change by someone else. Without conditional writes nobody can be safe from a change that reads hide,
-    /// so there reads do not reach back past it.
-    pub fn meddle(&mut self, now: Millis) {
+    /// A person, or another tool, sets the size.
+    pub fn resize_by_hand(&mut self, size: u32, now: Millis) {
+        let before = self.surplus();
+        self.set_size(size);
+        self.surplus_of_others += self.surplus().saturating_sub(before);
         self.meddled_at = now;
-        if self.kind == Kind::Goal {
-            self.history.clear();
-        }
     }
 
     pub fn check_resize(&self, size: u32, version: Option<&str>) -> Result<(), CloudError> {
@@ -200,7 +299,7 @@ impl Group {
 
     /// Keeps what a read would show now, for the reads that lag.
     pub fn record(&mut self, now: Millis) {
-        let reading = self.reading();
+        let reading = self.reading(now);
         if self.history.back().is_none_or(|(_, last)| *last != reading) {
             self.history.push_back((now, reading));
         }
@@ -212,31 +311,23 @@ impl Group {
     pub fn read(&mut self, now: Millis, lag: Millis, torn: bool) -> GroupReading {
         self.record(now);
         let (_, reading) = self.history.iter().rfind(|(at, _)| *at <= now - lag).unwrap_or(&self.history[0]);
-        for machine in self.machines.iter_mut().filter(|machine| !machine.shown) {
-            machine.shown = reading.instances.iter().any(|instance| instance.uid == machine.uid.as_str());
-        }
         let (_, current) = self.history.back().unwrap();
         let sized = if torn && self.kind == Kind::Counted { current } else { reading };
         GroupReading { size: sized.size, version: sized.version.clone(), ..reading.clone() }
     }
 
-    fn reading(&mut self) -> GroupReading {
+    fn reading(&mut self, now: Millis) -> GroupReading {
         let instance = |machine: &Machine| {
-            let uid = nodetide_core::model::Name::from(machine.uid.as_str());
+            let uid = Name::from(machine.uid.as_str());
             let state = match machine.life {
                 Life::Running => InstanceState::Live,
                 Life::Failed => InstanceState::Failed(LaunchFault::NoCapacity, "no capacity".to_owned()),
                 Life::Deallocated => InstanceState::Evicted,
+                Life::StoppedByHandAt(_) => InstanceState::Stopped,
                 Life::LeavingUntil(_) => InstanceState::Leaving,
             };
-            Instance {
-                id: uid.clone(),
-                node_key: uid.clone(),
-                uid,
-                state,
-                protected: machine.protected,
-                ..Instance::default()
-            }
+            let (protected, refuses_protection) = (machine.protected, now < machine.pending_until);
+            Instance { id: uid.clone(), node_key: uid.clone(), uid, state, zone: None, protected, refuses_protection }
         };
         let description = self.description.take().unwrap_or_else(|| Arc::new(self.describe()));
         GroupReading {
@@ -256,7 +347,10 @@ impl Group {
             hard_bounds: Bounds { min: self.hard_min, max: 1000 },
             zones: vec![self.zone.as_str().into()],
             template: self.node("template").template(),
+            protects_new_instances: self.protects_new,
+            supports_launch: self.supports_launch,
             conventions: Arc::new(Conventions {
+                gpu_labels: vec![GPU_LABEL.into()],
                 size_is_goal: goal,
                 removal_batch: if goal { 1 } else { 100 },
                 write_interval: SignedDuration::from_secs(if goal { 0 } else { 15 }),

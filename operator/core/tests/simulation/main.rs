@@ -8,10 +8,15 @@ mod cases;
 mod chaos;
 mod checker;
 mod cloud;
+mod cloud_api;
 mod kube;
+mod kubelets;
 mod process;
 mod recovery;
+mod settling;
+mod troubles;
 mod urgency;
+mod victims;
 mod world;
 
 use std::{ops::Range, panic::catch_unwind};
@@ -45,7 +50,7 @@ fn run_all(run: fn(u64) -> checker::Tally) {
     println!("{} seeds: {tally:?}", seeds().count());
     assert!(failed.is_empty(), "seeds {failed:?} failed; repeat one with SIMULATION_SEEDS=N..N+1 SIMULATION_TRACE=1");
     if seeds() == QUICK_BATCH {
-        for what in ["increases", "withdrawals", "removals", "evictions", "crashes"] {
+        for what in ["increases", "launches", "lowerings", "removals", "evictions", "crashes", "surpluses caused"] {
             assert!(tally.contains_key(what), "the batch never saw any {what}");
         }
     }

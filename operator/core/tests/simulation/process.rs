@@ -53,20 +53,20 @@ impl Process {
     }
 
     /// Takes in the events that have arrived.
-    pub fn watch(&mut self, now: Millis) {
-        for watch in 0..self.watches.len() {
+    pub fn watch(&mut self, now: Millis, hung: [bool; 2]) {
+        for watch in (0..hung.len()).filter(|watch| !hung[*watch]) {
             while let Some((_, event)) = self.watches[watch].pop_front_if(|(at, _)| *at <= now) {
                 self.see(event);
             }
         }
     }
 
-    pub fn step(&mut self, stale: bool, interrupts: bool, now: Millis) -> Effects {
+    pub fn step(&mut self, stale: bool, rival: bool, interrupts: bool, now: Millis) -> Effects {
         self.autoscaler.step(Moment {
             cluster: &self.view,
             changed: std::mem::take(&mut self.changed),
             stale: stale.then_some("the API server does not answer"),
-            rival: None,
+            rival: rival.then_some("another autoscaler is active"),
             now: timestamp(now),
             interrupted: &|| interrupts,
         })

@@ -5,19 +5,21 @@ use std::collections::BTreeMap;
 use nodetide_core::{
     SignedDuration, Timestamp,
     autoscaler::Report,
-    calls::{CallId, CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply, Operation},
-    cloud::{CloudError, CloudErrorKind, GroupId, GroupSelector, Listing},
+    calls::{CallId, CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply},
+    cloud::{CloudError, CloudErrorKind, GroupId, GroupSelector},
     memory::GroupMemory,
     model::Name,
     notice::Notice,
-    settings::{Config, Policy, Settings},
+    settings::{Config, Mode, Policy, Settings},
 };
 
 use crate::{
     checker::Checker,
-    cloud::{Boot, Group, Kind, Life},
+    cloud::Group,
     kube::Kube,
+    kubelets::Kubelet,
     process::{Process, Statuses},
+    troubles::Trouble,
 };
 
 /// Milliseconds since the world began, on a full hour.
@@ -26,8 +28,6 @@ pub const SECOND: Millis = 1000;
 pub const MINUTE: Millis = 60 * SECOND;
 /// The longest that a call takes to reach a cloud, or its reply to come back.
 pub const SLOWEST_HOP: Millis = 2 * SECOND;
-/// How long the cluster takes to notice a dead machine.
-const NODE_MONITOR: Millis = 40 * SECOND;
 
 pub fn timestamp(time: Millis) -> Timestamp {
     Timestamp::from_millisecond(1_800_000_000_000 + time).unwrap()
@@ -44,18 +44,26 @@ pub struct Faults {
     pub writes_fail: Option<CloudErrorKind>,
     /// The share of writes, to clouds and the cluster, that take effect and report a failure.
     pub lost_replies: f64,
+    /// The share of writes to clouds that time out, and take effect some time after that.
+    pub late_writes: f64,
     pub deletions_fail: bool,
     pub slow: bool,
     pub api_down: bool,
+    /// Whether the watch of pods, and that of nodes, delivers nothing while it looks healthy.
+    pub hung_watches: [bool; 2],
 }
 
-enum Message {
+pub enum Message {
     ToCloud(CallId, CloudCall),
+    /// A write that first arrived at this time, and that its caller has given up on.
+    Late(CloudCall, Millis),
     FromCloud(CallId, Result<CloudReply, CloudError>),
     ToCluster(ClusterCall),
     FromCluster(ClusterCall, Result<ClusterReply, ClusterError>),
     Save(Name, u64, BTreeMap<GroupId, GroupMemory>),
 }
+
+pub type CallFilter = fn(&CloudCall) -> bool;
 
 pub struct World {
     pub now: Millis,
@@ -68,6 +76,12 @@ pub struct World {
     pub interrupts: bool,
     /// Whether statuses alone cannot be written, so that no write to a cloud gets its turn.
     pub saves_fail: bool,
+    /// Whether another autoscaler is active.
+    pub has_rival: bool,
+    /// The next such write lands late, by this much.
+    pub held_back: Option<(CallFilter, Millis)>,
+    /// This happens to a group just before the next such write to it takes effect.
+    pub crossed: Option<(CallFilter, Trouble)>,
     pub checker: Checker,
     pub process: Option<Process>,
     /// Every cloud call that arrived, and every notice.
@@ -79,7 +93,8 @@ pub struct World {
     sent: u64,
     life: u64,
     wake_at: Millis,
-    died: BTreeMap<Name, Millis>,
+    /// The Nodes that machines have registered.
+    pub kubelets: BTreeMap<Name, Kubelet>,
 }
 
 impl World {
@@ -102,6 +117,9 @@ impl World {
             faults: Faults::default(),
             interrupts: false,
             saves_fail: false,
+            has_rival: false,
+            held_back: None,
+            crossed: None,
             checker: Checker::new(seed),
             process: None,
             calls: Vec::new(),
@@ -111,7 +129,7 @@ impl World {
             sent: 0,
             life: 0,
             wake_at: 0,
-            died: BTreeMap::new(),
+            kubelets: BTreeMap::new(),
         }
     }
 
@@ -128,7 +146,15 @@ impl World {
     /// Starts the operator, in place of any that runs. Its calls that are under way still arrive.
     pub fn start(&mut self) {
         self.life += 1;
+        self.groups.iter_mut().flat_map(|group| &mut group.machines).for_each(|machine| machine.known_at = None);
         self.process = Some(Process::start(self.rng.u64(..), self.settings.clone(), &self.statuses, self.kube.list()));
+    }
+
+    /// Tells the operator of changed settings.
+    pub fn reconfigure(&mut self) {
+        if let Some(process) = &mut self.process {
+            process.autoscaler.configure(self.settings.clone());
+        }
     }
 
     pub fn report(&self) -> &Report {
@@ -154,6 +180,12 @@ impl World {
         if self.process.is_none() || self.faults != Faults::default() {
             self.checker.impaired_at = self.now;
         }
+        if self.faults.hung_watches.contains(&true) {
+            self.checker.blind(self.now);
+        }
+        if !self.has_rival && self.settings.config.mode == Mode::Active {
+            self.checker.allowed_at = self.now;
+        }
         (0..self.groups.len()).for_each(|group| self.run_machines(group));
         self.kube.work(self.now);
         while self.now < end {
@@ -167,36 +199,6 @@ impl World {
         }
     }
 
-    /// Lets a cloud work, and its machines join and leave the cluster.
-    fn run_machines(&mut self, at: usize) {
-        let (now, group) = (self.now, &mut self.groups[at]);
-        for victim in group.work(now) {
-            self.checker.trimmed(group, &victim, &self.kube, now);
-        }
-        group.record(now);
-        for at in 0..group.machines.len() {
-            let Some(joined) = group.machines[at].joins_at.take_if(|time| *time <= now) else { continue };
-            let machine = &group.machines[at];
-            let mut node = group.node(&machine.uid).build();
-            (node.provider_id, node.created) = (format!("cloud:///{}", machine.uid).into(), timestamp(joined));
-            self.kube.add_node(node);
-            self.kube.set_ready(&machine.uid.as_str().into(), machine.boot == Boot::Works, joined);
-        }
-        let nodes = self.kube.nodes.keys().filter(|name| name.rsplit_once('-').unwrap().0 == group.name);
-        for name in nodes.cloned().collect::<Vec<_>>() {
-            let life = group.machine(&name).map(|machine| machine.life);
-            if life == Some(Life::Running) {
-                continue;
-            }
-            let dead_for = now - *self.died.entry(name.clone()).or_insert(now);
-            if life.is_none() && dead_for >= NODE_MONITOR / 2 {
-                self.kube.remove_node(&name);
-            } else if dead_for >= NODE_MONITOR && self.kube.nodes[&name].ready {
-                self.kube.set_ready(&name, false, now);
-            }
-        }
-    }
-
     fn step(&mut self) {
         let (now, events) = (self.now, std::mem::take(&mut self.kube.events));
         self.wake_at = Millis::MAX;
@@ -204,14 +206,14 @@ impl World {
         let longest_lag = if self.faults.slow { 2 * SLOWEST_HOP } else { 0 };
         events.into_iter().for_each(|event| process.notify(event, now + self.rng.i64(0..=longest_lag)));
         if !self.faults.api_down {
-            process.watch(now);
+            process.watch(now, self.faults.hung_watches);
         }
         let revision = process.autoscaler.report().revision;
-        let effects = process.step(self.faults.api_down, self.interrupts, now);
+        let effects = process.step(self.faults.api_down, self.has_rival, self.interrupts, now);
         let report = process.autoscaler.report();
         let mut messages = Vec::new();
         if report.revision != revision {
-            self.checker.report(report, now);
+            self.checker.report(report, &mut self.groups, now);
         }
         for (name, policy) in &report.policies {
             if (policy.save_now || self.statuses.get(name) != Some(&policy.memory)) && !process.saving.contains(name) {
@@ -232,7 +234,7 @@ impl World {
         messages.into_iter().for_each(|(delay, message)| self.send(self.life, delay, message));
     }
 
-    fn send(&mut self, life: u64, delay: Millis, message: Message) {
+    pub fn send(&mut self, life: u64, delay: Millis, message: Message) {
         let hop = if self.faults.slow { self.rng.i64(10..=SLOWEST_HOP) } else { 10 };
         self.sent += 1;
         self.network.insert((self.now + delay + hop, self.sent), (life, message));
@@ -241,14 +243,8 @@ impl World {
     fn deliver(&mut self, life: u64, message: Message) {
         let now = timestamp(self.now);
         match (message, self.process.as_mut().filter(|_| life == self.life)) {
-            (Message::ToCloud(id, call), _) => {
-                let reply = self.serve_cloud(&call);
-                if !matches!(reply, Ok(CloudReply::Listed(_) | CloudReply::Read(_))) {
-                    self.checker.trace(self.now, format_args!("{call:?} -> {reply:?}"));
-                }
-                self.calls.push((self.now, call));
-                self.send(life, 0, Message::FromCloud(id, reply));
-            }
+            (Message::ToCloud(id, call), _) => self.receive(life, id, call),
+            (Message::Late(call, arrived), _) => self.land(&call, arrived),
             (Message::ToCluster(call), _) => {
                 let reply = self.serve_cluster(&call);
                 self.checker.trace(self.now, format_args!("{call:?} -> {:?}", reply.as_ref().map(drop)));
@@ -275,83 +271,5 @@ impl World {
         self.checker.cluster_call(call, &self.kube, &self.settings, self.now);
         let reply = self.kube.serve(call, self.now);
         if self.rng.f64() < self.faults.lost_replies { Err(failed()) } else { reply }
-    }
-
-    fn serve_cloud(&mut self, call: &CloudCall) -> Result<CloudReply, CloudError> {
-        let is_write = matches!(call, CloudCall::Resize { .. } | CloudCall::Remove { .. } | CloudCall::Protect { .. });
-        if let Some(kind) = if is_write { self.faults.writes_fail } else { self.faults.reads_fail } {
-            return Err(CloudError::new(kind, "injected"));
-        }
-        let (now, lag) = (self.now, self.rng.i64(self.faults.read_lag.0..=self.faults.read_lag.1));
-        let reply = match call {
-            CloudCall::List { scope, .. } => {
-                let groups = self.groups.iter_mut().filter(|group| group.id().scope == *scope);
-                CloudReply::Listed(Listing {
-                    groups: groups.map(|it| it.read(now, lag, self.faults.torn_reads)).collect(),
-                    unreadable: Vec::new(),
-                })
-            }
-            CloudCall::Read { group } => {
-                let at = self.position(group)?;
-                CloudReply::Read(self.groups[at].read(now, lag, self.faults.torn_reads))
-            }
-            CloudCall::Inspect { .. } | CloudCall::Launch { .. } => unreachable!(),
-            CloudCall::Follow { operation, .. } if operation.0 == "fails" => {
-                return Err(CloudError::new(CloudErrorKind::Rejected, "the deletion failed"));
-            }
-            CloudCall::Follow { .. } => CloudReply::Written(None),
-            CloudCall::Resize { group, .. } | CloudCall::Remove { group, .. } | CloudCall::Protect { group, .. } => {
-                CloudReply::Written(self.write(self.position(group)?, call)?)
-            }
-        };
-        let lost = is_write && self.rng.f64() < self.faults.lost_replies;
-        if lost { Err(CloudError::new(CloudErrorKind::Unavailable, "timed out")) } else { Ok(reply) }
-    }
-
-    fn position(&self, id: &GroupId) -> Result<usize, CloudError> {
-        let position = self.groups.iter().position(|group| group.id() == *id);
-        position.ok_or_else(|| CloudError::new(CloudErrorKind::NotFound, "no such group"))
-    }
-
-    fn write(&mut self, at: usize, call: &CloudCall) -> Result<Option<Operation>, CloudError> {
-        let (now, group) = (self.now, &mut self.groups[at]);
-        let policy = self.settings.policies.iter().find(|policy| policy.name == group.name.as_str()).unwrap();
-        let counted = group.kind == Kind::Counted;
-        match call {
-            CloudCall::Resize { size, version, .. } => {
-                group.check_resize(*size, version.as_deref())?;
-                if group.launches_late && *size < group.size {
-                    group.capacity = group.capacity.saturating_add(1);
-                    group.work(now);
-                }
-                self.checker.resize(group, *size, policy, now);
-                group.set_size(*size);
-            }
-            CloudCall::Remove { instances, shrink, .. } => {
-                if instances.iter().any(|uid| group.machine(uid).is_none_or(|machine| counted && !machine.counts())) {
-                    return Err(CloudError::new(CloudErrorKind::NotFound, "no such instance"));
-                } else if counted && self.faults.deletions_fail {
-                    return Ok(Some(Operation("fails".to_owned())));
-                } else if *shrink && group.size <= group.hard_min {
-                    return Err(CloudError::new(CloudErrorKind::Rejected, "the size is at its minimum"));
-                }
-                for uid in instances {
-                    self.checker.removal(group, uid, *shrink, policy, &self.kube, now);
-                    group.terminate(uid, now);
-                    // A repeat is taken to lower the size again, which is the worse of what a cloud may do.
-                    group.set_size(group.size - u32::from(*shrink || counted));
-                }
-            }
-            CloudCall::Protect { instances, protected, .. } => {
-                for uid in instances {
-                    let Some(machine) = group.machine(uid) else { continue };
-                    self.checker.protection(machine, *protected, now);
-                    machine.protected = *protected;
-                }
-            }
-            _ => unreachable!("no write"),
-        }
-        self.run_machines(at);
-        Ok(counted.then(|| Operation("succeeds".to_owned())))
     }
 }

@@ -1,6 +1,6 @@
 use nodetide_core::{
     autoscaler::Autoscaler,
-    cloud::{Bounds, TagOptions},
+    cloud::{Bounds, Launch, TagOptions},
     memory::{Change, Request, Write},
     model::{Effect, Taint},
     templates::Learned,
@@ -14,16 +14,28 @@ use crate::status::{memory, readings, shape, text::clip};
 fn memory_comes_back_exactly() {
     let mut scene = Scene::new();
     let at = scene.now;
+    let launch = Launch { token: "abc".into(), zones: vec![("b".into(), 3), ("a".into(), 0)] };
     let remembered = GroupMemory {
         had_node: true,
         last_increase: Some(at),
         backoff: Some(scene.backoff()),
         requests: vec![Request { since: at, ours: true, failed: true, unfilled: 2, instances: vec!["i-1".into()] }],
         writes: vec![
-            Write { at, change: Change::Resize { from: 0, to: 3 }, done: true, shown: true },
-            Write { at, change: Change::Remove { instance: "i-2".into(), shrink: true }, done: false, shown: false },
+            Write { at, change: Change::Resize { from: 0, to: 3 }, launch: Some(launch), done: true, shown: true },
+            Write {
+                at,
+                change: Change::Remove { instance: "i-2".into(), shrink: true },
+                launch: None,
+                done: false,
+                shown: false,
+            },
         ],
         protected: vec!["i-3".into()],
+        unprotected: vec!["i-4".into()],
+        unprotected_at: Some(at - jiff::SignedDuration::from_secs(1)),
+        watched_until: Some(at + jiff::SignedDuration::from_secs(1)),
+        in_doubt_until: Some(at + jiff::SignedDuration::from_secs(2)),
+        upgrade: Some("an instance refresh is in progress".into()),
         learned: Some(Learned { node: template(), declared: "digest".into() }),
     };
     let slashed = GroupId { scope: Scope::new("azure", "s/MC_g"), name: "a/b".into() };
@@ -67,7 +79,8 @@ fn a_preview_from_status_sees_the_same_fleet_and_can_plan() {
         group.members.push(Member { instance: "i-new".into(), node: None, state: MemberState::Starting, hold: None });
     });
     let request = Request { since: scene.now, ours: true, failed: false, unfilled: 1, instances: vec!["i-new".into()] };
-    let write = Write { at: scene.now, change: Change::Resize { from: 2, to: 4 }, done: true, shown: false };
+    let write =
+        Write { at: scene.now, change: Change::Resize { from: 2, to: 4 }, launch: None, done: true, shown: false };
     let remembered = GroupMemory { requests: vec![request], writes: vec![write], ..GroupMemory::default() };
     scene.standing().memory.insert(id("general"), remembered);
     scene.write();

@@ -1,0 +1,127 @@
+//! Whether an instance that seems to have no working Node could have one after all.
+//!
+//! A `providerID` can be missing, or left from the instance that last had the Node's name. So that no Node names an
+//! instance proves nothing. Each Node that may have pods must be shown to run somewhere else.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    cloud::{Identity, Instance, InstanceState},
+    cluster::Cluster,
+    fleet::{Fleet, Group, Hold, MemberState},
+    ledger::may_have_pods,
+    model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Name, Node, ZONE_LABEL},
+};
+
+/// Allows for times that are cut to whole seconds. Clocks may be further apart, by as much as a boot takes.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
+/// A Node that has been Ready since this soon after it registered has not been taken over by another machine.
+const FIRST_BOOT: SignedDuration = SignedDuration::from_mins(10);
+
+/// An instance that is about to be removed for having no ready Node.
+pub(super) struct Subject<'a> {
+    pub instance: &'a Instance,
+    /// The Node that names it, which is not ready.
+    pub node: Option<&'a Node>,
+    /// What the cloud tells of it, if anything.
+    pub identity: Option<&'a Identity>,
+    /// A time before which it did not run, if one is known.
+    pub launched_after: Option<Timestamp>,
+    pub group: &'a Group,
+}
+
+impl Subject<'_> {
+    /// Names a Node that could be running on this instance, if there is one.
+    pub fn doubt<'n>(&self, nodes: impl Iterator<Item = &'n Node>, fleet: &Fleet, cluster: &Cluster) -> Option<Name> {
+        // The cloud says that these do not run.
+        if matches!(self.instance.state, InstanceState::Failed(..) | InstanceState::Evicted) {
+            return None;
+        }
+        let mut likely = None;
+        for node in nodes.filter(|node| self.node.is_none_or(|own| own.name != node.name)) {
+            if self.has_name_of(node) && may_have_pods(node, cluster) {
+                return Some(describe(node, "has its name or address"));
+            }
+            if likely.is_none()
+                && !is_joined(node, fleet, cluster)
+                && may_have_pods(node, cluster)
+                && self.could_run(node)
+            {
+                likely = Some(node);
+            }
+        }
+        likely.map(|node| describe(node, "could be running on it"))
+    }
+
+    fn has_name_of(&self, node: &Node) -> bool {
+        let known = self.identity.map_or(&[][..], |identity| &identity.names);
+        names_of(node).any(|name| mentions(name, &self.instance.id) || known.contains(name))
+    }
+
+    /// Whether nothing shows that this Node runs on another machine.
+    fn could_run(&self, node: &Node) -> bool {
+        let ready_since = node.ready_changed.max(node.created);
+        // A Node has named this instance, so the only other is one that its kubelet has registered since.
+        if let Some(own) = self.node
+            && (!node.provider_id.is_empty() || ready_since + FIRST_BOOT < own.ready_changed)
+        {
+            return false;
+        }
+        if let Some(other) = node.provider_id.rsplit('/').next().filter(|id| !id.is_empty()) {
+            // A second witness must agree with the providerID: the Node's own name, or the cloud.
+            let has_other_names = self.identity.is_some_and(|identity| !identity.names.is_empty());
+            if has_other_names || mentions(&node.name, other) {
+                return false;
+            }
+        }
+        let is_older = node.ready && Some(ready_since + CLOCK_SKEW) < self.launched_after;
+        !is_older && !self.labels_differ(node)
+    }
+
+    fn labels_differ(&self, node: &Node) -> bool {
+        let description = &self.group.description;
+        let zone = node.labels.value(ZONE_LABEL);
+        if zone.is_some_and(|zone| !description.zones.is_empty() && !description.zones.contains(zone)) {
+            return true;
+        }
+        // A Node that another machine takes over keeps its labels. Only the zone must still be right, since the name
+        // comes from an address in that zone.
+        if node.ready_changed > node.created + FIRST_BOOT {
+            return false;
+        }
+        let differs = |key: &str, ours: Option<&Name>| {
+            ours.zip(node.labels.value(key)).is_some_and(|(ours, theirs)| !ours.eq_ignore_ascii_case(theirs))
+        };
+        // Only a label that names the group is sure to be on all its nodes. Any other may have been changed since.
+        let group_name =
+            |key: &str| description.template.labels.value(key).filter(|name| self.group.id.name.contains(&***name));
+        differs(INSTANCE_TYPE_LABEL, self.identity.and_then(|identity| identity.machine_type.as_ref()))
+            || description.conventions.identity_labels.iter().any(|key| differs(key, group_name(key)))
+    }
+}
+
+/// Whether a Node is the only one to name an instance that a managed group has and is not losing.
+fn is_joined(node: &Node, fleet: &Fleet, cluster: &Cluster) -> bool {
+    let Some((_, member)) = fleet.member(&node.name) else { return false };
+    member.state != MemberState::Leaving
+        && !matches!(member.hold, Some(Hold::Doubt(_)))
+        && cluster.node(&node.name).is_some_and(|watched| watched.uid == node.uid)
+}
+
+fn names_of(node: &Node) -> impl Iterator<Item = &Name> {
+    [&node.name].into_iter().chain(node.labels.value(HOSTNAME_LABEL)).chain(&node.addresses)
+}
+
+/// Whether a host name holds an instance's id as a word of its own. A bare number could be anything.
+fn mentions(name: &str, id: &str) -> bool {
+    let is_edge = |next: Option<char>| next.is_none_or(|next| !next.is_ascii_alphanumeric());
+    let stands_alone = |(at, _): (usize, &str)| {
+        is_edge(name[..at].chars().next_back()) && is_edge(name[at + id.len()..].chars().next())
+    };
+    id.contains(|letter: char| letter.is_ascii_alphabetic()) && name.match_indices(id).any(stands_alone)
+}
+
+fn describe(node: &Node, relation: &str) -> Name {
+    let flaw = if node.provider_id.is_empty() { "has no providerID" } else { "has another providerID" };
+    format!("the node {} {relation}, and {flaw}", node.name).into()
+}

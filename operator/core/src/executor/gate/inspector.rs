@@ -1,0 +1,104 @@
+//! Asks the cloud what listings do not tell: whether it is upgrading a group, and what identifies an instance.
+//!
+//! Both cost calls of their own, so they are asked only when something is about to be removed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    cloud::{CloudError, GroupReading, Identity, Inspection},
+    model::Name,
+    retry::Trouble,
+};
+
+/// How long an inspection shows that there is no upgrade. While that matters, it is renewed at half this age.
+const KEEPS: SignedDuration = SignedDuration::from_secs(30);
+/// The time between inspections that no drain or write is waiting for.
+const ROUTINE: SignedDuration = SignedDuration::from_secs(60);
+/// How long an identity is kept. One that the cloud would not tell is then asked for again.
+const IDENTITY_KEEPS: SignedDuration = SignedDuration::from_mins(15);
+
+/// How much an inspection is wanted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interest {
+    None,
+    /// Only the report depends on it.
+    Routine,
+    /// A drain or a write does.
+    Urgent,
+}
+
+/// One group's inspections.
+#[derive(Debug, Default)]
+pub(crate) struct Inspector {
+    /// When the last one that succeeded began.
+    inspected_at: Option<Timestamp>,
+    calling: bool,
+    /// By instance id, each with the time of asking.
+    identities: BTreeMap<Name, (Timestamp, Option<Identity>)>,
+    /// The instances to ask about next.
+    unidentified: BTreeSet<Name>,
+    pub warnings: Vec<String>,
+    pub trouble: Option<Trouble>,
+}
+
+impl Inspector {
+    /// Whether the last inspection is recent enough to rely on.
+    pub fn is_current(&self, now: Timestamp) -> bool {
+        self.inspected_at.is_some_and(|at| now < at + KEEPS)
+    }
+
+    /// Says whether the cloud has been asked about this instance, and sees to it if not.
+    pub(super) fn identify(&mut self, id: &Name) -> bool {
+        let is_known = self.identities.contains_key(id);
+        if !is_known {
+            self.unidentified.insert(id.clone());
+        }
+        is_known
+    }
+
+    pub(super) fn identity(&self, id: &Name) -> Option<&Identity> {
+        self.identities.get(id)?.1.as_ref()
+    }
+
+    /// When the next inspection is due, if one is.
+    pub fn due(&mut self, interest: Interest, reading: &GroupReading, now: Timestamp) -> Option<Timestamp> {
+        // An id can be used again, so nothing is kept of an instance that has gone.
+        let is_listed = |id: &Name| reading.instances.iter().any(|instance| instance.id == *id);
+        self.identities.retain(|id, (asked, _)| now < *asked + IDENTITY_KEEPS && is_listed(id));
+        self.unidentified.retain(is_listed);
+        self.trouble.take_if(|trouble| now > trouble.retry_at + ROUTINE);
+        let pause = match interest {
+            _ if self.calling => return None,
+            _ if !self.unidentified.is_empty() => SignedDuration::ZERO,
+            Interest::Urgent => KEEPS / 2,
+            Interest::Routine => ROUTINE,
+            Interest::None => return None,
+        };
+        let retry_at = self.trouble.as_ref().map(|trouble| trouble.retry_at);
+        Some(self.inspected_at.map(|at| at + pause).max(retry_at).unwrap_or(now))
+    }
+
+    /// Starts an inspection, and returns the instances to ask about.
+    pub fn call(&mut self) -> Vec<Name> {
+        self.calling = true;
+        self.unidentified.iter().cloned().collect()
+    }
+
+    /// Takes the answer about these instances, to a call that began at this time.
+    pub fn succeeded(&mut self, asked: Vec<Name>, inspection: &Inspection, began: Timestamp) {
+        (self.calling, self.inspected_at, self.trouble) = (false, Some(began), None);
+        self.warnings.clone_from(&inspection.warnings);
+        for id in asked {
+            let identity = inspection.identities.iter().find(|identity| identity.instance == id);
+            self.unidentified.remove(&id);
+            self.identities.insert(id, (began, identity.cloned()));
+        }
+    }
+
+    pub fn failed(&mut self, error: CloudError, now: Timestamp, rng: &mut fastrand::Rng) {
+        self.calling = false;
+        Trouble::record(&mut self.trouble, error, now, rng);
+    }
+}

@@ -1,0 +1,312 @@
+//! The one gate. Every write that can end an instance needs a [`Clearance`], and only this module can make one.
+//!
+//! A clearance rests on fresh, positive evidence, and doubt keeps the instance.
+//!
+//! | Write | Cleared when |
+//! |---|---|
+//! | A termination, first or repeated | `screen` passes it, and the API server itself has just shown the same (`evidence`) |
+//! | A withdrawal | a read shows every instance protected, and a fresh list has no Node that could be a latecomer |
+//! | Any other size, or a decrement | the other instances are protected, unless the write is conditional |
+//! | The end of our protection | no write of ours can have left a surplus, or still can |
+//!
+//! Terminations and withdrawals also wait out a halt, and an upgrade of their group (`inspector`).
+
+mod evidence;
+mod identity;
+mod inspector;
+mod screen;
+
+use std::{collections::BTreeMap, ops::Deref};
+
+pub(crate) use evidence::Evidence;
+use evidence::Finding;
+use identity::Subject;
+use inspector::Inspector;
+pub(crate) use inspector::Interest;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    context::Context,
+    intent::{Intent, Purpose, Target},
+    withdrawal,
+};
+use crate::{
+    calls::{CloudCall, ClusterCall, NewSize, Termination},
+    cloud::{GroupReading, Instance},
+    cluster::Cluster,
+    fleet::{Fleet, Group, MemberState, Upgrade},
+    ledger::{Ledger, NodeIndex, WATCH},
+    model::{Name, Node},
+    plan::Removal,
+};
+
+/// How long a verdict on an instance stands. Each costs a pass over the nodes, and a refusal may cost a list of them.
+const VERDICT_KEEPS: SignedDuration = SignedDuration::from_secs(30);
+
+/// A write that the gate has allowed. Nothing else can make one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Clearance<T>(T);
+
+impl<T> Deref for Clearance<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// The gate's answer.
+#[derive(Debug)]
+pub(super) enum Decision {
+    /// Make this call.
+    Send(CloudCall),
+    /// These instances must be protected first.
+    Protect(Vec<Name>),
+    /// The cloud must first be asked whether it is upgrading the group.
+    Inspect,
+    /// These calls to the API server must be answered first.
+    Look(Vec<ClusterCall>),
+    /// Not now. A reply or a read that is due may change that.
+    Wait,
+    /// The evidence is against it, so the next write must be worked out anew.
+    Refused,
+}
+
+/// What was last found of an instance that has no ready Node.
+#[derive(Debug)]
+struct Verdict {
+    until: Timestamp,
+    doubt: Option<Name>,
+}
+
+/// One group's gate.
+#[derive(Debug, Default)]
+pub(crate) struct Gate {
+    pub inspector: Inspector,
+    /// By instance uid.
+    verdicts: BTreeMap<Name, Verdict>,
+    /// Until when a withdrawal is not tried again, after a fresh list has spoken against it.
+    no_withdrawal_until: Timestamp,
+    /// The drained nodes that must stay after all, and why.
+    pub(super) kept: Vec<(Removal, Name)>,
+}
+
+impl Gate {
+    /// Decides on a write whose group has just been read. `exposed` are the instances to protect before it.
+    pub(super) fn decide(
+        &mut self,
+        intent: &Intent,
+        exposed: &[Name],
+        ledger: &Ledger,
+        reading: &GroupReading,
+        context: &Context,
+    ) -> Decision {
+        let group = reading.id.clone();
+        let removes = matches!(intent, Intent::Remove { .. } | Intent::Resize { purpose: Purpose::Withdraw, .. });
+        if removes && !may_remove(context) {
+            return Decision::Refused;
+        }
+        let is_unknown = context.group.is_some_and(|group| group.upgrade == Upgrade::Unknown);
+        // The surplus of an upgrade is not ours to keep. But if the cloud will not say, keeping it is the safe side.
+        let keeps = matches!(intent, Intent::Resize { purpose: Purpose::KeepSurplus, .. });
+        if is_unknown && (removes || keeps && self.inspector.trouble.is_none()) {
+            return Decision::Inspect;
+        }
+        if !exposed.is_empty() {
+            return Decision::Protect(exposed.to_vec());
+        }
+        let resize = |size: u32| {
+            let clearance = Clearance(NewSize { size, version: reading.version.clone() });
+            Decision::Send(CloudCall::Resize { group: reading.id.clone(), clearance })
+        };
+        match intent {
+            Intent::Resize { launch: Some(launch), .. } => {
+                Decision::Send(CloudCall::Launch { group, launch: launch.clone() })
+            }
+            Intent::Resize { to, purpose: Purpose::Withdraw, .. } => {
+                self.withdrawal_objection(ledger, reading, context).unwrap_or_else(|| resize(*to))
+            }
+            Intent::Resize { to, .. } => resize(*to),
+            Intent::Remove { targets, shrink, repeat, batch } => {
+                // The first attempt may have lowered the size already, and a second decrement would cost another node.
+                let shrink = *shrink && !(*repeat && reading.description.conventions.size_is_goal);
+                match self.confirm(targets, *batch, ledger, reading, context) {
+                    Ok(instances) => Decision::Send(CloudCall::Remove {
+                        group,
+                        clearance: Clearance(Termination { instances, shrink }),
+                    }),
+                    Err(decision) => decision,
+                }
+            }
+            Intent::Protect(instances) => Decision::Send(CloudCall::Protect { group, instances: instances.clone() }),
+            Intent::Unprotect(_) if !may_unprotect(ledger, context.now) => Decision::Refused,
+            Intent::Unprotect(instances) => {
+                Decision::Send(CloudCall::Unprotect { group, clearance: Clearance(instances.clone()) })
+            }
+        }
+    }
+
+    /// Whether a withdrawal is worth beginning.
+    pub(super) fn may_withdraw(&self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> bool {
+        may_remove(context)
+            && context.now >= self.no_withdrawal_until
+            && ledger.missed.is_empty()
+            && !withdrawal::has_latecomer(context.cluster.nodes(), reading, context)
+    }
+
+    fn withdrawal_objection(&mut self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Decision> {
+        // A read that shows the protection is newer than our call for it, and so misses no older instance.
+        if ledger.writes.staying(reading).any(|instance| !instance.protected) {
+            return Some(Decision::Wait);
+        }
+        match context.evidence.nodes() {
+            Finding::Found(nodes) if withdrawal::has_latecomer(nodes.iter(), reading, context) => {
+                self.no_withdrawal_until = context.now + VERDICT_KEEPS;
+                Some(Decision::Refused)
+            }
+            Finding::Found(_) => None,
+            Finding::Awaited => Some(Decision::Wait),
+            Finding::Missing | Finding::Gone => Some(Decision::Look(vec![ClusterCall::ListNodes])),
+        }
+    }
+
+    /// The ids of up to `batch` targets for which the API server itself has just shown what the watch did.
+    fn confirm(
+        &mut self,
+        targets: &[Target],
+        batch: usize,
+        ledger: &Ledger,
+        reading: &GroupReading,
+        context: &Context,
+    ) -> Result<Vec<Name>, Decision> {
+        let (mut cleared, mut calls) = (Vec::new(), Vec::new());
+        let targets = self.screen(targets.to_vec(), ledger, reading, context);
+        for target in &targets {
+            match self.examine(target, ledger, context) {
+                Examined::Clear => cleared.push(target.instance.id.clone()),
+                Examined::Lacks(call) => calls.push(call),
+                Examined::LacksIdentity => return Err(Decision::Inspect),
+                Examined::Awaited => return Err(Decision::Wait),
+                Examined::Refused(why) => {
+                    self.kept.extend(target.removal.clone().map(|removal| (removal, why.clone())));
+                    let verdict = Verdict { until: context.now + VERDICT_KEEPS, doubt: Some(why) };
+                    self.verdicts.insert(target.instance.uid.clone(), verdict);
+                    return Err(Decision::Refused);
+                }
+            }
+            if cleared.len() == batch {
+                break;
+            }
+        }
+        match (cleared.is_empty(), calls.is_empty()) {
+            (false, _) => Ok(cleared),
+            (true, false) => Err(Decision::Look(calls)),
+            (true, true) => Err(Decision::Refused),
+        }
+    }
+
+    fn examine(&mut self, target: &Target, ledger: &Ledger, context: &Context) -> Examined {
+        let instance = &target.instance;
+        let node = context.nodes.of(instance);
+        if let Some(node) = node {
+            match context.evidence.node(&node.name) {
+                Finding::Found((fresh, pods)) => match screen::objection_to_fresh(node, fresh, pods) {
+                    Some(why) => return Examined::Refused(why.into()),
+                    // Its kubelet vouches for it, and the watch was alive when it showed our taint.
+                    None if fresh.ready => return Examined::Clear,
+                    None => {}
+                },
+                Finding::Gone => return Examined::Refused(format!("the node {} has been deleted", node.name).into()),
+                Finding::Awaited => return Examined::Awaited,
+                Finding::Missing => return Examined::Lacks(ClusterCall::ReadNode { node: node.name.clone() }),
+            }
+        }
+        if !self.inspector.identify(&instance.id) {
+            return Examined::LacksIdentity;
+        }
+        let nodes = match context.evidence.nodes() {
+            Finding::Found(nodes) => nodes,
+            Finding::Awaited => return Examined::Awaited,
+            Finding::Missing | Finding::Gone => return Examined::Lacks(ClusterCall::ListNodes),
+        };
+        let index = NodeIndex::new(nodes.iter());
+        if let Some(listed) = index.of(instance).filter(|listed| node.is_none_or(|node| node.uid != listed.uid)) {
+            return Examined::Refused(format!("it has joined as the node {}", listed.name).into());
+        }
+        let Some(group) = context.group else { return Examined::Awaited };
+        let subject = self.subject(instance, node, group, ledger);
+        let doubt = index.ambiguity(instance, context.cluster);
+        match doubt.or_else(|| subject.doubt(nodes.iter(), context.fleet, context.cluster)) {
+            Some(why) => Examined::Refused(why),
+            None => Examined::Clear,
+        }
+    }
+
+    /// Goes by the watch to find the members that some other Node could be running on, each by its place in the group.
+    /// They are then neither drained nor terminated, and status can say why.
+    pub fn doubts(
+        &mut self,
+        group: &Group,
+        ledger: &Ledger,
+        reading: &GroupReading,
+        fleet: &Fleet,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> Vec<(usize, Name)> {
+        self.verdicts.retain(|_, verdict| now < verdict.until);
+        let mut doubts = Vec::new();
+        for (place, member) in group.members.iter().enumerate() {
+            if !matches!(member.state, MemberState::Stuck | MemberState::Unready) || member.hold.is_some() {
+                continue;
+            }
+            let node = member.node.as_ref().and_then(|name| cluster.node(name));
+            let instance = reading.instances.iter().find(|listed| listed.uid == member.instance);
+            let Some(instance) = instance.filter(|_| node.is_none_or(|node| !node.ready)) else { continue };
+            if let Some(verdict) = self.verdicts.get(&instance.uid) {
+                doubts.extend(verdict.doubt.clone().map(|why| (place, why)));
+                continue;
+            }
+            let doubt = self.subject(instance, node, group, ledger).doubt(cluster.nodes(), fleet, cluster);
+            // What the cloud knows of the instance may settle a doubt, so the verdict stands only once it has told.
+            if doubt.is_none() || self.inspector.identify(&instance.id) {
+                self.verdicts
+                    .insert(instance.uid.clone(), Verdict { until: now + VERDICT_KEEPS, doubt: doubt.clone() });
+            }
+            doubts.extend(doubt.map(|why| (place, why)));
+        }
+        doubts
+    }
+
+    fn subject<'a>(
+        &'a self,
+        instance: &'a Instance,
+        node: Option<&'a Node>,
+        group: &'a Group,
+        ledger: &Ledger,
+    ) -> Subject<'a> {
+        let identity = self.inspector.identity(&instance.id);
+        let launched_after =
+            identity.and_then(|identity| identity.launched).or_else(|| ledger.launched_after(instance));
+        Subject { instance, node, identity, launched_after, group }
+    }
+}
+
+/// What the API server's own answers say of one target.
+enum Examined {
+    Clear,
+    Lacks(ClusterCall),
+    LacksIdentity,
+    Awaited,
+    Refused(Name),
+}
+
+/// Whether anything may be taken from the group.
+fn may_remove(context: &Context) -> bool {
+    !context.halted && context.group.is_some_and(|group| !matches!(group.upgrade, Upgrade::UnderWay(_)))
+}
+
+/// Whether our protection has done its work.
+pub(super) fn may_unprotect(ledger: &Ledger, now: Timestamp) -> bool {
+    let is_settled = ledger.protection.set_at().is_none_or(|at| now >= at + WATCH);
+    is_settled && !ledger.risks.is_open() && !ledger.writes.is_resizing()
+}

@@ -1,0 +1,128 @@
+//! Which instances are protected from scale-in, and by whom.
+//!
+//! A cloud does not say who set a protection. So we record ours before we set it, and any other is a person's.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{READ_LAG, risks::LANDS_WITHIN};
+use crate::{
+    cloud::{Description, GroupReading, Instance, InstanceState},
+    memory::GroupMemory,
+    model::Name,
+};
+
+/// How long a protection gets to show in reads before it is set again.
+const PROTECT_AGAIN: SignedDuration = SignedDuration::from_secs(30);
+/// How often it is set again while an earlier call to clear it may still arrive. A surplus lasts about twice as long.
+const PROTECT_AGAIN_IN_DOUBT: SignedDuration = SignedDuration::from_secs(10);
+
+/// Our scale-in protection in one group, by instance id.
+#[derive(Debug, Default)]
+pub(crate) struct Protection {
+    /// What is ours to clear, each with the time at which the cloud last confirmed it.
+    ours: BTreeMap<Name, Option<Timestamp>>,
+    /// What we have cleared and when. An old read may still show it.
+    cleared: BTreeMap<Name, Timestamp>,
+    /// Until when a call to clear it, which got no answer, may still take effect.
+    clearing_until: Option<Timestamp>,
+}
+
+impl Protection {
+    pub fn restore(memory: &GroupMemory) -> Self {
+        let cleared_at = memory.unprotected_at.unwrap_or_default();
+        Self {
+            ours: memory.protected.iter().map(|id| (id.clone(), None)).collect(),
+            cleared: memory.unprotected.iter().map(|id| (id.clone(), cleared_at)).collect(),
+            clearing_until: None,
+        }
+    }
+
+    pub fn remember(&self, memory: &mut GroupMemory) {
+        memory.protected = self.ours().cloned().collect();
+        memory.unprotected = self.cleared.keys().cloned().collect();
+        memory.unprotected_at = self.cleared.values().max().copied();
+    }
+
+    /// The instances whose protection is ours to clear.
+    pub fn ours(&self) -> impl Iterator<Item = &Name> {
+        self.ours.keys()
+    }
+
+    pub fn is_ours(&self, id: &Name) -> bool {
+        self.ours.contains_key(id)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ours.is_empty()
+    }
+
+    /// When the cloud last confirmed any.
+    pub fn set_at(&self) -> Option<Timestamp> {
+        self.ours.values().flatten().max().copied()
+    }
+
+    /// Whether an instance shows a protection that may be a person's.
+    pub fn may_be_by_hand(&self, instance: &Instance, description: &Description) -> bool {
+        instance.protected && !description.protects_new_instances && !self.is_ours(&instance.id)
+    }
+
+    /// Whether it shows one that cannot be an old read of ours either.
+    pub fn is_by_hand(&self, instance: &Instance, description: &Description) -> bool {
+        self.may_be_by_hand(instance, description) && !self.cleared.contains_key(&instance.id)
+    }
+
+    /// Whether the cloud might pick this instance as a victim. `shown` is whether a read shows it protected.
+    pub fn is_exposed(&self, id: &Name, shown: bool, now: Timestamp) -> bool {
+        match self.ours.get(id) {
+            None => !shown || self.cleared.contains_key(id),
+            Some(None) => true,
+            Some(Some(set_at)) if Some(now) < self.clearing_until => now >= *set_at + PROTECT_AGAIN_IN_DOUBT,
+            Some(Some(set_at)) => !shown && now >= *set_at + PROTECT_AGAIN,
+        }
+    }
+
+    /// Notes that we are about to set it.
+    pub fn setting(&mut self, instances: &[Name]) {
+        for id in instances {
+            self.ours.entry(id.clone()).or_default();
+        }
+    }
+
+    /// Notes that the cloud has set it.
+    pub fn set(&mut self, instances: &[Name], now: Timestamp) {
+        self.ours.extend(instances.iter().map(|id| (id.clone(), Some(now))));
+    }
+
+    /// Notes that we are about to clear it, so that it cannot be relied on whatever the reply.
+    pub fn clearing(&mut self, instances: &[Name]) {
+        self.ours.extend(instances.iter().map(|id| (id.clone(), None)));
+    }
+
+    /// Notes that the call to clear it got no answer.
+    pub fn clearing_unanswered(&mut self, sent_at: Timestamp) {
+        self.clearing_until = Some(sent_at + LANDS_WITHIN);
+    }
+
+    /// Notes that the cloud has cleared it.
+    pub fn cleared(&mut self, instances: &[Name], now: Timestamp) {
+        self.forget(instances);
+        self.cleared.extend(instances.iter().map(|id| (id.clone(), now)));
+    }
+
+    /// Notes that there is nothing to clear on these instances.
+    pub fn forget(&mut self, instances: &[Name]) {
+        for id in instances {
+            self.ours.remove(id);
+        }
+    }
+
+    /// Drops what a read that began at this time has made needless.
+    pub fn observe(&mut self, reading: &GroupReading, read_at: Timestamp) {
+        self.cleared.retain(|_, at| read_at < *at + READ_LAG);
+        for instance in reading.instances.iter().filter(|instance| instance.state == InstanceState::Leaving) {
+            self.ours.remove(&instance.id);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! For how long a write of ours could leave a group with more instances than its size.
+//!
+//! The cloud trims such a surplus by picking victims. Without conditional writes, any new size or decrement can cause
+//! one: it may cross a change by someone else, or take effect long after we have given up on it.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::READ_LAG;
+use crate::{
+    cloud::GroupReading,
+    memory::{Change, GroupMemory},
+};
+
+/// How long after a write a surplus is watched for. Clouds trim one in about a third of this.
+pub(crate) const WATCH: SignedDuration = SignedDuration::from_secs(60);
+/// How long after it was signed AWS still accepts a request.
+pub(super) const LANDS_WITHIN: SignedDuration = SignedDuration::from_mins(15);
+
+/// The writes to one group that may have caused a surplus, or still may.
+#[derive(Debug, Default)]
+pub(crate) struct Risks {
+    /// Until when we watch after writes that the cloud has answered.
+    watched_until: Option<Timestamp>,
+    /// The lowest size that those writes can have left. A lower one is someone else's doing.
+    lowest_size: u32,
+    unanswered: Vec<Unanswered>,
+}
+
+/// A write that got no answer.
+#[derive(Debug)]
+struct Unanswered {
+    until: Timestamp,
+    /// When it was sent and the size that it sets, if no other write of ours could explain that size in a read.
+    telltale: Option<(Timestamp, u32)>,
+}
+
+impl Risks {
+    pub fn restore(memory: &GroupMemory) -> Self {
+        let mut risks = Self { watched_until: memory.watched_until, ..Self::default() };
+        risks.unanswered.extend(memory.in_doubt_until.map(|until| Unanswered { until, telltale: None }));
+        // The last process may have sent these just before it ended.
+        for write in memory.writes.iter().filter(|write| !write.done && write.launch.is_none()) {
+            if !matches!(write.change, Change::Remove { shrink: false, .. }) {
+                risks.unanswered(write.at, None);
+            }
+        }
+        risks
+    }
+
+    pub fn remember(&self, memory: &mut GroupMemory) {
+        memory.watched_until = self.watched_until;
+        memory.in_doubt_until = self.in_doubt_until();
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.watched_until.is_some() || !self.unanswered.is_empty()
+    }
+
+    /// Until when a write may still take effect unseen.
+    pub fn in_doubt_until(&self) -> Option<Timestamp> {
+        self.unanswered.iter().map(|write| write.until).max()
+    }
+
+    /// Whether a surplus in a group of this size may be our doing. An upgrade has a surplus of its own.
+    pub fn may_have_caused(&self, size: u32, upgrading: bool) -> bool {
+        !self.unanswered.is_empty() || self.watched_until.is_some() && size >= self.lowest_size && !upgrading
+    }
+
+    /// Notes that a write is being sent. A size that it can lead to no longer tells of an earlier write.
+    pub fn sending(&mut self, change: &Change) {
+        for write in &mut self.unanswered {
+            write.telltale.take_if(|(_, awaited)| !matches!(change, Change::Resize { to, .. } if to != awaited));
+        }
+    }
+
+    /// Notes that the cloud has carried out a write that cannot have left the size below `lowest_size`.
+    pub fn answered(&mut self, lowest_size: u32, now: Timestamp) {
+        self.lowest_size = if self.watched_until.is_some() { self.lowest_size.min(lowest_size) } else { lowest_size };
+        self.watched_until = self.watched_until.max(Some(now + WATCH));
+    }
+
+    /// Notes that a write got no answer. A read with the `telltale` size would show that it has taken effect.
+    pub fn unanswered(&mut self, sent_at: Timestamp, telltale: Option<u32>) {
+        let until = sent_at + LANDS_WITHIN + READ_LAG;
+        if telltale.is_none() {
+            self.unanswered.retain(|earlier| earlier.until > until);
+        }
+        self.unanswered.push(Unanswered { until, telltale: telltale.map(|size| (sent_at, size)) });
+    }
+
+    /// Takes in a reading. Only a read can end a risk, so that an outage of ours or the cloud's ends none.
+    pub fn observe(&mut self, reading: &GroupReading, has_surplus: bool, upgrading: bool, read_at: Timestamp) {
+        if !reading.description.conventions.size_is_goal {
+            *self = Self::default();
+        }
+        if has_surplus && self.may_have_caused(reading.size, upgrading) {
+            // The next read may be an older one that shows no surplus.
+            self.answered(reading.size, read_at + (READ_LAG - WATCH));
+        }
+        for write in &mut self.unanswered {
+            if let Some((sent_at, _)) = write.telltale.take_if(|(_, size)| *size == reading.size) {
+                write.until = (sent_at + READ_LAG).max(read_at + WATCH);
+            }
+        }
+        self.unanswered.retain(|write| read_at < write.until);
+        self.watched_until.take_if(|until| read_at >= *until);
+    }
+}

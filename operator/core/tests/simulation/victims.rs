@@ -1,0 +1,74 @@
+//! Judges the victims that a cloud picks when a group has more machines than its size.
+//!
+//! Only a surplus that someone else made excuses one. If a write of ours made it, a busy victim is a violation, unless
+//! the operator could not yet see or protect that machine. Those are counted apart.
+
+use nodetide_core::cloud::{CloudError, CloudErrorKind};
+
+use crate::{
+    checker::{Arrival, Checker, WRITE_WINDOW},
+    cloud::{Group, Life, Machine},
+    kube::Kube,
+    world::{MINUTE, Millis, SECOND, SLOWEST_HOP},
+};
+
+/// How long the operator may take to protect a machine that it has come to know of, if nothing hinders it.
+const TIME_TO_PROTECT: Millis = 15 * SECOND;
+
+impl Checker {
+    pub fn protection_failed(&mut self, group: &str, error: &CloudError, now: Millis) {
+        if error.kind == CloudErrorKind::Denied {
+            self.protection_denied_at.insert(group.to_owned(), now);
+        }
+    }
+
+    /// A write of ours has added to a group's surplus. Every busy machine that we knew of must be protected by now.
+    pub fn caused_surplus(&mut self, group: &Group, kube: &Kube, time: Arrival) {
+        self.count("surpluses caused");
+        self.surplus_caused_at.insert(group.name.clone(), time.arrived);
+        for machine in group.machines.iter().filter(|machine| !machine.protected && is_busy(machine, kube)) {
+            let is_excused = self.hindrance(group, machine, time.now).is_some();
+            self.require(
+                is_excused,
+                time.now,
+                format_args!("a write left a surplus with the busy {} exposed", machine.uid),
+            );
+        }
+    }
+
+    pub fn trimmed(&mut self, group: &mut Group, victims: &[Machine], kube: &Kube, now: Millis) {
+        for victim in victims {
+            self.trace(now, format_args!("the cloud trims {}", victim.uid));
+            self.losses.push((group.name.clone(), now));
+        }
+        let owed = group.surplus_of_others as usize;
+        group.surplus_of_others = owed.saturating_sub(victims.len()) as u32;
+        for (place, victim) in victims.iter().filter(|victim| is_busy(victim, kube)).enumerate() {
+            if place < owed {
+                self.count("busy nodes trimmed after a person lowered the size");
+            } else if let Some(hindrance) = self.hindrance(group, victim, now) {
+                self.count(hindrance);
+            } else {
+                self.require(false, now, format_args!("the cloud picked the busy {} as a victim", victim.uid));
+            }
+        }
+    }
+
+    /// What kept the operator from protecting this machine against the surplus that it caused, if anything did.
+    fn hindrance(&self, group: &Group, machine: &Machine, now: Millis) -> Option<&'static str> {
+        let written_at = *self.surplus_caused_at.get(&group.name)?;
+        let Some(known_at) = machine.known_at else { return Some("busy nodes lost: no read had listed them") };
+        let denied_at = self.protection_denied_at.get(&group.name);
+        if denied_at.is_some_and(|at| *at > written_at - MINUTE - WRITE_WINDOW) {
+            return Some("busy nodes lost: protection was denied");
+        }
+        let protectable_at = known_at.max(machine.pending_until + if group.pending_for > 0 { WRITE_WINDOW } else { 0 });
+        let is_newcomer = protectable_at + SLOWEST_HOP >= written_at;
+        let had_time = now > protectable_at.max(self.impaired_at) + TIME_TO_PROTECT;
+        (is_newcomer && !had_time).then_some("busy nodes lost: newcomers that could not be protected in time")
+    }
+}
+
+fn is_busy(machine: &Machine, kube: &Kube) -> bool {
+    machine.life == Life::Running && kube.pods_on(&machine.host).next().is_some()
+}
