@@ -162,7 +162,7 @@ impl Autoscaler {
             if std::mem::take(&mut self.reconfigured) {
                 self.settle_claims(moment.now);
             }
-            let nodes = NodeIndex::new(moment.cluster.nodes());
+            let nodes = NodeIndex::new(moment.cluster);
             self.survey(&moment, &nodes);
             let planned_down = self.plan(&moment);
             let (cluster, Report { fleet, plan, halt, .. }) = (moment.cluster, &self.report);
@@ -229,7 +229,7 @@ impl Autoscaler {
             }
         }
         let moment = Moment { cluster, changed: true, stale: None, rival: None, now, interrupted: &|| false };
-        autoscaler.survey(&moment, &NodeIndex::new(cluster.nodes()));
+        autoscaler.survey(&moment, &NodeIndex::new(cluster));
         autoscaler.report_memory();
         let Self { config, report, mut scale_down, .. } = autoscaler;
         let inputs = Inputs { cluster, fleet: &report.fleet, config: &config, now };

@@ -21,8 +21,8 @@ use requests::Requests;
 use risks::Risks;
 pub(crate) use risks::WATCH;
 use rustc_hash::{FxHashMap, FxHashSet};
-use writes::Writes;
 pub(crate) use writes::{Entry, Estimate, counts};
+use writes::{Writes, is_counted};
 
 use crate::{
     calls::CallId,
@@ -156,8 +156,11 @@ impl Ledger {
     /// The ids of the instances that the cloud might pick as victims and that can be protected from that.
     pub fn exposed(&self, reading: &GroupReading, now: Timestamp) -> Vec<Name> {
         let mut exposed = Vec::new();
-        for instance in self.writes.staying(reading).filter(|instance| !instance.refuses_protection) {
-            if self.protection.is_exposed(&instance.id, instance.protected, now) {
+        for instance in reading.instances.iter().filter(|instance| is_counted(instance) && !instance.refuses_protection)
+        {
+            // A termination that the cloud has not confirmed may never have been sent.
+            let is_gone = self.writes.removes(&instance.uid) && !self.writes.may_keep(&instance.uid);
+            if !is_gone && self.protection.is_exposed(&instance.id, instance.protected, now) {
                 exposed.push(instance.id.clone());
             }
         }

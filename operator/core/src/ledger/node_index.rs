@@ -16,14 +16,12 @@ pub(crate) struct NodeIndex<'a> {
 }
 
 impl<'a> NodeIndex<'a> {
-    pub fn new(nodes: impl ExactSizeIterator<Item = &'a Node>) -> Self {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        let nodes = cluster.nodes();
         let best = FxHashMap::with_capacity_and_hasher(2 * nodes.len(), Default::default());
         let mut index = Self { best, others: FxHashMap::default() };
-        for node in nodes.filter(|node| !node.provider_id.is_empty()) {
-            index.insert(&node.provider_id, node);
-            if let Some((_, last_segment)) = node.provider_id.rsplit_once('/') {
-                index.insert(last_segment, node);
-            }
+        for node in nodes {
+            keys(node).for_each(|key| index.insert(key, node));
         }
         index
     }
@@ -40,6 +38,11 @@ impl<'a> NodeIndex<'a> {
         self.others.entry(key).or_default().push(node);
     }
 
+    /// Whether this Node's `providerID` names this instance.
+    pub fn names(node: &Node, instance: &Instance) -> bool {
+        keys(node).any(|key| key == &*instance.node_key)
+    }
+
     /// The Node that names this instance; of several, the likeliest.
     pub fn of(&self, instance: &Instance) -> Option<&'a Node> {
         self.best.get(&*instance.node_key).copied()
@@ -50,6 +53,12 @@ impl<'a> NodeIndex<'a> {
         let twin = self.others.get(&*instance.node_key)?.iter().find(|node| may_have_pods(node, cluster))?;
         Some(format!("the nodes {} and {} have the same providerID", self.of(instance)?.name, twin.name).into())
     }
+}
+
+/// An instance goes by the whole `providerID`, or by its last segment.
+fn keys(node: &Node) -> impl Iterator<Item = &str> {
+    let last_segment = node.provider_id.rsplit_once('/').map(|(_, last)| last);
+    [&*node.provider_id].into_iter().chain(last_segment).filter(|key| !key.is_empty())
 }
 
 /// Whether a pod would be lost with its node: it belongs to a workload, and has not been told to stop.

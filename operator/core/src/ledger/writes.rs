@@ -210,6 +210,6 @@ pub(crate) fn counts(reading: &GroupReading, uid: &Name) -> bool {
     reading.instances.iter().any(|instance| instance.uid == *uid && is_counted(instance))
 }
 
-fn is_counted(instance: &Instance) -> bool {
+pub(super) fn is_counted(instance: &Instance) -> bool {
     !matches!(instance.state, InstanceState::Leaving | InstanceState::Parked)
 }

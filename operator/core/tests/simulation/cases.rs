@@ -98,7 +98,7 @@ fn a_launch_that_succeeds_during_its_withdrawal_is_adopted() {
         world_of(with(Group::new("a", Kind::Goal, 6), |it| (it.capacity, it.boot_time) = (6, 3 * SECOND)), 0, 7);
     world.groups[0].launches_late = true;
     world.start();
-    world.run(3 * MINUTE);
+    world.run(4 * MINUTE);
     assert_eq!(world.sizes_written("a"), [7, 6, 7]);
     assert_eq!(world.kube.pending(), 0);
     assert!(world.groups[0].machines.iter().all(|machine| machine.counts() && !machine.protected));

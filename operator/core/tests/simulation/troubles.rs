@@ -158,7 +158,11 @@ fn register_anew(world: &mut World, at: usize) {
     let place = group.machines.iter().position(|machine| machine.host == name).unwrap();
     let machine = &mut group.machines[place];
     machine.host = format!("renamed{}", world.now).into();
-    machine.boot = if world.rng.bool() { Boot::NoProviderId } else { Boot::Works };
+    // Nothing would tie such a Node to its machine, while a twin that passes for ready names that machine.
+    let has_twin =
+        world.kubelets.iter().any(|(node, kubelet)| node.starts_with("twin") && kubelet.machine == machine.uid);
+    machine.boot =
+        if world.rng.bool() && (group.permits.identify || !has_twin) { Boot::NoProviderId } else { Boot::Works };
     world.checker.losses.push((group.name.clone(), world.now));
     world.kube.set_ready(&name, false, world.now);
     world.register(at, place, world.now);

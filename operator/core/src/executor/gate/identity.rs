@@ -18,10 +18,10 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
 /// A Node that has been Ready since this soon after it registered has not been taken over by another machine.
 const FIRST_BOOT: SignedDuration = SignedDuration::from_mins(10);
 
-/// An instance that is about to be removed for having no ready Node.
+/// An instance that is about to be removed.
 pub(super) struct Subject<'a> {
     pub instance: &'a Instance,
-    /// The Node that names it, which is not ready.
+    /// The Node that names it.
     pub node: Option<&'a Node>,
     /// What the cloud tells of it, if anything.
     pub identity: Option<&'a Identity>,
@@ -31,7 +31,7 @@ pub(super) struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// Names a Node that could be running on this instance, if there is one.
+    /// For an instance that has no ready Node, names a Node that could be running on it after all.
     pub fn doubt<'n>(&self, nodes: impl Iterator<Item = &'n Node>, fleet: &Fleet, cluster: &Cluster) -> Option<Name> {
         // The cloud says that these do not run.
         if matches!(self.instance.state, InstanceState::Failed(..) | InstanceState::Evicted) {
@@ -53,7 +53,8 @@ impl Subject<'_> {
         likely.map(|node| describe(node, "could be running on it"))
     }
 
-    fn has_name_of(&self, node: &Node) -> bool {
+    /// Whether a Node has a name or an address of the instance.
+    pub fn has_name_of(&self, node: &Node) -> bool {
         let known = self.identity.map_or(&[][..], |identity| &identity.names);
         names_of(node).any(|name| mentions(name, &self.instance.id) || known.contains(name))
     }

@@ -4,7 +4,7 @@
 //!
 //! | Write | Cleared when |
 //! |---|---|
-//! | A termination, first or repeated | `screen` passes it, and the API server itself has just shown the same (`evidence`) |
+//! | A termination, first or repeated | `screen` passes it, and the API server itself has just shown the same (`second_look`) |
 //! | A withdrawal | a read shows every instance protected, and a fresh list has no Node that could be a latecomer |
 //! | Any other size, or a decrement | the other instances are protected, unless the write is conditional |
 //! | The end of our protection | no write of ours can have left a surplus, or still can |
@@ -15,6 +15,7 @@ mod evidence;
 mod identity;
 mod inspector;
 mod screen;
+mod second_look;
 
 use std::{collections::BTreeMap, ops::Deref};
 
@@ -27,7 +28,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     context::Context,
-    intent::{Intent, Purpose, Target},
+    intent::{Intent, Purpose},
     withdrawal,
 };
 use crate::{
@@ -35,7 +36,7 @@ use crate::{
     cloud::{GroupReading, Instance},
     cluster::Cluster,
     fleet::{Fleet, Group, MemberState, Upgrade},
-    ledger::{Ledger, NodeIndex, WATCH},
+    ledger::{Ledger, WATCH},
     model::{Name, Node},
     plan::Removal,
 };
@@ -170,78 +171,6 @@ impl Gate {
         }
     }
 
-    /// The ids of up to `batch` targets for which the API server itself has just shown what the watch did.
-    fn confirm(
-        &mut self,
-        targets: &[Target],
-        batch: usize,
-        ledger: &Ledger,
-        reading: &GroupReading,
-        context: &Context,
-    ) -> Result<Vec<Name>, Decision> {
-        let (mut cleared, mut calls) = (Vec::new(), Vec::new());
-        let targets = self.screen(targets.to_vec(), ledger, reading, context);
-        for target in &targets {
-            match self.examine(target, ledger, context) {
-                Examined::Clear => cleared.push(target.instance.id.clone()),
-                Examined::Lacks(call) => calls.push(call),
-                Examined::LacksIdentity => return Err(Decision::Inspect),
-                Examined::Awaited => return Err(Decision::Wait),
-                Examined::Refused(why) => {
-                    self.kept.extend(target.removal.clone().map(|removal| (removal, why.clone())));
-                    let verdict = Verdict { until: context.now + VERDICT_KEEPS, doubt: Some(why) };
-                    self.verdicts.insert(target.instance.uid.clone(), verdict);
-                    return Err(Decision::Refused);
-                }
-            }
-            if cleared.len() == batch {
-                break;
-            }
-        }
-        match (cleared.is_empty(), calls.is_empty()) {
-            (false, _) => Ok(cleared),
-            (true, false) => Err(Decision::Look(calls)),
-            (true, true) => Err(Decision::Refused),
-        }
-    }
-
-    fn examine(&mut self, target: &Target, ledger: &Ledger, context: &Context) -> Examined {
-        let instance = &target.instance;
-        let node = context.nodes.of(instance);
-        if let Some(node) = node {
-            match context.evidence.node(&node.name) {
-                Finding::Found((fresh, pods)) => match screen::objection_to_fresh(node, fresh, pods) {
-                    Some(why) => return Examined::Refused(why.into()),
-                    // Its kubelet vouches for it, and the watch was alive when it showed our taint.
-                    None if fresh.ready => return Examined::Clear,
-                    None => {}
-                },
-                Finding::Gone => return Examined::Refused(format!("the node {} has been deleted", node.name).into()),
-                Finding::Awaited => return Examined::Awaited,
-                Finding::Missing => return Examined::Lacks(ClusterCall::ReadNode { node: node.name.clone() }),
-            }
-        }
-        if !self.inspector.identify(&instance.id) {
-            return Examined::LacksIdentity;
-        }
-        let nodes = match context.evidence.nodes() {
-            Finding::Found(nodes) => nodes,
-            Finding::Awaited => return Examined::Awaited,
-            Finding::Missing | Finding::Gone => return Examined::Lacks(ClusterCall::ListNodes),
-        };
-        let index = NodeIndex::new(nodes.iter());
-        if let Some(listed) = index.of(instance).filter(|listed| node.is_none_or(|node| node.uid != listed.uid)) {
-            return Examined::Refused(format!("it has joined as the node {}", listed.name).into());
-        }
-        let Some(group) = context.group else { return Examined::Awaited };
-        let subject = self.subject(instance, node, group, ledger);
-        let doubt = index.ambiguity(instance, context.cluster);
-        match doubt.or_else(|| subject.doubt(nodes.iter(), context.fleet, context.cluster)) {
-            Some(why) => Examined::Refused(why),
-            None => Examined::Clear,
-        }
-    }
-
     /// Goes by the watch to find the members that some other Node could be running on, each by its place in the group.
     /// They are then neither drained nor terminated, and status can say why.
     pub fn doubts(
@@ -289,15 +218,6 @@ impl Gate {
             identity.and_then(|identity| identity.launched).or_else(|| ledger.launched_after(instance));
         Subject { instance, node, identity, launched_after, group }
     }
-}
-
-/// What the API server's own answers say of one target.
-enum Examined {
-    Clear,
-    Lacks(ClusterCall),
-    LacksIdentity,
-    Awaited,
-    Refused(Name),
 }
 
 /// Whether anything may be taken from the group.

@@ -5,8 +5,8 @@ use crate::{
     cloud::GroupReading,
     executor::{context::Context, intent::Target},
     fleet::{Group, MemberState},
-    ledger::{Ledger, is_busy, is_live_workload},
-    model::{DRAINING_TAINT, Node, Pod},
+    ledger::{Ledger, is_busy},
+    model::{DRAINING_TAINT, Node},
 };
 
 impl Gate {
@@ -48,22 +48,6 @@ impl Gate {
         });
         targets
     }
-}
-
-/// What speaks against terminating a Node that the watch has passed, now that the API server itself has shown it.
-pub(super) fn objection_to_fresh(watched: &Node, fresh: &Node, pods: &[Pod]) -> Option<String> {
-    let name = &fresh.name;
-    if let Some(pod) = pods.iter().find(|pod| is_live_workload(pod)) {
-        return Some(format!("the pod {} is on the node {name}", pod.key));
-    }
-    if let Some(annotation) = fresh.protection() {
-        return Some(format!("the node {name} has the annotation {annotation}"));
-    }
-    if fresh.taint(DRAINING_TAINT).is_none() {
-        return Some(format!("the node {name} has lost its taint"));
-    }
-    let standing = |node: &Node| (node.uid.clone(), node.provider_id.clone(), node.ready, node.unschedulable);
-    (standing(fresh) != standing(watched)).then(|| format!("the node {name} has changed since it was judged"))
 }
 
 /// The nodes that make up a group's minimum.
