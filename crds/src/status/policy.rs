@@ -76,6 +76,9 @@ pub struct GroupStatus {
     /// Instances that will never be usable.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stuck: u32,
+    /// Instances that are left alone because it is not sure which node is theirs. `warnings` says why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_doubt: u32,
     /// Nodes that are being drained or terminated.
     #[serde(default, skip_serializing_if = "is_default")]
     pub leaving: u32,
@@ -109,7 +112,8 @@ pub struct GroupStatus {
     /// Why its nodes stay, the commonest reason first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept: Vec<KeptNodes>,
-    /// Settings that can kill nodes without a drain, tags that make no sense, and optional calls that were denied.
+    /// Instances that are left alone, settings that can kill nodes without a drain, tags that make no sense, and optional
+    /// calls that were denied.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
 }

@@ -109,7 +109,8 @@ async fn a_launch_that_succeeds_just_before_its_withdrawal_costs_no_busy_node() 
     world.scale("web", 4).await?;
     world.until("the request is withdrawn", || world.cloud.with("general", |group| group.capacity > 3)).await?;
     let at_peace = |group: &mut Group| group.surplus_since.is_none() && group.members().all(|it| !it.protected);
-    world.until("no surplus and no protection is left", || world.cloud.with("general", at_peace)).await?;
+    let limit = Duration::from_mins(5);
+    world.until_within(limit, "no surplus and no protection is left", || world.cloud.with("general", at_peace)).await?;
     world.until_running("web", 4).await?;
     assert!(stopped(&world, "general").iter().all(|node| !busy.contains(node)));
     world.finish()

@@ -27,6 +27,7 @@ mod command_line;
 mod demo;
 mod drains;
 mod failover;
+mod gate;
 mod launches;
 mod reserves;
 mod resources;

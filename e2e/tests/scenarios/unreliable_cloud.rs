@@ -36,7 +36,7 @@ async fn stale_reads_never_take_a_group_below_its_minimum(provider: Provider) ->
 
     world.cloud.heal();
     world.hold_sizes(3, &[2]).await?;
-    assert_eq!(world.cloud.calls(|call| call.kind.is_write()).len(), 1);
+    assert_eq!(world.cloud.calls(|call| matches!(call.kind, CallKind::Resize | CallKind::Remove)).len(), 1);
     world.finish()
 }
 

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use nodetide_core::{
     cloud::GroupId,
-    fleet::{Blocked, Group, MemberState},
+    fleet::{Blocked, Group, Hold, MemberState},
     plan::Kept,
     templates::{Source, Template},
 };
@@ -27,6 +27,7 @@ pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, view: &View)
     let draining: Vec<_> = draining.filter(|(of, _)| of.id == group.id).map(|(_, member)| member.state).collect();
     let staying =
         |state| group.count(state).saturating_sub(draining.iter().filter(|&&one| one == state).count() as u32);
+    let doubted = || group.members.iter().filter(|member| matches!(member.hold, Some(Hold::Doubt(_))));
     let ours = report.policies.get(&group.policy.name).into_iter().flat_map(|policy| &policy.warnings);
     let ours = ours.filter(|(of, _)| *of == group.id).map(|(_, warning)| warning);
     let name = |other: &GroupId| if other.scope == group.id.scope { other.name.to_string() } else { other.to_string() };
@@ -38,7 +39,9 @@ pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, view: &View)
         ready: staying(MemberState::Ready),
         starting: starting(group),
         unready: staying(MemberState::Unready),
-        stuck: staying(MemberState::Stuck),
+        stuck: staying(MemberState::Stuck)
+            .saturating_sub(doubted().filter(|one| one.state == MemberState::Stuck).count() as u32),
+        in_doubt: doubted().count() as u32,
         leaving: staying(MemberState::Leaving) + draining.len() as u32,
         zone: about.zones.iter().map(|zone| &**zone).collect::<Vec<_>>().join(","),
         machine_type: about.machine_type.as_deref().unwrap_or_default().to_owned(),

@@ -118,6 +118,7 @@ fn unhealthy(groups: &Groups) -> Finding {
     let some = |number: u32, noun, state| (number > 0).then(|| format!("{} {state}", count(number, noun)));
     by_group("GroupUnreadable", groups, |group| group.unreadable.clone())
         .or_else(|| by_group("CannotLaunch", groups, |group| group.cannot_launch.clone()))
+        .or_else(|| by_group("InstancesInDoubt", groups, |group| some(group.in_doubt, "instance", "with no sure node")))
         .or_else(|| by_group("InstancesStuck", groups, |group| some(group.stuck, "instance", "will never be usable")))
         .or_else(|| by_group("NodesUnready", groups, |group| some(group.unready, "node", "not ready")))
 }

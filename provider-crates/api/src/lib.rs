@@ -23,8 +23,8 @@ pub trait Provider: Send + Sync {
     /// Reads one group afresh. This comes just before every write, so it must be quick.
     async fn read(&self, group: &GroupId) -> Result<GroupReading, CloudError>;
 
-    /// Looks afresh for an upgrade of the group, and for what identifies these instances, which have no Node. An
-    /// optional call that is denied becomes a warning. Any other failure fails it all, since doubt keeps a node.
+    /// Looks afresh for an upgrade of the group, and for what identifies these instances. An optional call that is
+    /// denied becomes a warning. If an upgrade cannot be ruled out for any other reason, that is an error.
     async fn inspect(&self, group: &GroupId, instances: &[Name]) -> Result<Inspection, CloudError>;
 
     /// Launches instances, once however often it is called with the same request. Only asked of a group whose

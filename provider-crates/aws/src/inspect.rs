@@ -3,13 +3,14 @@
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 
 use aws_sdk_autoscaling::{Client, types::InstanceRefresh};
-use futures::future::try_join3;
+use futures::future::join3;
 use nodetide_provider::{CloudError, GroupId, Inspection, Name};
 use tokio::time::Instant;
 
 use crate::{call::call_if_permitted, eks, identities, lock, region::Region};
 
 const REFRESHES: &str = "autoscaling:DescribeInstanceRefreshes";
+const UNRECOGNISED: &str = "an instance's Node is not recognised by its name or address";
 /// How long a denied call is not made again.
 const AFTER_DENIAL: Duration = Duration::from_mins(15);
 /// Any other status, one that is new included, is that of a refresh that may still replace instances.
@@ -43,18 +44,25 @@ impl Denials {
 impl Region {
     /// Looks for an upgrade of the group, and for what identifies these instances.
     pub async fn inspect(&self, id: &GroupId, instances: &[Name]) -> Result<Inspection, CloudError> {
-        let (refreshing, updating, identities) = try_join3(
+        let (refreshing, updating, identities) = join3(
             self.denials.unless_denied(REFRESHES, "", is_refreshing(&self.auto_scaling, &id.name)),
             self.is_updating(id),
             self.denials.unless_denied(identities::ACTION, "", identities::fetch(&self.ec2, instances)),
         )
-        .await?;
+        .await;
+        let (refreshing, updating) = (refreshing?, updating?);
 
         let mut inspection = Inspection::default();
+        // An instance without an identity is only doubted sooner, so EC2 need not hold up the group's other removals.
+        let identities = identities.unwrap_or_else(|error| {
+            tracing::warn!(%error, "cannot identify instances");
+            inspection.warnings.push(format!("{UNRECOGNISED}: {} has failed", identities::ACTION));
+            Some(Vec::new())
+        });
         for (denied, action, loss) in [
             (refreshing.is_none(), REFRESHES, "an instance refresh goes unnoticed"),
             (updating.is_none(), eks::ACTION, "an update of the EKS node group goes unnoticed"),
-            (identities.is_none(), identities::ACTION, "an instance's Node is not recognised by its name or address"),
+            (identities.is_none(), identities::ACTION, UNRECOGNISED),
         ] {
             // AWS's own words name the role session, which changes, and status would be rewritten each time.
             if denied {

@@ -124,13 +124,19 @@ async fn a_denial_for_one_node_group_hides_no_update_of_another() {
 }
 
 #[tokio::test]
-async fn any_other_failure_fails_the_inspection_and_is_not_remembered() {
+async fn any_other_failure_to_rule_out_an_upgrade_is_an_error_and_no_failure_is_remembered() {
     let fixture = listed().await;
     for action in ACTIONS {
         for fault in [Fault::Unavailable, Fault::Throttled(Duration::ZERO)] {
             fixture.fail(action, fault);
-            let error = fixture.aws.inspect(&id("a"), &fixture.ids("a")).await.unwrap_err();
-            assert!(error.message.starts_with(action), "{error}");
+            let outcome = fixture.aws.inspect(&id("a"), &fixture.ids("a")).await;
+            if action == "ec2:DescribeInstances" {
+                let inspection = outcome.unwrap();
+                assert!(inspection.identities.is_empty() && inspection.warnings[0].contains(action), "{inspection:?}");
+            } else {
+                let error = outcome.unwrap_err();
+                assert!(error.message.starts_with(action), "{error}");
+            }
             fixture.cloud.heal();
             assert_eq!(inspect(&fixture, "a").await.warnings, [""; 0]);
         }

@@ -22,7 +22,9 @@ const FRESH: SignedDuration = SignedDuration::from_secs(5);
 const DOUBT_KEEPS: SignedDuration = SignedDuration::from_secs(3);
 /// How long a stored write may wait before it is stored anew. After a crash, its time says when it may have been sent.
 const STORED_KEEPS: SignedDuration = SignedDuration::from_secs(60);
-/// How long writes go on without scale-in protection after it was denied, before it is tried again.
+/// How long a denial of scale-in protection lets a write go without. The next write asks for it again.
+const DENIAL_COVERS: SignedDuration = SignedDuration::from_secs(10);
+/// How long after a denial nothing is begun that needs protection.
 const PROTECTION_RETRY: SignedDuration = SignedDuration::from_secs(60);
 
 /// What the executor needs next.
@@ -143,7 +145,8 @@ impl Executor {
         now: Timestamp,
     ) -> Vec<Name> {
         let cannot_wait = intent.is_rescue() && self.pauses.of(Sort::Protect, now).is_some();
-        if !intent.risks_surplus(reading) || !self.may_protect(now) || cannot_wait {
+        let is_denied = self.protection_denial.as_ref().is_some_and(|(at, _)| now < *at + DENIAL_COVERS);
+        if !intent.risks_surplus(reading) || is_denied || cannot_wait {
             return Vec::new();
         }
         let mut exposed = ledger.exposed(reading, now);

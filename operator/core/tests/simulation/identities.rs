@@ -8,7 +8,7 @@ use nodetide_core::{
 use crate::{
     cases::{with, world_of},
     cloud::{Boot, Group, Kind},
-    world::{MINUTE, SECOND, World, timestamp},
+    world::{MINUTE, World, timestamp},
 };
 
 impl World {

@@ -9,7 +9,7 @@ use crate::{
     checker::{Arrival, Checker, WRITE_WINDOW},
     cloud::{Group, Life, Machine},
     kube::Kube,
-    world::{MINUTE, Millis, SECOND, SLOWEST_HOP},
+    world::{Millis, SECOND, SLOWEST_HOP},
 };
 
 /// How long the operator may take to protect a machine that it has come to know of, if nothing hinders it.
@@ -59,7 +59,7 @@ impl Checker {
         let written_at = *self.surplus_caused_at.get(&group.name)?;
         let Some(known_at) = machine.known_at else { return Some("busy nodes lost: no read had listed them") };
         let denied_at = self.protection_denied_at.get(&group.name);
-        if denied_at.is_some_and(|at| *at > written_at - MINUTE - WRITE_WINDOW) {
+        if denied_at.is_some_and(|at| *at > written_at - 10 * SECOND - WRITE_WINDOW) {
             return Some("busy nodes lost: protection was denied");
         }
         let protectable_at = known_at.max(machine.pending_until + if group.pending_for > 0 { WRITE_WINDOW } else { 0 });

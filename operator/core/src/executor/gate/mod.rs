@@ -152,6 +152,7 @@ impl Gate {
         may_remove(context)
             && context.now >= self.no_withdrawal_until
             && ledger.missed.is_empty()
+            && ledger.writes.staying(reading).all(|instance| instance.protected || !instance.refuses_protection)
             && !withdrawal::has_latecomer(context.cluster.nodes(), reading, context)
     }
 

@@ -31,7 +31,15 @@ impl Gate {
     ) -> Result<Vec<Name>, Decision> {
         let targets = self.screen(targets.to_vec(), ledger, reading, context);
         let Some(group) = context.group else { return Err(Decision::Refused) };
-        if targets.iter().filter(|target| !self.inspector.identify(&target.instance.id)).count() > 0 {
+        // Identities cost a call. With a ready Node, one only matters if some other Node does not say where it runs.
+        let has_anonymous_node = context.cluster.nodes().any(|node| node.provider_id.is_empty());
+        let mut are_identified = true;
+        for Target { instance, .. } in &targets {
+            if has_anonymous_node || context.nodes.of(instance).is_none_or(|node| !node.ready) {
+                are_identified &= self.inspector.identify(&instance.id);
+            }
+        }
+        if !are_identified {
             return Err(Decision::Inspect);
         }
         let (mut cleared, mut calls) = (Vec::new(), Vec::new());
