@@ -12,6 +12,7 @@ mod kind;
 mod list;
 #[cfg(test)]
 mod tests;
+mod version;
 mod view;
 
 use std::{

@@ -42,7 +42,10 @@ pub(crate) struct Changes {
 /// Why a kind may be out of date.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lag {
+    /// Its watch is refused, breaks, hangs or runs late.
     Failing,
+    /// Its watch looks sound, but a list has shown changes that it left out.
+    Missing,
     Relisting,
 }
 
@@ -108,6 +111,7 @@ impl View {
         }
         self.behind.first_key_value().map(|(plural, lag)| match lag {
             Lag::Failing => format!("the watch of {plural} is failing"),
+            Lag::Missing => format!("the watch of {plural} misses changes"),
             Lag::Relisting => format!("{plural} are being listed again"),
         })
     }

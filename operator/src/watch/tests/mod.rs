@@ -1,5 +1,7 @@
 //! The watches against a scripted API server, in virtual time.
 
+mod proof;
+
 use std::{collections::VecDeque, convert::Infallible, sync::Mutex};
 
 use axum::body::Body;
@@ -32,13 +34,16 @@ fn server(script: Vec<Answer>, version: u16, queries: Arc<Mutex<Vec<String>>>) -
         let query = request.uri().query().unwrap_or_default();
         let scripted = match request.uri().path() {
             "/version" => Some(Answer::Code(version)),
-            "/api/v1/pods" => {
+            "/api/v1/pods" if !is_probe(query) => {
                 queries.lock().unwrap().push(query.into());
                 script.lock().unwrap().pop_front()
             }
             _ => None,
         };
-        let quiet = if query.contains("watch=true") { Answer::Events(vec![], 30) } else { Answer::Page(vec![], "") };
+        let quiet = match parameter(query, "timeoutSeconds") {
+            Some(seconds) => Answer::Events(vec![], seconds),
+            None => Answer::Page(vec![], ""),
+        };
         match scripted.unwrap_or(quiet) {
             Answer::Code(code) => (code, Body::empty()),
             Answer::Page(items, next) => (
@@ -54,10 +59,24 @@ fn server(script: Vec<Answer>, version: u16, queries: Arc<Mutex<Vec<String>>>) -
     })
 }
 
+fn parameter(query: &str, name: &str) -> Option<u64> {
+    query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+}
+
+/// Whether a request only asks for the latest version.
+fn is_probe(query: &str) -> bool {
+    parameter(query, "limit") == Some(1)
+}
+
 impl Watching {
     fn new(script: Vec<Answer>, version: u16) -> Self {
-        let (urgency, queries, mut tasks) = (Urgency::default(), Arc::default(), JoinSet::new());
-        let (view, updates) = start(&server(script, version, Arc::clone(&queries)), &urgency, &mut tasks);
+        let queries = Arc::default();
+        Self::of(&server(script, version, Arc::clone(&queries)), queries)
+    }
+
+    fn of(api: &ApiServer, queries: Arc<Mutex<Vec<String>>>) -> Self {
+        let (urgency, mut tasks) = (Urgency::default(), JoinSet::new());
+        let (view, updates) = start(api, &urgency, &mut tasks);
         Self { view, updates, urgency, queries, _tasks: tasks }
     }
 
@@ -90,14 +109,17 @@ fn event(kind: &str, object: Value) -> Value {
     json!({"type": kind, "object": object})
 }
 
+fn bookmark(version: u64) -> Value {
+    event("BOOKMARK", json!({"metadata": {"resourceVersion": version.to_string()}}))
+}
+
 #[tokio::test(start_paused = true)]
 async fn pages_and_events_reach_the_view_past_an_unreadable_object() {
     let events = vec![event("MODIFIED", unreadable("a")), event("DELETED", pod("b")), event("ADDED", pod("c"))];
-    let bookmark = event("BOOKMARK", json!({"metadata": {"resourceVersion": "42"}}));
     let script = vec![
         Answer::Page(vec![json!(null), unreadable("odd"), pod("a")], "more"),
         Answer::Page(vec![pod("b")], ""),
-        Answer::Events([events, vec![bookmark]].concat(), 30),
+        Answer::Events([events, vec![bookmark(42)]].concat(), 30),
     ];
     let mut watching = Watching::new(script, 200);
     assert_eq!(watching.run(40).await, [""; 0]);
@@ -146,7 +168,7 @@ async fn a_first_list_that_works_at_last_is_not_stale() {
 async fn a_watch_that_hangs_fails_or_closes_at_once_is_stale_and_resumes_without_a_list() {
     for fault in [Answer::Events(vec![], 3600), Answer::Code(500), Answer::Events(vec![], 0)] {
         let mut watching = Watching::new(vec![Answer::Page(vec![pod("a")], ""), fault], 200);
-        assert_eq!(watching.run(55).await, ["the watch of pods is failing"]);
+        assert_eq!(watching.run(60).await, ["the watch of pods is failing"]);
         assert_eq!((names(&watching.view), watching.view.staleness()), (vec!["a"], None));
     }
 }
@@ -163,7 +185,9 @@ async fn only_a_newly_unschedulable_pod_is_urgent() {
     let mut stuck = pod("stuck");
     stuck["status"] = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
     let mut script = vec![Answer::Page(vec![], "")];
-    script.extend([pod("stuck"), stuck.clone(), stuck].map(|pod| Answer::Events(vec![event("MODIFIED", pod)], 10)));
+    for pod in [pod("stuck"), stuck.clone(), stuck] {
+        script.push(Answer::Events(vec![event("MODIFIED", pod), bookmark(11)], 10));
+    }
     let mut watching = Watching::new(script, 200);
     for (seconds, urgent) in [(5, false), (10, true), (10, false)] {
         watching.urgency.lower();
