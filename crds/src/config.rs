@@ -80,6 +80,11 @@ pub struct AutoscalerConfigSpec {
     #[schemars(extend("default" = {}))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub health: Health,
+    /// Whether drains and removals wait while a Cluster Autoscaler is active in the cluster. Turn it off only if the
+    /// two manage separate groups.
+    #[schemars(extend("default" = true))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_for_rival_autoscaler: Option<bool>,
     /// How groups grow. A policy can override it.
     #[schemars(extend("default" = {}))]
     #[serde(default, skip_serializing_if = "is_default")]

@@ -8,6 +8,7 @@ use std::{error::Error, time::Duration};
 use anyhow::Context;
 use futures::{AsyncBufRead, AsyncReadExt};
 use http::{HeaderValue, header};
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::{
     Resource,
     api::{GetParams, PostParams},
@@ -116,6 +117,15 @@ impl ApiServer {
             Err(error) if error.code() == Some(404) => Ok(None),
             other => other.map(Some),
         }
+    }
+
+    /// The time by the API server's clock, to the second. If its answer bears no date, our own has to do.
+    pub(crate) async fn time(&self) -> Result<Timestamp, ApiError> {
+        let mut request = http::Request::new(kube::client::Body::empty());
+        *request.uri_mut() = http::Uri::from_static("/version");
+        let answer = self.client.send(request).await.map_err(|error| ApiError::broken(&error))?;
+        let date = answer.headers().get(header::DATE);
+        Ok(date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok()).unwrap_or_else(Timestamp::now))
     }
 
     /// Creates an object.

@@ -31,6 +31,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "No node is being removed, for safety. Run: kubectl describe asc default"
+      - alert: NodetideWaitsForRival
+        expr: max(nodetide_waiting_for_rival) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No node is being removed, because of another autoscaler. Run: kubectl describe asc default"
       - alert: NodetideCloudCallsFailing
         expr: |
           sum by (cloud) (rate(nodetide_cloud_calls_total{result=~"throttled|denied|unavailable"}[10m]))

@@ -83,7 +83,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodetide}
 subjects:
   - {kind: ServiceAccount, name: nodetide, namespace: {{ .Release.Namespace }}}
 ---
-# To warn of a Cluster Autoscaler that is active in the same cluster.
+# To wait for a Cluster Autoscaler that is active in the same cluster.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

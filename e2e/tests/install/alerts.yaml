@@ -9,6 +9,7 @@ tests:
       - {series: nodetide_unplaced_pods, values: 0x4 3x7 0x46 3x60}
       - {series: 'nodetide_group_backed_off{policy="general",node_group="aws/r/a"}', values: 0x4 1x7 0x46 1x60}
       - {series: cluster_autoscaler_cluster_safe_to_autoscale, values: 1x4 0x7 1x46 0x60}
+      - {series: nodetide_waiting_for_rival, values: 0x4 1x7 0x46 1x60}
       - {series: 'nodetide_cloud_calls_total{cloud="aws",result="ok"}', values: 0+2x59 118x60}
       - {series: 'nodetide_cloud_calls_total{cloud="aws",result="denied"}', values: 0+1x120}
     promql_expr_test:
@@ -42,6 +43,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "No node is being removed, for safety. Run: kubectl describe asc default"}
+      - eval_time: 2h
+        alertname: NodetideWaitsForRival
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "No node is being removed, because of another autoscaler. Run: kubectl describe asc default"
       - eval_time: 2h
         alertname: NodetideCloudCallsFailing
         exp_alerts:

@@ -25,6 +25,7 @@ macro_rules! on_both_clouds {
 mod balancing;
 mod command_line;
 mod demo;
+mod doubts;
 mod drains;
 mod failover;
 mod gate;

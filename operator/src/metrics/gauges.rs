@@ -86,8 +86,11 @@ fn cluster(view: &View) -> Vec<Gauge> {
     let unneeded = plan.down.unneeded.len() + plan.down.removals.len();
     let unplaced: usize = plan.up.unplaced.iter().map(|set| set.pods.len()).sum();
     let dry_run = view.reconciled.settings.config.mode == Mode::DryRun;
+    // Alerts take this for the cluster's health, which another autoscaler does not change.
+    let healthy = report.halt.is_none() || report.waits_for_rival;
     vec![
-        single("cluster_autoscaler_cluster_safe_to_autoscale", "0 while removals are halted.", report.halt.is_none()),
+        single("cluster_autoscaler_cluster_safe_to_autoscale", "0 while the cluster is unhealthy.", healthy),
+        single("nodetide_waiting_for_rival", "1 while removals wait for another autoscaler.", report.waits_for_rival),
         by("state", "cluster_autoscaler_nodes_count", "Nodes.", node_states(view)),
         by("node_group_type", "cluster_autoscaler_node_groups_count", "Managed groups.", groups),
         by("type", "cluster_autoscaler_unschedulable_pods_count", "Pods without a node.", pods),

@@ -102,3 +102,15 @@ fn the_manual_lists_exactly_what_is_exported() {
     let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split_once('`'));
     assert_eq!(rows.map(|(name, _)| name.to_owned()).collect::<BTreeSet<_>>(), exported);
 }
+
+#[test]
+fn a_wait_for_a_rival_has_a_gauge_of_its_own() {
+    let (metrics, mut scene) = busy();
+    scene.report.halt = Some("why".into());
+    for (waiting, expected) in [(true, 1.0), (false, 0.0)] {
+        scene.report.waits_for_rival = waiting;
+        metrics.observe(&scene.view());
+        assert_eq!(value(&metrics, "nodetide_waiting_for_rival"), Some(expected));
+        assert_eq!(value(&metrics, "cluster_autoscaler_cluster_safe_to_autoscale"), Some(expected));
+    }
+}

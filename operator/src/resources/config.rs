@@ -33,7 +33,7 @@ pub(super) fn parse(resource: &api::AutoscalerConfig) -> Result<Config> {
         max_unready_nodes: spec.health.max_unready_nodes.unwrap_or(base.max_unready_nodes),
         max_unready_share: share("spec.health.maxUnreadyShare", spec.health.max_unready_share)?
             .unwrap_or(base.max_unready_share),
-        waits_for_rival: base.waits_for_rival,
+        waits_for_rival: spec.wait_for_rival_autoscaler.unwrap_or(base.waits_for_rival),
         scale_up: scale_up(&scale_up_overrides(spec.scale_up.clone()), &base.scale_up)?,
         scale_down: scale_down(&scale_down_overrides(spec.scale_down.clone()), &base.scale_down)?,
         budgets: match &spec.scale_down.budgets {

@@ -17,6 +17,7 @@ use super::{
     Shared,
     clock::Clock,
     event_queue::EventQueue,
+    rival::Lookout,
     statuses::{Statuses, Turn},
     tasks::{Reply, Tasks},
     term::Term,
@@ -24,7 +25,7 @@ use super::{
 use crate::{
     events::Events,
     resources::{self, Reconciled},
-    status,
+    status::{self, Rival},
     watch::{Changes, View},
 };
 
@@ -45,7 +46,7 @@ pub(super) struct Leader {
     events: Events,
     event_queue: EventQueue,
     /// What is known of a Cluster Autoscaler in this cluster.
-    rival: Option<String>,
+    rival: Rival,
     /// What the last step was told about the view.
     stale: Option<String>,
     /// Whether the autoscaler has been told something since its last step.
@@ -57,7 +58,7 @@ pub(super) struct Leader {
 
 impl Leader {
     /// Starts from what the policies' statuses hold. The view must have their latest versions.
-    pub(super) fn begin(shared: Arc<Shared>, term: Term, view: &View) -> Self {
+    pub(super) fn begin(shared: Arc<Shared>, term: Term, view: &View, lookout: Lookout) -> Self {
         let mut autoscaler = Autoscaler::new(fastrand::u64(..));
         for policy in view.policies() {
             let name = Name::from(policy.name_any());
@@ -66,7 +67,8 @@ impl Leader {
         let mut tasks = Tasks::new(shared.clone(), term);
         let (event_queue, sender) = EventQueue::new(shared.api.clone());
         tasks.spawn(sender);
-        tasks.look_for_rival();
+        let rival = lookout.answer().clone();
+        tasks.look_for_rival(lookout);
         shared.metrics.set_leader(true);
         Self {
             shared,
@@ -78,7 +80,7 @@ impl Leader {
             config: Statuses::new(),
             events: Events::default(),
             event_queue,
-            rival: None,
+            rival,
             stale: None,
             told: false,
             step_due: None,
@@ -153,7 +155,7 @@ impl Leader {
             }
             Reply::Rival(rival) => {
                 self.rival = rival;
-                return self.config.touch(Instant::now());
+                self.config.touch(Instant::now());
             }
         }
         self.told = true;
@@ -170,7 +172,7 @@ impl Leader {
             cluster: &view.cluster,
             changed,
             stale: self.stale.as_deref(),
-            rival: self.rival.as_deref(),
+            rival: self.rival.evidence(),
             now,
             interrupted,
         };
@@ -213,7 +215,7 @@ impl Leader {
                 Turn::Stored | Turn::NotYet => {}
             }
         }
-        let render = |config: &_| status::config_status(config, &seen, self.rival.as_deref(), self.events.decisions());
+        let render = |config: &_| status::config_status(config, &seen, &self.rival, self.events.decisions());
         if let Some(Turn::Write(write)) =
             view.config().map(|config| self.config.turn(config, stopping, instant, render))
         {

@@ -9,7 +9,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::{Shared, leader::Leader, term::Term};
+use super::{Shared, leader::Leader, rival::Lookout, term::Term};
 use crate::{
     api_server::{ApiError, REQUEST_TIMEOUT},
     pace::Backoff,
@@ -42,13 +42,13 @@ impl Replica {
     /// Runs until it is told to stop.
     pub(super) async fn run(mut self) {
         let stop = self.stop.clone();
-        while let Some(term) = stop.run_until_cancelled(self.stand_by()).await {
-            self.lead(term).await;
+        while let Some((term, lookout)) = stop.run_until_cancelled(self.stand_by()).await {
+            self.lead(term, lookout).await;
         }
     }
 
-    /// Keeps the view warm until we hold a term and may act in it.
-    async fn stand_by(&mut self) -> Term {
+    /// Keeps the view warm until we hold a term and may act in it. That takes a first look for another autoscaler.
+    async fn stand_by(&mut self) -> (Term, Lookout) {
         let (mut backoff, mut next_try) = (Backoff::default(), Instant::now());
         loop {
             let term = self.terms.borrow_and_update().clone().filter(|term| term.holds() && self.view.is_synced());
@@ -58,8 +58,10 @@ impl Replica {
                 continue;
             };
             if Instant::now() >= next_try {
-                match self.has_caught_up().await {
-                    Ok(true) => return term,
+                let first_look = Lookout::begin(self.shared.api.clone());
+                let (caught_up, lookout) = tokio::join!(self.has_caught_up(), first_look);
+                match caught_up {
+                    Ok(true) => return (term, lookout),
                     Ok(false) => {}
                     Err(error) => warn!(%error, "cannot read what the last leader stored; retrying"),
                 }
@@ -78,8 +80,10 @@ impl Replica {
         Ok(latest.map_err(|_| ApiError::timed_out())?? == Versions::of(&self.view))
     }
 
-    async fn lead(&mut self, term: Term) {
-        let mut leader = Leader::begin(self.shared.clone(), term.clone(), &self.view);
+    async fn lead(&mut self, term: Term, lookout: Lookout) {
+        // The first look may have been slow.
+        self.absorb();
+        let mut leader = Leader::begin(self.shared.clone(), term.clone(), &self.view, lookout);
         let stop = self.stop.clone();
         let mut changes = Changes { cluster: true, specs: true, resources: true };
         while term.holds() {

@@ -8,21 +8,17 @@ use nodetide_core::{
     cloud::CloudError,
 };
 use nodetide_crds::{AutoscalerConfig, AutoscalerConfigStatus, NodeGroupPolicy, NodeGroupPolicyStatus};
-use tokio::{
-    sync::mpsc,
-    task::JoinSet,
-    time::{Instant, sleep},
-};
+use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 use tracing::{debug, warn};
 
 use super::{
     Shared,
     cluster_calls::ClusterCalls,
-    rival,
+    rival::Lookout,
     statuses::{self, Write},
     term::Term,
 };
-use crate::api_server::ApiError;
+use crate::{api_server::ApiError, status::Rival};
 
 /// Replies that may wait for the loop. Beyond it, their tasks wait.
 const BACKLOG: usize = 1024;
@@ -38,7 +34,7 @@ pub(super) enum Reply {
         revision: u64,
     },
     Config(Box<Write<AutoscalerConfigStatus>>, Result<String, ApiError>),
-    Rival(Option<String>),
+    Rival(Rival),
 }
 
 /// One term's tasks. Dropping it ends them all.
@@ -113,21 +109,11 @@ impl Tasks {
     }
 
     /// Keeps looking for a Cluster Autoscaler, and replies whenever the answer changes.
-    pub(super) fn look_for_rival(&mut self) {
-        let (api, sender) = (self.shared.api.clone(), self.sender.clone());
+    pub(super) fn look_for_rival(&mut self, mut lookout: Lookout) {
+        let sender = self.sender.clone();
         self.spawn(async move {
-            let mut known = None;
             loop {
-                match rival::look(&api).await {
-                    Ok(found) if found != known => {
-                        found.iter().for_each(|rival| warn!("{rival}"));
-                        known.clone_from(&found);
-                        let _ = sender.send((Reply::Rival(found), Brief(false))).await;
-                    }
-                    Ok(_) => {}
-                    Err(error) => debug!(%error, "cannot look for a Cluster Autoscaler"),
-                }
-                sleep(rival::LOOK_EVERY).await;
+                let _ = sender.send((Reply::Rival(lookout.changed().await), Brief(false))).await;
             }
         });
     }

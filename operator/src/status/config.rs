@@ -17,12 +17,35 @@ use super::{
 };
 use crate::{events::KEPT_DECISIONS, resources::ConfigState};
 
-/// The config's next status. `rival` tells of another autoscaler that is active in the cluster, and `decisions` are
-/// the latest of this process; those of an earlier one stay until these displace them.
+/// What is known of a Cluster Autoscaler in the same cluster.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Rival {
+    /// None is active.
+    Absent,
+    /// RBAC does not let us read its Lease, and nothing else shows one.
+    Hidden,
+    /// One cannot be ruled out, as this sentence says.
+    Possible(String),
+    /// One is active, as this sentence says.
+    Active(String),
+}
+
+impl Rival {
+    /// The grounds for waiting, if there are any.
+    pub fn evidence(&self) -> Option<&str> {
+        match self {
+            Self::Absent | Self::Hidden => None,
+            Self::Possible(evidence) | Self::Active(evidence) => Some(evidence),
+        }
+    }
+}
+
+/// The config's next status. `decisions` are the latest of this process; those of an earlier one stay until these
+/// displace them.
 pub fn config_status(
     config: &AutoscalerConfig,
     view: &View,
-    rival: Option<&str>,
+    rival: &Rival,
     decisions: &[Decision],
 ) -> AutoscalerConfigStatus {
     let previous = config.status.clone().unwrap_or_default();
@@ -34,20 +57,25 @@ pub fn config_status(
         (ConfigState::Valid, Mode::DryRun) => (Readiness::Ready, "DryRun", "decisions are only reported"),
     };
     let mut conditions = Conditions::new(&previous.conditions, generation, view.now, ready);
+    // Another autoscaler is no fault of the cluster's, and has a condition of its own.
+    let waiting = view.report.waits_for_rival;
     match &view.report.halt {
-        Some(why) => conditions.set("ClusterHealthy", Some(false), "RemovalsHalted", why),
-        None => conditions.set("ClusterHealthy", Some(true), "Healthy", ""),
+        Some(why) if !waiting => conditions.set("ClusterHealthy", Some(false), "RemovalsHalted", why),
+        _ => conditions.set("ClusterHealthy", Some(true), "Healthy", ""),
     }
     conditions.flag("LimitReached", limit_reached(view), "WithinLimits");
-    conditions.flag("RivalAutoscaler", rival.map(|rival| ("ClusterAutoscalerActive", rival.to_owned())), "NoneSeen");
+    let (active, reason, message) = rival_condition(rival, waiting);
+    conditions.set("RivalAutoscaler", active, reason, &message);
     let conditions = conditions.finish();
 
     let mut decided: Vec<_> = previous.decisions.into_iter().filter(|old| !decisions.contains(old)).collect();
     decided.extend_from_slice(decisions);
     decided.drain(..decided.len().saturating_sub(KEPT_DECISIONS));
+    let rival_words = if waiting { "Removals on hold" } else { "Rival autoscaler" };
     let notable = [
         ("ClusterHealthy", "False", "Removals halted"),
-        ("RivalAutoscaler", "True", "Rival autoscaler"),
+        ("RivalAutoscaler", "True", rival_words),
+        ("RivalAutoscaler", "Unknown", rival_words),
         ("LimitReached", "True", "Limit reached"),
     ];
     let (nodes, pending_pods) = (nodes(view), pending_pods(view));
@@ -58,6 +86,18 @@ pub fn config_status(
         nodes,
         pending_pods,
         decisions: decided,
+    }
+}
+
+fn rival_condition(rival: &Rival, waiting: bool) -> (Option<bool>, &'static str, String) {
+    let hold = if waiting { " Drains and removals are on hold; scale-up goes on." } else { "" };
+    match rival {
+        Rival::Absent => (Some(false), "NoneSeen", String::new()),
+        Rival::Hidden => {
+            (Some(false), "NoneSeen", "RBAC does not allow reading the Cluster Autoscaler's Lease.".into())
+        }
+        Rival::Possible(evidence) => (None, "CannotTell", format!("{evidence}{hold}")),
+        Rival::Active(evidence) => (Some(true), "ClusterAutoscalerActive", format!("{evidence}{hold}")),
     }
 }
 

@@ -15,7 +15,7 @@ mod shape;
 pub(crate) mod tests;
 pub(crate) mod text;
 
-pub use config::config_status;
+pub use config::{Rival, config_status};
 use jiff::Timestamp;
 pub use memory::memory;
 use nodetide_core::{autoscaler::Report, cluster::Cluster};

@@ -54,7 +54,7 @@ fn a_missing_config_is_waited_for_and_an_invalid_one_is_a_failure() {
     assert!(told(&scene.write().conditions, "Reconciling").starts_with("True NoConfig: there is no AutoscalerConfig"));
     scene.set_config(Some(json!({"scanInterval": "soon"})));
     assert!(told(&scene.write().conditions, "Stalled").starts_with("True NoConfig: the AutoscalerConfig is invalid"));
-    let status = config_status(scene.config.as_ref().unwrap(), &scene.view(), None, &[]);
+    let status = config_status(scene.config.as_ref().unwrap(), &scene.view(), &Rival::Absent, &[]);
     assert_kstatus(&status.conditions, 1);
     assert!(told(&status.conditions, "Ready").starts_with("False InvalidSpec: spec.scanInterval"));
     scene.set_config(Some(json!({"mode": "DryRun"})));
@@ -102,7 +102,8 @@ fn the_config_counts_and_warns() {
     scene.cluster.put_node(testing::node("other", 1000, 1024).with(|node| node.ready = false).build());
     scene.leave_pending(2, Obstacle::Limit { resource: "nodes".into(), limit: 3 });
     scene.report.halt = Some("the API server does not answer".into());
-    let status = config_status(scene.config.as_ref().unwrap(), &scene.view(), Some("it holds its lease"), &[]);
+    let status =
+        config_status(scene.config.as_ref().unwrap(), &scene.view(), &Rival::Active("it holds its lease".into()), &[]);
     assert_kstatus(&status.conditions, 1);
     assert_eq!((status.nodes.total, status.nodes.ready, status.nodes.managed), (3, 2, 2));
     assert_eq!((status.pending_pods.total, status.pending_pods.unplaced), (2, 2));
@@ -112,9 +113,26 @@ fn the_config_counts_and_warns() {
 }
 
 #[test]
+fn a_wait_for_a_rival_is_told_apart_from_an_unhealthy_cluster() {
+    let mut scene = Scene::new();
+    (scene.report.halt, scene.report.waits_for_rival) = (Some("Why.".into()), true);
+    for (rival, expected) in [
+        (Rival::Active("Why.".into()), "True ClusterAutoscalerActive"),
+        (Rival::Possible("Why.".into()), "Unknown CannotTell"),
+    ] {
+        let status = config_status(scene.config.as_ref().unwrap(), &scene.view(), &rival, &[]);
+        let message = "Why. Drains and removals are on hold; scale-up goes on.";
+        assert_eq!(told(&status.conditions, "RivalAutoscaler"), format!("{expected}: {message}"));
+        assert!(told(&status.conditions, "ClusterHealthy").starts_with("True"));
+        assert_eq!(status.summary, format!("Removals on hold: {message}"));
+    }
+}
+
+#[test]
 fn the_config_is_not_steady_while_nodes_start_or_pods_get_none() {
     let mut scene = Scene::new();
-    let summary = |scene: &Scene| config_status(scene.config.as_ref().unwrap(), &scene.view(), None, &[]).summary;
+    let summary =
+        |scene: &Scene| config_status(scene.config.as_ref().unwrap(), &scene.view(), &Rival::Absent, &[]).summary;
     assert_eq!(summary(&scene), "Steady");
     scene.change_group(|group| group.coming = 2);
     assert_eq!(summary(&scene), "2 nodes starting");
@@ -128,9 +146,9 @@ fn the_last_decisions_outlive_a_restart() {
     let decision = |number: u32| Decision { time: Instant::default(), reason: "R".into(), message: number.to_string() };
     let decisions: Vec<_> = (0..12).map(decision).collect();
     let mut config = scene.config.clone().unwrap();
-    config.status = Some(config_status(&config, &scene.view(), None, &decisions[..9]));
-    config.status = Some(config_status(&config, &scene.view(), None, &decisions[9..]));
+    config.status = Some(config_status(&config, &scene.view(), &Rival::Absent, &decisions[..9]));
+    config.status = Some(config_status(&config, &scene.view(), &Rival::Absent, &decisions[9..]));
     assert_eq!(config.status.as_ref().unwrap().decisions, decisions[2..]);
     scene.wait(60);
-    assert_eq!(Some(config_status(&config, &scene.view(), None, &decisions[9..])), config.status);
+    assert_eq!(Some(config_status(&config, &scene.view(), &Rival::Absent, &decisions[9..])), config.status);
 }
