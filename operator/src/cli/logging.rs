@@ -7,8 +7,9 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 /// Libraries that may never log. azure_core 0.21 prints bearer tokens. kube's client prints whole answers that it
-/// cannot parse, and repeats each failure that we report ourselves.
-const SILENCED: [&str; 3] = ["azure", "typespec", "kube_client"];
+/// cannot parse, and repeats each failure that we report ourselves. aws_config warns with the output of a failed
+/// `credential_process`.
+const SILENCED: [&str; 4] = ["azure", "typespec", "kube_client", "aws_config"];
 
 /// The options for logs, which go to standard error.
 #[derive(Debug, Args)]
@@ -79,10 +80,12 @@ mod tests {
     fn no_level_lets_a_library_print_credentials() {
         for level in Level::value_variants() {
             let filter = filter(*level);
-            for target in ["azure_core::policies::transport", "azure_identity", "typespec_client_core::http"] {
+            for target in
+                ["azure_core::policies::transport", "azure_identity", "typespec_client_core::http", "aws_config::meta"]
+            {
                 assert!(!filter.would_enable(target, &At::ERROR), "{target} at {level:?}");
             }
-            for target in ["aws_config::profile", "aws_sigv4", "aws_smithy_runtime", "hyper_util", "reqwest", "log"] {
+            for target in ["aws_sigv4", "aws_smithy_runtime", "hyper_util", "reqwest", "log"] {
                 assert!(!filter.would_enable(target, &At::INFO), "{target} at {level:?}");
             }
         }

@@ -3,9 +3,12 @@
 //! kube's own retries are off. They would repeat an eviction that a PodDisruptionBudget refused, since that is a 429,
 //! and could send a write long after its leader's term has ended.
 
+mod connect;
+mod redact;
+mod token_file;
+
 use std::{error::Error, time::Duration};
 
-use anyhow::Context;
 use futures::{AsyncBufRead, AsyncReadExt};
 use http::{HeaderValue, header};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
@@ -18,8 +21,6 @@ use serde::{Serialize, de::DeserializeOwned};
 
 /// The name under which our writes appear in `managedFields`.
 const FIELD_MANAGER: &str = "nodetide";
-/// How long a connection may take to open.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a request for one object may take. It covers an admission webhook's default time-out of ten seconds.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -57,27 +58,16 @@ impl ApiError {
         Self::Unanswered("the API server did not answer in time".into())
     }
 
-    /// The error for a broken connection or an unreadable answer, in the words of its root cause.
+    /// The error for a broken connection, a failed login or an unreadable answer, in the words of its root cause.
     pub(crate) fn broken(error: &(dyn Error + 'static)) -> Self {
-        let cause = std::iter::successors(Some(error), |&error| error.source()).take(16).last().unwrap_or(error);
-        Self::Unanswered(format!("no usable answer from the API server: {cause}"))
+        Self::Unanswered(format!("no usable answer from the API server: {}", redact::cause(error)))
     }
 }
 
 impl ApiServer {
     /// Finds the cluster as kubectl does, or else from inside a pod. It makes no request.
     pub async fn infer() -> anyhow::Result<Self> {
-        let config = kube::Config::infer().await.context("cannot find a cluster: set KUBECONFIG, or run in a pod")?;
-        Self::new(config)
-    }
-
-    /// Talks to the cluster of this configuration. It makes no request.
-    pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        let agent = concat!("nodetide/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((header::USER_AGENT, HeaderValue::from_static(agent)));
-        Ok(Self { client: config.try_into().context("cannot use the cluster's configuration")? })
+        Ok(Self { client: connect::client(connect::find().await?)? })
     }
 
     /// The namespace of the kubeconfig's context, or the pod's own.
@@ -89,7 +79,7 @@ impl ApiServer {
     pub(crate) async fn open(&self, request: Built) -> Result<impl AsyncBufRead + use<>, ApiError> {
         let request = request.map_err(|error| ApiError::Unanswered(error.to_string()))?;
         self.client.request_stream(request).await.map_err(|error| match error {
-            kube::Error::Api(status) => ApiError::Refused(status),
+            kube::Error::Api(status) => ApiError::Refused(redact::refusal(status)),
             other => ApiError::broken(&other),
         })
     }

@@ -1,0 +1,76 @@
+//! A bearer token in a file that is rotated, such as a ServiceAccount's.
+//!
+//! kube can read one too, but it does not trim it as kubectl does, so a line break at its end fails every request.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use http::HeaderValue;
+use tokio::time::Instant;
+use tracing::warn;
+
+use super::redact::NO_HEADER;
+
+/// Kubernetes asks its clients to read the file again at least once a minute.
+const READ_EVERY: Duration = Duration::from_secs(50);
+
+pub(super) struct TokenFile {
+    path: PathBuf,
+    /// The last good token, and when the file was last tried.
+    latest: Mutex<(HeaderValue, Instant)>,
+}
+
+impl TokenFile {
+    pub(super) fn open(path: PathBuf) -> Result<Self> {
+        Ok(Self { latest: Mutex::new((read(&path)?, Instant::now())), path })
+    }
+
+    /// The `Authorization` header. If the file has become unusable, the last token may well be good still.
+    pub(super) fn header(&self) -> HeaderValue {
+        let (header, tried) = &mut *self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if tried.elapsed() >= READ_EVERY {
+            *tried = Instant::now();
+            match read(&self.path) {
+                Ok(fresh) => *header = fresh,
+                Err(error) => warn!(error = format!("{error:#}"), "keeping the last token"),
+            }
+        }
+        header.clone()
+    }
+}
+
+/// The errors leave out the path, since a token is easily put where its path belongs.
+fn read(path: &Path) -> Result<HeaderValue> {
+    let text = fs::read_to_string(path).context("cannot read the token file")?;
+    ensure!(!text.trim().is_empty(), "the token file is empty");
+    bearer(text.trim()).context("the token file")
+}
+
+/// The `Authorization` header for a token.
+pub(super) fn bearer(token: &str) -> Result<HeaderValue> {
+    let mut header = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| anyhow!("it {NO_HEADER}"))?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_rotated_token_is_trimmed_and_an_unusable_one_passed_over() {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        fs::write(&path, "first").unwrap();
+        let file = TokenFile::open(path.to_path_buf()).unwrap();
+        for text in ["second\r\n", "", "two\nlines"] {
+            fs::write(&path, text).unwrap();
+            tokio::time::advance(READ_EVERY).await;
+            assert_eq!(file.header(), "Bearer second");
+        }
+    }
+}
