@@ -125,10 +125,38 @@ fn identities_reach_the_service_account_and_the_pod() -> Result<()> {
 #[test]
 fn the_chart_is_lint_free_and_refuses_bad_values_by_name() -> Result<()> {
     run(HELM.command()?.args(["lint", "--strict", "charts/nodetide"]))?;
-    for (value, named) in [("replicaz=2", "replicaz"), ("log.format=xml", "format"), ("aws.roleArn=r", "roleArn")] {
+    for (value, named) in [
+        ("replicaz=2", "replicaz"),
+        ("log.format=xml", "format"),
+        ("aws.roleArn=r", "roleArn"),
+        ("config.spec.Mode=DryRun", "Mode"),
+        ("config.spec.mode=dryrun", "mode"),
+        ("config.spec.scaleDown.drain.skipNodes=true", "skipNodes"),
+        ("config.spec.scaleDown.budgets[0].node=0", "node"),
+        ("policies.general.minsize=3", "minsize"),
+        ("policies.general.aws.tag.team=a", "tag"),
+        ("resources.limit.memory=1Gi", "limit"),
+        ("tolerations[0].efect=NoSchedule", "efect"),
+        ("affinity.nodeAffinity.required=x", "required"),
+        ("env[0].valueFrom.secretRef.name=x", "secretRef"),
+        ("image.pullSecrets[0].nam=x", "nam"),
+    ] {
         let error = render(&["--set", value]).unwrap_err().to_string();
         let (_, complaint) = error.split_once("failed:").unwrap();
         assert!(complaint.contains(named), "{error}");
     }
     Ok(())
+}
+
+#[test]
+fn free_form_maps_amounts_and_nulls_pass_the_schema() -> Result<()> {
+    let values = [
+        "global.anything.at=all",
+        "podAnnotations.any=text,podLabels.any=text,nodeSelector.any=text,serviceAccount.annotations.any=text",
+        "policies.general.aws.tags.any=text,policies.general.template.labels.any=text",
+        "config.spec.limits.resources.cpu=100,config.spec.limits.resources.memory=8Ti",
+        "resources.requests.cpu=1,resources.limits.memory=null,config.spec.mode=null,policies.general.maxSize=null",
+        "env[0].name=A,env[0].valueFrom.secretKeyRef.name=b,env[0].valueFrom.secretKeyRef.key=c",
+    ];
+    render(&["--set", &values.join(",")]).map(drop)
 }

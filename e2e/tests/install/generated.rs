@@ -1,11 +1,11 @@
-//! The chart's CRDs and the kustomize base are generated, so that they cannot drift from their sources.
+//! The chart's CRDs, its schema and the kustomize base are generated, so that they cannot drift from their sources.
 
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
 use nodetide_e2e::world::repository;
 
-use crate::{read, render};
+use crate::{read, render, values_schema};
 
 /// Lets `helm upgrade` take over what `helm install` made from `crds/`, and keeps it through `helm uninstall`.
 const OWNERSHIP: &str = "\nmetadata:
@@ -19,9 +19,12 @@ const OWNERSHIP: &str = "\nmetadata:
 ";
 
 fn keep_current(path: &str, source: &str, content: &str) -> Result<()> {
-    let text = format!("# Generated from {source} by `make generate`.\n{content}");
+    keep_exactly(path, &format!("# Generated from {source} by `make generate`.\n{content}"))
+}
+
+fn keep_exactly(path: &str, text: &str) -> Result<()> {
     if env::var_os("NODETIDE_REGENERATE").is_some_and(|value| value == "1") {
-        fs::write(repository(path), &text)?;
+        fs::write(repository(path), text)?;
     }
     ensure!(read(path)? == text, "{path} is stale: run `make generate`");
     Ok(())
@@ -34,6 +37,11 @@ fn the_chart_has_the_current_crds() -> Result<()> {
         keep_current(&format!("charts/nodetide/crds/{name}"), "crds/manifests", &crd)?;
     }
     Ok(())
+}
+
+#[test]
+fn the_chart_has_the_current_schema() -> Result<()> {
+    keep_exactly("charts/nodetide/values.schema.json", &format!("{:#}\n", values_schema::schema()))
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod generated;
 mod gitops;
 mod monitoring;
 mod supply_chain;
+mod values_schema;
 
 use std::process::Command;
 

@@ -1,0 +1,94 @@
+//! Builds the chart's `values.schema.json`, from the CRDs and from Kubernetes' own types.
+//!
+//! The API server drops a field that it does not know, and Helm does not ask it to object. So without this schema a
+//! misspelt `mode: DryRun` would install an active autoscaler.
+
+use k8s_openapi::api::core::v1::{Affinity, EnvVar, LocalObjectReference, ResourceRequirements, Toleration};
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Map, Value, json};
+
+pub fn schema() -> Value {
+    let (text, switch) = (json!({"type": "string"}), json!({"type": "boolean"}));
+    let texts = json!({"type": "object", "additionalProperties": text});
+    let [config, policy] = nodetide_crds::definitions().map(|crd| spec_of(&crd));
+    let mut schema = only(json!({
+        "image": only(json!({
+            "repository": {"type": "string", "minLength": 1},
+            "tag": text,
+            "pullPolicy": {"enum": ["Always", "IfNotPresent", "Never"]},
+            "pullSecrets": of::<Vec<LocalObjectReference>>(),
+        })),
+        "replicas": {"type": "integer", "minimum": 0},
+        "config": only(json!({"create": switch, "spec": config})),
+        "policies": {"type": "object", "additionalProperties": policy},
+        "aws": only(json!({"roleArn": {"type": "string", "pattern": "^(arn:.+)?$"}})),
+        "azure": only(json!({"clientId": text})),
+        "serviceAccount": only(json!({"annotations": texts})),
+        "log": only(json!({
+            "level": {"enum": ["error", "warn", "info", "debug", "trace"]},
+            "format": {"enum": ["text", "json"]},
+        })),
+        "env": of::<Vec<EnvVar>>(),
+        "resources": of::<ResourceRequirements>(),
+        "priorityClassName": text,
+        "nodeSelector": texts,
+        "tolerations": of::<Vec<Toleration>>(),
+        "affinity": of::<Affinity>(),
+        "podAnnotations": texts,
+        "podLabels": texts,
+        "crds": only(json!({"adopt": switch})),
+        "monitoring": only(json!({"serviceMonitor": switch, "alerts": switch, "dashboard": switch, "labels": texts})),
+        "global": {"type": "object"},
+    }));
+    schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
+    schema["$comment"] = json!("Generated from e2e/tests/install/values_schema.rs by `make generate`.");
+    schema
+}
+
+/// An object with these fields and no others.
+fn only(fields: Value) -> Value {
+    json!({"type": "object", "additionalProperties": false, "properties": fields})
+}
+
+fn spec_of(crd: &Value) -> Value {
+    closed(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"])
+}
+
+fn of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    closed(settings.into_generator().root_schema_for::<T>().as_value())
+}
+
+/// The names, types and choices of an OpenAPI schema, with unknown fields refused. Ranges, patterns and rules are left
+/// to the API server, which never passes over those and has better words for them.
+fn closed(open: &Value) -> Value {
+    if open["x-kubernetes-int-or-string"] == true {
+        return json!({"type": ["number", "string"]});
+    }
+    let mut schema = json!({"type": open["type"].as_str().expect("every field has one type")});
+    if let Some(fields) = open["properties"].as_object() {
+        let fields: Map<_, _> = fields.iter().map(|(name, field)| (name.clone(), or_null(closed(field)))).collect();
+        schema = only(fields.into());
+    } else if open["additionalProperties"].is_object() {
+        schema["additionalProperties"] = or_null(closed(&open["additionalProperties"]));
+    }
+    if open["items"].is_object() {
+        schema["items"] = closed(&open["items"]);
+    }
+    if let Some(choices) = open["enum"].as_array() {
+        schema["enum"] = choices.iter().filter(|choice| !choice.is_null()).cloned().collect();
+    }
+    schema
+}
+
+/// Null is how one file of values takes back what another has set.
+fn or_null(mut schema: Value) -> Value {
+    match &mut schema["type"] {
+        Value::Array(types) => types.push(json!("null")),
+        one => *one = json!([one, "null"]),
+    }
+    if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+        choices.push(Value::Null);
+    }
+    schema
+}
