@@ -96,7 +96,7 @@ rules:
     verbs: [get, update]
 ---
 # Source: nodetide/templates/rbac.yaml
-# To warn of a Cluster Autoscaler that is active in the same cluster.
+# To wait for a Cluster Autoscaler that is active in the same cluster.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -511,6 +511,13 @@ spec:
                   type: string
                 maxItems: 100
                 type: array
+              waitForRivalAutoscaler:
+                default: true
+                description: >-
+                  Whether drains and removals wait while a Cluster Autoscaler is active in the
+                  cluster. Turn it off only if the two manage separate groups.
+                nullable: true
+                type: boolean
             type: object
           status:
             default:

@@ -216,7 +216,7 @@ impl Follower {
         self.unschedulable.retain(|key| listed.contains(key));
         // A list shows how things stood when it began. After a long one, the watch has to catch up first.
         if self.version.is_none() && began.elapsed() < MOMENT {
-            self.lags(None).await;
+            self.caught_up().await;
         }
         self.send(Update::Listed(self.kind.clone(), listed)).await;
         self.version = Some(pages.version);

@@ -5,7 +5,7 @@ use nodetide_core::{
 use nodetide_crds::{Decision, Instant};
 
 use super::*;
-use crate::status::config_status;
+use crate::status::{Rival, config_status};
 
 #[test]
 fn ready_follows_creation_failure_an_edit_and_recovery() {

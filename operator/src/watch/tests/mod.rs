@@ -213,5 +213,5 @@ async fn a_one_off_read_gets_every_page_or_names_what_it_lacks() {
 #[tokio::test]
 async fn the_last_look_at_a_node_skips_no_pod() {
     let api = server(vec![Answer::Page(vec![pod("a"), unreadable("b")], "")], 200, Arc::default());
-    assert_eq!(pods_on(&api, "node-1").await.unwrap_err().to_string(), "a pod on node-1 cannot be read");
+    assert_eq!(pods_on(&api, "node-1").await.unwrap_err().to_string(), "one of the pods cannot be read");
 }
