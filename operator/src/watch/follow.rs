@@ -43,8 +43,8 @@ const END_GRACE: Duration = Duration::from_secs(5);
 const HANG_UP_AFTER: Duration = Duration::from_secs(WATCH_SECONDS.end as u64).saturating_add(END_GRACE);
 /// What counts as no time at all, for a list or for the life of a watch.
 const MOMENT: Duration = Duration::from_secs(1);
-/// The pause between audits grows with the cost of a list, within these bounds. Some API servers send no bookmarks for
-/// a quiet kind, and would otherwise be asked for all of it after every watch.
+/// The pause between audits grows with the cost of a list, within these bounds. An API server without a watch cache
+/// sends no bookmarks, and would otherwise be asked for all of a quiet kind after every watch.
 const AUDIT_PAUSE_PER_OBJECT: Duration = Duration::from_millis(100);
 const MIN_AUDIT_PAUSE: Duration = Duration::from_mins(2);
 const MAX_AUDIT_PAUSE: Duration = Duration::from_mins(15);
@@ -145,35 +145,36 @@ impl Follower {
         if evidence.bookmarked { Ok(()) } else { self.verify().await }
     }
 
-    /// Looks for proof that the kind is current: a short watch must take us to the API server's version, and end on
-    /// time. Asking for that version brings the server's watch cache up to it, so even a quiet kind gets a bookmark.
+    /// Looks for proof that the kind is current: we must be at its watch cache's version, or a short watch must take us
+    /// there. After a failure it takes that watch in any case, and its end on time.
     async fn verify(&mut self) -> Result<(), ApiError> {
-        let latest = version::latest(&self.api, &self.kind).await?;
+        let owed = version::cached(&self.api, &self.kind).await?;
+        let stored = version::stored(&self.api, &self.kind).await?;
         let ours = self.version.clone().unwrap_or_default();
-        if version::is_before(&latest, &ours) {
-            warn!(kind = self.kind.plural, ours, latest, "the resource version has gone back; listing again");
+        if version::is_before(&stored, &ours) {
+            warn!(kind = self.kind.plural, ours, stored, "the resource version has gone back; listing again");
             self.version = None;
             self.lags(Some(Lag::Relisting)).await;
             return Ok(());
         }
         let audit_is_due = Instant::now() >= self.next_audit;
-        // Either nothing has changed in the whole cluster, or a recent audit has found this silence to be honest.
-        if self.lag.is_none() && (ours == latest || !audit_is_due) {
+        // Either there was nothing to deliver, or a recent audit has found such silence to be honest.
+        if self.lag.is_none() && (version::has_reached(&ours, &owed) || !audit_is_due) {
             return Ok(());
         }
         let evidence = self.watch(PROOF_SECONDS).await?;
         if evidence.late {
             return Ok(());
         }
-        let reached = self.version.as_ref().is_some_and(|ours| version::has_reached(ours, &latest));
+        let reached = self.version.as_ref().is_some_and(|ours| version::has_reached(ours, &owed));
         match self.lag {
             // A watch that has been caught losing changes must speak to be believed.
-            Some(Lag::Missing) if !evidence.spoke && audit_is_due => self.audit(&latest).await?,
+            Some(Lag::Missing) if !evidence.spoke && audit_is_due => self.audit(&owed).await?,
             Some(Lag::Missing) if !evidence.spoke => {}
             _ if reached => self.caught_up().await,
             // It is still replaying what we missed.
             Some(_) if evidence.spoke => {}
-            _ => self.audit(&latest).await?,
+            _ => self.audit(&owed).await?,
         }
         Ok(())
     }

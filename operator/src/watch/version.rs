@@ -1,4 +1,4 @@
-//! Resource versions: the API server's latest, and their order.
+//! Resource versions: the API server's, and their order.
 
 use kube::api::ListParams;
 
@@ -9,8 +9,17 @@ use crate::api_server::{ApiError, ApiServer};
 ///
 /// This is a consistent list of one object. Asking for a list that is `NotOlderThan` our version would not do: the watch
 /// cache of a quiet kind is behind etcd, and refuses a sound version as too large.
-pub(super) async fn latest(api: &ApiServer, kind: &Kind) -> Result<String, ApiError> {
+pub(super) async fn stored(api: &ApiServer, kind: &Kind) -> Result<String, ApiError> {
     let list: Head = api.call(kind.objects.list(&ListParams::default().limit(1))).await?;
+    Ok(list.metadata.resource_version)
+}
+
+/// The version that a kind's watch cache has reached, and so the most that a watch can have delivered.
+///
+/// A list from the cache ignores a limit, so this one selects nothing instead.
+pub(super) async fn cached(api: &ApiServer, kind: &Kind) -> Result<String, ApiError> {
+    let params = ListParams::default().match_any().fields("metadata.name=nodetide-no-such-object");
+    let list: Head = api.call(kind.objects.list(&params)).await?;
     Ok(list.metadata.resource_version)
 }
 

@@ -63,9 +63,9 @@ fn parameter(query: &str, name: &str) -> Option<u64> {
     query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
 }
 
-/// Whether a request only asks for the latest version.
+/// Whether a request only asks for a version.
 fn is_probe(query: &str) -> bool {
-    parameter(query, "limit") == Some(1)
+    parameter(query, "limit") == Some(1) || parameter(query, "resourceVersion") == Some(0)
 }
 
 impl Watching {

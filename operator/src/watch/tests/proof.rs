@@ -19,14 +19,25 @@ enum Proxy {
     Trickles,
 }
 
+/// What moves the watch cache's version, which is what bookmarks tell of.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Cache {
+    /// Only a change to a pod, as with an etcd that cannot report its progress.
+    #[default]
+    FollowsPods,
+    /// A consistent list too.
+    FollowsEtcd,
+    /// There is none.
+    Off,
+}
+
 #[derive(Default)]
 struct Model {
     revision: u64,
     /// Each pod, with the revision that made it.
     pods: Vec<(u64, Value)>,
     proxy: Proxy,
-    /// Whether it is one of the API servers that send no bookmark for a quiet kind.
-    lacks_bookmarks: bool,
+    cache: Cache,
     /// Whether nothing else in the cluster is written, not even a Lease.
     frozen: bool,
     /// How far the watch cache knows etcd to be.
@@ -46,7 +57,10 @@ impl Model {
     fn list(&mut self, query: &str) -> Value {
         self.revision += u64::from(!self.frozen);
         self.lists += usize::from(!is_probe(query));
-        if !self.lacks_bookmarks {
+        if parameter(query, "resourceVersion") == Some(0) && self.cache != Cache::Off {
+            return json!({"metadata": {"resourceVersion": self.cached.to_string()}});
+        }
+        if self.cache == Cache::FollowsEtcd {
             self.cached = self.revision;
         }
         let items: Vec<_> = self.pods.iter().map(|(_, pod)| pod).collect();
@@ -57,7 +71,7 @@ impl Model {
     fn lines(&self, from: u64) -> String {
         let newer = self.pods.iter().filter(|(made, _)| *made > from);
         let mut events: Vec<_> = newer.map(|(_, pod)| event("ADDED", pod.clone())).collect();
-        if self.cached > from {
+        if self.cached > from && self.cache != Cache::Off {
             events.push(bookmark(self.cached));
         }
         match self.proxy {
@@ -119,12 +133,8 @@ async fn recovers(watching: &mut Watching, model: &Shared) {
 
 #[tokio::test(start_paused = true)]
 async fn a_quiet_cluster_is_never_stale_and_seldom_listed() {
-    for (model, most_lists) in [
-        (Model::default(), 1),
-        (Model { frozen: true, lacks_bookmarks: true, ..Model::default() }, 1),
-        (Model { lacks_bookmarks: true, ..Model::default() }, 31),
-    ] {
-        let (mut watching, model) = watching(model).await;
+    for (cache, most_lists) in [(Cache::FollowsPods, 1), (Cache::FollowsEtcd, 1), (Cache::Off, 31)] {
+        let (mut watching, model) = watching(Model { cache, ..Model::default() }).await;
         assert_eq!(watching.run(3600).await, [""; 0]);
         assert!(model.lock().unwrap().lists <= most_lists);
     }
@@ -185,9 +195,8 @@ async fn a_version_ahead_of_the_api_server_brings_a_list() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn without_bookmarks_a_list_ends_the_doubt() {
-    let (mut watching, model) =
-        watching(Model { proxy: Proxy::Hangs, lacks_bookmarks: true, ..Model::default() }).await;
+async fn without_a_watch_cache_a_list_ends_the_doubt() {
+    let (mut watching, model) = watching(Model { proxy: Proxy::Hangs, cache: Cache::Off, ..Model::default() }).await;
     assert_eq!(watching.run(50).await, [FAILING]);
     recovers(&mut watching, &model).await;
 }
