@@ -95,7 +95,9 @@ pub(crate) fn shorten(message: &str) -> String {
 fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E>, sent: bool) -> (CloudErrorKind, String) {
     let SdkError::ServiceError(refusal) = error else {
         let causes = successors(Some(error as &dyn Error), |&error| error.source()).map(ToString::to_string);
-        let cause = causes.collect::<Vec<_>>().join(": ");
+        let mut cause = causes.collect::<Vec<_>>().join(": ");
+        // The SDK quotes what a failing `credential_process` printed, which may be a secret.
+        cause.truncate(cause.find(". Stderr:").unwrap_or(cause.len()));
         return match error {
             _ if sent => (CloudErrorKind::Unavailable, cause),
             SdkError::ConstructionFailure(_) => (CloudErrorKind::Rejected, cause),
