@@ -43,7 +43,7 @@ fn cluster(nodes: usize, fill: std::ops::Range<i64>) -> World {
         let resident = class(&format!("resident-{at}"), share(size.cpu), share(size.memory >> 20)).build();
         let key = ControllerKey { namespace: resident.namespace.clone(), owner: resident.owner.clone().unwrap() };
         let replicas = (neighbours.len() * (PODS_PER_NODE - 1)) as u32;
-        world.cluster.controllers.insert(key, Controller { replicas, created: replicas, stalled: false });
+        world.cluster.controllers.insert(key, Controller { replicas, created: replicas, ..Controller::default() });
         for (node, _) in neighbours {
             world.cluster.put_pod(agent.on(&format!("agent-{node}"), node));
             for number in 1..PODS_PER_NODE {

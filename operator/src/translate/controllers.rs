@@ -1,6 +1,6 @@
 //! What creates pods, and what limits their disruption.
 
-use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as base, policy::v1 as policy};
+use k8s_openapi::api::{apps::v1 as apps, core::v1 as base, policy::v1 as policy};
 use nodetide_core::{
     cluster::Cluster,
     model::{
@@ -10,8 +10,9 @@ use nodetide_core::{
 };
 
 use super::{
-    Watched,
+    Job, Watched,
     fields::{Condition, TextMap, condition, count, given, kind, slim},
+    job,
     metadata::Metadata,
     pod::{PodSpec, PodStatus, class},
     selectors::LabelSelector,
@@ -42,12 +43,6 @@ kind! {
     pub struct StatefulSet: apps::StatefulSet {
         pub(super) spec: StatefulSpec,
         status: ReplicatedStatus,
-    }
-
-    /// A Job.
-    pub struct Job: batch::Job {
-        pub(super) spec: JobSpec,
-        status: JobStatus,
     }
 
     /// A DaemonSet.
@@ -99,19 +94,6 @@ slim! {
         conditions: Vec<Condition>,
     }
 
-    pub(super) struct JobSpec {
-        parallelism: Option<i32>,
-        completions: Option<i32>,
-        pub suspend: bool,
-        pub template: PodTemplate,
-    }
-
-    struct JobStatus {
-        active: i32,
-        succeeded: i32,
-        conditions: Vec<Condition>,
-    }
-
     struct DaemonSpec {
         selector: LabelSelector,
         template: PodTemplate,
@@ -142,20 +124,12 @@ impl PodTemplate {
 fn replicated(replicas: Option<i32>, status: &ReplicatedStatus, held_back: bool) -> Controller {
     let failing = condition(&status.conditions, "ReplicaFailure", "True").is_some()
         || condition(&status.conditions, "Progressing", "False").is_some();
-    Controller { replicas: replicas.map_or(1, count), created: count(status.replicas), stalled: held_back || failing }
-}
-
-fn job(spec: &JobSpec, status: &JobStatus) -> Controller {
-    let ends = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
-    let wanted = match spec.completions {
-        _ if ends.iter().any(|end| condition(&status.conditions, end, "True").is_some()) => 0,
-        Some(completions) => completions.saturating_sub(status.succeeded),
-        // A work queue starts no more pods once one has succeeded.
-        None if status.succeeded > 0 => status.active,
-        None => i32::MAX,
-    };
-    let replicas = count(wanted.min(spec.parallelism.unwrap_or(1)));
-    Controller { replicas, created: count(status.active), stalled: spec.suspend }
+    Controller {
+        replicas: replicas.map_or(1, count),
+        created: count(status.replicas),
+        stalled: held_back || failing,
+        retries: None,
+    }
 }
 
 fn controller_key(kind: OwnerKind, key: Key) -> ControllerKey {
@@ -198,7 +172,7 @@ controller!(Deployment, |spec, status| replicated(spec.replicas, status, spec.pa
 controller!(ReplicaSet, |spec, status| replicated(spec.replicas, status, false));
 controller!(ReplicationController, |spec, status| replicated(spec.replicas, status, false));
 controller!(StatefulSet, |spec, status| replicated(spec.replicas, status, spec.pod_management_policy != "Parallel"));
-controller!(Job, |spec, status| job(spec, status));
+controller!(Job, |spec, status| job::controller(spec, status));
 
 /// The taints under `node.kubernetes.io/` that the DaemonSet controller makes all its pods tolerate.
 const DAEMON_TOLERATIONS: [(&str, Effect); 6] = [

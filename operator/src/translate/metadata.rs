@@ -18,6 +18,7 @@ use super::fields::{TextMap, Time, given, slim};
 pub(super) const AUTOSCALER_PREFIX: &str = "cluster-autoscaler.kubernetes.io/";
 pub(super) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub(super) const MIRROR: &str = "kubernetes.io/config.mirror";
+pub(super) const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
 pub(super) const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub(super) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub(super) const LEGACY_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
@@ -28,8 +29,17 @@ const AKS_UPGRADE: &str = "kubernetes.azure.com/azure-cluster-autoscaler-scale-d
 fn is_read(annotation: &str) -> bool {
     let prefixes = [AUTOSCALER_PREFIX, "delay-deletion.cluster-autoscaler.kubernetes.io/", "nodetide.io/"];
     prefixes.iter().any(|prefix| annotation.starts_with(prefix))
-        || [DO_NOT_DISRUPT, MIRROR, BIND_COMPLETED, SELECTED_NODE, LEGACY_CLASS, DEFAULT_CLASS, AKS_UPGRADE]
-            .contains(&annotation)
+        || [
+            DO_NOT_DISRUPT,
+            MIRROR,
+            INDEX_FAILURES,
+            BIND_COMPLETED,
+            SELECTED_NODE,
+            LEGACY_CLASS,
+            DEFAULT_CLASS,
+            AKS_UPGRADE,
+        ]
+        .contains(&annotation)
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -6,6 +6,7 @@
 mod constraints;
 mod controllers;
 mod fields;
+mod job;
 mod metadata;
 mod node;
 mod pod;
@@ -27,7 +28,8 @@ use nodetide_core::{
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
-    controllers::{DaemonSet, Deployment, Job, PodDisruptionBudget, ReplicaSet, ReplicationController, StatefulSet},
+    controllers::{DaemonSet, Deployment, PodDisruptionBudget, ReplicaSet, ReplicationController, StatefulSet},
+    job::Job,
     node::{Namespace, Node},
     pod::Pod,
     storage::{

@@ -12,7 +12,7 @@ use super::{
     Watched,
     constraints::{Affinity, Port, SpreadConstraint, Toleration, constraints},
     fields::{Amounts, Condition, TextMap, condition, given, kind, slim},
-    metadata::{AUTOSCALER_PREFIX, DO_NOT_DISRUPT, MIRROR, Metadata},
+    metadata::{AUTOSCALER_PREFIX, DO_NOT_DISRUPT, INDEX_FAILURES, MIRROR, Metadata},
     requests::{ContainerStatus, Requirements, requests},
     volumes::PodVolumes,
 };
@@ -180,6 +180,7 @@ fn eviction(metadata: &Metadata, spec: &PodSpec) -> Eviction {
         local_volume: local.find(|name| !exempt.split(',').any(|listed| listed == *name)).map(Into::into),
         evict_daemon: setting(metadata, "enable-ds-eviction").map(|text| text == "true"),
         grace_period: SignedDuration::from_secs(spec.termination_grace_period_seconds.unwrap_or(30).max(0)),
+        index_failures: metadata.annotation(INDEX_FAILURES).and_then(|text| text.parse().ok()).unwrap_or(0),
     }
 }
 

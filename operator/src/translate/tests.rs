@@ -193,8 +193,8 @@ status:
 #[test]
 fn a_job_wants_no_more_pods_than_it_has_work_for() {
     let job = |spec: Value, status: Value| read::<Job>(json!({"metadata": {}, "spec": spec, "status": status})).model();
-    let expected = Controller { replicas: 3, created: 2, stalled: false };
-    assert_eq!(job(json!({"parallelism": 5, "completions": 10}), json!({"succeeded": 7, "active": 2})), expected);
+    let nearly_done = job(json!({"parallelism": 5, "completions": 10}), json!({"succeeded": 7, "active": 2}));
+    assert!(matches!(nearly_done, Controller { replicas: 3, created: 2, stalled: false, .. }));
     assert_eq!(job(json!({"parallelism": 5}), json!({"succeeded": 1, "active": 2})).replicas, 2);
     assert_eq!(job(json!({}), json!({"conditions": [{"type": "Failed", "status": "True"}]})).replicas, 0);
     assert!(job(json!({"suspend": true}), json!({})).stalled);

@@ -108,6 +108,8 @@ pub struct Eviction {
     pub evict_daemon: Option<bool>,
     /// `terminationGracePeriodSeconds`.
     pub grace_period: SignedDuration,
+    /// In a Job with `backoffLimitPerIndex`, how many pods of its index have failed before it.
+    pub index_failures: u32,
 }
 
 /// The values of the `safe-to-evict` annotation.

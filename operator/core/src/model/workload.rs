@@ -48,6 +48,31 @@ pub struct Controller {
     pub created: u32,
     /// Whether it is creating none for now: paused, suspended, refused by a quota, or starting pods one by one.
     pub stalled: bool,
+    /// For a Job that has not ended, how many more of its pods may fail.
+    pub retries: Option<JobRetries>,
+}
+
+/// How far a Job is from failing for good.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct JobRetries {
+    /// What is left of `backoffLimit`. With none left, the next failure that counts fails the Job.
+    pub left: u32,
+    /// `backoffLimitPerIndex`.
+    pub per_index: Option<u32>,
+    /// What its `podFailurePolicy` makes of an evicted pod.
+    pub on_eviction: OnEviction,
+}
+
+/// What a Job makes of an evicted pod, from the mildest to the worst.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OnEviction {
+    /// It replaces the pod, and uses no retry.
+    Ignore,
+    /// It uses a retry.
+    #[default]
+    Count,
+    /// It fails, or the pod's index does, whatever retries are left.
+    Fail,
 }
 
 /// A DaemonSet.

@@ -90,6 +90,12 @@ pub enum Unmovable {
     SeveralBudgets,
     /// It tolerates the drain taint, so its successor could land on the same node.
     ToleratesDrain,
+    /// Its Job, of this name, has fewer retries left than the drains would use.
+    JobOutOfRetries(Name),
+    /// Its index of this Job has no retry left.
+    IndexOutOfRetries(Name),
+    /// The `podFailurePolicy` of this Job fails the Job or the index when a pod is evicted.
+    JobFailsOnEviction(Name),
 }
 
 impl Kept {
@@ -233,6 +239,9 @@ impl Unmovable {
             }
             Self::SeveralBudgets => "narrow the budgets' selectors until only one matches the pod",
             Self::ToleratesDrain => "narrow the pod's tolerations",
+            Self::JobOutOfRetries(_) | Self::IndexOutOfRetries(_) | Self::JobFailsOnEviction(_) => {
+                "wait for the pod to finish, or start such Jobs' podFailurePolicy with a rule to ignore DisruptionTarget"
+            }
         }
     }
 }
@@ -255,6 +264,15 @@ impl fmt::Display for Unmovable {
             Self::LocalStorage(volume) => write!(f, "keeps data in the local volume {volume}"),
             Self::SeveralBudgets => write!(f, "is under several PodDisruptionBudgets, so it cannot be evicted"),
             Self::ToleratesDrain => write!(f, "tolerates the drain taint, so it could come straight back"),
+            Self::JobOutOfRetries(job) => {
+                write!(f, "belongs to the Job {job}, which has too few retries left and would fail")
+            }
+            Self::IndexOutOfRetries(job) => {
+                write!(f, "belongs to an index of the Job {job} that has no retry left and would fail")
+            }
+            Self::JobFailsOnEviction(job) => {
+                write!(f, "belongs to the Job {job}, whose podFailurePolicy makes an eviction a final failure")
+            }
         }
     }
 }

@@ -56,6 +56,9 @@ impl ScaleDown {
             ClusterCall::Evict { pod, uid, .. } => {
                 let reply = reply.map(drop);
                 let Some(node) = self.traffic.evicted(uid, reply.is_ok()) else { return };
+                if let Err(ClusterError::Refused(_)) = reply {
+                    self.traffic.retries.refund(uid);
+                }
                 if reply.is_ok() {
                     self.notices.push(Notice::Evicted { pod: pod.clone(), uid: uid.clone(), node: node.clone() });
                 }

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{
     after,
     drain::{Context, Undo},
+    jobs::UsedRetries,
     rules::{Fate, budgets_over},
 };
 use crate::{
@@ -50,6 +51,7 @@ pub(super) struct Traffic {
     /// The evictions in flight: each pod's node, and the successor that it will need.
     evicting: FxHashMap<Uid, (Name, Option<(ControllerKey, Successor)>)>,
     spent: FxHashMap<Key, Timestamp>,
+    pub retries: UsedRetries,
     successors: BTreeMap<ControllerKey, Vec<Successor>>,
 }
 
@@ -92,6 +94,7 @@ impl Traffic {
 
     pub(super) fn forget_the_past(&mut self, now: Timestamp) {
         self.spent.retain(|_, at| now < after(*at, REFILL_TIME));
+        self.retries.forget_the_past(now);
         self.successors.retain(|_, successors| {
             successors.retain(|successor| now < successor.until);
             !successors.is_empty()
@@ -142,6 +145,7 @@ impl Leaver {
             let (siblings, until) = (cluster.pods_owned_by(&controller), after(after(now, self.grace), SUCCESSOR_TIME));
             (controller, Successor { class: pod.class.clone(), siblings, until })
         });
+        context.traffic.retries.charge(pod, self.grace, context.inputs);
         context.traffic.evicting.insert(pod.uid.clone(), (context.node.name.clone(), successor));
         let grace_period = (self.grace < pod.class.eviction.grace_period).then_some(self.grace);
         context.effects.cluster.push(ClusterCall::Evict { pod: pod.key.clone(), uid: pod.uid.clone(), grace_period });
@@ -219,6 +223,10 @@ impl Evictions {
                 && !context.traffic.evicting.contains_key(&leaver.pod.uid)
                 && context.reached(leaver.due(inputs.cluster))
             {
+                // Minutes can pass after the review, in which other pods of the Job may fail.
+                if let Some(kept) = context.traffic.retries.objection(&leaver.pod, 0, inputs) {
+                    return Err(Undo::Outdated(kept.to_string()));
+                }
                 leaver.evict(context);
                 in_flight += 1;
             }

@@ -9,6 +9,7 @@ mod act;
 mod drain;
 mod evictions;
 mod forecast;
+mod jobs;
 mod marks;
 mod order;
 mod pace;

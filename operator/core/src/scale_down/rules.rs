@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use super::{after, evictions::Traffic};
+use super::{after, evictions::Traffic, jobs::PromisedRetries};
 use crate::{
     cluster::Cluster,
     fit::SelectorIndex,
@@ -174,18 +174,24 @@ pub(super) struct PodRules<'a> {
     /// The budgets of each namespace that has been asked about.
     budgets: FxHashMap<Name, SelectorIndex<&'a DisruptionBudget>>,
     classes: FxHashMap<Class, (Cover<'a>, Option<Unmovable>)>,
+    pub retries: PromisedRetries<'a>,
 }
 
 impl<'a> PodRules<'a> {
     pub(super) fn new(inputs: Inputs<'a>, traffic: &'a Traffic) -> Self {
         let drain_taint = Taint::new(DRAINING_TAINT, "0", Effect::NoSchedule);
-        Self { inputs, traffic, drain_taint, budgets: FxHashMap::default(), classes: FxHashMap::default() }
+        let retries = PromisedRetries::new(inputs, &traffic.retries);
+        Self { inputs, traffic, drain_taint, budgets: FxHashMap::default(), classes: FxHashMap::default(), retries }
     }
 
     /// What keeps a node with these pods. A budget that our own drains have used up is no reason if it `may_refill`.
-    pub(super) fn objection<'p>(&mut self, pods: impl Iterator<Item = &'p Pod>, may_refill: bool) -> Option<Kept> {
+    pub(super) fn objection<'p>(
+        &mut self,
+        pods: impl Iterator<Item = &'p Pod> + Clone,
+        may_refill: bool,
+    ) -> Option<Kept> {
         let mut closed = None;
-        for pod in pods {
+        for pod in pods.clone() {
             if let Some(why) = self.unmovable(pod) {
                 return Some(Kept::Pod { pod: pod.key.clone(), why });
             }
@@ -196,7 +202,7 @@ impl<'a> PodRules<'a> {
                 closed = Some(Kept::DisruptionBudget { pod: pod.key.clone(), budget: budget.key.clone() });
             }
         }
-        closed
+        self.retries.objection(pods).or(closed)
     }
 
     /// The budget that must allow this workload pod's eviction.
@@ -279,7 +285,8 @@ impl<'a> PodRules<'a> {
             _ if expendable => None,
             (None, _) => Some(Unmovable::NotReplicated),
             (_, Some(OwnerKind::Custom(kind))) if strict => Some(Unmovable::CustomController(kind.clone())),
-            (Some(owner), _) if strict && controller.is_none() => {
+            // A Job that the watch does not show yet may have no retries.
+            (Some(owner), _) if controller.is_none() && (strict || owner.kind == OwnerKind::Job) => {
                 Some(Unmovable::ControllerNotFound(owner.name.clone()))
             }
             _ if !settings.skip_nodes_with_local_storage => None,

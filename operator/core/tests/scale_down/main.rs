@@ -2,6 +2,7 @@
 
 mod choice;
 mod drains;
+mod jobs;
 mod replace;
 mod restarts;
 mod rules;

@@ -71,7 +71,8 @@ fn each_rule_blocks_and_safe_to_evict_lifts_it() {
 fn each_switch_turns_its_rule() {
     let lax = |drain: &mut DrainSettings| drain.skip_nodes_with_custom_controller_pods = false;
     assert_eq!(verdict(owned_by(OwnerKind::Custom("Rollout".into())), lax), None);
-    assert_eq!(verdict(owned_by(OwnerKind::Job), lax), None);
+    assert_eq!(verdict(owned_by(OwnerKind::StatefulSet), lax), None);
+    assert_eq!(verdict(owned_by(OwnerKind::Job), lax), Some(Unmovable::ControllerNotFound("web".into())));
     assert_eq!(verdict(web(|class| class.owner = None), lax), Some(Unmovable::NotReplicated));
     assert_eq!(verdict(system(), |drain| drain.skip_nodes_with_system_pods = false), None);
     assert_eq!(verdict(system(), |drain| drain.system_pod_timeout = None), Some(Unmovable::SystemPod(None)));

@@ -26,7 +26,10 @@ pub(super) fn fill(cluster: &mut Cluster, read: &BTreeSet<String>, stored: &BTre
     });
     let absent = absent.min().map(|node| format!("node {node}, so the pods on it and on any like it do not count"));
     let gaps = gaps.into_iter().filter(|(kind, matters, _)| *matters && !read.contains(*kind));
-    let assumed = assumed.into_iter().map(|kind| format!("{kind}s, so those that pods name are taken to exist"));
+    let assumed = assumed.into_iter().map(|kind| {
+        let retries = if kind == "Job" { " and to have retries left" } else { "" };
+        format!("{kind}s, so those that pods name are taken to exist{retries}")
+    });
     gaps.map(|(.., gap)| gap.to_owned())
         .chain(assumed)
         .chain(absent)
@@ -49,7 +52,7 @@ fn assume_controllers(cluster: &mut Cluster, stored: &BTreeSet<String>) -> BTree
         let key = ControllerKey { namespace: pod.key.namespace.clone(), owner: owner.clone() };
         if !stored.contains(kind) && !cluster.controllers.contains_key(&key) {
             let pods = cluster.pods_owned_by(&key);
-            missing.insert(key, Controller { replicas: pods, created: pods, stalled: false });
+            missing.insert(key, Controller { replicas: pods, created: pods, ..Controller::default() });
             kinds.insert(kind);
         }
     }

@@ -34,6 +34,7 @@ impl<'a> Pass<'a> {
             room.vacate_anyway(&candidate.node.name, &pods);
             pace.admit(candidate.group, &pods, drain.occupied, &mut self.rules);
             pace.forecast.expect(&pods);
+            self.rules.retries.promise(pods.iter().copied());
         }
         self.memory.traffic.unborn(self.inputs.cluster).for_each(|class| room.reserve(class));
         for (candidate, drain) in &drains[begun..] {
@@ -50,6 +51,7 @@ impl<'a> Pass<'a> {
             } else {
                 room.vacate_anyway(&candidate.node.name, &pods);
             }
+            self.rules.retries.promise(pods.iter().copied());
         }
         for (candidate, _) in drains.iter().rev().filter(|(candidate, _)| candidate.state == MemberState::Ready) {
             let (size, minimum) = (&mut self.sizes[candidate.position], candidate.group.bounds.min);

@@ -147,7 +147,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn residents(&self, node: &Node) -> impl Iterator<Item = &'a Pod> + use<'a> {
+    fn residents(&self, node: &Node) -> impl Iterator<Item = &'a Pod> + Clone + use<'a> {
         self.inputs.cluster.residents(&node.name).pods.iter().map(|pod| &**pod)
     }
 
@@ -270,7 +270,9 @@ impl<'a> Pass<'a> {
         let (Candidate { node, group, cause, load, .. }, config) = (*candidate, self.inputs.config);
         let pods: Vec<&Pod> = self.residents(node).collect();
         let replacement = self.memory.replacements.get(&node.name).filter(|_| cause == RemovalCause::Replaced);
-        let objection = self.at_minimum(candidate).or_else(|| room.needed(&node.name));
+        let objection = (self.at_minimum(candidate))
+            .or_else(|| self.rules.retries.objection(pods.iter().copied()))
+            .or_else(|| room.needed(&node.name));
         let objection = objection.or_else(|| match replacement.filter(|one| !one.has_arrived(&self.inputs)) {
             Some(awaited) => Some(Kept::AwaitsReplacement(awaited.group.clone())),
             None => vacate(candidate, &pods, room).err(),
@@ -305,6 +307,7 @@ impl<'a> Pass<'a> {
     /// Counts a node as going, and says since when it has been.
     fn take(&mut self, candidate: &Candidate) -> Timestamp {
         self.sizes[candidate.position] -= i64::from(candidate.state == MemberState::Ready);
+        self.rules.retries.promise(self.residents(candidate.node));
         self.run_timer(candidate.node)
     }
 

@@ -70,6 +70,7 @@ impl<'a> Pass<'a> {
                 && let Some(replacement) = market.buy(candidate, &pods, room)
             {
                 self.sizes[position] -= 1;
+                self.rules.retries.promise(pods.iter().copied());
                 market.leave_out_shrinking([&node.name].into_iter());
                 pace.admit(group, &pods, true, &mut self.rules);
                 self.kept.insert(&node.name, Kept::AwaitsReplacement(replacement.group.clone()));
