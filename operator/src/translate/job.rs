@@ -212,7 +212,10 @@ mod tests {
             let codes = json!({"containerName": container, "operator": operator, "values": values});
             json!({"action": action, "onExitCodes": codes})
         };
-        let when_false = |action: &str, name: &str| json!({"action": action, "onPodConditions": [{"type": name, "status": "False"}]});
+        let when_false = |action: &str, name: &str| {
+            let pattern = json!({"type": name, "status": "False"});
+            json!({"action": action, "onPodConditions": [pattern]})
+        };
         let ignore = on("Ignore", "DisruptionTarget");
         for (rules, expected) in [
             (json!([]), Count),

@@ -291,10 +291,10 @@ macro_rules! by_name {
 }
 
 impl VolumeAttachment {
-    fn translate(&self) -> Option<Attachment> {
+    fn translate(&self) -> Attachment {
         let AttachmentSpec { attacher, node_name, source } = &self.spec;
-        let volume = given(&source.persistent_volume_name)?.into();
-        Some(Attachment { node: node_name.as_str().into(), driver: attacher.as_str().into(), volume })
+        let volume = given(&source.persistent_volume_name).map(Name::from);
+        Attachment { node: node_name.as_str().into(), driver: attacher.as_str().into(), volume }
     }
 }
 

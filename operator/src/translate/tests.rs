@@ -156,11 +156,10 @@ fn every_kind_is_put_listed_and_removed() {
     struct Check;
     impl KindVisitor for Check {
         fn visit<K: Watched>(&mut self) {
-            // What CSIDrivers, CSINodes and VolumeAttachments need in order to be kept.
+            // What CSIDrivers and CSINodes need in order to be kept.
             let spec = json!({
                 "storageCapacity": true,
                 "drivers": [{"allocatable": {"count": 1}}],
-                "source": {"persistentVolumeName": "volume"},
             });
             let object: K = read(json!({"metadata": {"name": "x", "labels": null}, "spec": spec, "status": null}));
             let (cluster, kind) = (&mut Cluster::default(), K::kind(&()));
@@ -198,6 +197,16 @@ fn a_job_wants_no_more_pods_than_it_has_work_for() {
     assert_eq!(job(json!({"parallelism": 5}), json!({"succeeded": 1, "active": 2})).replicas, 2);
     assert_eq!(job(json!({}), json!({"conditions": [{"type": "Failed", "status": "True"}]})).replicas, 0);
     assert!(job(json!({"suspend": true}), json!({})).stalled);
+}
+
+#[test]
+fn the_attachment_of_an_inline_disk_is_kept() {
+    let spec = json!({"nodeName": "a", "attacher": "ebs.csi.aws.com", "source": {"inlineVolumeSpec": {}}});
+    let attachment = read::<VolumeAttachment>(json!({"metadata": {}, "spec": spec})).model();
+    assert_eq!(
+        attachment,
+        Some(model::Attachment { node: "a".into(), driver: "ebs.csi.aws.com".into(), volume: None })
+    );
 }
 
 #[test]

@@ -136,6 +136,7 @@ impl Autoscaler {
         }
         self.config = settings.config;
         self.policies = settings.policies.into_iter().map(Arc::new).collect();
+        self.scale_down.set_has_policies(!self.policies.is_empty());
         self.saved.retain(|name, _| self.policies.iter().any(|policy| policy.name == *name));
         self.scopes.values_mut().for_each(|discovery| discovery.wanted.clear());
         for policy in &self.policies {

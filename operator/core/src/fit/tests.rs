@@ -161,7 +161,7 @@ fn a_lingering_attachment_counts_unless_its_volume_is_migrated() {
         let (storage, disk) = (&mut cluster.storage, Some(Disk { driver: DRIVER.into(), handle: "vol-1".into() }));
         storage.limits.insert("a".into(), vec![(DRIVER.into(), 1)]);
         storage.volumes.insert("old".into(), PersistentVolume { disk, migrated, ..Default::default() });
-        let attachment = Attachment { node: "a".into(), driver: DRIVER.into(), volume: "old".into() };
+        let attachment = Attachment { node: "a".into(), driver: DRIVER.into(), volume: Some("old".into()) };
         storage.attachments.insert("old".into(), attachment);
         assert_eq!(Simulation::new(&cluster).fits(&class("db", 0, 0).claim("data").build(), A), migrated);
     }

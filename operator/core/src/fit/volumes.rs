@@ -213,7 +213,8 @@ fn attachments(storage: &Storage) -> FxHashMap<&Name, Vec<(&Name, &Name)>> {
     let mut by_node: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for attachment in storage.attachments.values() {
         // The scheduler counts a migrated volume that a pod mounts, but overlooks its attachment.
-        let volume = storage.volumes.get(&attachment.volume).filter(|volume| !volume.migrated);
+        let volume =
+            attachment.volume.as_ref().and_then(|name| storage.volumes.get(name)).filter(|volume| !volume.migrated);
         if let Some(disk) = volume.and_then(|volume| volume.disk.as_ref()) {
             by_node.entry(&attachment.node).or_default().push((&attachment.driver, &disk.handle));
         }

@@ -165,8 +165,8 @@ pub struct Attachment {
     pub node: Name,
     /// The driver.
     pub driver: Name,
-    /// The PersistentVolume.
-    pub volume: Name,
+    /// The PersistentVolume, unless the disk is named in a pod's own spec.
+    pub volume: Option<Name>,
 }
 
 /// Claims, volumes, classes and drivers. The hash maps have no fixed order.
@@ -184,7 +184,7 @@ pub struct Storage {
     pub publishing_capacity: FxHashSet<Name>,
     /// The CSIStorageCapacities.
     pub capacities: BTreeMap<Key, StorageCapacity>,
-    /// The VolumeAttachments of PersistentVolumes.
+    /// The VolumeAttachments.
     pub attachments: FxHashMap<Name, Attachment>,
 }
 

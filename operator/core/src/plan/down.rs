@@ -53,6 +53,11 @@ impl RemovalCause {
     /// Every cause.
     pub const ALL: [Self; 5] = [Self::Empty, Self::Underutilized, Self::Unready, Self::NeverUsable, Self::Replaced];
 
+    /// Whether the node goes for being broken, and not to save its cost.
+    pub fn is_breakage(self) -> bool {
+        matches!(self, Self::Unready | Self::NeverUsable)
+    }
+
     /// A fixed word for it.
     pub fn as_str(self) -> &'static str {
         match self {

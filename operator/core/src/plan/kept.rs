@@ -25,6 +25,16 @@ pub enum Kept {
     Starting,
     /// The cloud tells us to leave its instance alone.
     Held,
+    /// A person has stopped its instance.
+    Stopped,
+    /// We cannot tell which Node belongs to its instance, for this reason.
+    Doubt(Name),
+    /// The cloud is upgrading its group, in these words.
+    Upgrading(Name),
+    /// It counts as broken, but it is ready and runs this pod.
+    InUse(Key),
+    /// The scheduler has chosen it for this pod, and has yet to bind that.
+    Binding(Key),
     /// It has this annotation.
     Annotated(&'static str),
     /// Scale-down is off for its group.
@@ -61,6 +71,8 @@ pub enum Kept {
     Unready(Timestamp),
     /// It is unneeded, but its group grew lately and may not shrink until this time.
     RecentlyGrown(Timestamp),
+    /// It is unneeded, but it joined lately and may not go until this time.
+    RecentlyAdded(Timestamp),
     /// It is unneeded, but a budget of this policy, or else of the config, allows only this many drains at once.
     DrainBudget { allowed: u32, policy: Option<Name> },
     /// It is unneeded, but this many removals are under way, which is the most at once.
@@ -107,6 +119,10 @@ impl Kept {
             Self::Leaving => "CurrentlyBeingDeleted",
             Self::Starting => "Starting",
             Self::Held => "HeldByCloud",
+            Self::Stopped => "InstanceStopped",
+            Self::Doubt(_) => "IdentityInDoubt",
+            Self::Upgrading(_) => "GroupUpgrading",
+            Self::InUse(_) => "RunsWorkload",
             Self::Annotated(_) => "ScaleDownDisabledAnnotation",
             Self::Disabled => "ScaleDownDisabled",
             Self::UnreadyDisabled => "ScaleDownUnreadyDisabled",
@@ -116,7 +132,7 @@ impl Kept {
             Self::Pod { .. } => "BlockedByPod",
             Self::DisruptionBudget { .. } => "NotEnoughPdb",
             Self::NoRoom { .. } => "NoPlaceToMovePods",
-            Self::Destination => "NeededForOtherPods",
+            Self::Destination | Self::Binding(_) => "NeededForOtherPods",
             Self::Headroom(_) => "NeededForHeadroom",
             Self::AwaitsReplacement(_) => "AwaitingReplacement",
             Self::Replaces(_) => "NeededForReplacement",
@@ -125,6 +141,7 @@ impl Kept {
             Self::Unneeded(_) => "NotUnneededLongEnough",
             Self::Unready(_) => "NotUnreadyLongEnough",
             Self::RecentlyGrown(_) => "RecentlyScaledUp",
+            Self::RecentlyAdded(_) => "RecentlyAdded",
             Self::DrainBudget { .. } => "DrainBudgetReached",
             Self::Queued(_) => "Queued",
         }
@@ -137,11 +154,17 @@ impl Kept {
             Self::DisruptionBudget { budget, .. } => return format!("loosen {budget}, or add healthy replicas"),
             Self::Headroom(policy) => return format!("lower the headroom of the policy {policy}"),
             Self::Pod { why, .. } => why.remedy(),
-            Self::Halted(_) => "mend the unready nodes, or the connection to the API server",
+            Self::Halted(_) => {
+                "mend the unready nodes or the connection to the API server, or stop the other autoscaler"
+            }
             Self::Unreadable => "see the policy's Ready condition",
             Self::Leaving => "wait for the cloud to remove it",
             Self::Starting => "wait for it to become usable",
             Self::Held => "lift the instance's protection or standby in the cloud",
+            Self::Stopped => "start or delete the instance in the cloud",
+            Self::Doubt(_) => "give every Node its own correct spec.providerID",
+            Self::Upgrading(_) => "wait for the upgrade to end",
+            Self::InUse(_) => "none is needed while it works; drain it by hand to have it removed",
             Self::Disabled => "set scaleDown.enabled",
             Self::UnreadyDisabled => "set scaleDown.unreadyEnabled, or remove the node by hand",
             Self::AtMinimum(_) => "lower minSize, a schedule's minSize or the cloud's own minimum",
@@ -151,13 +174,13 @@ impl Kept {
             }
             Self::Utilized { .. } => "raise scaleDown.utilizationThreshold",
             Self::NoRoom { .. } => "lower the pod's requests or loosen its constraints",
-            Self::Destination => "none is needed: it is about to be used",
+            Self::Destination | Self::Binding(_) => "none is needed: it is about to be used",
             Self::AwaitsReplacement(_) | Self::Replaces(_) => "wait for the new node to be ready",
             Self::RecentlyFailed { .. } => "mend the cause, and wait for scaleDown.delayAfterFailure",
             Self::AwaitsCompletion(_) => "wait for the pod to finish",
             Self::Unneeded(_) => "wait, or shorten scaleDown.unneededTime",
             Self::Unready(_) => "wait, or shorten scaleDown.unreadyTime",
-            Self::RecentlyGrown(_) => "wait, or shorten scaleDown.delayAfterAdd",
+            Self::RecentlyGrown(_) | Self::RecentlyAdded(_) => "wait, or shorten scaleDown.delayAfterAdd",
             Self::DrainBudget { .. } => "wait, or raise scaleDown.budgets",
             Self::Queued(_) => "wait for the other removals",
         };
@@ -167,7 +190,8 @@ impl Kept {
     /// When it ends by itself, if it does.
     pub fn until(&self) -> Option<Timestamp> {
         match self {
-            Self::Unneeded(until) | Self::Unready(until) | Self::RecentlyGrown(until) => Some(*until),
+            Self::Unneeded(until) | Self::Unready(until) => Some(*until),
+            Self::RecentlyGrown(until) | Self::RecentlyAdded(until) => Some(*until),
             Self::RecentlyFailed { until, .. } => Some(*until),
             Self::Pod { why: Unmovable::DoNotDisrupt(until) | Unmovable::SystemPod(until), .. } => *until,
             _ => None,
@@ -183,6 +207,11 @@ impl fmt::Display for Kept {
             Self::Leaving => write!(f, "it is being terminated"),
             Self::Starting => write!(f, "it is still starting"),
             Self::Held => write!(f, "its instance is protected or set aside in the cloud"),
+            Self::Stopped => write!(f, "someone has stopped its instance"),
+            Self::Doubt(why) => write!(f, "it is not certain which instance it is: {why}"),
+            Self::Upgrading(why) => write!(f, "its group is being upgraded: {why}"),
+            Self::InUse(pod) => write!(f, "it is ready and runs pod {pod}, so it is not removed as broken"),
+            Self::Binding(pod) => write!(f, "the scheduler has chosen it for pod {pod}"),
             Self::Annotated(annotation) => write!(f, "it has the annotation {annotation}"),
             Self::Disabled => write!(f, "scale-down is off for its group"),
             Self::UnreadyDisabled => write!(f, "it is not ready, and the removal of unready nodes is off"),
@@ -211,6 +240,7 @@ impl fmt::Display for Kept {
             Self::Unneeded(until) => write!(f, "it is unneeded, and can go at {until:.0}"),
             Self::Unready(until) => write!(f, "it is not ready, and can go at {until:.0}"),
             Self::RecentlyGrown(until) => write!(f, "it is unneeded, but its group grew and waits until {until:.0}"),
+            Self::RecentlyAdded(until) => write!(f, "it is unneeded, but it is new and stays until {until:.0}"),
             Self::DrainBudget { allowed, policy: None } => {
                 write!(f, "it is unneeded, but the config's budget limits the drains at once to {allowed}")
             }
@@ -240,7 +270,7 @@ impl Unmovable {
             Self::SeveralBudgets => "narrow the budgets' selectors until only one matches the pod",
             Self::ToleratesDrain => "narrow the pod's tolerations",
             Self::JobOutOfRetries(_) | Self::IndexOutOfRetries(_) | Self::JobFailsOnEviction(_) => {
-                "wait for the pod to finish, or start such Jobs' podFailurePolicy with a rule to ignore DisruptionTarget"
+                "wait for the pod to finish, or have the first rule of podFailurePolicy ignore DisruptionTarget"
             }
         }
     }

@@ -4,22 +4,24 @@ use jiff::Timestamp;
 
 use super::{
     Failure, ScaleDown,
-    drain::{Context, Drain, Step, Undo},
+    bindings::Bindings,
+    drain::{Context, Drain, Step, Undo, attachments_by_node},
     replace::Replacement,
-    takeover::Standing,
+    sweep::Standing,
 };
 use crate::{
     calls::{ClusterCall, ClusterError, ClusterReply, Effects},
     fleet::MemberState,
-    model::Name,
+    model::{Attachment, Name},
     notice::Notice,
     plan::{Inputs, Removal, ScaleDownPlan},
     retry::by,
 };
 
 impl ScaleDown {
-    /// Called on every step in `Active` mode. Starts what `fresh` holds, if a plan was made in this step, and moves
-    /// every drain on. Returns the nodes that are drained and confirmed empty, for as long as they are not leaving.
+    /// Called on every step. Starts what `fresh` holds, if a plan was made in this step, and moves every drain on.
+    /// Returns the nodes that are drained and confirmed empty, for as long as they are not leaving. In `DryRun` it only
+    /// lifts our marks.
     pub fn act(
         &mut self,
         inputs: &Inputs,
@@ -27,20 +29,18 @@ impl ScaleDown {
         halt: Option<&str>,
         effects: &mut Effects,
     ) -> Vec<Removal> {
-        if inputs.config.mode == crate::settings::Mode::DryRun {
-            return Vec::new();
-        }
+        self.follow_mode(inputs);
         self.adopt(inputs);
-        if let (Some(plan), None) = (fresh, halt) {
+        self.halted = halt.is_some();
+        if let Some(plan) = fresh.filter(|_| !self.halted && !self.dry_run) {
             self.start(plan, inputs);
         }
-        if fresh.is_some() || self.sweep_at.is_some_and(|at| at <= inputs.now) {
+        if fresh.is_some() || self.sweep_at.is_some_and(|at| at <= inputs.now) || self.has_open_leaver(inputs) {
             self.sweep(inputs);
         }
         // The queue goes first, because a drain waits for the soft taints in it.
         self.flush(inputs, effects);
-        let nodes: Vec<Name> = self.drains.keys().cloned().collect();
-        let drained = nodes.iter().filter_map(|node| self.advance(node, inputs, halt, effects)).collect();
+        let drained = self.advance_all(inputs, halt, effects);
         self.flush(inputs, effects);
         effects.notices.append(&mut self.notices);
         if let Some(at) = self.sweep_at {
@@ -95,8 +95,28 @@ impl ScaleDown {
         }
     }
 
+    fn advance_all(&mut self, inputs: &Inputs, halt: Option<&str>, effects: &mut Effects) -> Vec<Removal> {
+        let (nodes, mut drained): (Vec<Name>, _) = (self.drains.keys().cloned().collect(), Vec::new());
+        if nodes.is_empty() {
+            return drained;
+        }
+        let (bindings, attachments) = (Bindings::new(inputs.cluster), attachments_by_node(inputs.cluster, &nodes));
+        for node in &nodes {
+            drained.extend(self.advance(node, inputs, halt, &bindings, &attachments[node], effects));
+        }
+        drained
+    }
+
     /// Moves one drain on, and returns its removal if the node may be terminated.
-    fn advance(&mut self, name: &Name, inputs: &Inputs, halt: Option<&str>, effects: &mut Effects) -> Option<Removal> {
+    fn advance(
+        &mut self,
+        name: &Name,
+        inputs: &Inputs,
+        halt: Option<&str>,
+        bindings: &Bindings,
+        attachments: &[&Attachment],
+        effects: &mut Effects,
+    ) -> Option<Removal> {
         let drain = self.drains.get_mut(name)?;
         let node = inputs.cluster.node(name).filter(|node| node.uid == drain.uid);
         let managed = inputs.fleet.member(name).filter(|(_, member)| member.state != MemberState::Leaving);
@@ -110,7 +130,8 @@ impl ScaleDown {
         };
         let replacement = self.replacements.get(name).map(Replacement::to_mark);
         let (marker, traffic) = (&mut self.marker, &mut self.traffic);
-        let mut context = Context { inputs, node, group, member, halt, replacement, marker, traffic, effects };
+        let mut context =
+            Context { inputs, node, group, member, halt, bindings, attachments, replacement, marker, traffic, effects };
         match drain.advance(&mut context) {
             Ok(Step::Waiting) => {}
             Ok(Step::NeedsPlan) => by(&mut self.plan_at, inputs.now),
@@ -131,11 +152,13 @@ impl ScaleDown {
                 why
             }
         };
-        self.drains.remove(node);
+        let never_began = self.drains.remove(node).is_some_and(|drain| !drain.has_marked());
         self.timers.remove(node);
         self.abandon_replacement(node, now);
         self.marker.queue.push_front(node.clone());
-        self.notices.push(Notice::DrainUndone { node: node.clone(), why });
+        if !never_began {
+            self.notices.push(Notice::DrainUndone { node: node.clone(), why });
+        }
         by(&mut self.plan_at, now);
     }
 }

@@ -119,8 +119,8 @@ struct Leaver {
 
 impl Leaver {
     /// Lower bands leave first, and each is gone before the next is touched.
-    fn band(&self) -> (bool, i32) {
-        (self.pod.class.role == Role::Daemon, self.pod.class.priority)
+    fn band(&self) -> i32 {
+        self.pod.class.priority
     }
 
     /// When to ask for its eviction: soon if its budget seems to allow it, else only now and then.
@@ -161,18 +161,22 @@ pub(super) struct Evictions {
 }
 
 impl Evictions {
+    pub(super) fn of_workloads(pods: &[Pod], inputs: &Inputs) -> Self {
+        Self::new(pods.iter().filter(|pod| pod.class.role == Role::Workload), inputs)
+    }
+
     /// DaemonSet pods that come back after their eviction are not in this list, and are left on the node.
-    pub(super) fn new(pods: &[Pod], occupied: bool, inputs: &Inputs) -> Self {
+    pub(super) fn of_daemons(pods: &[Pod], occupied: bool, inputs: &Inputs) -> Self {
+        let by_default = match occupied {
+            true => inputs.config.drain.evict_daemon_sets_from_occupied_nodes,
+            false => inputs.config.drain.evict_daemon_sets_from_empty_nodes,
+        };
+        let leaves = |pod: &&Pod| pod.deleting.is_some() || pod.class.eviction.evict_daemon.unwrap_or(by_default);
+        Self::new(pods.iter().filter(|pod| pod.class.role == Role::Daemon).filter(leaves), inputs)
+    }
+
+    fn new<'p>(pods: impl Iterator<Item = &'p Pod>, inputs: &Inputs) -> Self {
         let settings = &inputs.config.drain;
-        let daemons = match occupied {
-            true => settings.evict_daemon_sets_from_occupied_nodes,
-            false => settings.evict_daemon_sets_from_empty_nodes,
-        };
-        let leaves = |pod: &&Pod| match pod.class.role {
-            Role::Workload => true,
-            Role::Daemon => pod.deleting.is_some() || pod.class.eviction.evict_daemon.unwrap_or(daemons),
-            Role::Mirror => false,
-        };
         let leaver = |pod: &Pod| Leaver {
             pod: pod.clone(),
             budget: budgets_over(inputs.cluster, &pod.class).next().map(|budget| budget.key.clone()),
@@ -181,7 +185,7 @@ impl Evictions {
             refusals: 0,
             deadline: pod.deleting,
         };
-        let mut leavers: Vec<Leaver> = pods.iter().filter(leaves).map(leaver).collect();
+        let mut leavers: Vec<Leaver> = pods.map(leaver).collect();
         // The largest of a band first, so that the scheduler places them before small pods split up the room.
         leavers.sort_by_key(|one| (one.band(), Reverse((one.pod.class.requests.cpu, one.pod.class.requests.memory))));
         Self { leavers, progress: inputs.now }

@@ -15,14 +15,18 @@ use crate::{
     retry::doubling_pause,
 };
 
-/// Says that the taints are ours. Its value is [`UNNEEDED`], or the cause of the drain.
+/// Says that the taints are ours. [`UNNEEDED`] signs the soft one, and any other value the hard one: that is the
+/// cause of the drain, or [`TERMINATING`].
 const STATE_ANNOTATION: &str = "nodetide.io/scale-down";
 /// Says that [`BALANCERS_LABEL`] is ours.
 const BALANCERS_ANNOTATION: &str = "nodetide.io/left-load-balancers";
+/// Says that the instance's termination may have been sent, to a later process that no longer knows the node's group.
+const DRAINED_ANNOTATION: &str = "nodetide.io/drained";
 const REPLACEMENT_ANNOTATION: &str = "nodetide.io/replacement";
 /// Takes a node out of the load balancers of Services.
 pub(super) const BALANCERS_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub(super) const UNNEEDED: &str = "Unneeded";
+pub(super) const TERMINATING: &str = "Terminating";
 
 /// How long a write of ours is believed over a watch that does not show it.
 const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);
@@ -42,6 +46,7 @@ pub(super) struct Marks {
     pub state: Option<Name>,
     /// Whether we have taken it out of the load balancers.
     pub left_balancers: bool,
+    pub drained: bool,
     pub replacement: Option<Name>,
 }
 
@@ -53,34 +58,77 @@ impl Marks {
             draining: node.taint(DRAINING_TAINT).map(|taint| taint.value.clone()),
             state: node.annotations.value(STATE_ANNOTATION).cloned(),
             left_balancers: node.annotations.value(BALANCERS_ANNOTATION).is_some(),
+            drained: node.annotations.value(DRAINED_ANNOTATION).is_some(),
             replacement: node.annotations.value(REPLACEMENT_ANNOTATION).cloned(),
         }
     }
 
-    /// Whether we have signed them. Another autoscaler uses the same taints.
+    /// Whether we have signed any. Another autoscaler uses the same taints.
     pub(super) fn are_ours(&self) -> bool {
-        self.state.is_some() || self.left_balancers || self.replacement.is_some()
+        self.state.is_some() || self.left_balancers || self.drained || self.replacement.is_some()
     }
 
-    fn edit(&self, node: &Node, label_may_be_ours: bool) -> NodeEdit {
+    pub(super) fn signs_hard_taint(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| state != UNNEEDED)
+    }
+
+    /// Those that are in this scope.
+    pub(super) fn within(mut self, scope: Scope) -> Self {
+        if scope == Scope::Ours {
+            let (soft, hard) = (self.state.as_deref() == Some(UNNEEDED), self.signs_hard_taint());
+            self.unneeded = self.unneeded.filter(|_| soft);
+            self.draining = self.draining.filter(|_| hard);
+        }
+        self
+    }
+
+    fn edit(&self, node: &Node, scope: Scope, ours: Placed) -> NodeEdit {
         let mut edit = NodeEdit { node: node.name.clone(), uid: node.uid.clone(), ..NodeEdit::default() };
-        let soft = (UNNEEDED_TAINT, &self.unneeded, Effect::PreferNoSchedule);
-        for (key, value, effect) in [soft, (DRAINING_TAINT, &self.draining, Effect::NoSchedule)] {
+        let soft = (UNNEEDED_TAINT, &self.unneeded, Effect::PreferNoSchedule, ours.soft_taint);
+        let hard = (DRAINING_TAINT, &self.draining, Effect::NoSchedule, ours.hard_taint);
+        for (key, value, effect, may_be_ours) in [soft, hard] {
             match value {
                 Some(value) => edit.add_taints.push(Taint::new(key, value.clone(), effect)),
-                None => edit.remove_taints.push(key.into()),
+                None if may_be_ours || scope == Scope::All => edit.remove_taints.push(key.into()),
+                None => {}
             }
         }
-        let left = self.left_balancers.then(|| Name::from("true"));
-        if label_may_be_ours {
-            edit.labels.push((BALANCERS_LABEL.into(), left.clone()));
+        let flag = |is_set: bool| is_set.then(|| Name::from("true"));
+        if ours.label {
+            edit.labels.push((BALANCERS_LABEL.into(), flag(self.left_balancers)));
         }
         edit.annotations = vec![
             (STATE_ANNOTATION.into(), self.state.clone()),
-            (BALANCERS_ANNOTATION.into(), left),
+            (BALANCERS_ANNOTATION.into(), flag(self.left_balancers)),
+            (DRAINED_ANNOTATION.into(), flag(self.drained)),
             (REPLACEMENT_ANNOTATION.into(), self.replacement.clone()),
         ];
         edit
+    }
+}
+
+/// Which of a node's taints a write may take off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    /// Also those that an earlier autoscaler left.
+    All,
+    /// Only those that we have signed.
+    Ours,
+}
+
+/// Which of the marks that others use too we may have put on a node.
+#[derive(Debug, Clone, Copy, Default)]
+struct Placed {
+    soft_taint: bool,
+    hard_taint: bool,
+    label: bool,
+}
+
+impl Placed {
+    fn add(&mut self, ours: &Marks) {
+        self.soft_taint |= ours.unneeded.is_some();
+        self.hard_taint |= ours.draining.is_some();
+        self.label |= ours.left_balancers;
     }
 }
 
@@ -99,8 +147,9 @@ pub(super) fn read_stamp(value: &str, now: Timestamp) -> Option<Timestamp> {
 struct Write {
     uid: Uid,
     marks: Marks,
-    /// Whether the label may be ours even if this write does not say so, because it may not have landed.
-    label_may_be_ours: bool,
+    scope: Scope,
+    /// What may be ours even if this write does not say so, because it may not have landed.
+    placed: Placed,
     failures: u32,
     progress: Progress,
 }
@@ -136,13 +185,20 @@ impl Marker {
     }
 
     /// Says whether a node has these marks, and sees to it if not.
-    pub(super) fn ensure(&mut self, node: &Node, wanted: Marks, now: Timestamp, effects: &mut Effects) -> bool {
+    pub(super) fn ensure(
+        &mut self,
+        node: &Node,
+        wanted: Marks,
+        scope: Scope,
+        now: Timestamp,
+        effects: &mut Effects,
+    ) -> bool {
         self.retire(node, now);
-        let known = self.known(node, now);
+        let known = self.known(node, now).map(|known| known.within(scope));
         if known.as_ref() == Some(&wanted) {
             return true;
         }
-        let (mut label_may_be_ours, mut failures) = (known.is_some_and(|known| known.left_balancers), 0);
+        let (mut placed, mut failures) = (Placed::default(), 0);
         match self.writes.get(&node.name) {
             Some(Write { progress: Progress::InFlight, .. }) => return false,
             Some(Write { progress: Progress::Failed { retry_at, .. }, .. }) if now < *retry_at => {
@@ -150,14 +206,15 @@ impl Marker {
                 return false;
             }
             Some(write @ Write { progress: Progress::Failed { .. }, .. }) => {
-                (label_may_be_ours, failures) = (write.label_may_be_ours, write.failures);
+                (placed, failures) = (write.placed, write.failures);
             }
             _ => {}
         }
-        label_may_be_ours |= wanted.left_balancers;
-        effects.cluster.push(ClusterCall::EditNode(wanted.edit(node, label_may_be_ours)));
+        placed.add(&known.unwrap_or_default().within(Scope::Ours));
+        placed.add(&wanted);
+        effects.cluster.push(ClusterCall::EditNode(wanted.edit(node, scope, placed)));
         let (uid, progress) = (node.uid.clone(), Progress::InFlight);
-        self.writes.insert(node.name.clone(), Write { uid, marks: wanted, label_may_be_ours, failures, progress });
+        self.writes.insert(node.name.clone(), Write { uid, marks: wanted, scope, placed, failures, progress });
         self.in_flight += 1;
         false
     }
@@ -167,7 +224,7 @@ impl Marker {
         let is_over = self.writes.get(&node.name).is_some_and(|write| match write.progress {
             Progress::InFlight => false,
             _ if write.uid != node.uid => true,
-            Progress::Done(at) => write.marks == Marks::on(node) || now >= after(at, WATCH_LAG),
+            Progress::Done(at) => write.marks == Marks::on(node).within(write.scope) || now >= after(at, WATCH_LAG),
             Progress::Failed { .. } => false,
         });
         if is_over {

@@ -2,10 +2,11 @@
 //!
 //! [`ScaleDown::plan`] decides: `rules` screens each node, `order` ranks the candidates, `room` moves their pods in one
 //! simulation, `pace` says which may start now, and `replace` looks for cheaper nodes. [`ScaleDown::act`] carries that
-//! out: a `drain` takes one node through its steps, and `marks` keeps on the nodes all that a restart needs.
+//! out: a `drain` takes one node through its steps, and `sweep` keeps on the nodes the `marks` that a restart needs.
 //! [`ScaleDown::plan_slice`] decides for one `slice` of the nodes, when there is no time for them all.
 
 mod act;
+mod bindings;
 mod drain;
 mod evictions;
 mod forecast;
@@ -18,6 +19,7 @@ mod replace;
 mod room;
 mod rules;
 mod slice;
+mod sweep;
 mod takeover;
 
 use std::collections::BTreeMap;
@@ -27,12 +29,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::{
     drain::Drain, evictions::Traffic, marks::Marker, planner::Outcome, replace::Replacement, slice::Slice,
-    takeover::Standing,
+    sweep::Standing,
 };
 use crate::{
     cloud::GroupId,
     fit::Simulation,
-    model::{Name, Uid},
+    model::{Name, UNNEEDED_TAINT, Uid},
     notice::Notice,
     plan::{Inputs, ScaleDownPlan},
 };
@@ -52,6 +54,11 @@ pub struct ScaleDown {
     adopted: FxHashSet<GroupId>,
     /// How each marked node stood at the last sweep.
     standings: FxHashMap<Name, Standing>,
+    /// The mode of the last call.
+    dry_run: bool,
+    /// Whether the last `act` was during a halt.
+    halted: bool,
+    no_policies: bool,
     marker: Marker,
     traffic: Traffic,
     /// What has happened since the last `act`.
@@ -79,6 +86,12 @@ struct Failure {
 }
 
 impl ScaleDown {
+    /// Takes note of whether any policy exists. An empty fleet does not tell: its groups may not be listed yet.
+    pub fn set_has_policies(&mut self, has_policies: bool) {
+        self.no_policies = !has_policies;
+        self.sweep_at = Some(Timestamp::MIN);
+    }
+
     /// Plans on the simulation that scale-up left, and leaves that changed. With `halt`, which says why nothing may be
     /// removed, every node is kept. Gives up, with no timer changed, as soon as `interrupted` says that more urgent
     /// work is waiting.
@@ -119,9 +132,15 @@ impl ScaleDown {
 
     /// Brings memory up to date. During a halt there is no more to do, and this is the plan.
     fn begin_pass(&mut self, inputs: &Inputs, halt: Option<&str>) -> Option<ScaleDownPlan> {
+        self.follow_mode(inputs);
         self.adopt(inputs);
         self.forget_the_past(inputs);
         let why = halt?;
+        if !self.dry_run {
+            // No node is judged during a halt. If another autoscaler lifts the taint meanwhile, the node was needed.
+            self.timers
+                .retain(|name, _| inputs.cluster.node(name).is_some_and(|it| it.taint(UNNEEDED_TAINT).is_some()));
+        }
         self.proposed.clear();
         self.plan_at = None;
         Some(planner::halted(self, inputs, why))

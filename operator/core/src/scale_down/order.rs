@@ -33,8 +33,11 @@ impl Candidate<'_> {
             RemovalCause::NeverUsable => 0,
             RemovalCause::Unready => 1,
             RemovalCause::Replaced => 2,
-            RemovalCause::Empty => 3,
-            RemovalCause::Underutilized => 4,
+            // A cordoned node takes no pods, so it has the first claim on the room that the others have.
+            RemovalCause::Empty if self.node.unschedulable => 3,
+            RemovalCause::Underutilized if self.node.unschedulable => 4,
+            RemovalCause::Empty => 5,
+            RemovalCause::Underutilized => 6,
         };
         (cause, self.rank.unwrap_or(usize::MAX))
     }
@@ -53,7 +56,7 @@ pub(super) fn guess_price(capacity: &Resources) -> f64 {
 
 /// Sorts the best saving for the fewest moves first, then lets similar groups take turns, the largest first.
 /// `sizes` holds each group's ready nodes that are not being drained.
-pub(super) fn sort(candidates: &mut [Candidate], sizes: &[i64], inputs: &Inputs) {
+pub(super) fn sort(candidates: &mut [Candidate], sizes: Vec<i64>, inputs: &Inputs) {
     candidates.sort_by(|one, other| {
         (one.tier().cmp(&other.tier()))
             .then_with(|| other.saving_per_move().total_cmp(&one.saving_per_move()))
@@ -62,7 +65,7 @@ pub(super) fn sort(candidates: &mut [Candidate], sizes: &[i64], inputs: &Inputs)
             .then_with(|| one.node.name.cmp(&other.node.name))
     });
     if inputs.config.balancing {
-        take_turns(candidates, sizes.to_vec());
+        take_turns(candidates, sizes);
     }
 }
 

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     cloud::GroupId,
-    fleet::{Group, MemberState},
+    fleet::{Group, MemberState, Upgrade},
     model::{Name, Node, NodeTemplate, Pod, Resources, Uid},
     plan::{Increase, IncreaseCause, Inputs},
     scale_up::Limits,
@@ -95,7 +95,8 @@ impl<'a> Market<'a> {
         let seller = |group: &'a Group| {
             let (template, ready) = (&group.template.as_ref()?.node, || group.count(MemberState::Ready));
             let price = group.hourly_price().unwrap_or_else(|| guess_price(&template.capacity));
-            (group.blocked.is_none() && group.target == ready()).then_some(Seller { group, template, price })
+            let is_steady = group.target == ready() && !matches!(group.upgrade, Upgrade::UnderWay(_));
+            (group.blocked.is_none() && is_steady).then_some(Seller { group, template, price })
         };
         let is_used = inputs.fleet.groups.iter().any(|group| group.scale_down.consolidation == Consolidation::Replace);
         let mut sellers: Vec<Seller> = inputs.fleet.groups.iter().filter(|_| is_used).filter_map(seller).collect();

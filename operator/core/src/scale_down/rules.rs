@@ -7,12 +7,12 @@ use super::{after, evictions::Traffic, jobs::PromisedRetries};
 use crate::{
     cluster::Cluster,
     fit::SelectorIndex,
-    fleet::{Blocked, Group, Member, MemberState},
+    fleet::{Blocked, Group, Hold, Member, MemberState, Upgrade},
     model::{
         Class, ControllerKey, DRAINING_TAINT, DisruptionBudget, Effect, Key, Name, Node, OwnerKind, Pod, PodClass,
         Resources, Role, SafeToEvict, Taint,
     },
-    plan::{Inputs, Kept, Unmovable},
+    plan::{Inputs, Kept, RemovalCause, Unmovable},
     settings::{Config, Consolidation},
 };
 
@@ -27,19 +27,49 @@ pub(super) fn is_unreadable(group: &Group) -> bool {
 
 /// What keeps a node whatever is on it.
 pub(super) fn node_objection(group: &Group, member: &Member, node: &Node) -> Option<Kept> {
+    if member.state == MemberState::Leaving {
+        return Some(Kept::Leaving);
+    }
+    if is_unreadable(group) {
+        return Some(Kept::Unreadable);
+    }
+    if let Some(hold) = &member.hold {
+        return Some(kept_for(hold));
+    }
+    if let Upgrade::UnderWay(words) = &group.upgrade {
+        return Some(Kept::Upgrading(words.clone()));
+    }
     let protection =
         PROTECTIONS.into_iter().find(|key| node.annotations.value(key).is_some_and(|value| value == "true"));
     match (member.state, protection) {
-        (MemberState::Leaving, _) => Some(Kept::Leaving),
-        _ if is_unreadable(group) => Some(Kept::Unreadable),
-        _ if member.hold.is_some() => Some(Kept::Held),
         (_, Some(annotation)) => Some(Kept::Annotated(annotation)),
         (MemberState::Starting, _) => Some(Kept::Starting),
         (MemberState::Stuck, _) => None,
         _ if !group.scale_down.enabled => Some(Kept::Disabled),
         (MemberState::Unready, _) if !group.scale_down.unready_enabled => Some(Kept::UnreadyDisabled),
-        (MemberState::Ready | MemberState::Unready, _) => None,
+        _ => None,
     }
+}
+
+pub(super) fn kept_for(hold: &Hold) -> Kept {
+    match hold {
+        Hold::Cloud => Kept::Held,
+        Hold::Stopped => Kept::Stopped,
+        Hold::Doubt(why) => Kept::Doubt(why.clone()),
+    }
+}
+
+/// Whether this is a workload's pod that has not been told to stop.
+pub(super) fn is_running_workload(pod: &Pod) -> bool {
+    pod.class.role == Role::Workload && pod.deleting.is_none()
+}
+
+/// A ready node that runs a workload is not broken, whatever else it lacks and whatever the cloud says of it.
+pub(super) fn in_use<'p>(cause: RemovalCause, node: &Node, mut pods: impl Iterator<Item = &'p Pod>) -> Option<Kept> {
+    if !cause.is_breakage() || !node.ready {
+        return None;
+    }
+    pods.find(|pod| is_running_workload(pod)).map(|pod| Kept::InUse(pod.key.clone()))
 }
 
 /// What becomes of a pod when its node goes.

@@ -166,8 +166,49 @@ fn a_stuck_node_is_drained_at_the_minimum_with_scale_down_off() {
     let mut world = World::with_one_to_move(app("web", 3000));
     (world.group("a").bounds.min, world.group("a").scale_down.enabled) = (2, false);
     world.member("a-0").state = MemberState::Stuck;
+    world.edit_node("a-0", |node| node.ready = false);
     world.until(10, |world| world.gone() == ["a-0"]);
     assert_eq!((world.evicted.len(), world.terminated[0].1.cause), (1, RemovalCause::NeverUsable));
+}
+
+#[test]
+fn a_ready_node_that_runs_a_workload_is_not_removed_as_broken() {
+    for state in [MemberState::Stuck, MemberState::Unready] {
+        let mut world = World::with_one_to_move(app("web", 500));
+        (world.member("a-0").state, world.group("a").scale_down.unready_time) = (state, seconds(0));
+        world.run(30);
+        assert!(world.calls.is_empty() && world.reason("a-0") == "RunsWorkload");
+        world.edit_pods("web", |pod| pod.class = app("web", 500).daemon().build().0);
+        world.until(10, |world| world.gone() == ["a-0"]);
+    }
+}
+
+#[test]
+fn a_workload_that_only_the_list_shows_saves_a_stuck_node() {
+    let mut world = World::with_one_to_move(app("filler", 100).with(|class| class.priority = -100));
+    world.edit_node("a-0", |node| node.ready = false);
+    (world.member("a-0").state, world.shutdown) = (MemberState::Stuck, seconds(1));
+    world.until(5, |world| world.is_draining("a-0"));
+    // The drain counts as occupied, but the watch now shows a ready node with no pod, and then falls behind.
+    world.cluster.remove_pod(&Key::new("default", "filler-1"));
+    world.edit_node("a-0", |node| node.ready = true);
+    world.tick();
+    world.lag = 80;
+    world.run_on(app("late", 100), &["a-0"]);
+    world.run(10);
+    assert!(world.evicted.is_empty() && world.undone()[0].contains("runs pod default/late"));
+}
+
+#[test]
+fn a_broken_node_that_turns_ready_in_its_drain_keeps_its_other_pods() {
+    let mut world = World::with_one_to_move(app("web", 500));
+    world.run_on(app("later", 100).with(|class| class.priority = 10), &["a-0"]);
+    world.member("a-0").state = MemberState::Stuck;
+    world.edit_node("a-0", |node| node.ready = false);
+    world.until(10, |world| !world.evicted.is_empty());
+    world.edit_node("a-0", |node| node.ready = true);
+    world.run(20);
+    assert!(world.evicted.len() == 1 && world.is_unmarked("a-0"));
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub fn just_tainted() -> World {
     world
 }
 
-fn one_empty_node() -> World {
+pub fn one_empty_node() -> World {
     let mut world = World::new();
     world.add_group("a", 1);
     world
@@ -38,7 +38,9 @@ fn a_drain_takes_its_steps_in_order() {
     world.run_on(app("exempt", 100).daemon().with(|class| class.eviction.evict_daemon = Some(false)), &["a-0"]);
     world.run_on(app("proxy", 100).with(|class| class.role = Role::Mirror), &["a-0"]);
     world.until(30, |world| world.gone() == ["a-0"]);
+    let drained = ("nodetide.io/drained".into(), Some("true".into()));
     let step = |call: &ClusterCall| match call {
+        ClusterCall::EditNode(edit) if edit.annotations.contains(&drained) => "drained".to_owned(),
         ClusterCall::EditNode(edit) if !edit.labels.is_empty() => "label".to_owned(),
         ClusterCall::EditNode(edit) => edit.add_taints[0].effect.as_str().to_owned(),
         ClusterCall::Evict { pod, .. } => pod.name.split('-').next().unwrap().to_owned(),
@@ -46,7 +48,7 @@ fn a_drain_takes_its_steps_in_order() {
     };
     assert_eq!(
         world.calls.iter().map(step).collect::<Vec<_>>(),
-        ["PreferNoSchedule", "NoSchedule", "list", "label", "filler", "web", "critical", "agent", "list"]
+        ["PreferNoSchedule", "NoSchedule", "list", "label", "filler", "web", "critical", "agent", "drained", "list"]
     );
     assert!(world.evicted.windows(2).all(|pair| pair[1].0 >= pair[0].0 + world.shutdown));
     assert!(matches!(world.notices[..2], [Notice::DrainStarted { .. }, Notice::Evicted { .. }]));
@@ -68,7 +70,7 @@ fn soft_taints_go_out_a_few_at_a_time_and_before_any_eviction() {
     world.config.scale_down.unneeded_time = seconds(600);
     world.add_group("idle", 300);
     world.tick();
-    assert_eq!(world.calls.len(), 16);
+    assert_eq!(world.calls.len(), 16 + 1, "the soft taints, and the hard one");
     world.until(30, |world| !world.evicted.is_empty());
     assert_eq!(world.cluster.nodes().filter(|node| node.taint(UNNEEDED_TAINT).is_some()).count(), 300);
 }

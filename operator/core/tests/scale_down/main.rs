@@ -3,8 +3,11 @@
 mod choice;
 mod drains;
 mod jobs;
+mod marks;
 mod replace;
 mod restarts;
 mod rules;
 mod slices;
+mod upgrades;
+mod volumes;
 mod world;

@@ -1,7 +1,8 @@
 //! `consolidation: Replace`.
 
 use nodetide_core::{
-    fleet::Blocked,
+    SignedDuration,
+    fleet::{Blocked, Upgrade},
     model::*,
     plan::{IncreaseCause, RemovalCause},
     settings::{Consolidation, DrainBudget, NodeCount},
@@ -10,7 +11,7 @@ use nodetide_core::{
 use crate::world::{World, app, seconds};
 
 /// Busy nodes in the group `dear`, and an empty group `cheap` at half the price.
-fn world(nodes: u32) -> World {
+pub fn world(nodes: u32) -> World {
     let mut world = World::new();
     world.config.scale_down.consolidation = Consolidation::Replace;
     for (group, size, price) in [("dear", nodes, 1.0), ("cheap", 0, 0.5)] {
@@ -57,7 +58,7 @@ fn replacements_keep_to_the_drain_budget_and_the_minimum() {
 #[test]
 fn what_is_and_is_not_worth_a_swap() {
     type Change = fn(&mut World);
-    let cases: [(&str, Change, bool); 16] = [
+    let cases: [(&str, Change, bool); 19] = [
         ("just the least saving", |w| w.policy("cheap").hourly_price = Some(0.85), true),
         ("too little saving", |w| w.policy("cheap").hourly_price = Some(0.86), false),
         ("no price", |w| w.policy("cheap").hourly_price = None, false),
@@ -67,6 +68,9 @@ fn what_is_and_is_not_worth_a_swap() {
         ("higher but dearer", |w| (w.policy("cheap").priority, w.policy("cheap").hourly_price) = (1, Some(2.0)), false),
         ("not opted in", |w| w.group("dear").scale_down.consolidation = Consolidation::Underutilized, false),
         ("too young", |w| w.edit_node("dear-0", |node| node.created = World::new().now - seconds(60)), false),
+        ("within delayAfterAdd", |w| w.group("dear").scale_down.delay_after_add = SignedDuration::MAX, false),
+        ("old group upgrading", |w| w.group("dear").upgrade = Upgrade::UnderWay("a refresh".into()), false),
+        ("new group upgrading", |w| w.group("cheap").upgrade = Upgrade::UnderWay("a refresh".into()), false),
         ("full", |w| w.group("cheap").bounds.max = 0, false),
         ("blocked", |w| w.group("cheap").blocked = Some(Blocked::CannotLaunch("suspended".to_owned())), false),
         ("at the limit", |w| w.config.max_nodes = Some(1), false),

@@ -2,7 +2,7 @@
 
 use nodetide_core::{
     SignedDuration,
-    fleet::{Blocked, MemberState},
+    fleet::{Blocked, Hold, MemberState},
     model::*,
     plan::{Kept, Unmovable},
     settings::{Consolidation, DrainSettings},
@@ -134,14 +134,17 @@ fn one_budget_frees_a_system_pod_and_two_block_it() {
 #[test]
 fn what_protects_a_node_is_named() {
     type Change = fn(&mut World);
-    let cases: [(Change, &str); 11] = [
+    let cases: [(Change, &str); 14] = [
         (|w| w.annotate("a-0", "cluster-autoscaler.kubernetes.io/scale-down-disabled", "false"), UNNEEDED),
         (
             |w| w.annotate("a-0", "cluster-autoscaler.kubernetes.io/scale-down-disabled", "true"),
             "ScaleDownDisabledAnnotation",
         ),
         (|w| w.annotate("a-0", "karpenter.sh/do-not-disrupt", "true"), "ScaleDownDisabledAnnotation"),
-        (|w| w.member("a-0").hold = Some(nodetide_core::fleet::Hold::Cloud), "HeldByCloud"),
+        (|w| w.member("a-0").hold = Some(Hold::Cloud), "HeldByCloud"),
+        (|w| w.member("a-0").hold = Some(Hold::Stopped), "InstanceStopped"),
+        (|w| (w.member("a-0").hold, w.halt) = (Some(Hold::Stopped), Some("nodes are unready")), "InstanceStopped"),
+        (|w| w.member("a-0").hold = Some(Hold::Doubt("two Nodes name it".into())), "IdentityInDoubt"),
         (|w| w.member("a-0").state = MemberState::Starting, "Starting"),
         (|w| w.member("a-0").state = MemberState::Leaving, "CurrentlyBeingDeleted"),
         (|w| w.group("a").blocked = Some(Blocked::Unreadable("throttled".to_owned())), "GroupUnreadable"),

@@ -3,7 +3,7 @@ apiVersion: nodetide.io/v1alpha1
 kind: AutoscalerConfig
 metadata: {name: default}
 spec:
-  scaleDown: {unneededTime: 0s}
+  scaleDown: {unneededTime: 0s, delayAfterAdd: 0s}
 ---
 apiVersion: apps/v1
 kind: Deployment

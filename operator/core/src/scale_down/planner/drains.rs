@@ -10,7 +10,7 @@ use crate::{
         order::Candidate,
         pace::Pace,
         room::Room,
-        rules::Load,
+        rules::{Load, in_use},
     },
 };
 
@@ -53,20 +53,30 @@ impl<'a> Pass<'a> {
             }
             self.rules.retries.promise(pods.iter().copied());
         }
-        for (candidate, _) in drains.iter().rev().filter(|(candidate, _)| candidate.state == MemberState::Ready) {
-            let (size, minimum) = (&mut self.sizes[candidate.position], candidate.group.bounds.min);
-            if *size < minimum.into() {
-                *size += 1;
-                self.outcome.verdicts.push((candidate.node.name.clone(), Err(Kept::AtMinimum(minimum))));
+        self.hold_minimums(&drains);
+        Some(())
+    }
+
+    /// Calls off the drains that take a group below its minimum, the least advanced first. Uncordoned nodes are put
+    /// back before cordoned ones, since they can take pods.
+    fn hold_minimums(&mut self, drains: &[(Candidate<'a>, &Drain)]) {
+        let mut ready: Vec<&Candidate> = drains.iter().rev().map(|(candidate, _)| candidate).collect();
+        ready.retain(|candidate| candidate.state == MemberState::Ready);
+        ready.sort_by_key(|candidate| candidate.node.unschedulable);
+        for candidate in ready {
+            self.sizes.put_back(candidate.position, candidate.node);
+            match self.sizes.objection(candidate) {
+                Some(kept) => self.outcome.verdicts.push((candidate.node.name.clone(), Err(kept))),
+                None => self.sizes.remove(candidate.position, candidate.node),
             }
         }
-        Some(())
     }
 
     /// The second look at a tainted node, with the pods that the API server itself lists.
     fn review(&mut self, mut candidate: Candidate<'a>, drain: &Drain, pods: &[&Pod], room: &mut Room) -> Verdict {
         candidate.load = Load::of(pods.iter().copied(), candidate.node, candidate.group, self.inputs.config);
-        let objection = (self.too_busy(&candidate))
+        let objection = in_use(candidate.cause, candidate.node, pods.iter().copied())
+            .or_else(|| self.too_busy(&candidate))
             .or_else(|| self.rules.objection(pods.iter().copied(), true))
             .or_else(|| self.unfinished(pods));
         match objection {

@@ -1,26 +1,29 @@
 //! One scale-down pass: screen every node, make room for the drains under way, then choose among the candidates.
 
 mod drains;
+mod minimum;
 mod swaps;
 
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::minimum::Sizes;
 use super::{
     ScaleDown, Timer, after,
+    bindings::Bindings,
     drain::{Drain, Verdict},
     forecast::Forecast,
     order::{self, Candidate},
     pace::{self, Pace},
     replace::{Market, Replacement},
     room::{Room, take_back},
-    rules::{Fate, Load, PodRules, node_objection},
+    rules::{Fate, Load, PodRules, in_use, kept_for, node_objection},
     slice::Slice,
 };
 use crate::{
     fit::Simulation,
     fleet::{Group, Member, MemberState},
-    model::{DRAINING_TAINT, Name, Node, Placement, Pod},
+    model::{DRAINING_TAINT, Name, Node, Pod},
     plan::{Inputs, Kept, Removal, RemovalCause, ScaleDownPlan},
     scale_up::place_headroom,
 };
@@ -41,9 +44,11 @@ pub(super) struct Outcome {
 pub(super) fn halted(memory: &ScaleDown, inputs: &Inputs, why: &str) -> ScaleDownPlan {
     let (mut plan, why) = (ScaleDownPlan::default(), Name::from(why));
     for (node, _, member) in managed(inputs) {
-        match member.state {
-            MemberState::Leaving => plan.kept.push((node.name.clone(), Kept::Leaving)),
+        match (member.state, &member.hold) {
+            (MemberState::Leaving, _) => plan.kept.push((node.name.clone(), Kept::Leaving)),
             _ if memory.drains.contains_key(&node.name) => plan.draining.push(node.name.clone()),
+            // It outlasts the halt, and stopped instances may be the very cause of that.
+            (_, Some(hold)) => plan.kept.push((node.name.clone(), kept_for(hold))),
             _ => plan.kept.push((node.name.clone(), Kept::Halted(why.clone()))),
         }
     }
@@ -75,7 +80,7 @@ pub(super) fn plan(
         return Some(pass.finish());
     }
     let mut candidates = std::mem::take(&mut pass.candidates);
-    order::sort(&mut candidates, &pass.sizes, inputs);
+    order::sort(&mut candidates, pass.sizes.totals(), inputs);
     take_back(inputs, simulation, pass.drains.iter().map(|(candidate, _)| candidate.node));
     let (headroom, destinations) = (place_headroom(inputs, simulation), pass.destinations(&candidates));
     let staying = destinations.iter().copied().filter(|node| !memory.timers.contains_key(&node.name));
@@ -83,7 +88,9 @@ pub(super) fn plan(
     let mut room = Room::new(*inputs, simulation, destinations.into_iter());
     pass.follow_drains(&mut room, &mut pace, interrupted)?;
     // Only now, so that no drain is undone for the sake of a node that merely may go.
-    pass.passed_over.values().for_each(|position| pass.sizes[*position] -= 1);
+    for (position, node) in pass.passed_over.values() {
+        pass.sizes.remove(*position, node);
+    }
     for candidate in &candidates {
         if interrupted() {
             return None;
@@ -104,40 +111,26 @@ struct Pass<'a> {
     memory: &'a ScaleDown,
     inputs: Inputs<'a>,
     rules: PodRules<'a>,
-    /// For each group, its ready nodes that are neither being drained nor chosen.
-    sizes: Vec<i64>,
-    /// The nodes that a pending pod is preempting others on.
-    nominated: FxHashSet<&'a Name>,
+    sizes: Sizes,
+    bindings: Bindings<'a>,
     candidates: Vec<Candidate<'a>>,
     drains: Vec<(Candidate<'a>, &'a Drain)>,
     /// Nodes that stay for being busy or for want of room, unless a cheaper node can be had.
     replaceable: Vec<Candidate<'a>>,
     /// The ready nodes outside the slice that were unneeded when last judged, each with its group's place in the fleet.
-    passed_over: FxHashMap<&'a Name, usize>,
+    passed_over: FxHashMap<&'a Name, (usize, &'a Node)>,
     kept: FxHashMap<&'a Name, Kept>,
     outcome: Outcome,
 }
 
 impl<'a> Pass<'a> {
     fn new(memory: &'a ScaleDown, inputs: Inputs<'a>) -> Self {
-        // A group whose target is below its ready nodes is about to lose the difference.
-        let size = |group: &Group| i64::from(group.count(MemberState::Ready).min(group.target));
-        let mut sizes: Vec<i64> = inputs.fleet.groups.iter().map(size).collect();
-        for (group, member) in memory.drains.keys().filter_map(|node| inputs.fleet.member(node)) {
-            if let (MemberState::Ready, Some(position)) = (member.state, inputs.fleet.position(&group.id)) {
-                sizes[position] -= 1;
-            }
-        }
-        let nominated = inputs.cluster.pending().filter_map(|pod| match &pod.placement {
-            Placement::Nominated(node) => Some(node),
-            _ => None,
-        });
         Self {
             memory,
             inputs,
             rules: PodRules::new(inputs, &memory.traffic),
-            sizes,
-            nominated: nominated.collect(),
+            sizes: Sizes::new(&inputs, memory.drains.keys()),
+            bindings: Bindings::new(inputs.cluster),
             candidates: Vec::new(),
             drains: Vec::new(),
             replaceable: Vec::new(),
@@ -156,7 +149,7 @@ impl<'a> Pass<'a> {
         if self.memory.timers.contains_key(&node.name) {
             self.run_timer(node);
             if let (MemberState::Ready, Some(position)) = (member.state, self.inputs.fleet.position(&group.id)) {
-                self.passed_over.insert(&node.name, position);
+                self.passed_over.insert(&node.name, (position, node));
             }
         }
     }
@@ -197,7 +190,7 @@ impl<'a> Pass<'a> {
     /// Fills in a candidate's load and cause, and says what keeps it.
     fn examine(&mut self, candidate: &mut Candidate<'a>) -> Option<Kept> {
         let (Candidate { node, group, state, .. }, Inputs { config, now, .. }) = (*candidate, self.inputs);
-        if let Some(kept) = self.at_minimum(candidate) {
+        if let Some(kept) = self.sizes.objection(candidate) {
             return Some(kept);
         }
         if let Some(failure) = self.memory.failures.get(&node.name) {
@@ -218,16 +211,10 @@ impl<'a> Pass<'a> {
         if replacement.is_some() && candidate.cause != RemovalCause::Replaced {
             self.outcome.abandoned.push(node.name.clone());
         }
-        self.too_busy(candidate)
+        in_use(candidate.cause, node, self.residents(node))
+            .or_else(|| self.too_busy(candidate))
             .or_else(|| self.spoken_for(candidate))
             .or_else(|| self.rules.objection(self.residents(node), candidate.rank.is_some()))
-    }
-
-    /// Only ready nodes count towards the minimum, so only they are kept for it.
-    fn at_minimum(&self, candidate: &Candidate) -> Option<Kept> {
-        let minimum = candidate.group.bounds.min;
-        (candidate.state == MemberState::Ready && self.sizes[candidate.position] <= minimum.into())
-            .then_some(Kept::AtMinimum(minimum))
     }
 
     fn too_busy(&self, candidate: &Candidate) -> Option<Kept> {
@@ -237,8 +224,8 @@ impl<'a> Pass<'a> {
 
     /// A node that was bought as a replacement is empty until the old one drains, and must not be removed for that.
     fn spoken_for(&self, candidate: &Candidate) -> Option<Kept> {
-        if self.nominated.contains(&candidate.node.name) {
-            return Some(Kept::Destination);
+        if let Some(kept) = self.bindings.objection(candidate.node) {
+            return Some(kept);
         }
         let (old, _) = self.memory.replacements.iter().find(|(_, one)| one.group == candidate.group.id)?;
         matches!(candidate.cause, RemovalCause::Empty | RemovalCause::Underutilized)
@@ -270,7 +257,7 @@ impl<'a> Pass<'a> {
         let (Candidate { node, group, cause, load, .. }, config) = (*candidate, self.inputs.config);
         let pods: Vec<&Pod> = self.residents(node).collect();
         let replacement = self.memory.replacements.get(&node.name).filter(|_| cause == RemovalCause::Replaced);
-        let objection = (self.at_minimum(candidate))
+        let objection = (self.sizes.objection(candidate))
             .or_else(|| self.rules.retries.objection(pods.iter().copied()))
             .or_else(|| room.needed(&node.name));
         let objection = objection.or_else(|| match replacement.filter(|one| !one.has_arrived(&self.inputs)) {
@@ -306,7 +293,9 @@ impl<'a> Pass<'a> {
 
     /// Counts a node as going, and says since when it has been.
     fn take(&mut self, candidate: &Candidate) -> Timestamp {
-        self.sizes[candidate.position] -= i64::from(candidate.state == MemberState::Ready);
+        if candidate.state == MemberState::Ready {
+            self.sizes.remove(candidate.position, candidate.node);
+        }
         self.rules.retries.promise(self.residents(candidate.node));
         self.run_timer(candidate.node)
     }
@@ -328,7 +317,10 @@ impl<'a> Pass<'a> {
             RemovalCause::Empty | RemovalCause::Underutilized => Kept::Unneeded(after(since, settings.unneeded_time)),
         };
         let grown = group.last_increase.map(|at| Kept::RecentlyGrown(after(at, settings.delay_after_add)));
-        grown.into_iter().chain([own]).max_by_key(Kept::until).filter(|kept| kept.until() > Some(self.inputs.now))
+        // Whoever else adds a node, such as an upgrade, is about to move pods to it.
+        let added = Kept::RecentlyAdded(after(candidate.node.created, settings.delay_after_add));
+        let waits = [Some(added), grown, Some(own)].into_iter().flatten();
+        waits.max_by_key(Kept::until).filter(|kept| kept.until() > Some(self.inputs.now))
     }
 
     fn finish(mut self) -> Outcome {

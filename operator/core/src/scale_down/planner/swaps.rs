@@ -25,7 +25,7 @@ impl<'a> Pass<'a> {
         if settings.consolidation != Consolidation::Replace || candidate.state != MemberState::Ready {
             return;
         }
-        let due = after(candidate.node.created, settings.replace_min_node_age)
+        let due = after(candidate.node.created, settings.replace_min_node_age.max(settings.delay_after_add))
             .max(candidate.group.last_increase.map_or(Timestamp::MIN, |at| after(at, settings.delay_after_add)))
             .max(self.memory.replace_pauses.get(&candidate.node.name).copied().unwrap_or(Timestamp::MIN));
         if due <= now { self.replaceable.push(*candidate) } else { by(&mut self.outcome.plan_at, due) }
@@ -41,7 +41,7 @@ impl<'a> Pass<'a> {
     ) -> Option<()> {
         let mut replaceable = std::mem::take(&mut self.replaceable);
         replaceable.iter_mut().for_each(|candidate| candidate.cause = RemovalCause::Replaced);
-        order::sort(&mut replaceable, &self.sizes, &self.inputs);
+        order::sort(&mut replaceable, self.sizes.totals(), &self.inputs);
         for name in self.memory.replacements.keys().filter(|name| !self.memory.drains.contains_key(*name)) {
             if let Some((group, _)) = self.inputs.fleet.member(name) {
                 pace.admit(group, &[], true, &mut self.rules);
@@ -58,7 +58,7 @@ impl<'a> Pass<'a> {
                 continue;
             }
             let pods: Vec<&Pod> = self.residents(node).collect();
-            let objection = (self.at_minimum(candidate))
+            let objection = (self.sizes.objection(candidate))
                 .or_else(|| self.spoken_for(candidate))
                 .or_else(|| room.needed(&node.name))
                 .or_else(|| pace.objection(group, &pods, true, &mut self.rules))
@@ -69,7 +69,7 @@ impl<'a> Pass<'a> {
             if objection.is_none()
                 && let Some(replacement) = market.buy(candidate, &pods, room)
             {
-                self.sizes[position] -= 1;
+                self.sizes.remove(position, node);
                 self.rules.retries.promise(pods.iter().copied());
                 market.leave_out_shrinking([&node.name].into_iter());
                 pace.admit(group, &pods, true, &mut self.rules);

@@ -1,23 +1,30 @@
 //! The steps that one node takes from being chosen to being handed over for termination.
 //!
 //! ```text
-//! Tainting ─► Settling ─► Listing ─► Review ─► Approved ─► Evicting ─► Delayed ─► Checking ─► handed over
-//!                                      ▲                                             │
-//!                                      └────────────── a new pod is there ───────────┘
+//! Tainting ─► Settling ─► Listing ─► Review ─► Approved ─► Evicting ─► Detaching
+//!                                      ▲                                  │
+//!                              a new pod is there                         ▼
+//!                                      │                           EvictingDaemons
+//!                 handed over ◄─── Checking ◄─── Delayed ◄────────────────┘
 //! ```
+
+mod guards;
+mod volumes;
 
 use jiff::{SignedDuration, Timestamp};
 
+pub(super) use self::volumes::attachments_by_node;
 use super::{
     after,
+    bindings::Bindings,
     evictions::{Evictions, Traffic, is_overdue},
     marks::{BALANCERS_LABEL, Marker, Marks, stamp},
-    rules::{Fate, is_unreadable, node_objection, protection},
+    rules::{Fate, is_running_workload, protection},
 };
 use crate::{
     calls::{ClusterCall, ClusterError, ClusterReply, Effects},
-    fleet::{Group, Member, MemberState},
-    model::{Name, Node, Pod, Role, Uid},
+    fleet::{Group, Member},
+    model::{Attachment, Name, Node, Pod, Role, Uid},
     notice::Notice,
     plan::{Inputs, Kept, Removal, RemovalCause},
 };
@@ -65,6 +72,9 @@ pub(super) struct Context<'a> {
     pub group: &'a Group,
     pub member: &'a Member,
     pub halt: Option<&'a str>,
+    pub bindings: &'a Bindings<'a>,
+    /// The node's VolumeAttachments.
+    pub attachments: &'a [&'a Attachment],
     /// The mark of the node's replacement.
     pub replacement: Option<Name>,
     pub marker: &'a mut Marker,
@@ -89,8 +99,11 @@ enum Stage {
     Listing,
     /// The next plan judges these pods.
     Review(Vec<Pod>),
-    Approved(Vec<Pod>),
+    Approved,
     Evicting(Evictions),
+    Detaching,
+    /// They go last, because the CSI node plug-in that unmounts the volumes is one of them.
+    EvictingDaemons(Evictions),
     Delayed,
     /// With the time at which the last list that showed it empty was asked for.
     Checking(Option<Timestamp>),
@@ -112,8 +125,12 @@ pub(super) struct Drain {
     /// Whether it has workload pods to evict, and so counts against the drain budgets.
     pub occupied: bool,
     started: Timestamp,
+    /// Whether its taint has been sent. Until then the node is as the drain found it.
+    marked: bool,
     announced: bool,
     left_balancers: bool,
+    /// Whether it has come as far as the last check.
+    drained: bool,
     stage: Stage,
     /// When the stage began, or last had a good reason to take long.
     since: Timestamp,
@@ -122,6 +139,10 @@ pub(super) struct Drain {
     list: List,
     list_error: Option<String>,
     reviews: u32,
+    /// The pods that passed the last review.
+    approved: Vec<Pod>,
+    /// When the wait for its volumes ends.
+    detach_by: Option<Timestamp>,
     objection: Option<Kept>,
     handed_over: bool,
 }
@@ -134,30 +155,46 @@ impl Drain {
             removal,
             occupied: pods.iter().any(|pod| Fate::of(pod, inputs.config).is_evicted()),
             started: inputs.now,
+            marked: false,
             announced: false,
             left_balancers: false,
+            drained: false,
             stage: Stage::Tainting,
             since: inputs.now,
             held_up: None,
             list: List::Due(inputs.now),
             list_error: None,
             reviews: 0,
+            approved: Vec::new(),
+            detach_by: None,
             objection: None,
             handed_over: false,
         }
     }
 
     /// A drain that an earlier process began. It takes every step again, as none does harm the second time.
-    pub(super) fn resume(removal: Removal, node: &Node, started: Timestamp, left: bool, inputs: &Inputs) -> Self {
+    pub(super) fn resume(removal: Removal, node: &Node, started: Timestamp, marks: &Marks, inputs: &Inputs) -> Self {
         let drain = Self::new(removal, node, inputs);
         // Its pods may all have been evicted by now.
         let occupied = drain.occupied || drain.removal.cause != RemovalCause::Empty;
-        Self { occupied, started, announced: true, left_balancers: left, ..drain }
+        let Marks { left_balancers, drained, .. } = *marks;
+        Self { occupied, started, marked: true, announced: true, left_balancers, drained, ..drain }
     }
 
     pub(super) fn marks(&self, replacement: Option<Name>) -> Marks {
         let (draining, state) = (Some(stamp(self.started)), Some(self.removal.cause.as_str().into()));
-        Marks { unneeded: None, draining, state, left_balancers: self.left_balancers, replacement }
+        Marks {
+            unneeded: None,
+            draining,
+            state,
+            left_balancers: self.left_balancers,
+            drained: self.drained,
+            replacement,
+        }
+    }
+
+    pub(super) fn has_marked(&self) -> bool {
+        self.marked
     }
 
     pub(super) fn is_handed_over(&self) -> bool {
@@ -176,13 +213,16 @@ impl Drain {
     pub(super) fn judged(&mut self, verdict: Verdict, now: Timestamp) {
         match (verdict, &mut self.stage) {
             (Err(kept), _) => self.objection = Some(kept),
-            (Ok(()), Stage::Review(pods)) => (self.stage, self.since) = (Stage::Approved(std::mem::take(pods)), now),
+            (Ok(()), Stage::Review(pods)) => {
+                self.approved = std::mem::take(pods);
+                (self.stage, self.since, self.detach_by) = (Stage::Approved, now, None);
+            }
             (Ok(()), _) => {}
         }
     }
 
     pub(super) fn evicted(&mut self, pod: &Uid, reply: Result<(), ClusterError>, now: Timestamp) {
-        if let Stage::Evicting(evictions) = &mut self.stage {
+        if let Stage::Evicting(evictions) | Stage::EvictingDaemons(evictions) = &mut self.stage {
             evictions.replied(pod, reply, now);
         }
     }
@@ -215,44 +255,6 @@ impl Drain {
         })
     }
 
-    fn still_holds(&mut self, context: &Context) -> Result<(), Undo> {
-        let Context { inputs, node, group, member, .. } = *context;
-        let protected = || {
-            let mut pods = inputs.cluster.residents(&node.name).pods.iter();
-            pods.find_map(|pod| Some(Kept::Pod { why: protection(pod, inputs.now)?, pod: pod.key.clone() }))
-        };
-        let own = node_objection(group, member, node).filter(|kept| *kept != Kept::Unreadable);
-        if let Some(kept) = self.objection.take().or(own).or_else(protected) {
-            return Err(Undo::Outdated(kept.to_string()));
-        }
-        let was_broken = matches!(self.removal.cause, RemovalCause::Unready | RemovalCause::NeverUsable);
-        match member.state {
-            MemberState::Ready if was_broken => Err(Undo::Outdated("it has become ready".to_owned())),
-            _ => Ok(()),
-        }
-    }
-
-    /// Nothing is done during a halt, nor on a node that is not known to have its marks.
-    fn is_held_up(&mut self, context: &mut Context) -> Result<bool, Undo> {
-        let Context { node, group, halt, .. } = *context;
-        let now = context.inputs.now;
-        let halt = halt.or(is_unreadable(group).then_some("its group cannot be read"));
-        if halt.is_none() && context.marker.ensure(node, self.marks(context.replacement.clone()), now, context.effects)
-        {
-            self.since =
-                self.held_up.take().map_or(self.since, |since| after(self.since, now.duration_since(since)).min(now));
-            return Ok(false);
-        }
-        if !context.reached(after(*self.held_up.get_or_insert(now), PATIENCE)) {
-            return Ok(true);
-        }
-        Err(match (halt, context.marker.failure(&node.name)) {
-            (Some(why), _) => Undo::Outdated(format!("removals are halted: {why}")),
-            (None, Some((_, why))) => Undo::Failed(format!("it could not be marked: {why}")),
-            (None, None) => Undo::Failed("it could not be marked in time".to_owned()),
-        })
-    }
-
     fn next_stage(&mut self, context: &mut Context) -> Result<Option<Stage>, Undo> {
         let (Context { inputs, node, group, .. }, since) = (&*context, self.since);
         let (inputs, node, group) = (*inputs, *node, *group);
@@ -274,20 +276,23 @@ impl Drain {
                 None => self.wait(PATIENCE, "its pods could not be listed", context)?,
             },
             Stage::Review(_) => self.wait(PATIENCE, "no plan confirmed the drain", context)?,
-            Stage::Approved(pods) => {
-                let moving = pods.iter().filter(|pod| Fate::of(pod, inputs.config) == Fate::Moves);
+            Stage::Approved => {
+                let moving = self.approved.iter().filter(|pod| Fate::of(pod, inputs.config) == Fate::Moves);
                 if self.removal.pods.is_empty() {
                     self.removal.pods = moving.map(|pod| pod.key.clone()).collect();
                 }
                 self.left_balancers |= node.labels.value(BALANCERS_LABEL).is_none();
-                Some(Stage::Evicting(Evictions::new(pods, self.occupied, inputs)))
+                Some(Stage::Evicting(Evictions::of_workloads(&self.approved, inputs)))
             }
-            Stage::Evicting(evictions) => evictions.advance(context)?.then_some(Stage::Delayed),
+            Stage::Evicting(evictions) => evictions.advance(context)?.then_some(Stage::Detaching),
+            Stage::Detaching => self.detach(context),
+            Stage::EvictingDaemons(evictions) => evictions.advance(context)?.then_some(Stage::Delayed),
             Stage::Delayed => {
                 let is_delayed = node.annotations.iter().any(|(key, _)| key.starts_with(DELAY_PREFIX));
                 self.list = List::Due(inputs.now);
-                (!is_delayed || context.reached(after(since, inputs.config.drain.max_deletion_delay)))
-                    .then_some(Stage::Checking(None))
+                let is_over = !is_delayed || context.reached(after(since, inputs.config.drain.max_deletion_delay));
+                self.drained |= is_over;
+                is_over.then_some(Stage::Checking(None))
             }
             Stage::Checking(confirmed) => {
                 let confirmed = *confirmed;
@@ -296,14 +301,23 @@ impl Drain {
         })
     }
 
+    fn detach(&mut self, context: &mut Context) -> Option<Stage> {
+        if !self.awaits_volumes(context) {
+            return Some(Stage::EvictingDaemons(Evictions::of_daemons(&self.approved, self.occupied, context.inputs)));
+        }
+        // The volume of a pod that came after the review will not detach until that pod is evicted too.
+        let is_new = |pod: &Pod| is_running_workload(pod) && self.approved.iter().all(|known| known.uid != pod.uid);
+        let residents = &context.inputs.cluster.residents(&context.node.name).pods;
+        residents.iter().any(|pod| is_new(pod)).then_some(Stage::Listing)
+    }
+
     /// The last check: both the API server and the watch must show that nothing is left to die with the node.
     fn check(&mut self, mut confirmed: Option<Timestamp>, context: &mut Context) -> Result<Option<Stage>, Undo> {
         let (node, now) = (context.node, context.inputs.now);
-        let is_running = |pod: &Pod| pod.deleting.is_none() && pod.class.role == Role::Workload;
         let is_stopping =
             |pod: &Pod| pod.class.role != Role::Mirror && pod.deleting.is_some_and(|at| !is_overdue(at, node, now));
         if let Some((asked, pods)) = self.fetch_list(context) {
-            if pods.iter().any(|pod| is_running(pod) || protection(pod, now).is_some()) {
+            if pods.iter().any(|pod| is_running_workload(pod) || protection(pod, now).is_some()) {
                 return self.review(pods).map(Some);
             }
             confirmed = (!pods.iter().any(is_stopping)).then_some(asked);
@@ -313,7 +327,12 @@ impl Drain {
             self.list = List::Due(after(now, if confirmed.is_some() { LIST_RENEWAL } else { LIST_RETRY }));
         }
         let residents = &context.inputs.cluster.residents(&node.name).pods;
-        let is_clear = !residents.iter().any(|pod| is_running(pod) || is_stopping(pod));
+        // The watch of attachments may have been behind when the drain first looked.
+        let is_attached = self.awaits_volumes(context);
+        if is_attached {
+            self.since = now;
+        }
+        let is_clear = !is_attached && !residents.iter().any(|pod| is_running_workload(pod) || is_stopping(pod));
         confirmed = confirmed.filter(|asked| is_clear && !context.reached(after(*asked, LIST_EXPIRY)));
         if let List::Due(at) = &mut self.list {
             if confirmed.is_none() {
