@@ -24,7 +24,7 @@ pub async fn run_on_two_nodes(world: &World, provider: Provider, app: &App) -> R
 }
 
 /// Waits until the policy `general` gives a reason for keeping nodes that holds these words.
-async fn until_kept_for(world: &World, words: &str) -> Result<Value> {
+pub async fn until_kept_for(world: &World, words: &str) -> Result<Value> {
     let says_so = |policy: &Value| policy["status"]["groups"][0]["kept"].to_string().contains(words);
     world.until_object(&policy_url("general"), &format!("nodes are kept for {words}"), says_so).await
 }

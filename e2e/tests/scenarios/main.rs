@@ -35,6 +35,7 @@ mod resources;
 mod restarts;
 mod scaling;
 mod unreliable_cloud;
+mod work_in_progress;
 
 use anyhow::Result;
 use nodetide_e2e::{
