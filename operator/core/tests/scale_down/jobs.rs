@@ -85,6 +85,15 @@ fn drains_share_the_retries_and_remember_those_that_they_used() {
 }
 
 #[test]
+fn a_failure_before_the_second_look_spares_every_pod_of_the_node() {
+    let mut world = running(worker(), &["a-0", "a-0"], left(2));
+    world.until(20, |world| world.is_draining("a-0"));
+    set_job(&mut world, left(1));
+    world.run(10);
+    assert!(world.evicted.is_empty() && world.is_unmarked("a-0"));
+}
+
+#[test]
 fn a_failure_in_the_middle_of_a_drain_spares_the_next_pod() {
     let mut world = running(worker(), &["a-0"], left(1));
     world.run_on(app("first", 100).with(|class| class.priority = -1), &["a-0"]);

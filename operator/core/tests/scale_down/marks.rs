@@ -125,7 +125,9 @@ fn a_halt_leaves_another_autoscalers_taints_alone() {
     let mut world = World::with_one_to_move(app("web", 500));
     world.halt = Some("another autoscaler holds its Lease");
     world.edit_node("a-0", |node| node.taints.push(soft_taint()));
-    world.edit_node("a-1", |node| node.taints.push(hard_taint()));
+    world.add_group("b", 1);
+    world.group("b").bounds.min = 1;
+    world.edit_node("b-0", |node| node.taints.push(hard_taint()));
     world.run(100);
     assert!(world.calls.is_empty());
 
@@ -133,7 +135,7 @@ fn a_halt_leaves_another_autoscalers_taints_alone() {
     world.edit_node("a-0", |node| node.taints.clear());
     world.run(2);
     world.halt = None;
-    assert!(world.until(20, |world| world.is_draining("a-0")) >= 10 && world.is_unmarked("a-1"));
+    assert!(world.until(20, |world| world.is_draining("a-0")) >= 10 && world.is_unmarked("b-0"));
 }
 
 #[test]
