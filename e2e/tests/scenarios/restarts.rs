@@ -72,7 +72,7 @@ async fn no_node_goes_while_the_api_server_is_away_and_work_resumes_when_it_is_b
     let mut world = World::start_reusing().await?;
     world.manage(group(Provider::Aws, "general", 2), json!({})).await?;
     run_web(&world, 1).await?;
-    let operator = world.operate(json!({"scaleDown": {"unneededTime": "8s"}})).await?;
+    let operator = world.operate(json!({"scaleDown": {"unneededTime": "8s", "delayAfterAdd": "1s"}})).await?;
     world.until_object(CONFIG, "a node is unneeded", |config| config["status"]["nodes"]["unneeded"] == 1).await?;
 
     world.plane.stop_api_server();
