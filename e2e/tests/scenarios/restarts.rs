@@ -83,6 +83,10 @@ async fn no_node_goes_while_the_api_server_is_away_and_work_resumes_when_it_is_b
     latecomer.kill().await?;
 
     world.plane.start_api_server().await?;
+    // The scheduler may reconnect only after the drain, and would meanwhile bind a pod to the node that has gone.
+    world.plane.stop_clients();
+    world.plane.start_scheduler(&[])?;
+    world.plane.start_controllers()?;
     world.until_sizes(&[1]).await?;
     world.apply(&resources::config(growth_only())).await?;
     run_web(&world, 3).await?;
