@@ -41,7 +41,7 @@ pub const CONFIG_NAME: &str = "default";
 )]
 #[serde(rename_all = "camelCase")]
 pub struct AutoscalerConfigSpec {
-    /// `Active` carries decisions out. `DryRun` only reports them, and touches no cloud and no node.
+    /// `Active` carries decisions out. `DryRun` only reports them, and lifts any taint or protection left from `Active`.
     #[schemars(extend("default" = "Active"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
@@ -253,7 +253,7 @@ pub struct ScaleDown {
     #[schemars(extend("default" = "20m"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unready_time: Option<Duration>,
-    /// How long a group does not shrink after the autoscaler last made it larger.
+    /// How long a group does not shrink after the autoscaler last made it larger, and how long any new node stays.
     #[schemars(extend("default" = "10m"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay_after_add: Option<Duration>,

@@ -262,7 +262,7 @@ pub struct PolicyScaleDown {
     /// How long a node that is not ready must be unneeded before it is removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unready_time: Option<Duration>,
-    /// How long a group does not shrink after the autoscaler last made it larger.
+    /// How long a group does not shrink after the autoscaler last made it larger, and how long any new node stays.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay_after_add: Option<Duration>,
     /// How long a node is left alone after a failed drain or removal.

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 pub(crate) use backoff::Failure;
 pub(crate) use census::Surroundings;
 use jiff::{SignedDuration, Timestamp};
-pub(crate) use node_index::{NodeIndex, is_busy, is_live_workload, may_have_pods};
+pub(crate) use node_index::{NodeIndex, is_busy, may_have_pods};
 use protection::Protection;
 use requests::Requests;
 use risks::Risks;

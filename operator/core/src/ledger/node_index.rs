@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     cloud::Instance,
     cluster::Cluster,
-    model::{Name, Node, Pod, Role},
+    model::{Name, Node},
 };
 
 /// Nodes by what their instances call them.
@@ -61,14 +61,9 @@ fn keys(node: &Node) -> impl Iterator<Item = &str> {
     [&*node.provider_id].into_iter().chain(last_segment).filter(|key| !key.is_empty())
 }
 
-/// Whether a pod would be lost with its node: it belongs to a workload, and has not been told to stop.
-pub(crate) fn is_live_workload(pod: &Pod) -> bool {
-    pod.class.role == Role::Workload && pod.deleting.is_none()
-}
-
-/// Whether the watch shows such a pod on this Node.
+/// Whether the watch shows a workload's running pod on this Node.
 pub(crate) fn is_busy(node: &Node, cluster: &Cluster) -> bool {
-    cluster.residents(&node.name).pods.iter().any(|pod| is_live_workload(pod))
+    cluster.residents(&node.name).pods.iter().any(|pod| pod.is_running_workload())
 }
 
 /// Whether a Node runs a workload's pod, or could be given one at any moment.

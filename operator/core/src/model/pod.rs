@@ -23,6 +23,13 @@ pub struct Pod {
     pub ready: bool,
 }
 
+impl Pod {
+    /// Whether it would be lost with its node: it belongs to a workload, and has not been told to stop.
+    pub fn is_running_workload(&self) -> bool {
+        self.class.role == Role::Workload && self.deleting.is_none()
+    }
+}
+
 /// Where a pod stands with the scheduler.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Placement {

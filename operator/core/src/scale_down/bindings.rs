@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::rules::is_running_workload;
 use crate::{
     cluster::Cluster,
     model::{Key, Name, Node, Placement, Pod, Volume},
@@ -16,7 +15,7 @@ pub(super) struct Bindings<'a>(FxHashMap<&'a Name, &'a Key>);
 impl<'a> Bindings<'a> {
     pub(super) fn new(cluster: &'a Cluster) -> Self {
         let mut chosen = FxHashMap::default();
-        for pod in cluster.pending().filter(|pod| is_running_workload(pod) && pod.placement != Placement::Gated) {
+        for pod in cluster.pending().filter(|pod| pod.is_running_workload() && pod.placement != Placement::Gated) {
             if let Placement::Nominated(node) = &pod.placement {
                 chosen.entry(node).or_insert(&pod.key);
             }

@@ -16,8 +16,6 @@ use crate::{
     settings::{Config, Consolidation},
 };
 
-/// Node annotations that keep it when they are `true`.
-const PROTECTIONS: [&str; 2] = ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
 const GPU_RESOURCES: [&str; 5] =
     ["nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "gpu.intel.com/xe", "microsoft.com/directx"];
 
@@ -39,9 +37,7 @@ pub(super) fn node_objection(group: &Group, member: &Member, node: &Node) -> Opt
     if let Upgrade::UnderWay(words) = &group.upgrade {
         return Some(Kept::Upgrading(words.clone()));
     }
-    let protection =
-        PROTECTIONS.into_iter().find(|key| node.annotations.value(key).is_some_and(|value| value == "true"));
-    match (member.state, protection) {
+    match (member.state, node.protection()) {
         (_, Some(annotation)) => Some(Kept::Annotated(annotation)),
         (MemberState::Starting, _) => Some(Kept::Starting),
         (MemberState::Stuck, _) => None,
@@ -59,17 +55,12 @@ pub(super) fn kept_for(hold: &Hold) -> Kept {
     }
 }
 
-/// Whether this is a workload's pod that has not been told to stop.
-pub(super) fn is_running_workload(pod: &Pod) -> bool {
-    pod.class.role == Role::Workload && pod.deleting.is_none()
-}
-
 /// A ready node that runs a workload is not broken, whatever else it lacks and whatever the cloud says of it.
 pub(super) fn in_use<'p>(cause: RemovalCause, node: &Node, mut pods: impl Iterator<Item = &'p Pod>) -> Option<Kept> {
     if !cause.is_breakage() || !node.ready {
         return None;
     }
-    pods.find(|pod| is_running_workload(pod)).map(|pod| Kept::InUse(pod.key.clone()))
+    pods.find(|pod| pod.is_running_workload()).map(|pod| Kept::InUse(pod.key.clone()))
 }
 
 /// What becomes of a pod when its node goes.

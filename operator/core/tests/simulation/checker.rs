@@ -16,7 +16,7 @@ use nodetide_core::{
 use crate::{
     cloud::{Boot, Group, Kind, LONGEST_LAG, Life, Machine},
     cloud_api::LATEST,
-    kube::Kube,
+    kube::{Kube, Pod},
     world::{MINUTE, Millis, SECOND, SLOWEST_HOP, timestamp},
 };
 
@@ -155,6 +155,19 @@ impl Checker {
         }
         if ready && machine.boot == Boot::Works && arrived == now {
             self.minimum_holds(group, node, policy, kube, now);
+            self.nothing_is_under_way(node, kube, now);
+        }
+    }
+
+    /// Only the watches tell of these, and no running pod is lost by them.
+    fn nothing_is_under_way(&self, node: &Node, kube: &Kube, now: Millis) {
+        if now > self.blind.1 + WRITE_WINDOW {
+            let is_seen =
+                |pod: &Pod| pod.ends_at.is_none() && pod.chosen.as_ref().is_some_and(|(_, at)| now > at + WRITE_WINDOW);
+            let (name, is_chosen) = (&node.name, kube.pods_bound_for(&node.name).any(is_seen));
+            self.require(!is_chosen, now, format_args!("{name} was terminated while a pod was being bound to it"));
+            let has_disk = kube.disks.values().any(|(host, _)| host == name);
+            self.require(!has_disk, now, format_args!("{name} was terminated with a disk attached"));
         }
     }
 
@@ -184,7 +197,8 @@ impl Checker {
                 let Some(pod) = kube.pods.get(&key.name).filter(|pod| pod.ends_at.is_none()) else { return };
                 self.count("evictions");
                 self.written_at = now;
-                self.require(!kube.apps[pod.app].pinned, now, format_args!("{key} must not be evicted"));
+                let app = &kube.apps[pod.app];
+                self.require(!app.pinned && !app.job, now, format_args!("{key} must not be evicted"));
                 let node = &kube.nodes[pod.node.as_ref().unwrap()];
                 let (is_tainted, name) = (node.taint(DRAINING_TAINT).is_some(), &node.name);
                 let is_allowed = now < self.allowed_at + WRITE_WINDOW;

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use nodetide_core::{
     SignedDuration,
     calls::{ClusterCall, ClusterError, ClusterReply, NodeEdit},
-    model::{self, Class, DisruptionBudget, Effect, Key, Name, Node, Placement, SafeToEvict, Selector},
+    model::{
+        self, Attachment, Class, Controller, ControllerKey, DisruptionBudget, Effect, JobRetries, Key, Name, Node,
+        OwnerKind, Placement, SafeToEvict, Selector,
+    },
     testing,
 };
 
@@ -15,6 +18,8 @@ use crate::{
 };
 
 const GRACE: Millis = 5 * SECOND;
+const PROVISIONING: Millis = 45 * SECOND;
+const DETACHING: Millis = 20 * SECOND;
 /// How long Kubernetes leaves pods on a node that is not ready.
 const NOT_READY_TOLERATION: Millis = 300 * SECOND;
 
@@ -27,6 +32,10 @@ pub struct App {
     pub budgeted: bool,
     /// Whether its pods say that they must not be evicted.
     pub pinned: bool,
+    /// Whether it is a Job with no retries.
+    pub job: bool,
+    /// Whether its pods have a disk, which takes a while both to make and to detach.
+    pub has_disk: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -35,6 +44,8 @@ pub struct Pod {
     pub node: Option<Name>,
     pub ends_at: Option<Millis>,
     pub bound_at: Millis,
+    /// The node that the scheduler has chosen and when. It binds the pod later, and a taint can land in between.
+    pub chosen: Option<(Name, Millis)>,
     refused: bool,
     created: Millis,
 }
@@ -45,6 +56,8 @@ pub enum Event {
     Node(Name, Option<Box<Node>>),
     Pod(Key, Option<model::Pod>),
     Budget(DisruptionBudget),
+    Job(ControllerKey, Controller),
+    Attachment(Name, Option<Attachment>),
 }
 
 #[derive(Default)]
@@ -53,10 +66,10 @@ pub struct Kube {
     pub pods: BTreeMap<Name, Pod>,
     pub apps: Vec<App>,
     pub events: Vec<Event>,
+    /// By pod, the node that its disk is attached to, and when it comes off.
+    pub disks: BTreeMap<Name, (Name, Millis)>,
     classes: Vec<Class>,
     allowed: BTreeMap<usize, u32>,
-    /// Placements that the scheduler has chosen and not written yet. A taint can land in between.
-    binding: Vec<(Name, Name)>,
     made: u32,
 }
 
@@ -65,6 +78,9 @@ impl Kube {
         let mut class = testing::class(&format!("app-{}", self.apps.len()), app.cpu, 64).with(|class| {
             class.eviction.safe_to_evict = Some(if app.pinned { SafeToEvict::No } else { SafeToEvict::Yes });
             class.eviction.grace_period = SignedDuration::from_millis(GRACE);
+            if let Some(owner) = class.owner.as_mut().filter(|_| app.job) {
+                (owner.kind, class.eviction.safe_to_evict) = (OwnerKind::Job, None);
+            }
         });
         if let Some(pool) = &app.pool {
             class = class.select("pool", pool);
@@ -96,8 +112,14 @@ impl Kube {
         self.pods.iter().filter(move |(_, pod)| pod.node.as_deref() == Some(node))
     }
 
+    /// The pods that the scheduler is binding to a node.
+    pub fn pods_bound_for<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Pod> {
+        self.pods.values().filter(move |pod| pod.chosen.as_ref().is_some_and(|(chosen, _)| chosen == node))
+    }
+
     pub fn free(&self, node: &str) -> i64 {
-        NODE_CPU - self.pods_on(node).map(|(_, pod)| self.apps[pod.app].cpu).sum::<i64>()
+        let pods = self.pods_on(node).map(|(_, pod)| pod).chain(self.pods_bound_for(node));
+        NODE_CPU - pods.map(|pod| self.apps[pod.app].cpu).sum::<i64>()
     }
 
     pub fn pending(&self) -> usize {
@@ -108,16 +130,18 @@ impl Kube {
     pub fn list(&self) -> Vec<Event> {
         let nodes = self.nodes.values().map(|node| Event::Node(node.name.clone(), Some(Box::new(node.clone()))));
         let budgets = self.allowed.iter().map(|(app, allowed)| self.budget(*app, *allowed));
-        nodes.chain(self.pods.keys().map(|name| self.pod_event(name))).chain(budgets).collect()
+        let jobs = self.apps.iter().zip(&self.classes).filter(|(app, _)| app.job).map(|(_, class)| {
+            let key = ControllerKey { namespace: class.namespace.clone(), owner: class.owner.clone().unwrap() };
+            Event::Job(key, Controller { retries: Some(JobRetries::default()), ..Controller::default() })
+        });
+        let disks = self.disks.iter().map(|(pod, (node, _))| attached(pod, node));
+        nodes.chain(self.pods.keys().map(|name| self.pod_event(name))).chain(budgets).chain(jobs).chain(disks).collect()
     }
 
     /// One round of the kubelets, the controllers and the scheduler.
     pub fn work(&mut self, now: Millis) {
-        for (pod, node) in std::mem::take(&mut self.binding) {
-            if self.nodes.contains_key(&node) {
-                self.edit_pod(&pod, |pod| (pod.node, pod.bound_at) = (Some(node), now));
-            }
-        }
+        self.bind(now);
+        self.detach(now);
         let ready = |node: &Option<Name>| node.as_ref().is_none_or(|node| self.nodes[node].ready);
         let ended = self.pods.iter().filter(|(_, pod)| pod.ends_at.is_some_and(|end| end <= now) && ready(&pod.node));
         let ended: Vec<_> = ended.map(|(name, _)| name.clone()).collect();
@@ -128,7 +152,33 @@ impl Kube {
             stranded.filter(|(_, pod)| pod.ends_at.is_none()).map(|(name, _)| name.clone()).collect();
         stranded.iter().for_each(|name| self.edit_pod(name, |pod| pod.ends_at = Some(now + GRACE)));
         (0..self.apps.len()).for_each(|app| self.reconcile(app, now));
-        self.schedule();
+        self.schedule(now);
+    }
+
+    fn bind(&mut self, now: Millis) {
+        let is_due = |pod: &Pod| {
+            pod.chosen.as_ref().is_some_and(|(_, at)| !self.apps[pod.app].has_disk || now >= at + PROVISIONING)
+        };
+        let due: Vec<Name> = self.pods.iter().filter(|(_, pod)| is_due(pod)).map(|(name, _)| name.clone()).collect();
+        for name in due {
+            let pod = &self.pods[&name];
+            let node = pod.chosen.clone().map(|(node, _)| node).filter(|node| self.nodes.contains_key(node));
+            if let Some(node) = node.clone().filter(|_| self.apps[pod.app].has_disk) {
+                self.events.push(attached(&name, &node));
+                self.disks.insert(name.clone(), (node, Millis::MAX));
+            }
+            self.edit_pod(&name, |pod| (pod.node, pod.bound_at, pod.chosen) = (node, now, None));
+        }
+    }
+
+    fn detach(&mut self, now: Millis) {
+        self.disks.retain(|pod, (_, off_at)| {
+            if !self.pods.contains_key(pod) {
+                *off_at = (now + DETACHING).min(*off_at);
+            }
+            self.events.extend((now >= *off_at).then(|| Event::Attachment(pod.clone(), None)));
+            now < *off_at
+        });
     }
 
     fn reconcile(&mut self, app: usize, now: Millis) {
@@ -142,7 +192,7 @@ impl Kube {
             let name = Name::from(format!("pod-{:04}", self.made));
             self.pods.insert(
                 name.clone(),
-                Pod { app, node: None, ends_at: None, bound_at: now, refused: false, created: now },
+                Pod { app, node: None, ends_at: None, bound_at: now, chosen: None, refused: false, created: now },
             );
             self.edit_pod(&name, |_| {});
         }
@@ -161,8 +211,9 @@ impl Kube {
         pod.ends_at.is_none() && pod.node.as_ref().is_some_and(|node| self.nodes[node].ready)
     }
 
-    fn schedule(&mut self) {
-        let waiting = self.pods.iter().filter(|(_, pod)| pod.node.is_none() && pod.ends_at.is_none());
+    fn schedule(&mut self, now: Millis) {
+        let waiting =
+            self.pods.iter().filter(|(_, pod)| pod.node.is_none() && pod.chosen.is_none() && pod.ends_at.is_none());
         let waiting: Vec<_> = waiting.map(|(name, pod)| (name.clone(), self.apps[pod.app].clone())).collect();
         if waiting.is_empty() {
             return;
@@ -176,7 +227,7 @@ impl Kube {
             let fitting = room.iter_mut().filter(|(node, free)| *free >= app.cpu && in_pool(node));
             if let Some((node, free)) = fitting.max_by_key(|(node, free)| (node.taints.is_empty(), *free)) {
                 *free -= app.cpu;
-                self.binding.push((name, node.name.clone()));
+                self.edit_pod(&name, |pod| pod.chosen = Some((node.name.clone(), now)));
             } else if !self.pods[&name].refused {
                 self.edit_pod(&name, |pod| pod.refused = true);
             }
@@ -247,7 +298,11 @@ impl Kube {
     fn model(&self, name: &Name) -> model::Pod {
         let pod = &self.pods[name];
         let class = self.classes[pod.app].clone();
-        let unbound = if pod.refused { Placement::Unschedulable } else { Placement::Queued };
+        let unbound = match &pod.chosen {
+            Some((node, _)) if self.apps[pod.app].has_disk => Placement::Nominated(node.clone()),
+            _ if pod.refused => Placement::Unschedulable,
+            _ => Placement::Queued,
+        };
         model::Pod {
             key: Key::new(class.namespace.clone(), name.clone()),
             uid: (**name).into(),
@@ -268,6 +323,13 @@ impl Kube {
             evicts_unhealthy: true,
         })
     }
+}
+
+fn attached(pod: &Name, node: &Name) -> Event {
+    Event::Attachment(
+        pod.clone(),
+        Some(Attachment { node: node.clone(), driver: "disks".into(), volume: Some(pod.clone()) }),
+    )
 }
 
 fn apply(edit: &NodeEdit, node: &mut Node) {

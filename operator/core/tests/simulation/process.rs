@@ -79,6 +79,11 @@ impl Process {
             Event::Pod(_, Some(pod)) => self.view.put_pod(pod),
             Event::Pod(key, None) => self.view.remove_pod(&key),
             Event::Budget(budget) => self.view.budgets.insert(budget.key.clone(), budget.clone()) != Some(budget),
+            Event::Job(key, job) => self.view.controllers.insert(key, job).is_none(),
+            Event::Attachment(name, Some(attachment)) => {
+                self.view.storage.attachments.insert(name, attachment).is_none()
+            }
+            Event::Attachment(name, None) => self.view.storage.attachments.remove(&name).is_some(),
         };
     }
 }

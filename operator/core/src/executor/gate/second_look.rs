@@ -6,7 +6,7 @@ use crate::{
     cloud::{GroupReading, Instance},
     executor::{context::Context, intent::Target},
     fleet::Group,
-    ledger::{Ledger, NodeIndex, is_live_workload},
+    ledger::{Ledger, NodeIndex},
     model::{DRAINING_TAINT, Name, Node, Pod},
 };
 
@@ -93,7 +93,7 @@ impl Gate {
             }
             if names_it || subject.has_name_of(other) {
                 let (fresh, pods) = read_node(&other.name, context)?;
-                if fresh.ready || pods.iter().any(is_live_workload) {
+                if fresh.ready || pods.iter().any(Pod::is_running_workload) {
                     return Err(Objection::Refused(format!("the node {} may be running on it too", other.name)));
                 }
             }
@@ -121,7 +121,7 @@ fn list_nodes<'a>(context: &Context<'a>) -> Result<&'a [Node], Objection> {
 
 fn is_still_drained(watched: &Node, fresh: &Node, pods: &[Pod]) -> Result<(), String> {
     let name = &fresh.name;
-    if let Some(pod) = pods.iter().find(|pod| is_live_workload(pod)) {
+    if let Some(pod) = pods.iter().find(|pod| pod.is_running_workload()) {
         return Err(format!("the pod {} is on the node {name}", pod.key));
     }
     if let Some(annotation) = fresh.protection() {

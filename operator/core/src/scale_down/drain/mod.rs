@@ -19,7 +19,7 @@ use super::{
     bindings::Bindings,
     evictions::{Evictions, Traffic, is_overdue},
     marks::{BALANCERS_LABEL, Marker, Marks, stamp},
-    rules::{Fate, is_running_workload, protection},
+    rules::{Fate, protection},
 };
 use crate::{
     calls::{ClusterCall, ClusterError, ClusterReply, Effects},
@@ -306,7 +306,7 @@ impl Drain {
             return Some(Stage::EvictingDaemons(Evictions::of_daemons(&self.approved, self.occupied, context.inputs)));
         }
         // The volume of a pod that came after the review will not detach until that pod is evicted too.
-        let is_new = |pod: &Pod| is_running_workload(pod) && self.approved.iter().all(|known| known.uid != pod.uid);
+        let is_new = |pod: &Pod| pod.is_running_workload() && self.approved.iter().all(|known| known.uid != pod.uid);
         let residents = &context.inputs.cluster.residents(&context.node.name).pods;
         residents.iter().any(|pod| is_new(pod)).then_some(Stage::Listing)
     }
@@ -317,7 +317,7 @@ impl Drain {
         let is_stopping =
             |pod: &Pod| pod.class.role != Role::Mirror && pod.deleting.is_some_and(|at| !is_overdue(at, node, now));
         if let Some((asked, pods)) = self.fetch_list(context) {
-            if pods.iter().any(|pod| is_running_workload(pod) || protection(pod, now).is_some()) {
+            if pods.iter().any(|pod| pod.is_running_workload() || protection(pod, now).is_some()) {
                 return self.review(pods).map(Some);
             }
             confirmed = (!pods.iter().any(is_stopping)).then_some(asked);
@@ -332,7 +332,7 @@ impl Drain {
         if is_attached {
             self.since = now;
         }
-        let is_clear = !is_attached && !residents.iter().any(|pod| is_running_workload(pod) || is_stopping(pod));
+        let is_clear = !is_attached && !residents.iter().any(|pod| pod.is_running_workload() || is_stopping(pod));
         confirmed = confirmed.filter(|asked| is_clear && !context.reached(after(*asked, LIST_EXPIRY)));
         if let List::Due(at) = &mut self.list {
             if confirmed.is_none() {
