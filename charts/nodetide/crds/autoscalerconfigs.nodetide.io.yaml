@@ -254,7 +254,9 @@ spec:
                     type: string
                   delayAfterAdd:
                     default: 10m
-                    description: How long a group does not shrink after the autoscaler last made it larger.
+                    description: >-
+                      How long a group does not shrink after the autoscaler last made it larger, and
+                      how long any new node stays.
                     maxLength: 32
                     nullable: true
                     type: string

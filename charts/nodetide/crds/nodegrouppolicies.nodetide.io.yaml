@@ -300,7 +300,9 @@ spec:
                     nullable: true
                     type: string
                   delayAfterAdd:
-                    description: How long a group does not shrink after the autoscaler last made it larger.
+                    description: >-
+                      How long a group does not shrink after the autoscaler last made it larger, and
+                      how long any new node stays.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -638,6 +640,13 @@ spec:
                     id:
                       description: "`aws/REGION/NAME` or `azure/SUBSCRIPTION/RESOURCE-GROUP/NAME`."
                       type: string
+                    inDoubt:
+                      description: >-
+                        Instances that are left alone because it is not sure which node is theirs.
+                        `warnings` says why.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
                     kept:
                       description: Why its nodes stay, the commonest reason first.
                       items:
@@ -747,8 +756,8 @@ spec:
                       type: integer
                     warnings:
                       description: >-
-                        Settings that can kill nodes without a drain, tags that make no sense, and
-                        optional calls that were denied.
+                        Instances that are left alone, settings that can kill nodes without a drain,
+                        tags that make no sense, and optional calls that were denied.
                       items:
                         type: string
                       type: array
@@ -865,6 +874,11 @@ spec:
                             Whether one of its instances was ever a node here. If not, it may belong to
                             another cluster.
                           type: boolean
+                        inDoubtUntil:
+                          description: Until when a write that got no answer may still take effect unseen.
+                          format: date-time
+                          nullable: true
+                          type: string
                         lastIncrease:
                           description: When the autoscaler last made it larger.
                           format: date-time
@@ -910,8 +924,8 @@ spec:
                           type: string
                         protected:
                           description: >-
-                            Instances that the autoscaler protects from scale-in while it withdraws a
-                            request.
+                            Instances that the autoscaler protects from scale-in for the sake of a write,
+                            and will clear again.
                           items:
                             type: string
                           type: array
@@ -952,6 +966,27 @@ spec:
                         scope:
                           description: The cloud, and the place in it.
                           type: string
+                        unprotected:
+                          description: >-
+                            Instances whose protection it has cleared, although an old read may still show
+                            it.
+                          items:
+                            type: string
+                          type: array
+                        unprotectedAt:
+                          description: When it last cleared any.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        upgrade:
+                          description: The upgrade that the cloud was carrying out when it was last asked.
+                          nullable: true
+                          type: string
+                        watchedUntil:
+                          description: Until when the group is watched for a surplus that a write may have caused.
+                          format: date-time
+                          nullable: true
+                          type: string
                         writes:
                           description: >-
                             Writes that a read of the cloud may still miss, oldest first. Each is stored
@@ -972,6 +1007,37 @@ spec:
                                 minimum: 0
                                 nullable: true
                                 type: integer
+                              launch:
+                                description: >-
+                                  For an increase that asks for instances and does not set the size, the request
+                                  to repeat.
+                                nullable: true
+                                properties:
+                                  token:
+                                    description: What makes a repeat harmless. It is no credential.
+                                    type: string
+                                  zones:
+                                    description: The group's zones, in the order in which they are asked.
+                                    items:
+                                      description: A zone's part of a launch.
+                                      properties:
+                                        count:
+                                          description: How many instances.
+                                          maximum: 4294967295
+                                          minimum: 0
+                                          type: integer
+                                        zone:
+                                          description: Which zone.
+                                          type: string
+                                      required:
+                                      - count
+                                      - zone
+                                      type: object
+                                    type: array
+                                required:
+                                - token
+                                - zones
+                                type: object
                               remove:
                                 description: For a removal, the instance.
                                 nullable: true

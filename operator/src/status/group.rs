@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use nodetide_core::{
     cloud::GroupId,
-    fleet::{Blocked, Group, Hold, MemberState},
+    fleet::{Blocked, Group, MemberState},
     plan::Kept,
     templates::{Source, Template},
 };
@@ -27,7 +27,7 @@ pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, view: &View)
     let draining: Vec<_> = draining.filter(|(of, _)| of.id == group.id).map(|(_, member)| member.state).collect();
     let staying =
         |state| group.count(state).saturating_sub(draining.iter().filter(|&&one| one == state).count() as u32);
-    let doubted = || group.members.iter().filter(|member| matches!(member.hold, Some(Hold::Doubt(_))));
+    let doubted = || group.members.iter().filter(|member| member.is_in_doubt());
     let ours = report.policies.get(&group.policy.name).into_iter().flat_map(|policy| &policy.warnings);
     let ours = ours.filter(|(of, _)| *of == group.id).map(|(_, warning)| warning);
     let name = |other: &GroupId| if other.scope == group.id.scope { other.name.to_string() } else { other.to_string() };

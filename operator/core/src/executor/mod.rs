@@ -166,10 +166,10 @@ impl Executor {
     fn next_intent(&mut self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
         let now = context.now;
         let rescue = withdrawal::adoption(ledger, reading, context).or_else(|| surplus::keep(ledger, reading, context));
-        let newcomers = self.ready(surplus::protect_newcomers(ledger, reading, now), ledger, reading, now);
+        let newcomers = self.ready(surplus::protect_newcomers(ledger, reading, context), ledger, reading, context);
         // While a surplus waits to be kept, the protection is all that saves it, and no other size can be trusted.
         if rescue.is_some() || newcomers.is_some() {
-            return self.ready(rescue, ledger, reading, now).or(newcomers);
+            return self.ready(rescue, ledger, reading, context).or(newcomers);
         }
         if let Some(group) = context.group {
             let increase = self
@@ -180,22 +180,29 @@ impl Executor {
             let withdrawal = withdrawal::lowering(ledger, reading, group)
                 .filter(|_| self.may_protect(now) && self.gate.may_withdraw(ledger, reading, context));
             for intent in [increase, repeated_removal, removal, withdrawal] {
-                if let Some(intent) = self.ready(intent, ledger, reading, now) {
+                if let Some(intent) = self.ready(intent, ledger, reading, context) {
                     return Some(intent);
                 }
             }
         }
-        self.ready(surplus::unprotect(ledger, now), ledger, reading, now)
+        self.ready(surplus::unprotect(ledger, now), ledger, reading, context)
     }
 
     /// The intent, unless writes of its sort are paused, or the protection that must come before it is.
-    fn ready(&self, intent: Option<Intent>, ledger: &Ledger, reading: &GroupReading, now: Timestamp) -> Option<Intent> {
+    fn ready(
+        &self,
+        intent: Option<Intent>,
+        ledger: &Ledger,
+        reading: &GroupReading,
+        context: &Context,
+    ) -> Option<Intent> {
+        let now = context.now;
         let intent = intent.filter(|intent| self.pauses.of(intent.sort(), now).is_none())?;
         let is_held_up = match intent {
             Intent::Protect(_) | Intent::Unprotect(_) => !self.may_protect(now),
             _ => {
                 self.pauses.of(Sort::Protect, now).is_some()
-                    && !self.exposed_by(&intent, ledger, reading, now).is_empty()
+                    && !self.exposed_by(&intent, ledger, reading, context).is_empty()
             }
         };
         (!is_held_up).then_some(intent)

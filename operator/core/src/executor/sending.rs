@@ -107,7 +107,7 @@ impl Executor {
         let revision = context.revision;
         let mut stored =
             kept.unwrap_or(Stored { intent: wanted, at: now, to_protect: Vec::new(), revision, read_from: None });
-        let exposed = self.exposed_by(&stored.intent, ledger, reading, now);
+        let exposed = self.exposed_by(&stored.intent, ledger, reading, context);
         let to_protect = if let Intent::Protect(instances) = &stored.intent { instances } else { &exposed };
         if to_protect.iter().any(|id| !stored.to_protect.contains(id) && !ledger.protection.is_ours(id)) {
             stored.revision = revision;
@@ -142,14 +142,15 @@ impl Executor {
         intent: &Intent,
         ledger: &Ledger,
         reading: &GroupReading,
-        now: Timestamp,
+        context: &Context,
     ) -> Vec<Name> {
+        let now = context.now;
         let cannot_wait = intent.is_rescue() && self.pauses.of(Sort::Protect, now).is_some();
         let is_denied = self.protection_denial.as_ref().is_some_and(|(at, _)| now < *at + DENIAL_COVERS);
         if !intent.risks_surplus(reading) || is_denied || cannot_wait {
             return Vec::new();
         }
-        let mut exposed = ledger.exposed(reading, now);
+        let mut exposed = ledger.exposed(reading, context.nodes, now);
         if let Intent::Remove { targets, .. } = intent {
             exposed.retain(|id| targets.iter().all(|target| target.instance.id != *id));
         }

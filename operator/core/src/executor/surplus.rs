@@ -40,9 +40,9 @@ pub(super) fn keep(ledger: &Ledger, reading: &GroupReading, context: &Context) -
 }
 
 /// Protects the instances that have come, or lost their protection, while a write may still take effect.
-pub(super) fn protect_newcomers(ledger: &Ledger, reading: &GroupReading, now: Timestamp) -> Option<Intent> {
+pub(super) fn protect_newcomers(ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
     ledger.risks.in_doubt_until()?;
-    let exposed = ledger.exposed(reading, now);
+    let exposed = ledger.exposed(reading, context.nodes, context.now);
     (!exposed.is_empty()).then_some(Intent::Protect(exposed))
 }
 

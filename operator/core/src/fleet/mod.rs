@@ -148,6 +148,18 @@ pub struct Member {
     pub hold: Option<Hold>,
 }
 
+impl Member {
+    /// Whether it is not sure which Node is its own.
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.hold, Some(Hold::Doubt(_)))
+    }
+
+    /// Whether it counts towards its group's minimum. In doubt, the Node that looks ready may not be its own.
+    pub fn is_healthy(&self) -> bool {
+        self.state == MemberState::Ready && !self.is_in_doubt()
+    }
+}
+
 /// Why an instance must be left alone.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Hold {

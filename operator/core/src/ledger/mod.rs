@@ -154,10 +154,11 @@ impl Ledger {
     }
 
     /// The ids of the instances that the cloud might pick as victims and that can be protected from that.
-    pub fn exposed(&self, reading: &GroupReading, now: Timestamp) -> Vec<Name> {
+    pub fn exposed(&self, reading: &GroupReading, nodes: &NodeIndex, now: Timestamp) -> Vec<Name> {
         let mut exposed = Vec::new();
-        for instance in reading.instances.iter().filter(|instance| is_counted(instance) && !instance.refuses_protection)
-        {
+        // One that has a Node has probably been put in service since the read.
+        let may_take_it = |instance: &&Instance| !instance.refuses_protection || nodes.of(instance).is_some();
+        for instance in reading.instances.iter().filter(|instance| is_counted(instance)).filter(may_take_it) {
             // A termination that the cloud has not confirmed may never have been sent.
             let is_gone = self.writes.removes(&instance.uid) && !self.writes.may_keep(&instance.uid);
             if !is_gone && self.protection.is_exposed(&instance.id, instance.protected, now) {

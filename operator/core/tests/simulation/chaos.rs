@@ -117,7 +117,10 @@ fn heal(world: &mut World) {
             group.resize_by_hand(group.size.max(group.counted()), world.now);
         }
         for machine in &mut group.machines {
-            machine.protected &= machine.protected_by_hand_at.take().is_none();
+            if machine.protected_by_hand_at.take().is_some() {
+                // The operator has yet to learn that this one needs its protection.
+                (machine.protected, machine.known_at) = (false, None);
+            }
             if matches!(machine.life, Life::StoppedByHandAt(_)) {
                 machine.life = Life::Running;
             }

@@ -24,7 +24,7 @@ use crate::{
 /// can fall into it unseen.
 pub const WRITE_WINDOW: Millis = 5 * SECOND + 4 * SLOWEST_HOP;
 /// How long a change in a cloud can stay hidden from the write that follows it.
-const HIDDEN: Millis = LONGEST_LAG + WRITE_WINDOW;
+pub const HIDDEN: Millis = LONGEST_LAG + WRITE_WINDOW;
 /// How long the operator may go by the cloud's word that it is not upgrading a group.
 const UPGRADE_HIDDEN: Millis = 30 * SECOND + 2 * SLOWEST_HOP;
 /// The minutes of each hour in which the world's schedules and budget windows are open, and how cron spells that.
@@ -56,7 +56,7 @@ pub struct Checker {
     /// For each group, when a call to protect its machines was last denied.
     pub protection_denied_at: BTreeMap<String, Millis>,
     /// The start and the end of the last spell in which a watch hung.
-    blind: (Millis, Millis),
+    pub blind: (Millis, Millis),
     seed: u64,
     tracing: bool,
     shrunk_for: BTreeSet<String>,
@@ -227,7 +227,8 @@ impl Checker {
             node.ready && kube.pods_on(&node.name).any(|(_, pod)| pod.ends_at.is_none() && pod.bound_at < settled)
         };
         let starts = kube.nodes.get(name).is_some_and(|node| busy(node) && node.taint(DRAINING_TAINT).is_none());
-        if !starts || now < self.impaired_at + MINUTE {
+        let is_terminating = edit.annotations.iter().any(|(_, value)| value.as_deref() == Some("Terminating"));
+        if !starts || is_terminating || now < self.impaired_at + MINUTE {
             return;
         }
         let as_unusable = edit.annotations.iter().any(|(_, value)| value.as_deref() == Some("NeverUsable"));

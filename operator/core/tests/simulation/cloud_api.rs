@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// How long the operator waits for a reply.
-const TIME_OUT: Millis = 20 * SECOND;
+pub const TIME_OUT: Millis = 20 * SECOND;
 /// The longest that a write takes to land.
 pub const LATEST: Millis = 55 * SECOND;
 

@@ -6,10 +6,11 @@
 use nodetide_core::cloud::{CloudError, CloudErrorKind};
 
 use crate::{
-    checker::{Arrival, Checker, WRITE_WINDOW},
+    checker::{Arrival, Checker, HIDDEN, WRITE_WINDOW},
     cloud::{Group, Life, Machine},
+    cloud_api::TIME_OUT,
     kube::Kube,
-    world::{Millis, SECOND, SLOWEST_HOP},
+    world::{Millis, SECOND, SLOWEST_HOP, timestamp},
 };
 
 /// How long the operator may take to protect a machine that it has come to know of, if nothing hinders it.
@@ -27,7 +28,7 @@ impl Checker {
         self.count("surpluses caused");
         self.surplus_caused_at.insert(group.name.clone(), time.arrived);
         for machine in group.machines.iter().filter(|machine| !machine.protected && is_busy(machine, kube)) {
-            let is_excused = self.hindrance(group, machine, time.now).is_some();
+            let is_excused = self.hindrance(group, machine, kube, time.now).is_some();
             self.require(
                 is_excused,
                 time.now,
@@ -46,7 +47,7 @@ impl Checker {
         for (place, victim) in victims.iter().filter(|victim| is_busy(victim, kube)).enumerate() {
             if place < owed {
                 self.count("busy nodes trimmed after a person lowered the size");
-            } else if let Some(hindrance) = self.hindrance(group, victim, now) {
+            } else if let Some(hindrance) = self.hindrance(group, victim, kube, now) {
                 self.count(hindrance);
             } else {
                 self.require(false, now, format_args!("the cloud picked the busy {} as a victim", victim.uid));
@@ -55,16 +56,23 @@ impl Checker {
     }
 
     /// What kept the operator from protecting this machine against the surplus that it caused, if anything did.
-    fn hindrance(&self, group: &Group, machine: &Machine, now: Millis) -> Option<&'static str> {
+    fn hindrance(&self, group: &Group, machine: &Machine, kube: &Kube, now: Millis) -> Option<&'static str> {
         let written_at = *self.surplus_caused_at.get(&group.name)?;
         let Some(known_at) = machine.known_at else { return Some("busy nodes lost: no read had listed them") };
         let denied_at = self.protection_denied_at.get(&group.name);
         if denied_at.is_some_and(|at| *at > written_at - 10 * SECOND - WRITE_WINDOW) {
             return Some("busy nodes lost: protection was denied");
         }
-        let protectable_at = known_at.max(machine.pending_until + if group.pending_for > 0 { WRITE_WINDOW } else { 0 });
+        let mut protectable_at = known_at;
+        if group.pending_for > 0 {
+            // A stale read can show it pending, until the watch shows its Node.
+            let joined_at = kube.nodes[&machine.host].created.as_millisecond() - timestamp(0).as_millisecond();
+            let is_named = kube.nodes[&machine.host].provider_id.ends_with(&machine.uid);
+            let watched_at = if is_named { joined_at.max(self.blind.1) + WRITE_WINDOW } else { Millis::MAX };
+            protectable_at = known_at.max(watched_at.min(machine.pending_until + HIDDEN));
+        }
         let is_newcomer = protectable_at + SLOWEST_HOP >= written_at;
-        let had_time = now > protectable_at.max(self.impaired_at) + TIME_TO_PROTECT;
+        let had_time = now > protectable_at.max(self.impaired_at + TIME_OUT) + TIME_TO_PROTECT;
         (is_newcomer && !had_time).then_some("busy nodes lost: newcomers that could not be protected in time")
     }
 }

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     cloud::{Identity, Instance, InstanceState},
     cluster::Cluster,
-    fleet::{Fleet, Group, Hold, MemberState},
+    fleet::{Fleet, Group, MemberState},
     ledger::may_have_pods,
     model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Name, Node, ZONE_LABEL},
 };
@@ -105,7 +105,7 @@ impl Subject<'_> {
 fn is_joined(node: &Node, fleet: &Fleet, cluster: &Cluster) -> bool {
     let Some((_, member)) = fleet.member(&node.name) else { return false };
     member.state != MemberState::Leaving
-        && !matches!(member.hold, Some(Hold::Doubt(_)))
+        && !member.is_in_doubt()
         && cluster.node(&node.name).is_some_and(|watched| watched.uid == node.uid)
 }
 

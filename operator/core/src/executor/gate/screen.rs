@@ -60,7 +60,7 @@ struct HealthyNodes {
 impl HealthyNodes {
     fn of(group: &Group, context: &Context) -> Self {
         let mut healthy = Self { ready: 0, uncordoned: 0 };
-        for member in group.members.iter().filter(|member| member.state == MemberState::Ready) {
+        for member in group.members.iter().filter(|member| member.is_healthy()) {
             let node = member.node.as_ref().and_then(|name| context.cluster.node(name));
             healthy.ready += 1;
             healthy.uncordoned += u32::from(node.is_some_and(|node| !node.unschedulable));

@@ -23,11 +23,11 @@ pub(super) struct Sizes(Vec<Size>);
 impl Sizes {
     pub(super) fn new<'n>(inputs: &Inputs, draining: impl Iterator<Item = &'n Name>) -> Self {
         let size = |group: &Group| {
-            let ready = group.members.iter().filter(|member| member.state == MemberState::Ready);
-            let nodes = ready.filter_map(|member| inputs.cluster.node(member.node.as_ref()?));
+            let ready = group.members.iter().filter(|member| member.is_healthy());
+            let nodes = ready.clone().filter_map(|member| inputs.cluster.node(member.node.as_ref()?));
             let cordoned = nodes.filter(|node| node.unschedulable).count() as i64;
             // A group whose target is below its ready nodes is about to lose the difference, and may lose any of them.
-            let all = i64::from(group.count(MemberState::Ready).min(group.target));
+            let all = i64::from(group.target.min(ready.count() as u32));
             Size { all, uncordoned: all - cordoned }
         };
         let mut sizes = Self(inputs.fleet.groups.iter().map(size).collect());
