@@ -10,6 +10,7 @@
 //! with a seeded world in virtual time, so both run the same logic.
 
 pub mod autoscaler;
+mod bindings;
 pub mod calls;
 pub mod cloud;
 pub mod cluster;

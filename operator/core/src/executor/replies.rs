@@ -105,7 +105,8 @@ impl Executor {
         if sent.risks_surplus {
             // A decrement applies to whatever size it finds.
             let lowest_size = if let Intent::Resize { to, .. } = sent.intent { to } else { 0 };
-            ledger.risks.answered(lowest_size, now);
+            let keeps_surplus = matches!(sent.intent, Intent::Resize { purpose: Purpose::KeepSurplus, .. });
+            ledger.risks.answered(lowest_size, keeps_surplus, now);
         }
         Outcome { notices: group.map_or_else(Vec::new, |group| announce(sent, group)), ..Outcome::default() }
     }

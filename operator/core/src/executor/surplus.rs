@@ -26,7 +26,7 @@ const SIZE_SHOWS: SignedDuration = SignedDuration::from_secs(5);
 
 /// Raises the size to hold a surplus that may be our doing. Scale-down then removes what is not needed, with a drain.
 pub(super) fn keep(ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
-    if !ledger.risks.may_have_caused(reading.size, ledger.upgrade.is_some()) || !ledger.has_surplus(reading) {
+    if !ledger.risks.may_have_caused(reading.size) || !ledger.has_surplus(reading) {
         return None;
     }
     let mut recent = ledger.writes.iter().filter(|entry| context.now < entry.write.at + SIZE_SHOWS);

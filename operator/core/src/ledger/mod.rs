@@ -117,7 +117,7 @@ impl Ledger {
         }
         self.missed.retain(|_, since| observed.began < *since + MISSED_FOR);
         self.protection.observe(reading, observed.began);
-        self.risks.observe(reading, self.has_surplus(reading), self.upgrade.is_some(), observed.began);
+        self.risks.observe(reading, self.has_surplus(reading), observed.began);
         self.writes.confirm(reading);
         self.writes.expire(observed.began);
         let size = self.writes.size(reading, Estimate::High);

@@ -23,6 +23,9 @@ pub(crate) struct Risks {
     watched_until: Option<Timestamp>,
     /// The lowest size that those writes can have left. A lower one is someone else's doing.
     lowest_size: u32,
+    /// The size that was written to hold a surplus, if that was the last of them. An instance refresh makes a surplus
+    /// of its own at any size, so holding one after another would have no end.
+    kept_at: Option<u32>,
     unanswered: Vec<Unanswered>,
 }
 
@@ -61,9 +64,11 @@ impl Risks {
         self.unanswered.iter().map(|write| write.until).max()
     }
 
-    /// Whether a surplus in a group of this size may be our doing. An upgrade has a surplus of its own.
-    pub fn may_have_caused(&self, size: u32, upgrading: bool) -> bool {
-        !self.unanswered.is_empty() || self.watched_until.is_some() && size >= self.lowest_size && !upgrading
+    /// Whether a surplus in a group of this size may be our doing.
+    pub fn may_have_caused(&self, size: u32) -> bool {
+        let is_watched =
+            self.watched_until.is_some() && (self.lowest_size..self.kept_at.unwrap_or(u32::MAX)).contains(&size);
+        is_watched || !self.unanswered.is_empty()
     }
 
     /// Notes that a write is being sent. A size that it can lead to no longer tells of an earlier write.
@@ -74,9 +79,14 @@ impl Risks {
     }
 
     /// Notes that the cloud has carried out a write that cannot have left the size below `lowest_size`.
-    pub fn answered(&mut self, lowest_size: u32, now: Timestamp) {
+    pub fn answered(&mut self, lowest_size: u32, keeps_surplus: bool, now: Timestamp) {
+        self.kept_at = keeps_surplus.then_some(lowest_size);
+        self.watch(lowest_size, now + WATCH);
+    }
+
+    fn watch(&mut self, lowest_size: u32, until: Timestamp) {
         self.lowest_size = if self.watched_until.is_some() { self.lowest_size.min(lowest_size) } else { lowest_size };
-        self.watched_until = self.watched_until.max(Some(now + WATCH));
+        self.watched_until = self.watched_until.max(Some(until));
     }
 
     /// Notes that a write got no answer. A read with the `telltale` size would show that it has taken effect.
@@ -89,13 +99,13 @@ impl Risks {
     }
 
     /// Takes in a reading. Only a read can end a risk, so that an outage of ours or the cloud's ends none.
-    pub fn observe(&mut self, reading: &GroupReading, has_surplus: bool, upgrading: bool, read_at: Timestamp) {
+    pub fn observe(&mut self, reading: &GroupReading, has_surplus: bool, read_at: Timestamp) {
         if !reading.description.conventions.size_is_goal {
             *self = Self::default();
         }
-        if has_surplus && self.may_have_caused(reading.size, upgrading) {
+        if has_surplus && self.may_have_caused(reading.size) {
             // The next read may be an older one that shows no surplus.
-            self.answered(reading.size, read_at + (READ_LAG - WATCH));
+            self.watch(reading.size, read_at + READ_LAG);
         }
         for write in &mut self.unanswered {
             if let Some((sent_at, _)) = write.telltale.take_if(|(_, size)| *size == reading.size) {

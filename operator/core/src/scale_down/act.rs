@@ -4,12 +4,12 @@ use jiff::Timestamp;
 
 use super::{
     Failure, ScaleDown,
-    bindings::Bindings,
     drain::{Context, Drain, Step, Undo, attachments_by_node},
     replace::Replacement,
     sweep::Standing,
 };
 use crate::{
+    bindings::Bindings,
     calls::{ClusterCall, ClusterError, ClusterReply, Effects},
     fleet::MemberState,
     model::{Attachment, Name},

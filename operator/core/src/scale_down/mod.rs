@@ -6,7 +6,6 @@
 //! [`ScaleDown::plan_slice`] decides for one `slice` of the nodes, when there is no time for them all.
 
 mod act;
-mod bindings;
 mod drain;
 mod evictions;
 mod forecast;

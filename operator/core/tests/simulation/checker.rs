@@ -147,11 +147,16 @@ impl Checker {
         // One that has recovered within the last moments can still be taken for broken.
         let ready = node.ready && node.ready_changed < timestamp(arrived - WRITE_WINDOW);
         // A node that is not ready cannot end its pods, so there an eviction that is past its grace period must do.
-        let mut pods = kube.pods_on(&node.name).filter(|(_, pod)| ready || pod.ends_at.is_none_or(|end| end > now));
-        if pods.next().is_some() {
-            let is_new = node.created > timestamp(arrived - WRITE_WINDOW);
-            self.require(is_new, now, format_args!("{uid} was terminated with a pod on it"));
-            self.count("busy nodes lost: registered after the last look before their termination");
+        let pods = kube.pods_on(&node.name).filter(|(_, pod)| ready || pod.ends_at.is_none_or(|end| end > now));
+        if let Some(bound_at) = pods.map(|(_, pod)| pod.bound_at).min() {
+            let last_look = arrived - WRITE_WINDOW;
+            if node.created > timestamp(last_look) {
+                self.count("busy nodes lost: registered after the last look");
+            } else {
+                let is_unseen = bound_at > last_look && self.blind.1 > last_look;
+                self.require(is_unseen, now, format_args!("{uid} was terminated with a pod on it"));
+                self.count("busy nodes lost: a binding that a hung watch hid came after the last look");
+            }
         }
         if ready && machine.boot == Boot::Works && arrived == now {
             self.minimum_holds(group, node, policy, kube, now);
@@ -176,6 +181,11 @@ impl Checker {
         let unseen = self.losses.iter().filter(|(name, at)| *name == group.name && *at > seen_until);
         // A cordoned node cannot stand in for one that takes pods.
         let left = healthy(group, kube).filter(|other| node.unschedulable || !other.unschedulable);
+        // Nothing tells a twin that passes for ready from a machine that has registered anew.
+        let is_twin = |other: &&Node| {
+            other.name.starts_with("twin") && other.ready && other.provider_id.contains(&format!("/{}-", group.name))
+        };
+        let left = left.chain(kube.nodes.values().filter(is_twin));
         let min = minimum(policy, now).min(minimum(policy, now - WRITE_WINDOW)) as usize;
         let holds = left.count() + unseen.count() > min;
         self.require(holds, now, format_args!("removing {} took its group below {min} healthy nodes", node.name));

@@ -48,7 +48,7 @@ impl World {
                 (if self.rng.f64() < self.faults.lost_replies { timed_out() } else { reply }, 0)
             }
         };
-        if let (CloudCall::Protect { group, .. }, Err(error)) = (&call, &reply) {
+        if let (CloudCall::Protect { group, .. } | CloudCall::Unprotect { group, .. }, Err(error)) = (&call, &reply) {
             self.checker.protection_failed(&group.name, error, self.now);
         }
         if !matches!(reply, Ok(CloudReply::Listed(_) | CloudReply::Read(_) | CloudReply::Inspected(_))) {

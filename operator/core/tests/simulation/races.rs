@@ -118,6 +118,25 @@ fn a_size_that_a_person_lowers_after_our_increase_stands() {
 }
 
 #[test]
+fn a_cloud_that_keeps_a_surplus_of_its_own_is_not_followed_up_for_ever() {
+    let mut world = world_of(Group::new("a", Kind::Goal, 2), 0, 3);
+    world.settings.policies[0].scale_down.enabled = false;
+    world.start();
+    world.run(2 * SECOND);
+    for _ in 0..300 {
+        // An instance refresh launches one instance more than the size.
+        let group = &mut world.groups[0];
+        if group.surplus() == 0 {
+            group.size += 1;
+            group.work(world.now);
+            group.resize_by_hand(group.size - 1, world.now);
+        }
+        world.tick();
+    }
+    assert_eq!(world.sizes_written("a"), [3, 4]);
+}
+
+#[test]
 fn our_protection_is_cleared_in_a_dry_run_and_without_a_policy() {
     let changes: [fn(&mut World); 2] = [
         |world| world.settings.config.mode = Mode::DryRun,

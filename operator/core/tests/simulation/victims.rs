@@ -27,7 +27,7 @@ impl Checker {
     pub fn caused_surplus(&mut self, group: &Group, kube: &Kube, time: Arrival) {
         self.count("surpluses caused");
         self.surplus_caused_at.insert(group.name.clone(), time.arrived);
-        for machine in group.machines.iter().filter(|machine| !machine.protected && is_busy(machine, kube)) {
+        for machine in group.machines.iter().filter(|machine| !machine.protected && is_busy(machine, kube, time.now)) {
             let is_excused = self.hindrance(group, machine, kube, time.now).is_some();
             self.require(
                 is_excused,
@@ -44,7 +44,7 @@ impl Checker {
         }
         let owed = group.surplus_of_others as usize;
         group.surplus_of_others = owed.saturating_sub(victims.len()) as u32;
-        for (place, victim) in victims.iter().filter(|victim| is_busy(victim, kube)).enumerate() {
+        for (place, victim) in victims.iter().filter(|victim| is_busy(victim, kube, now)).enumerate() {
             if place < owed {
                 self.count("busy nodes trimmed after a person lowered the size");
             } else if let Some(hindrance) = self.hindrance(group, victim, kube, now) {
@@ -77,6 +77,6 @@ impl Checker {
     }
 }
 
-fn is_busy(machine: &Machine, kube: &Kube) -> bool {
-    machine.life == Life::Running && kube.pods_on(&machine.host).next().is_some()
+fn is_busy(machine: &Machine, kube: &Kube, now: Millis) -> bool {
+    machine.life == Life::Running && kube.pods_on(&machine.host).any(|(_, pod)| pod.ends_at.is_none_or(|end| end > now))
 }

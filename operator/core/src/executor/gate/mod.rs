@@ -107,10 +107,7 @@ impl Gate {
         if removes && !may_remove(context) {
             return Decision::Refused;
         }
-        let is_unknown = context.group.is_some_and(|group| group.upgrade == Upgrade::Unknown);
-        // The surplus of an upgrade is not ours to keep. But if the cloud will not say, keeping it is the safe side.
-        let keeps = matches!(intent, Intent::Resize { purpose: Purpose::KeepSurplus, .. });
-        if is_unknown && (removes || keeps && self.inspector.trouble.is_none()) {
+        if removes && context.group.is_some_and(|group| group.upgrade == Upgrade::Unknown) {
             return Decision::Inspect;
         }
         if !exposed.is_empty() {

@@ -2,6 +2,7 @@
 
 use super::{Gate, may_remove};
 use crate::{
+    bindings::Bindings,
     cloud::GroupReading,
     executor::{context::Context, intent::Target},
     fleet::{Group, MemberState},
@@ -21,7 +22,7 @@ impl Gate {
         let Some(group) = context.group.filter(|_| !targets.is_empty() && may_remove(context)) else {
             return Vec::new();
         };
-        let mut healthy = HealthyNodes::of(group, context);
+        let (mut healthy, bindings) = (HealthyNodes::of(group, context), Bindings::new(context.cluster));
         targets.retain(|Target { instance, removal }| {
             let is_left_alone = ledger.hold(instance, &reading.description).is_some()
                 || ledger.protection.may_be_by_hand(instance, &reading.description)
@@ -45,6 +46,7 @@ impl Gate {
                 && node.taint(DRAINING_TAINT).is_some()
                 && node.protection().is_none()
                 && !is_busy(node, context.cluster)
+                && bindings.objection(node).is_none()
         });
         targets
     }

@@ -16,12 +16,12 @@ use jiff::{SignedDuration, Timestamp};
 pub(super) use self::volumes::attachments_by_node;
 use super::{
     after,
-    bindings::Bindings,
     evictions::{Evictions, Traffic, is_overdue},
     marks::{BALANCERS_LABEL, Marker, Marks, stamp},
     rules::{Fate, protection},
 };
 use crate::{
+    bindings::Bindings,
     calls::{ClusterCall, ClusterError, ClusterReply, Effects},
     fleet::{Group, Member},
     model::{Attachment, Name, Node, Pod, Role, Uid},

@@ -10,7 +10,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::minimum::Sizes;
 use super::{
     ScaleDown, Timer, after,
-    bindings::Bindings,
     drain::{Drain, Verdict},
     forecast::Forecast,
     order::{self, Candidate},
@@ -21,6 +20,7 @@ use super::{
     slice::Slice,
 };
 use crate::{
+    bindings::Bindings,
     fit::Simulation,
     fleet::{Group, Member, MemberState},
     model::{DRAINING_TAINT, Name, Node, Pod},

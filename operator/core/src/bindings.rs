@@ -10,10 +10,10 @@ use crate::{
 
 /// For each chosen node, the first pod that is on its way there.
 #[derive(Default)]
-pub(super) struct Bindings<'a>(FxHashMap<&'a Name, &'a Key>);
+pub(crate) struct Bindings<'a>(FxHashMap<&'a Name, &'a Key>);
 
 impl<'a> Bindings<'a> {
-    pub(super) fn new(cluster: &'a Cluster) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster) -> Self {
         let mut chosen = FxHashMap::default();
         for pod in cluster.pending().filter(|pod| pod.is_running_workload() && pod.placement != Placement::Gated) {
             if let Placement::Nominated(node) = &pod.placement {
@@ -27,7 +27,7 @@ impl<'a> Bindings<'a> {
     }
 
     /// A node that is not ready is not kept: no pod gets there, and a claim could name it for ever.
-    pub(super) fn objection(&self, node: &Node) -> Option<Kept> {
+    pub(crate) fn objection(&self, node: &Node) -> Option<Kept> {
         let pod = self.0.get(&node.name).filter(|_| node.ready)?;
         Some(Kept::Binding(Key::clone(pod)))
     }
