@@ -200,6 +200,7 @@ impl Executor {
         let intent = intent.filter(|intent| self.pauses.of(intent.sort(), now).is_none())?;
         let is_held_up = match intent {
             Intent::Protect(_) | Intent::Unprotect(_) => !self.may_protect(now),
+            _ if intent.risks_surplus(reading) && !intent.is_rescue() && !ledger.protection.is_reliable(now) => true,
             _ => {
                 self.pauses.of(Sort::Protect, now).is_some()
                     && !self.exposed_by(&intent, ledger, reading, context).is_empty()

@@ -26,8 +26,8 @@ pub(crate) struct Sent {
     risks_surplus: bool,
     /// The size that it sets, if no recent write of ours could explain that size in a read.
     telltale: Option<u32>,
-    /// Whether an earlier attempt may have taken effect.
-    pub(super) repeats: bool,
+    /// When an earlier attempt was sent that may have taken effect, or still may.
+    pub(super) earlier_at: Option<Timestamp>,
     at: Timestamp,
 }
 
@@ -49,7 +49,7 @@ impl Sent {
             Intent::Remove { .. } | Intent::Unprotect(_) => {}
         }
         let risks_surplus = intent.risks_surplus(reading);
-        Self { intent, increases: Vec::new(), newly_protected, risks_surplus, telltale, repeats: false, at }
+        Self { intent, increases: Vec::new(), newly_protected, risks_surplus, telltale, earlier_at: None, at }
     }
 }
 
@@ -182,15 +182,15 @@ impl Executor {
         let mut outcome = Outcome::default();
         match (&sent.intent, error.kind) {
             (Intent::Protect(_) | Intent::Unprotect(_), CloudErrorKind::Denied | CloudErrorKind::Rejected) => {
-                ledger.protection.forget(&sent.newly_protected);
+                take_back(ledger, sent);
                 self.pauses.succeeded(sent.intent.sort());
                 // The first words stay, since later ones would rewrite status for a new request id.
                 self.protection_denial.get_or_insert_with(|| (now, error.clone())).0 = now;
             }
             (Intent::Resize { launch: Some(_), .. }, CloudErrorKind::Denied | CloudErrorKind::Rejected)
-                if !sent.repeats =>
+                if sent.earlier_at.is_none() =>
             {
-                sent.intent.changes().iter().for_each(|change| ledger.writes.forget(change));
+                take_back(ledger, sent);
                 self.planned.splice(..0, sent.increases.iter().cloned());
                 if error.kind == CloudErrorKind::Denied {
                     outcome.launch_denial = Some(error.clone());
@@ -226,7 +226,7 @@ impl Executor {
                 ledger.failure = Some(failure(sent, &error));
             }
             (Err(error), Intent::Remove { targets, .. }) if matches!(error.kind, Launch(_) | Rejected | Conflict) => {
-                sent.intent.changes().iter().for_each(|change| ledger.writes.forget(change));
+                take_back(ledger, sent);
                 let outcome =
                     if error.kind == Conflict { Outcome::default() } else { not_removed(targets, &error, group) };
                 self.pauses.failed(sent.intent.sort(), error, now, rng);
@@ -248,12 +248,7 @@ impl Executor {
     ) -> Outcome {
         use CloudErrorKind::{Conflict, NotFound, Throttled};
         let passing = matches!(error.kind, Throttled(_) | Conflict | NotFound);
-        if sent.repeats {
-            // This says nothing about the first attempt.
-            leave_in_doubt(ledger, sent);
-        } else {
-            sent.intent.changes().iter().for_each(|change| ledger.writes.forget(change));
-        }
+        take_back(ledger, sent);
         match &sent.intent {
             Intent::Resize { purpose: Purpose::Planned(_), .. } => {
                 self.planned.splice(..0, sent.increases.iter().cloned());
@@ -283,6 +278,20 @@ fn note_unanswered(ledger: &mut Ledger, sent: &Sent) {
         Intent::Protect(_) => ledger.risks.unanswered(sent.at, None),
         _ if sent.risks_surplus => ledger.risks.unanswered(sent.at, sent.telltale),
         _ => {}
+    }
+}
+
+/// A write is known to have had no effect. That says nothing about an earlier attempt, which stays in doubt.
+fn take_back(ledger: &mut Ledger, sent: &Sent) {
+    ledger.protection.forget(&sent.newly_protected);
+    for change in sent.intent.changes() {
+        let Some(earlier_at) = sent.earlier_at else {
+            ledger.writes.forget(&change);
+            continue;
+        };
+        if let Some(entry) = ledger.writes.find(&change) {
+            (entry.open, entry.write.at) = (false, earlier_at);
+        }
     }
 }
 

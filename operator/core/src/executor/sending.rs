@@ -201,7 +201,7 @@ impl Executor {
         }
         for write in sent.intent.writes(now) {
             ledger.risks.sending(&write.change);
-            sent.repeats |= ledger.writes.begin(write, reading.version.clone());
+            sent.earlier_at = ledger.writes.begin(write, reading.version.clone()).or(sent.earlier_at);
         }
         self.sending = true;
         self.pauses.sent(&reading.description.conventions, now);

@@ -15,6 +15,8 @@ use crate::{
 
 /// How long a protection gets to show in reads before it is set again.
 const PROTECT_AGAIN: SignedDuration = SignedDuration::from_secs(30);
+/// How long writes that rely on it wait after a call to clear it got no answer. Few calls take effect later than this.
+const CLEARING_SETTLES: SignedDuration = SignedDuration::from_secs(60);
 /// How often it is set again while an earlier call to clear it may still arrive. A surplus lasts about twice as long.
 const PROTECT_AGAIN_IN_DOUBT: SignedDuration = SignedDuration::from_secs(10);
 
@@ -25,8 +27,10 @@ pub(crate) struct Protection {
     ours: BTreeMap<Name, Option<Timestamp>>,
     /// What we have cleared and when. An old read may still show it.
     cleared: BTreeMap<Name, Timestamp>,
-    /// Until when a call to clear it, which got no answer, may still take effect.
-    clearing_until: Option<Timestamp>,
+    /// When a call to clear it was last sent that got no answer, and so may still take effect.
+    clearing_since: Option<Timestamp>,
+    /// Whether the last process may have sent such a call just before it ended.
+    may_be_clearing: bool,
 }
 
 impl Protection {
@@ -35,7 +39,8 @@ impl Protection {
         Self {
             ours: memory.protected.iter().map(|id| (id.clone(), None)).collect(),
             cleared: memory.unprotected.iter().map(|id| (id.clone(), cleared_at)).collect(),
-            clearing_until: None,
+            clearing_since: None,
+            may_be_clearing: !memory.protected.is_empty() && memory.watched_until.or(memory.in_doubt_until).is_none(),
         }
     }
 
@@ -78,9 +83,16 @@ impl Protection {
         match self.ours.get(id) {
             None => !shown || self.cleared.contains_key(id),
             Some(None) => true,
-            Some(Some(set_at)) if Some(now) < self.clearing_until => now >= *set_at + PROTECT_AGAIN_IN_DOUBT,
+            Some(Some(set_at)) if self.clearing_since.is_some_and(|since| now < since + LANDS_WITHIN) => {
+                now >= *set_at + PROTECT_AGAIN_IN_DOUBT
+            }
             Some(Some(set_at)) => !shown && now >= *set_at + PROTECT_AGAIN,
         }
+    }
+
+    /// Whether a protection that is set now can be expected to stay.
+    pub fn is_reliable(&self, now: Timestamp) -> bool {
+        self.clearing_since.is_none_or(|since| now >= since + CLEARING_SETTLES)
     }
 
     /// Notes that we are about to set it.
@@ -102,7 +114,7 @@ impl Protection {
 
     /// Notes that the call to clear it got no answer.
     pub fn clearing_unanswered(&mut self, sent_at: Timestamp) {
-        self.clearing_until = Some(sent_at + LANDS_WITHIN);
+        self.clearing_since = Some(sent_at);
     }
 
     /// Notes that the cloud has cleared it.
@@ -120,6 +132,9 @@ impl Protection {
 
     /// Drops what a read that began at this time has made needless.
     pub fn observe(&mut self, reading: &GroupReading, read_at: Timestamp) {
+        if std::mem::take(&mut self.may_be_clearing) {
+            self.clearing_unanswered(read_at);
+        }
         self.cleared.retain(|_, at| read_at < *at + READ_LAG);
         for instance in reading.instances.iter().filter(|instance| instance.state == InstanceState::Leaving) {
             self.ours.remove(&instance.id);

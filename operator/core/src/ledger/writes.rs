@@ -62,18 +62,20 @@ impl Writes {
         self.0.iter()
     }
 
-    /// Enters a write that is being sent. A repeat takes the place of the first, and this says whether it did.
-    pub fn begin(&mut self, write: Write, version: Option<Name>) -> bool {
+    /// Enters a write that is being sent. A repeat takes the place of the first, whose time this returns.
+    pub fn begin(&mut self, write: Write, version: Option<Name>) -> Option<Timestamp> {
         let entry = Entry { write, open: true, version, launched: None };
         // A resize that a read has shown is over, and the same sizes again are a write of their own.
         let is_open = |old: &Entry| old.is_in_doubt() && !(old.write.shown && is_resize(old));
         let is_same = |old: &Write| old.change == entry.write.change && old.launch == entry.write.launch;
         let first = self.0.iter().position(|old| is_open(old) && is_same(&old.write));
         match first {
-            Some(at) => self.0[at] = entry,
-            None => self.0.push(entry),
+            Some(at) => Some(std::mem::replace(&mut self.0[at], entry).write.at),
+            None => {
+                self.0.push(entry);
+                None
+            }
         }
-        first.is_some()
     }
 
     /// Enters an increase that someone else made, so that an older read cannot lead us to write less.

@@ -35,6 +35,7 @@ pub fn run_interrupted(seed: u64) -> Tally {
 }
 
 fn torment(mut world: World) -> Tally {
+    world.checker.trace(world.now, format_args!("* {:?}", world.kube.apps));
     world.run(3 * SECOND);
     world.start();
     // Each world leaves out some sorts of trouble, so that the others get to play out.
@@ -55,6 +56,9 @@ fn torment(mut world: World) -> Tally {
         world.run(5 * SECOND);
         let amiss = unsettled(&world);
         amiss_at = if amiss.is_some() { world.now } else { amiss_at };
+        if let Some(amiss) = amiss.as_ref().filter(|_| world.now % MINUTE < 5 * SECOND) {
+            world.checker.trace(world.now, format_args!("* {amiss}: {:?}", world.report().plan.down.kept));
+        }
         let in_time = amiss_at.max(world.checker.written_at) < TORMENT + TIME_TO_SETTLE;
         world.checker.require(in_time, world.now, format_args!("{}", amiss.as_deref().unwrap_or("the writes go on")));
     }

@@ -8,8 +8,8 @@ use std::{
 use nodetide_core::{
     autoscaler::Report,
     calls::{ClusterCall, NodeEdit},
-    fleet::MemberState,
-    model::{DRAINING_TAINT, Node},
+    fleet::{Member, MemberState},
+    model::{DRAINING_TAINT, Name, Node},
     settings::{NodeCount, Policy, Settings},
 };
 
@@ -138,7 +138,10 @@ impl Checker {
         for (is_wrong, what) in [
             (arrived > self.allowed_at + WRITE_WINDOW, "in a dry run, or beside a rival"),
             (group.upgrading_since.is_some_and(|since| arrived > since + UPGRADE_HIDDEN), "during an upgrade"),
-            (machine.protected_by_hand_at.is_some_and(was_visible), "though a person had protected it"),
+            (
+                machine.protected_by_hand_at.is_some_and(was_visible) && !machine.protection_crossed,
+                "though a person had protected it",
+            ),
             (matches!(machine.life, Life::StoppedByHandAt(at) if was_visible(at)), "though a person had stopped it"),
         ] {
             self.require(!is_wrong, now, format_args!("{uid} was terminated {what}"));
@@ -193,11 +196,7 @@ impl Checker {
 
     pub fn protection(&mut self, machine: &mut Machine, protected: bool, time: Arrival) {
         self.written_at = time.now;
-        // A cloud does not say whose a protection is, so one that no read could show yet is taken for ours.
-        if machine.protected_by_hand_at.take_if(|since| time.arrived < *since + HIDDEN).is_some() {
-            self.count("protections by hand that crossed ours");
-        }
-        let kept = protected || machine.protected_by_hand_at.is_none();
+        let kept = protected || machine.protected_by_hand_at.take().is_none() || machine.protection_crossed;
         self.require(kept, time.now, format_args!("a person's protection of {} was cleared", machine.uid));
     }
 
@@ -252,6 +251,18 @@ impl Checker {
         }
     }
 
+    fn note_knowledge(&mut self, machine: &mut Machine, members: &[Member], protected: &[Name], now: Millis) {
+        if machine.known_at.is_none() && members.iter().any(|member| member.instance == machine.uid.as_str()) {
+            machine.known_at = Some(now);
+        }
+        // A cloud does not say whose a protection is, so one that no read could show yet is taken for ours.
+        let is_hidden = machine.protected_by_hand_at.is_some_and(|since| now < since + HIDDEN);
+        if is_hidden && !machine.protection_crossed && protected.iter().any(|id| *id == machine.uid.as_str()) {
+            machine.protection_crossed = true;
+            self.count("protections by hand that crossed ours");
+        }
+    }
+
     /// No instance, node or requested place is counted twice. Notes which machines the operator knows of.
     pub fn report(&mut self, report: &Report, groups: &mut [Group], now: Millis) {
         let (mut instances, mut nodes) = (BTreeSet::new(), BTreeSet::new());
@@ -260,11 +271,9 @@ impl Checker {
                 let once = instances.insert(&member.instance) && member.node.as_ref().is_none_or(|it| nodes.insert(it));
                 self.require(once, now, format_args!("{} is counted twice", member.instance));
             }
-            let machines =
-                groups.iter_mut().filter(|real| real.name == *group.id.name).flat_map(|real| &mut real.machines);
-            for machine in machines.filter(|machine| machine.known_at.is_none()) {
-                machine.known_at =
-                    group.members.iter().any(|member| member.instance == machine.uid.as_str()).then_some(now);
+            if let Some(real) = groups.iter_mut().find(|real| real.name == *group.id.name) {
+                let ours = &report.policies[&group.policy.name].memory[&group.id].protected;
+                real.machines.iter_mut().for_each(|machine| self.note_knowledge(machine, &group.members, ours, now));
             }
             let staying = group.members.iter().filter(|member| member.state != MemberState::Leaving);
             let (listed, joined) =

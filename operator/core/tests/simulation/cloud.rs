@@ -73,6 +73,8 @@ pub struct Machine {
     pub pending_until: Millis,
     pub protected: bool,
     pub protected_by_hand_at: Option<Millis>,
+    /// Whether the operator took it for its own to protect before a read could show that a person had.
+    pub protection_crossed: bool,
     /// Since when the operator that runs now has known of it.
     pub known_at: Option<Millis>,
 }
@@ -227,6 +229,7 @@ impl Group {
             pending_until: now + self.pending_for,
             protected: self.protects_new,
             protected_by_hand_at: None,
+            protection_crossed: false,
             known_at: None,
         });
         true

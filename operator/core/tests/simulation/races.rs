@@ -95,6 +95,21 @@ fn an_increase_that_crosses_a_larger_one_costs_no_busy_node() {
 }
 
 #[test]
+fn an_increase_waits_out_a_late_end_of_our_protection() {
+    let mut world = world_of(with(Group::new("a", Kind::Goal, 2), |it| it.trim_after = 0), 0, 3);
+    world.held_back = Some((|call| matches!(call, CloudCall::Unprotect { .. }), 30 * SECOND));
+    world.start();
+    world.run_until(2 * MINUTE, |world| world.held_back.is_none());
+    world.run(22 * SECOND);
+    world.held_back = Some((is_resize, 9 * SECOND));
+    world.crossed = Some((is_resize, |world, at| world.groups[at].resize_by_hand(8, world.now)));
+    world.kube.apps[0].replicas = 4;
+    world.run(3 * MINUTE);
+    assert_eq!((world.checker.tally["surpluses caused"], world.kube.pending()), (1, 0));
+    world.assert_none_lost();
+}
+
+#[test]
 fn a_decrement_that_crosses_the_clouds_own_termination_costs_no_busy_node() {
     let mut world = world_of(with(Group::new("a", Kind::Goal, 3), |it| it.trim_after = 0), 0, 2);
     world.crossed = Some((|call| matches!(call, CloudCall::Remove { .. }), reclaim_the_drained));

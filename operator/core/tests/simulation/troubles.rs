@@ -181,6 +181,6 @@ fn protect_by_hand(world: &mut World, at: usize) {
     let is_ours = memories.any(|memory| memory.protected.contains(&uid) || memory.unprotected.contains(&uid))
         || lately.any(|(_, call)| matches!(call, CloudCall::Protect { .. } | CloudCall::Unprotect { .. }));
     if group.kind == Kind::Goal && !is_ours {
-        (machine.protected, machine.protected_by_hand_at) = (true, Some(now));
+        (machine.protected, machine.protected_by_hand_at, machine.protection_crossed) = (true, Some(now), false);
     }
 }
