@@ -59,7 +59,7 @@ pub fn plan_around(inputs: &Inputs, simulation: &mut Simulation, misfits: &mut M
     supply.note_unused_nodes(simulation, &mut demands);
 
     let mut rooms = Rooms::new(inputs.fleet);
-    rooms.move_drained_pods(inputs, simulation);
+    let drained = rooms.move_drained_pods(inputs, simulation);
     rooms.place(simulation, &mut demands);
     let (reaches, tiers) = stages::arrange(&mut supply, simulation, &demands);
     burst::provide(&mut supply, simulation, &mut demands, &reaches);
@@ -69,7 +69,14 @@ pub fn plan_around(inputs: &Inputs, simulation: &mut Simulation, misfits: &mut M
     misfits.learn(inputs, &demands, &reaches, &plan);
     plan.unplaced.extend(set_aside);
 
+    // Where a drained pod lands is a guess, and a wrong one must not buy headroom: the new node would be drained next.
+    for (class, node) in &drained {
+        simulation.unplace(class, *node);
+    }
     plan.headroom_short = keep_headroom(&mut supply, simulation);
+    for (class, node) in &drained {
+        simulation.place(class, *node);
+    }
     outcome::record(&supply, simulation, &demands, &mut plan);
     plan
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     fit::{NodeIx, Simulation},
     fleet::Fleet,
-    model::{DRAINING_TAINT, Name, Pod, Resources, Role, Test, ZONE_LABEL},
+    model::{Class, DRAINING_TAINT, Name, Pod, Resources, Role, Test, ZONE_LABEL},
     plan::Inputs,
 };
 
@@ -63,8 +63,8 @@ impl<'a> Rooms<'a> {
     }
 
     /// Keeps room for the pods that a drain has yet to evict. Nothing is bought for them: a drain that needs a new
-    /// node is a mistake, which scale-down undoes.
-    pub(super) fn move_drained_pods(&mut self, inputs: &Inputs, simulation: &mut Simulation) {
+    /// node is a mistake, which scale-down undoes. Returns where each was put.
+    pub(super) fn move_drained_pods(&mut self, inputs: &Inputs, simulation: &mut Simulation) -> Vec<(Class, NodeIx)> {
         let needs_room = |pod: &&Pod| {
             pod.class.role == Role::Workload
                 && pod.deleting.is_none()
@@ -77,15 +77,20 @@ impl<'a> Rooms<'a> {
             pods.extend(residents.map(|pod| &**pod).filter(needs_room).map(|pod| (pod, from)));
         }
         pods.sort_by_key(|(pod, _)| Reverse(worth(&pod.class.requests).to_bits()));
+        let mut moved = Vec::new();
         for (pod, from) in pods {
             let mark = simulation.mark();
             simulation.evict(pod, from);
             let selected = self.select(simulation, Selection::of(&pod.class));
             match selected.that_may_hold(&pod.class.requests).find(|room| simulation.fits(&pod.class, room.node)) {
-                Some(room) => simulation.place(&pod.class, room.node),
+                Some(room) => {
+                    simulation.place(&pod.class, room.node);
+                    moved.push((pod.class.clone(), room.node));
+                }
                 None => simulation.undo(mark),
             }
         }
+        moved
     }
 
     /// Gives each demand, in order, the room that there is.
