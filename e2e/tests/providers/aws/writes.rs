@@ -1,5 +1,6 @@
 //! Writes, and what their failures tell the core.
 
+use aws_config::credential_process::CredentialProcessProvider;
 use axum::{Router, http::StatusCode};
 use nodetide_e2e::cloud::CallKind;
 use nodetide_provider::CloudErrorKind::*;
@@ -67,6 +68,16 @@ async fn without_credentials_nothing_is_sent_and_nothing_is_in_doubt() {
     unsigned.set_credentials_provider(None);
     let error = Aws::new(unsigned.build()).resize(&id("a"), 1, None).await.unwrap_err();
     assert_eq!((error.kind, fixture.count("")), (Denied, 0), "{error}");
+}
+
+#[tokio::test]
+async fn what_a_failing_credential_process_prints_is_not_passed_on() {
+    let fixture = Fixture::new([group("a")]).await;
+    let process = CredentialProcessProvider::new("echo SECRET >&2; exit 3".to_owned());
+    let loader = aws_config::defaults(BehaviorVersion::latest()).empty_test_environment().region("us-east-1");
+    let config = loader.endpoint_url(fixture.endpoint.url()).credentials_provider(process).load().await;
+    let error = Aws::new(config).read(&id("a")).await.unwrap_err();
+    assert!(error.message.contains("exit status: 3") && !error.message.contains("SECRET"), "{error}");
 }
 
 #[tokio::test]

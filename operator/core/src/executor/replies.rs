@@ -102,11 +102,10 @@ impl Executor {
                 self.singly &= self.stored.as_ref().is_some_and(|rest| !rest.intent.changes().is_empty())
             }
         }
-        if sent.risks_surplus {
-            // A decrement applies to whatever size it finds.
-            let lowest_size = if let Intent::Resize { to, .. } = sent.intent { to } else { 0 };
-            let keeps_surplus = matches!(sent.intent, Intent::Resize { purpose: Purpose::KeepSurplus, .. });
-            ledger.risks.answered(lowest_size, keeps_surplus, now);
+        match &sent.intent {
+            _ if !sent.risks_surplus => {}
+            Intent::Resize { to, purpose, .. } => ledger.risks.resized(*to, *purpose == Purpose::KeepSurplus, now),
+            _ => ledger.risks.decremented(now),
         }
         Outcome { notices: group.map_or_else(Vec::new, |group| announce(sent, group)), ..Outcome::default() }
     }
@@ -275,7 +274,7 @@ fn note_unanswered(ledger: &mut Ledger, sent: &Sent) {
     match sent.intent {
         Intent::Unprotect(_) => ledger.protection.clearing_unanswered(sent.at),
         // If it came after we had cleared our protection, it would pass for a person's for good.
-        Intent::Protect(_) => ledger.risks.unanswered(sent.at, None),
+        Intent::Protect(_) => ledger.risks.protection_unanswered(sent.at),
         _ if sent.risks_surplus => ledger.risks.unanswered(sent.at, sent.telltale),
         _ => {}
     }

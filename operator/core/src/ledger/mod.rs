@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 pub(crate) use backoff::Failure;
 pub(crate) use census::Surroundings;
 use jiff::{SignedDuration, Timestamp};
-pub(crate) use node_index::{NodeIndex, is_busy, may_have_pods};
+pub(crate) use node_index::{NodeIndex, is_busy};
 use protection::Protection;
 use requests::Requests;
 use risks::Risks;
@@ -117,7 +117,7 @@ impl Ledger {
         }
         self.missed.retain(|_, since| observed.began < *since + MISSED_FOR);
         self.protection.observe(reading, observed.began);
-        self.risks.observe(reading, self.has_surplus(reading), observed.began);
+        self.risks.observe(reading, self.has_surplus(reading), self.writes.is_resizing(), observed.began);
         self.writes.confirm(reading);
         self.writes.expire(observed.began);
         let size = self.writes.size(reading, Estimate::High);

@@ -50,7 +50,7 @@ impl<'a> NodeIndex<'a> {
 
     /// Says so if a second Node names this instance and is more than a leftover.
     pub fn ambiguity(&self, instance: &Instance, cluster: &Cluster) -> Option<Name> {
-        let twin = self.others.get(&*instance.node_key)?.iter().find(|node| may_have_pods(node, cluster))?;
+        let twin = self.others.get(&*instance.node_key)?.iter().find(|node| node.ready || is_busy(node, cluster))?;
         Some(format!("the nodes {} and {} have the same providerID", self.of(instance)?.name, twin.name).into())
     }
 }
@@ -64,9 +64,4 @@ fn keys(node: &Node) -> impl Iterator<Item = &str> {
 /// Whether the watch shows a workload's running pod on this Node.
 pub(crate) fn is_busy(node: &Node, cluster: &Cluster) -> bool {
     cluster.residents(&node.name).pods.iter().any(|pod| pod.is_running_workload())
-}
-
-/// Whether a Node runs a workload's pod, or could be given one at any moment.
-pub(crate) fn may_have_pods(node: &Node, cluster: &Cluster) -> bool {
-    node.ready || is_busy(node, cluster)
 }

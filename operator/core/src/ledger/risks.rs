@@ -27,6 +27,8 @@ pub(crate) struct Risks {
     /// of its own at any size, so holding one after another would have no end.
     kept_at: Option<u32>,
     unanswered: Vec<Unanswered>,
+    /// Until when a call to protect instances that got no answer may take effect. It can cause no surplus.
+    protecting_until: Option<Timestamp>,
 }
 
 /// A write that got no answer.
@@ -56,12 +58,12 @@ impl Risks {
     }
 
     pub fn is_open(&self) -> bool {
-        self.watched_until.is_some() || !self.unanswered.is_empty()
+        self.watched_until.or(self.in_doubt_until()).is_some()
     }
 
     /// Until when a write may still take effect unseen.
     pub fn in_doubt_until(&self) -> Option<Timestamp> {
-        self.unanswered.iter().map(|write| write.until).max()
+        self.unanswered.iter().map(|write| write.until).max().max(self.protecting_until)
     }
 
     /// Whether a surplus in a group of this size may be our doing.
@@ -78,10 +80,17 @@ impl Risks {
         }
     }
 
-    /// Notes that the cloud has carried out a write that cannot have left the size below `lowest_size`.
-    pub fn answered(&mut self, lowest_size: u32, keeps_surplus: bool, now: Timestamp) {
-        self.kept_at = keeps_surplus.then_some(lowest_size);
-        self.watch(lowest_size, now + WATCH);
+    /// Notes that the cloud has set this size.
+    pub fn resized(&mut self, size: u32, keeps_surplus: bool, now: Timestamp) {
+        self.kept_at = keeps_surplus.then_some(size);
+        self.watch(size, now + WATCH);
+    }
+
+    /// Notes that the cloud has carried out a decrement. That applies to whatever size it finds, so no read is sure
+    /// to be of a time after it until the stalest would be.
+    pub fn decremented(&mut self, now: Timestamp) {
+        self.kept_at = None;
+        self.watch(0, now + READ_LAG);
     }
 
     fn watch(&mut self, lowest_size: u32, until: Timestamp) {
@@ -98,8 +107,13 @@ impl Risks {
         self.unanswered.push(Unanswered { until, telltale: telltale.map(|size| (sent_at, size)) });
     }
 
+    /// Notes that a call to protect instances got no answer.
+    pub fn protection_unanswered(&mut self, sent_at: Timestamp) {
+        self.protecting_until = Some(sent_at + LANDS_WITHIN + READ_LAG);
+    }
+
     /// Takes in a reading. Only a read can end a risk, so that an outage of ours or the cloud's ends none.
-    pub fn observe(&mut self, reading: &GroupReading, has_surplus: bool, read_at: Timestamp) {
+    pub fn observe(&mut self, reading: &GroupReading, has_surplus: bool, is_resizing: bool, read_at: Timestamp) {
         if !reading.description.conventions.size_is_goal {
             *self = Self::default();
         }
@@ -113,6 +127,8 @@ impl Risks {
             }
         }
         self.unanswered.retain(|write| read_at < write.until);
-        self.watched_until.take_if(|until| read_at >= *until);
+        self.protecting_until.take_if(|until| read_at >= *until);
+        // A read from before our new size cannot show what came of it.
+        self.watched_until.take_if(|until| read_at >= *until && !is_resizing);
     }
 }

@@ -28,6 +28,11 @@ impl Pod {
     pub fn is_running_workload(&self) -> bool {
         self.class.role == Role::Workload && self.deleting.is_none()
     }
+
+    /// The same, but a pod that has been told to stop counts until its grace period is over.
+    pub fn may_be_at_work(&self, now: Timestamp) -> bool {
+        self.class.role == Role::Workload && self.deleting.is_none_or(|deadline| now < deadline)
+    }
 }
 
 /// Where a pod stands with the scheduler.

@@ -9,7 +9,6 @@ use crate::{
     cloud::{Identity, Instance, InstanceState},
     cluster::Cluster,
     fleet::{Fleet, Group, MemberState},
-    ledger::may_have_pods,
     model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Name, Node, ZONE_LABEL},
 };
 
@@ -32,21 +31,25 @@ pub(super) struct Subject<'a> {
 
 impl Subject<'_> {
     /// For an instance that has no ready Node, names a Node that could be running on it after all.
-    pub fn doubt<'n>(&self, nodes: impl Iterator<Item = &'n Node>, fleet: &Fleet, cluster: &Cluster) -> Option<Name> {
+    pub fn doubt<'n>(
+        &self,
+        nodes: impl Iterator<Item = &'n Node>,
+        fleet: &Fleet,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> Option<Name> {
         // The cloud says that these do not run.
         if matches!(self.instance.state, InstanceState::Failed(..) | InstanceState::Evicted) {
             return None;
         }
+        let may_have_pods =
+            |node: &Node| node.ready || cluster.residents(&node.name).pods.iter().any(|pod| pod.may_be_at_work(now));
         let mut likely = None;
         for node in nodes.filter(|node| self.node.is_none_or(|own| own.name != node.name)) {
-            if self.has_name_of(node) && may_have_pods(node, cluster) {
+            if self.has_name_of(node) && may_have_pods(node) {
                 return Some(describe(node, "has its name or address"));
             }
-            if likely.is_none()
-                && !is_joined(node, fleet, cluster)
-                && may_have_pods(node, cluster)
-                && self.could_run(node)
-            {
+            if likely.is_none() && !is_joined(node, fleet, cluster) && may_have_pods(node) && self.could_run(node) {
                 likely = Some(node);
             }
         }

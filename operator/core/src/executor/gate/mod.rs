@@ -193,7 +193,7 @@ impl Gate {
                 doubts.extend(verdict.doubt.clone().map(|why| (place, why)));
                 continue;
             }
-            let doubt = self.subject(instance, node, group, ledger).doubt(cluster.nodes(), fleet, cluster);
+            let doubt = self.subject(instance, node, group, ledger).doubt(cluster.nodes(), fleet, cluster, now);
             // What the cloud knows of the instance may settle a doubt, so the verdict stands only once it has told.
             if doubt.is_none() || self.inspector.identify(&instance.id) {
                 self.verdicts

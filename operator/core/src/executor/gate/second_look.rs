@@ -1,5 +1,7 @@
 //! The last step before a termination: the API server itself must show what the watch did.
 
+use jiff::Timestamp;
+
 use super::{Decision, Gate, VERDICT_KEEPS, Verdict, evidence::Finding};
 use crate::{
     calls::ClusterCall,
@@ -13,7 +15,7 @@ use crate::{
 /// Why a target is not cleared.
 enum Objection {
     /// This call has yet to be made.
-    Lacks(ClusterCall),
+    Lacks(Box<ClusterCall>),
     /// It has yet to be answered.
     Awaited,
     Refused(String),
@@ -46,7 +48,7 @@ impl Gate {
         for Target { instance, removal } in targets {
             match self.examine(&instance, group, ledger, context) {
                 Ok(()) => cleared.push(instance.id),
-                Err(Objection::Lacks(call)) => calls.push(call),
+                Err(Objection::Lacks(call)) => calls.push(*call),
                 Err(Objection::Awaited) => return Err(Decision::Wait),
                 Err(Objection::Refused(why)) => {
                     let why = Name::from(why);
@@ -71,7 +73,7 @@ impl Gate {
         let own = context.nodes.of(instance);
         if let Some(watched) = own {
             let (fresh, pods) = read_node(&watched.name, context)?;
-            is_still_drained(watched, fresh, pods).map_err(Objection::Refused)?;
+            is_still_drained(watched, fresh, pods, context.now).map_err(Objection::Refused)?;
         }
         let subject = self.subject(instance, own, group, ledger);
         // A ready Node has a kubelet to vouch for it, and the watch was alive when it showed our taint. That spares
@@ -80,7 +82,7 @@ impl Gate {
             context.cluster.nodes().collect()
         } else {
             let nodes = list_nodes(context)?;
-            if let Some(doubt) = subject.doubt(nodes.iter(), context.fleet, context.cluster) {
+            if let Some(doubt) = subject.doubt(nodes.iter(), context.fleet, context.cluster, context.now) {
                 return Err(Objection::Refused(doubt.to_string()));
             }
             nodes.iter().collect()
@@ -93,7 +95,7 @@ impl Gate {
             }
             if names_it || subject.has_name_of(other) {
                 let (fresh, pods) = read_node(&other.name, context)?;
-                if fresh.ready || pods.iter().any(Pod::is_running_workload) {
+                if fresh.ready || pods.iter().any(|pod| pod.may_be_at_work(context.now)) {
                     return Err(Objection::Refused(format!("the node {} may be running on it too", other.name)));
                 }
             }
@@ -107,7 +109,7 @@ fn read_node<'a>(name: &Name, context: &Context<'a>) -> Result<(&'a Node, &'a [P
         Finding::Found(found) => Ok(found),
         Finding::Gone => Err(Objection::Refused(format!("the node {name} has just been deleted"))),
         Finding::Awaited => Err(Objection::Awaited),
-        Finding::Missing => Err(Objection::Lacks(ClusterCall::ReadNode { node: name.clone() })),
+        Finding::Missing => Err(Objection::Lacks(Box::new(ClusterCall::ReadNode { node: name.clone() }))),
     }
 }
 
@@ -115,13 +117,13 @@ fn list_nodes<'a>(context: &Context<'a>) -> Result<&'a [Node], Objection> {
     match context.evidence.nodes() {
         Finding::Found(nodes) => Ok(nodes),
         Finding::Awaited => Err(Objection::Awaited),
-        Finding::Missing | Finding::Gone => Err(Objection::Lacks(ClusterCall::ListNodes)),
+        Finding::Missing | Finding::Gone => Err(Objection::Lacks(Box::new(ClusterCall::ListNodes))),
     }
 }
 
-fn is_still_drained(watched: &Node, fresh: &Node, pods: &[Pod]) -> Result<(), String> {
+fn is_still_drained(watched: &Node, fresh: &Node, pods: &[Pod], now: Timestamp) -> Result<(), String> {
     let name = &fresh.name;
-    if let Some(pod) = pods.iter().find(|pod| pod.is_running_workload()) {
+    if let Some(pod) = pods.iter().find(|pod| pod.may_be_at_work(now)) {
         return Err(format!("the pod {} is on the node {name}", pod.key));
     }
     if let Some(annotation) = fresh.protection() {
