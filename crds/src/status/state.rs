@@ -86,6 +86,9 @@ pub struct OpenRequest {
     /// Its instances.
     #[serde(default, skip_serializing_if = "is_default")]
     pub instances: Vec<String>,
+    /// A time at which none of them existed yet. A Node that has been Ready since then runs on another machine.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub absent_at: Option<Instant>,
 }
 
 /// A write to a cloud: a resize or a removal.

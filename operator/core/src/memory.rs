@@ -93,6 +93,8 @@ pub struct Request {
     pub unfilled: u32,
     /// Uids of its instances.
     pub instances: Vec<Name>,
+    /// A time at which none of them existed yet, if we saw each one appear.
+    pub absent_at: Option<Timestamp>,
 }
 
 /// A write of ours.

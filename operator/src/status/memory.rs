@@ -39,12 +39,13 @@ pub(super) fn write(id: &GroupId, memory: &GroupMemory) -> GroupState {
         learned,
     } = memory;
     let texts = |names: &[Name]| names.iter().map(Name::to_string).collect();
-    let request = |Request { since, ours, failed, unfilled, instances }: &Request| OpenRequest {
+    let request = |Request { since, ours, failed, unfilled, instances, absent_at }: &Request| OpenRequest {
         since: Instant(*since),
         ours: *ours,
         failed: *failed,
         unfilled: *unfilled,
         instances: texts(instances),
+        absent_at: absent_at.map(Instant),
     };
     let write = |Write { at, change, launch, done, shown }: &Write| {
         let write = CloudWrite { at: Instant(*at), done: *done, shown: *shown, ..CloudWrite::default() };
@@ -101,6 +102,7 @@ pub(super) fn read(state: &GroupState) -> GroupMemory {
         failed: request.failed,
         unfilled: request.unfilled,
         instances: names(&request.instances),
+        absent_at: request.absent_at.map(|at| at.0),
     };
     let write = |write: &CloudWrite| {
         let change = match &write.remove {

@@ -80,6 +80,8 @@ struct StoredOptions {
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Conventions", rename_all = "camelCase")]
 struct StoredConventions {
+    #[serde(default, skip_serializing_if = "is_default")]
+    provider_id_scheme: Name,
     identity_labels: Vec<Name>,
     location_labels: Vec<Name>,
     per_node_labels: Vec<Name>,

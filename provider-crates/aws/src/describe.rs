@@ -32,6 +32,7 @@ const BETA_REGION_LABEL: &str = "failure-domain.beta.kubernetes.io/region";
 static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
     let names = |labels: &[&str]| labels.iter().copied().map(Name::from).collect();
     Arc::new(Conventions {
+        provider_id_scheme: "aws://".into(),
         identity_labels: names(&[
             NODE_GROUP_LABEL,
             "eks.amazonaws.com/nodegroup-image",

@@ -53,7 +53,7 @@ impl Region {
         let (refreshing, updating) = (refreshing?, updating?);
 
         let mut inspection = Inspection::default();
-        // An instance without an identity is only doubted sooner, so EC2 need not hold up the group's other removals.
+        // The gate must do without identities where they are denied, so EC2 need not hold up the group's removals.
         let identities = identities.unwrap_or_else(|error| {
             tracing::warn!(%error, "cannot identify instances");
             inspection.warnings.push(format!("{UNRECOGNISED}: {} has failed", identities::ACTION));

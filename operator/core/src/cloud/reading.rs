@@ -102,6 +102,8 @@ impl Default for Bounds {
 /// How one cloud differs from the others, as data.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Conventions {
+    /// How a `providerID` begins that names one of its instances.
+    pub provider_id_scheme: Name,
     /// Labels that name a group or its origin, and so differ between similar groups.
     pub identity_labels: Vec<Name>,
     /// Labels that follow from the zone or region, besides the standard ones.

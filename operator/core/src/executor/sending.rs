@@ -115,7 +115,7 @@ impl Executor {
         stored.to_protect.clone_from(to_protect);
         let need = match stored.need(ledger, observed, context) {
             Some(need) => Some(need),
-            None => match self.gate.decide(&stored.intent, &exposed, ledger, reading, context) {
+            None => match self.gate.decide(&stored, &exposed, ledger, reading, context) {
                 Decision::Send(call) => return Some(self.send(call, stored, ledger, reading, now)),
                 Decision::Protect(instances) => {
                     let call = CloudCall::Protect { group: reading.id.clone(), instances: instances.clone() };

@@ -59,5 +59,5 @@ pub(super) fn next_read(ledger: &Ledger, withdrawing: bool, read_at: Timestamp) 
     if latest.is_some_and(|at| read_at < at + WATCH) {
         return Some(read_at + CLOSE_READS);
     }
-    (ledger.risks.is_open() || !ledger.protection.is_empty()).then_some(read_at + READS)
+    (ledger.risks.is_open() || ledger.protection.needs_reads()).then_some(read_at + READS)
 }

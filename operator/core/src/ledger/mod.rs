@@ -65,7 +65,7 @@ pub(crate) struct Ledger {
     proven: FxHashSet<Name>,
     /// Instances whose Node has run a workload's pod although it lacks something that we expected of it.
     working: FxHashSet<Name>,
-    /// For each instance that we saw appear, a time at which it did not exist yet.
+    /// For the uid of each instance that we saw appear, a time at which it did not exist yet.
     absent_at: FxHashMap<Name, Timestamp>,
     /// Unfilled places that an instance has given back. Its replacement inherits the clock, however late it comes.
     vacated: u32,
@@ -78,7 +78,14 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub fn restore(memory: GroupMemory) -> Self {
+        let mut absent_at = FxHashMap::default();
+        for request in &memory.requests {
+            if let Some(at) = request.absent_at {
+                absent_at.extend(request.instances.iter().map(|uid| (uid.clone(), at)));
+            }
+        }
         Self {
+            absent_at,
             protection: Protection::restore(&memory),
             risks: Risks::restore(&memory),
             upgrade: memory.upgrade,
@@ -103,6 +110,10 @@ impl Ledger {
             upgrade: self.upgrade.clone(),
             ..GroupMemory::default()
         };
+        for request in &mut memory.requests {
+            // `None` is the least, so one instance that we did not see appear leaves the request without a time.
+            request.absent_at = request.instances.iter().map(|uid| self.absent_at.get(uid).copied()).min().flatten();
+        }
         self.protection.remember(&mut memory);
         self.risks.remember(&mut memory);
         memory
@@ -136,16 +147,17 @@ impl Ledger {
         for instance in self.writes.staying(&earlier.reading).filter(|instance| !listed.contains(&instance.id)) {
             self.missed.insert(instance.id.clone(), observed.began);
         }
-        self.absent_at.retain(|id, _| listed.contains(id));
-        for id in listed.difference(&listed_before) {
-            self.absent_at.insert(id.clone(), earlier.began - READ_LAG);
+        let uids: FxHashSet<&Name> = observed.reading.instances.iter().map(|instance| &instance.uid).collect();
+        self.absent_at.retain(|uid, _| uids.contains(uid));
+        for instance in observed.reading.instances.iter().filter(|instance| !listed_before.contains(&instance.id)) {
+            self.absent_at.insert(instance.uid.clone(), earlier.began - READ_LAG);
         }
     }
 
     /// A time before which an instance did not run. One that we did not ask for may have been attached while running.
     pub fn launched_after(&self, instance: &Instance) -> Option<Timestamp> {
         let is_ours = self.requests.0.iter().any(|request| request.ours && request.instances.contains(&instance.uid));
-        self.absent_at.get(&instance.id).copied().filter(|_| is_ours)
+        self.absent_at.get(&instance.uid).copied().filter(|_| is_ours)
     }
 
     /// Whether the reading has more instances than its size, besides those that we are removing.

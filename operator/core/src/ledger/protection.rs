@@ -2,7 +2,7 @@
 //!
 //! A cloud does not say who set a protection. So we record ours before we set it, and any other is a person's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -27,6 +27,10 @@ pub(crate) struct Protection {
     ours: BTreeMap<Name, Option<Timestamp>>,
     /// What we have cleared and when. An old read may still show it.
     cleared: BTreeMap<Name, Timestamp>,
+    /// Those of them that a read has shown clear since.
+    seen_clear: BTreeSet<Name>,
+    /// Whether the last read shows one of those protected again. It is an old read, or a person's doing.
+    is_back: bool,
     /// When a call to clear it was last sent that got no answer, and so may still take effect.
     clearing_since: Option<Timestamp>,
     /// Whether the last process may have sent such a call just before it ended.
@@ -39,8 +43,8 @@ impl Protection {
         Self {
             ours: memory.protected.iter().map(|id| (id.clone(), None)).collect(),
             cleared: memory.unprotected.iter().map(|id| (id.clone(), cleared_at)).collect(),
-            clearing_since: None,
             may_be_clearing: !memory.protected.is_empty() && memory.watched_until.or(memory.in_doubt_until).is_none(),
+            ..Self::default()
         }
     }
 
@@ -90,9 +94,14 @@ impl Protection {
         }
     }
 
-    /// Whether a protection that is set now can be expected to stay.
+    /// Whether reads must go on, to tell what becomes of a protection that is ours or was just now.
+    pub fn needs_reads(&self) -> bool {
+        !self.ours.is_empty() || self.is_back || self.seen_clear.len() < self.cleared.len()
+    }
+
+    /// Whether a protection that is set now can be expected to stay, and is sure not to take over a person's.
     pub fn is_reliable(&self, now: Timestamp) -> bool {
-        self.clearing_since.is_none_or(|since| now >= since + CLEARING_SETTLES)
+        !self.is_back && self.clearing_since.is_none_or(|since| now >= since + CLEARING_SETTLES)
     }
 
     /// Notes that we are about to set it.
@@ -120,6 +129,7 @@ impl Protection {
     /// Notes that the cloud has cleared it.
     pub fn cleared(&mut self, instances: &[Name], now: Timestamp) {
         self.forget(instances);
+        self.seen_clear.retain(|id| !instances.contains(id));
         self.cleared.extend(instances.iter().map(|id| (id.clone(), now)));
     }
 
@@ -136,6 +146,11 @@ impl Protection {
             self.clearing_unanswered(read_at);
         }
         self.cleared.retain(|_, at| read_at < *at + READ_LAG);
+        self.seen_clear.retain(|id| self.cleared.contains_key(id));
+        let shown = reading.instances.iter().filter(|instance| instance.protected);
+        let shown: BTreeSet<&Name> = shown.map(|instance| &instance.id).collect();
+        self.is_back = self.seen_clear.iter().any(|id| shown.contains(id) && !self.is_ours(id));
+        self.seen_clear.extend(self.cleared.keys().filter(|id| !shown.contains(id)).cloned());
         for instance in reading.instances.iter().filter(|instance| instance.state == InstanceState::Leaving) {
             self.ours.remove(&instance.id);
         }

@@ -117,7 +117,9 @@ impl Risks {
         if !reading.description.conventions.size_is_goal {
             *self = Self::default();
         }
-        if has_surplus && self.may_have_caused(reading.size) {
+        // A surplus over the cloud's own maximum is there because someone has lowered that, and cannot be held.
+        let can_be_held = reading.size < reading.description.hard_bounds.max;
+        if has_surplus && can_be_held && self.may_have_caused(reading.size) {
             // The next read may be an older one that shows no surplus.
             self.watch(reading.size, read_at + READ_LAG);
         }

@@ -42,6 +42,8 @@ pub enum Boot {
     NoProviderId,
     /// It works, but its Node names an instance that is long gone.
     OldProviderId,
+    /// It works, but its Node has a providerID that is made of its name, as on k3s.
+    OtherScheme,
 }
 
 impl Boot {
@@ -98,6 +100,7 @@ pub struct Group {
     pub kind: Kind,
     pub size: u32,
     pub hard_min: u32,
+    pub hard_max: u32,
     pub machines: Vec<Machine>,
     /// Launches fail beyond this many running machines.
     pub capacity: usize,
@@ -112,6 +115,8 @@ pub struct Group {
     pub retries_every: Millis,
     pub pool: String,
     pub zone: String,
+    /// Whether it launches in another zone now than the one that its machines are in.
+    pub has_moved: bool,
     pub trim_after: Millis,
     /// How long a new machine cannot be protected.
     pub pending_for: Millis,
@@ -143,6 +148,7 @@ impl Group {
             kind,
             size,
             hard_min: 0,
+            hard_max: 1000,
             machines: Vec::new(),
             capacity: usize::MAX,
             silent: false,
@@ -153,6 +159,7 @@ impl Group {
             retries_every: 10 * SECOND,
             pool: name.to_owned(),
             zone: name.to_owned(),
+            has_moved: false,
             trim_after: TRIM_AFTER,
             pending_for: 0,
             names_by_address: false,
@@ -330,9 +337,11 @@ impl Group {
                 Life::LeavingUntil(_) => InstanceState::Leaving,
             };
             let (protected, refuses_protection) = (machine.protected, now < machine.pending_until);
-            Instance { id: uid.clone(), node_key: uid.clone(), uid, state, zone: None, protected, refuses_protection }
+            let zone = Some(self.zone.as_str().into());
+            Instance { id: uid.clone(), node_key: uid.clone(), uid, state, zone, protected, refuses_protection }
         };
-        let description = self.description.take().unwrap_or_else(|| Arc::new(self.describe()));
+        let is_current = |description: &Arc<Description>| description.hard_bounds.max == self.hard_max;
+        let description = self.description.take().filter(is_current).unwrap_or_else(|| Arc::new(self.describe()));
         GroupReading {
             id: self.id(),
             size: self.size,
@@ -347,12 +356,13 @@ impl Group {
         let goal = self.kind == Kind::Goal;
         Description {
             tags: [("group".to_owned(), self.name.clone())].into(),
-            hard_bounds: Bounds { min: self.hard_min, max: 1000 },
-            zones: vec![self.zone.as_str().into()],
+            hard_bounds: Bounds { min: self.hard_min, max: self.hard_max },
+            zones: vec![if self.has_moved { "elsewhere" } else { &self.zone }.into()],
             template: self.node("template").template(),
             protects_new_instances: self.protects_new,
             supports_launch: self.supports_launch,
             conventions: Arc::new(Conventions {
+                provider_id_scheme: "cloud://".into(),
                 gpu_labels: vec![GPU_LABEL.into()],
                 size_is_goal: goal,
                 removal_batch: if goal { 1 } else { 100 },

@@ -11,6 +11,8 @@ use crate::{
     world::{MINUTE, World, timestamp},
 };
 
+type Change = fn(&mut Node);
+
 impl World {
     pub fn warnings(&self) -> String {
         let warnings = self.report().policies.values().flat_map(|policy| &policy.warnings);
@@ -31,8 +33,12 @@ fn anonymous(size: u32, boot: Boot, identify: bool) -> Group {
 
 #[test]
 fn busy_nodes_without_their_own_provider_id_stay_and_status_says_why() {
-    for boot in [Boot::NoProviderId, Boot::OldProviderId] {
+    for boot in [Boot::NoProviderId, Boot::OldProviderId, Boot::OtherScheme] {
         for (by_address, identify) in [(false, false), (true, false), (true, true)] {
+            // A providerID that ends in the instance's id names it, whatever its scheme.
+            if boot == Boot::OtherScheme && !by_address {
+                continue;
+            }
             let mut world = world_of(with(anonymous(3, boot, identify), |it| it.names_by_address = by_address), 3, 3);
             world.start();
             world.run(10 * MINUTE);
@@ -47,7 +53,7 @@ fn busy_nodes_without_their_own_provider_id_stay_and_status_says_why() {
 }
 
 /// One instance that never joins, beside a Node of no managed group that looks like the group's own.
-fn beside_a_stranger(identify: bool, change: fn(&mut Node)) -> World {
+fn beside_a_stranger(identify: bool, change: Change) -> World {
     let mut world = world_of(anonymous(1, Boot::NeverJoins, identify), 1, 0);
     let created = timestamp(world.now);
     let node = world.groups[0].node("stranger").with(|node| (node.created, node.ready_changed) = (created, created));
@@ -59,7 +65,7 @@ fn beside_a_stranger(identify: bool, change: fn(&mut Node)) -> World {
 
 #[test]
 fn an_instance_that_never_joined_goes_once_every_other_node_is_shown_to_run_elsewhere() {
-    let cases: [(&str, bool, fn(&mut Node)); 5] = [
+    let cases: [(&str, bool, Change); 5] = [
         ("it is in another zone", false, |node| node.labels = node.labels.with([("topology.kubernetes.io/zone", "z")])),
         ("it is not ready, and has no pods", false, |node| node.ready = false),
         ("its name agrees with its providerID", false, |node| node.provider_id = "cloud:///stranger".into()),
@@ -75,7 +81,11 @@ fn an_instance_that_never_joined_goes_once_every_other_node_is_shown_to_run_else
 
 #[test]
 fn without_such_evidence_it_stays() {
-    let cases: [(&str, bool, fn(&mut Node)); 3] = [
+    let cases: [(&str, bool, Change); 4] = [
+        ("its providerID and machine type are made up", true, |node| {
+            node.provider_id = "k3s://stranger".into();
+            node.labels = node.labels.with([("node.kubernetes.io/instance-type", "k3s")]);
+        }),
         ("it has no providerID", true, |_| {}),
         ("only its providerID speaks for it", false, |node| node.provider_id = "cloud:///other".into()),
         ("it is old, but may have been taken over", true, |node| node.created = timestamp(-120 * MINUTE)),
@@ -88,7 +98,7 @@ fn without_such_evidence_it_stays() {
 }
 
 #[test]
-fn an_old_node_is_no_doubt_for_an_instance_that_we_saw_appear() {
+fn an_old_node_is_no_doubt_for_an_instance_that_we_saw_appear_even_before_a_restart() {
     let mut world = world_of(anonymous(0, Boot::NeverJoins, false), 0, 1);
     let old = timestamp(-120 * MINUTE);
     let node = world.groups[0]
@@ -97,8 +107,19 @@ fn an_old_node_is_no_doubt_for_an_instance_that_we_saw_appear() {
         .with(|node| (node.created, node.ready_changed) = (old, old));
     world.kube.add_node(node.build());
     world.start();
-    world.run(5 * MINUTE);
+    world.run(2 * MINUTE);
+    world.start();
+    world.run(3 * MINUTE);
     assert_eq!(world.removals().len(), 1);
+}
+
+#[test]
+fn a_node_without_a_provider_id_stays_when_its_zone_is_taken_from_the_group() {
+    let mut world = world_of(anonymous(1, Boot::NoProviderId, false), 0, 1);
+    world.groups[0].has_moved = true;
+    world.start();
+    world.run(10 * MINUTE);
+    assert_eq!(world.removals(), []);
 }
 
 #[test]

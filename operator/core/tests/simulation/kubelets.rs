@@ -61,6 +61,7 @@ impl World {
         node.uid = format!("{}@{joined}", machine.host).as_str().into();
         node.provider_id = match machine.boot {
             Boot::NoProviderId => Name::default(),
+            Boot::OtherScheme => format!("k3s://{}", machine.host).into(),
             Boot::OldProviderId => format!("cloud:///old-{}", machine.launched_at.abs()).into(),
             _ => format!("cloud:///{}", machine.uid).into(),
         };

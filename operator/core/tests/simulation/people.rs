@@ -60,6 +60,16 @@ fn nothing_is_drained_or_removed_during_an_upgrade() {
 }
 
 #[test]
+fn an_upgrade_that_begins_during_a_drain_keeps_the_instance() {
+    let mut world = world_of(Group::new("a", Kind::Goal, 1), 0, 0);
+    world.start();
+    world.run_until(2 * MINUTE, |world| world.is_tainted("a-1"));
+    world.groups[0].upgrading_since = Some(world.now);
+    world.run(3 * MINUTE);
+    assert_eq!(world.removals(), []);
+}
+
+#[test]
 fn the_minimum_is_made_of_nodes_that_take_pods_and_a_cordon_buys_nothing() {
     let mut world = world_of(Group::new("a", Kind::Goal, 2), 2, 2);
     ["a-1", "a-2"].iter().for_each(|name| world.kube.edit_node(&(*name).into(), |node| node.unschedulable = true));

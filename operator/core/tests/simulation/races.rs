@@ -114,7 +114,7 @@ fn a_decrement_that_crosses_the_clouds_own_termination_costs_no_busy_node() {
     let mut world = world_of(with(Group::new("a", Kind::Goal, 3), |it| it.trim_after = 0), 0, 2);
     world.crossed = Some((|call| matches!(call, CloudCall::Remove { .. }), reclaim_the_drained));
     world.start();
-    world.run(4 * MINUTE);
+    world.run(6 * MINUTE);
     assert_eq!((world.checker.tally["surpluses caused"], world.groups[0].size, world.protected()), (1, 2, 0));
     world.assert_none_lost();
 }
@@ -130,6 +130,44 @@ fn a_size_that_a_person_lowers_after_our_increase_stands() {
     world.groups[0].resize_by_hand(1, world.now);
     world.run(3 * MINUTE);
     assert_eq!((world.sizes_written("a"), world.groups[0].counted()), (vec![4], 1));
+}
+
+#[test]
+fn a_lost_call_to_protect_is_no_reason_to_undo_what_a_person_did() {
+    let mut world = world_of(Group::new("a", Kind::Goal, 3), 0, 4);
+    world.held_back = Some((|call| matches!(call, CloudCall::Protect { .. }), 10 * MINUTE));
+    world.start();
+    world.run(3 * MINUTE);
+    world.kube.apps[0].replicas = 0;
+    world.settings.policies[0].scale_down.enabled = false;
+    world.reconfigure();
+    world.groups[0].resize_by_hand(1, world.now);
+    world.run(3 * MINUTE);
+    assert_eq!((world.sizes_written("a"), world.groups[0].size), (vec![4], 1));
+}
+
+#[test]
+fn protection_ends_when_the_clouds_maximum_is_lowered_under_it() {
+    let mut world = world_of(Group::new("a", Kind::Goal, 3), 0, 2);
+    world.start();
+    world.run_until(2 * MINUTE, |world| world.groups[0].size == 2);
+    world.groups[0].hard_max = 1;
+    world.groups[0].resize_by_hand(1, world.now);
+    world.run_until(5 * MINUTE, |world| world.groups[0].counted() == 1);
+}
+
+#[test]
+fn a_person_can_protect_an_instance_right_after_we_have_cleared_it() {
+    let mut world = world_of(Group::new("a", Kind::Goal, 1), 0, 2);
+    world.start();
+    world.run_until(10 * SECOND, |world| world.protected() == 1);
+    world.run_until(2 * MINUTE, |world| world.protected() == 0);
+    world.run(20 * SECOND);
+    let machine = &mut world.groups[0].machines[0];
+    (machine.protected, machine.protected_by_hand_at) = (true, Some(world.now));
+    world.kube.apps[0].replicas = 3;
+    world.run(8 * MINUTE);
+    assert_eq!((world.groups[0].size, world.protected(), world.groups[0].machines[0].protected), (3, 1, true));
 }
 
 #[test]

@@ -31,7 +31,8 @@ pub const TROUBLES: [(&str, Trouble); 29] = [
         world.groups[at].boot = [Boot::NeverJoins, Boot::NeverReady, Boot::Works, Boot::Works][world.rng.usize(..4)];
     }),
     ("odd image", |world, at| {
-        world.groups[at].boot = [Boot::LacksDevice, Boot::NoProviderId, Boot::OldProviderId][world.rng.usize(..3)];
+        world.groups[at].boot =
+            [Boot::LacksDevice, Boot::NoProviderId, Boot::OldProviderId, Boot::OtherScheme][world.rng.usize(..4)];
     }),
     ("stale reads", |world, _| {
         let longest = world.rng.i64(0..=LONGEST_LAG);

@@ -19,7 +19,14 @@ fn memory_comes_back_exactly() {
         had_node: true,
         last_increase: Some(at),
         backoff: Some(scene.backoff()),
-        requests: vec![Request { since: at, ours: true, failed: true, unfilled: 2, instances: vec!["i-1".into()] }],
+        requests: vec![Request {
+            since: at,
+            ours: true,
+            failed: true,
+            unfilled: 2,
+            instances: vec!["i-1".into()],
+            absent_at: Some(at),
+        }],
         writes: vec![
             Write { at, change: Change::Resize { from: 0, to: 3 }, launch: Some(launch), done: true, shown: true },
             Write {
@@ -78,7 +85,14 @@ fn a_preview_from_status_sees_the_same_fleet_and_can_plan() {
         (group.target, group.coming) = (4, 2);
         group.members.push(Member { instance: "i-new".into(), node: None, state: MemberState::Starting, hold: None });
     });
-    let request = Request { since: scene.now, ours: true, failed: false, unfilled: 1, instances: vec!["i-new".into()] };
+    let request = Request {
+        since: scene.now,
+        ours: true,
+        failed: false,
+        unfilled: 1,
+        instances: vec!["i-new".into()],
+        absent_at: None,
+    };
     let write =
         Write { at: scene.now, change: Change::Resize { from: 2, to: 4 }, launch: None, done: true, shown: false };
     let remembered = GroupMemory { requests: vec![request], writes: vec![write], ..GroupMemory::default() };

@@ -21,6 +21,7 @@ const SCALE_DOWN_DISABLED_REASON: &str = "kubernetes.azure.com/azure-cluster-aut
 static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
     let names = |names: &[&str]| names.iter().copied().map(Name::from).collect();
     Arc::new(Conventions {
+        provider_id_scheme: "azure://".into(),
         identity_labels: names(&[
             "agentpool",
             "aksEngineVersion",

@@ -1,7 +1,8 @@
 //! Whether an instance that seems to have no working Node could have one after all.
 //!
-//! A `providerID` can be missing, or left from the instance that last had the Node's name. So that no Node names an
-//! instance proves nothing. Each Node that may have pods must be shown to run somewhere else.
+//! A `providerID` can be missing, be of another scheme such as `k3s://`, or be left from the instance that last had the
+//! Node's name. So that no Node names an instance proves nothing. Each Node that may have pods must be shown to run
+//! somewhere else.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -65,13 +66,14 @@ impl Subject<'_> {
     /// Whether nothing shows that this Node runs on another machine.
     fn could_run(&self, node: &Node) -> bool {
         let ready_since = node.ready_changed.max(node.created);
+        let named = named_instance(node, self.group);
         // A Node has named this instance, so the only other is one that its kubelet has registered since.
         if let Some(own) = self.node
-            && (!node.provider_id.is_empty() || ready_since + FIRST_BOOT < own.ready_changed)
+            && (named.is_some() || ready_since + FIRST_BOOT < own.ready_changed)
         {
             return false;
         }
-        if let Some(other) = node.provider_id.rsplit('/').next().filter(|id| !id.is_empty()) {
+        if let Some(other) = named {
             // A second witness must agree with the providerID: the Node's own name, or the cloud.
             let has_other_names = self.identity.is_some_and(|identity| !identity.names.is_empty());
             if has_other_names || mentions(&node.name, other) {
@@ -84,8 +86,9 @@ impl Subject<'_> {
 
     fn labels_differ(&self, node: &Node) -> bool {
         let description = &self.group.description;
-        let zone = node.labels.value(ZONE_LABEL);
-        if zone.is_some_and(|zone| !description.zones.is_empty() && !description.zones.contains(zone)) {
+        // An instance stays in its zone when that is taken from its group.
+        let zones = if self.instance.zone.is_some() { self.instance.zone.as_slice() } else { &description.zones };
+        if node.labels.value(ZONE_LABEL).is_some_and(|zone| !zones.is_empty() && !zones.contains(zone)) {
             return true;
         }
         // A Node that another machine takes over keeps its labels. Only the zone must still be right, since the name
@@ -99,9 +102,18 @@ impl Subject<'_> {
         // Only a label that names the group is sure to be on all its nodes. Any other may have been changed since.
         let group_name =
             |key: &str| description.template.labels.value(key).filter(|name| self.group.id.name.contains(&***name));
-        differs(INSTANCE_TYPE_LABEL, self.identity.and_then(|identity| identity.machine_type.as_ref()))
+        // Whoever sets a providerID of another scheme makes up the machine type too.
+        let has_true_type = node.provider_id.is_empty() || named_instance(node, self.group).is_some();
+        let machine_type = self.identity.and_then(|identity| identity.machine_type.as_ref());
+        (has_true_type && differs(INSTANCE_TYPE_LABEL, machine_type))
             || description.conventions.identity_labels.iter().any(|key| differs(key, group_name(key)))
     }
+}
+
+/// The instance of the group's cloud that a Node's `providerID` names, if it names one.
+pub(super) fn named_instance<'a>(node: &'a Node, group: &Group) -> Option<&'a str> {
+    let path = node.provider_id.strip_prefix(&*group.description.conventions.provider_id_scheme)?;
+    path.rsplit('/').next().filter(|id| !id.is_empty())
 }
 
 /// Whether a Node is the only one to name an instance that a managed group has and is not losing.

@@ -16,7 +16,7 @@ use crate::{
 const KEEPS: SignedDuration = SignedDuration::from_secs(30);
 /// The time between inspections that no drain or write is waiting for.
 const ROUTINE: SignedDuration = SignedDuration::from_secs(60);
-/// How long an identity is kept. One that the cloud would not tell is then asked for again.
+/// How long an identity is kept. One that the cloud did not tell is asked for again after [`ROUTINE`].
 const IDENTITY_KEEPS: SignedDuration = SignedDuration::from_mins(15);
 
 /// How much an inspection is wanted.
@@ -34,6 +34,8 @@ pub(crate) enum Interest {
 pub(crate) struct Inspector {
     /// When the last one that succeeded began.
     inspected_at: Option<Timestamp>,
+    /// A write waits for one that began at this time or later.
+    wanted_since: Option<Timestamp>,
     calling: bool,
     /// By instance id, each with the time of asking.
     identities: BTreeMap<Name, (Timestamp, Option<Identity>)>,
@@ -47,6 +49,12 @@ impl Inspector {
     /// Whether the last inspection is recent enough to rely on.
     pub fn is_current(&self, now: Timestamp) -> bool {
         self.inspected_at.is_some_and(|at| now < at + KEEPS)
+    }
+
+    /// Says whether the group has been inspected since this time, and sees to it if not.
+    pub(super) fn inspect_since(&mut self, time: Timestamp) -> bool {
+        self.wanted_since = Some(time);
+        self.inspected_at >= self.wanted_since
     }
 
     /// Says whether the cloud has been asked about this instance, and sees to it if not.
@@ -66,12 +74,16 @@ impl Inspector {
     pub fn due(&mut self, interest: Interest, reading: &GroupReading, now: Timestamp) -> Option<Timestamp> {
         // An id can be used again, so nothing is kept of an instance that has gone.
         let is_listed = |id: &Name| reading.instances.iter().any(|instance| instance.id == *id);
-        self.identities.retain(|id, (asked, _)| now < *asked + IDENTITY_KEEPS && is_listed(id));
+        self.identities.retain(|id, (asked, identity)| {
+            let keeps = if identity.is_some() { IDENTITY_KEEPS } else { ROUTINE };
+            now < *asked + keeps && is_listed(id)
+        });
         self.unidentified.retain(is_listed);
         self.trouble.take_if(|trouble| now > trouble.retry_at + ROUTINE);
         let pause = match interest {
             _ if self.calling => return None,
             _ if !self.unidentified.is_empty() => SignedDuration::ZERO,
+            Interest::Urgent if self.inspected_at < self.wanted_since => SignedDuration::ZERO,
             Interest::Urgent => KEEPS / 2,
             Interest::Routine => ROUTINE,
             Interest::None => return None,

@@ -29,6 +29,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     context::Context,
     intent::{Intent, Purpose},
+    sending::Stored,
     withdrawal,
 };
 use crate::{
@@ -96,18 +97,20 @@ impl Gate {
     /// Decides on a write whose group has just been read. `exposed` are the instances to protect before it.
     pub(super) fn decide(
         &mut self,
-        intent: &Intent,
+        stored: &Stored,
         exposed: &[Name],
         ledger: &Ledger,
         reading: &GroupReading,
         context: &Context,
     ) -> Decision {
-        let group = reading.id.clone();
+        let (group, intent) = (reading.id.clone(), &stored.intent);
         let removes = matches!(intent, Intent::Remove { .. } | Intent::Resize { purpose: Purpose::Withdraw, .. });
         if removes && !may_remove(context) {
             return Decision::Refused;
         }
-        if removes && context.group.is_some_and(|group| group.upgrade == Upgrade::Unknown) {
+        // An upgrade may have begun while the node was being drained.
+        let is_unknown = context.group.is_some_and(|group| group.upgrade == Upgrade::Unknown);
+        if removes && (!self.inspector.inspect_since(stored.at) || is_unknown) {
             return Decision::Inspect;
         }
         if !exposed.is_empty() {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Decision, Gate, VERDICT_KEEPS, Verdict, evidence::Finding};
+use super::{Decision, Gate, VERDICT_KEEPS, Verdict, evidence::Finding, identity::named_instance};
 use crate::{
     calls::ClusterCall,
     cloud::{GroupReading, Instance},
@@ -34,7 +34,7 @@ impl Gate {
         let targets = self.screen(targets.to_vec(), ledger, reading, context);
         let Some(group) = context.group else { return Err(Decision::Refused) };
         // Identities cost a call. With a ready Node, one only matters if some other Node does not say where it runs.
-        let has_anonymous_node = context.cluster.nodes().any(|node| node.provider_id.is_empty());
+        let has_anonymous_node = context.cluster.nodes().any(|node| named_instance(node, group).is_none());
         let mut are_identified = true;
         for Target { instance, .. } in &targets {
             if has_anonymous_node || context.nodes.of(instance).is_none_or(|node| !node.ready) {
