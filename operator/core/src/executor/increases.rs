@@ -84,16 +84,27 @@ fn spread(ledger: &Ledger, reading: &GroupReading, count: u32) -> Vec<(Name, u32
 }
 
 /// An increase that neither a reply nor a read has confirmed.
-pub(super) fn repeated_increase(ledger: &Ledger, group: &Group, now: Timestamp) -> Option<Intent> {
+pub(super) fn repeated_increase(
+    ledger: &Ledger,
+    reading: &GroupReading,
+    group: &Group,
+    now: Timestamp,
+) -> Option<Intent> {
     // A size that was written later was computed with it. A launch that was sent later only adds its own instances.
     let last = ledger.writes.iter().next_back()?;
     let launches = ledger.writes.iter().rev().map_while(|entry| entry.write.launch.as_ref().map(|_| entry));
-    launches.chain([last]).find_map(|entry| repeat(entry, group, now))
+    launches.chain([last]).find_map(|entry| repeat(entry, reading, group, now))
 }
 
-fn repeat(entry: &Entry, group: &Group, now: Timestamp) -> Option<Intent> {
+fn repeat(entry: &Entry, reading: &GroupReading, group: &Group, now: Timestamp) -> Option<Intent> {
     let Change::Resize { from, to } = entry.write.change else { return None };
     let is_due = to > from && entry.is_in_doubt() && !entry.write.shown && now >= entry.write.at + RESEND_AFTER;
     let launch = entry.write.launch.clone();
-    (is_due && to <= group.bounds.max).then_some(Intent::Resize { from, to, purpose: Purpose::Repeat, launch })
+    let would_lower = launch.is_none() && to < reading.size;
+    (is_due && !would_lower && to <= group.bounds.max).then_some(Intent::Resize {
+        from,
+        to,
+        purpose: Purpose::Repeat,
+        launch,
+    })
 }

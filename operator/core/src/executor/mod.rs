@@ -174,7 +174,7 @@ impl Executor {
         if let Some(group) = context.group {
             let increase = self
                 .increase(ledger, reading, group, context)
-                .or_else(|| increases::repeated_increase(ledger, group, now));
+                .or_else(|| increases::repeated_increase(ledger, reading, group, now));
             let repeated_removal = self.repeated_removal(ledger, reading, context);
             let removal = self.removal(ledger, reading, group, context);
             let withdrawal = withdrawal::lowering(ledger, reading, group)

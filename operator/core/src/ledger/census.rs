@@ -164,11 +164,11 @@ impl Ledger {
         for Present { instance, node, usable } in present {
             let uid = &instance.uid;
             let young = |node: &Node| now.duration_since(node.created) < limit;
-            let never_ready = |node: &Node| !node.ready && node.ready_changed <= node.created + REGISTRATION;
+
             match node {
                 _ if is_stopped(instance) => drop(self.proven.insert(uid.clone())),
                 _ if tracked.contains(uid) && !usable => {}
-                Some(node) if *usable || self.proven.contains(uid) || !(young(node) || never_ready(node)) => {
+                Some(node) if *usable || self.proven.contains(uid) || !(young(node) || was_never_ready(node)) => {
                     if !self.proven.contains(uid) {
                         self.proven.insert(uid.clone());
                     }
@@ -244,4 +244,9 @@ impl Ledger {
             census.members.push(Member { instance: instance.uid.clone(), node, state, hold });
         }
     }
+}
+
+/// Whether a Node has been unready ever since it registered.
+pub(crate) fn was_never_ready(node: &Node) -> bool {
+    !node.ready && node.ready_changed <= node.created + REGISTRATION
 }

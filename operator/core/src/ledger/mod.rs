@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use backoff::Failure;
 pub(crate) use census::Surroundings;
+pub(crate) use census::was_never_ready;
 use jiff::{SignedDuration, Timestamp};
 pub(crate) use node_index::{NodeIndex, is_busy};
 use protection::Protection;
@@ -128,6 +129,10 @@ impl Ledger {
         }
         self.missed.retain(|_, since| observed.began < *since + MISSED_FOR);
         self.protection.observe(reading, observed.began);
+        // The last process may have asked for it just before it ended.
+        if earlier.is_none() && self.protection.is_missing(reading) {
+            self.risks.protection_unanswered(observed.began);
+        }
         self.risks.observe(reading, self.has_surplus(reading), self.writes.is_resizing(), observed.began);
         self.writes.confirm(reading);
         self.writes.expire(observed.began);

@@ -67,6 +67,11 @@ impl Protection {
         self.ours.is_empty()
     }
 
+    /// Whether the reading shows an instance without the protection that we have set out to give it.
+    pub fn is_missing(&self, reading: &GroupReading) -> bool {
+        reading.instances.iter().any(|instance| !instance.protected && self.is_ours(&instance.id))
+    }
+
     /// When the cloud last confirmed any.
     pub fn set_at(&self) -> Option<Timestamp> {
         self.ours.values().flatten().max().copied()

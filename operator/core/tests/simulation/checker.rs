@@ -174,7 +174,10 @@ impl Checker {
                 |pod: &Pod| pod.ends_at.is_none() && pod.chosen.as_ref().is_some_and(|(_, at)| now > at + WRITE_WINDOW);
             let (name, is_chosen) = (&node.name, kube.pods_bound_for(&node.name).any(is_seen));
             self.require(!is_chosen, now, format_args!("{name} was terminated while a pod was being bound to it"));
-            let has_disk = kube.disks.values().any(|(host, _)| host == name);
+            // Nobody waits for the disks of a node that is not ready, and it may recover while its termination is repeated.
+            let drain_began = node.taint(DRAINING_TAINT).and_then(|taint| taint.value.parse::<i64>().ok());
+            let has_recovered = drain_began.is_some_and(|second| node.ready_changed.as_second() >= second);
+            let has_disk = !has_recovered && kube.disks.values().any(|(host, _)| host == name);
             self.require(!has_disk, now, format_args!("{name} was terminated with a disk attached"));
         }
     }

@@ -49,7 +49,8 @@ impl World {
             }
         };
         if let (CloudCall::Protect { group, .. } | CloudCall::Unprotect { group, .. }, Err(error)) = (&call, &reply) {
-            self.checker.protection_failed(&group.name, error, self.now);
+            let group = self.groups.iter().find(|it| it.id() == *group).unwrap();
+            self.checker.protection_failed(group, error, self.now);
         }
         if !matches!(reply, Ok(CloudReply::Listed(_) | CloudReply::Read(_) | CloudReply::Inspected(_))) {
             self.checker.trace(self.now, format_args!("{call:?} -> {reply:?}"));

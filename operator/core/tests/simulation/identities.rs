@@ -67,7 +67,7 @@ fn beside_a_stranger(identify: bool, change: Change) -> World {
 fn an_instance_that_never_joined_goes_once_every_other_node_is_shown_to_run_elsewhere() {
     let cases: [(&str, bool, Change); 5] = [
         ("it is in another zone", false, |node| node.labels = node.labels.with([("topology.kubernetes.io/zone", "z")])),
-        ("it is not ready, and has no pods", false, |node| node.ready = false),
+        ("it was never ready, and has no pods", false, |node| node.ready = false),
         ("its name agrees with its providerID", false, |node| node.provider_id = "cloud:///stranger".into()),
         ("the cloud agrees with its providerID", true, |node| node.provider_id = "cloud:///other".into()),
         ("it has been ready for longer than the instance has run", true, |node| {
@@ -81,7 +81,10 @@ fn an_instance_that_never_joined_goes_once_every_other_node_is_shown_to_run_else
 
 #[test]
 fn without_such_evidence_it_stays() {
-    let cases: [(&str, bool, Change); 4] = [
+    let cases: [(&str, bool, Change); 5] = [
+        ("it has worked before, and may recover", true, |node| {
+            (node.ready, node.created) = (false, timestamp(-120 * MINUTE))
+        }),
         ("its providerID and machine type are made up", true, |node| {
             node.provider_id = "k3s://stranger".into();
             node.labels = node.labels.with([("node.kubernetes.io/instance-type", "k3s")]);

@@ -17,9 +17,10 @@ use crate::{
 const TIME_TO_PROTECT: Millis = 15 * SECOND;
 
 impl Checker {
-    pub fn protection_failed(&mut self, group: &str, error: &CloudError, now: Millis) {
-        if error.kind == CloudErrorKind::Denied {
-            self.protection_denied_at.insert(group.to_owned(), now);
+    /// A write goes without protection if that is denied, or if it fails while a surplus is about to be trimmed.
+    pub fn protection_failed(&mut self, group: &Group, error: &CloudError, now: Millis) {
+        if error.kind == CloudErrorKind::Denied || group.surplus() > 0 {
+            self.protection_denied_at.insert(group.name.clone(), now);
         }
     }
 
@@ -61,7 +62,7 @@ impl Checker {
         let Some(known_at) = machine.known_at else { return Some("busy nodes lost: no read had listed them") };
         let denied_at = self.protection_denied_at.get(&group.name);
         if denied_at.is_some_and(|at| *at > written_at - 10 * SECOND - WRITE_WINDOW) {
-            return Some("busy nodes lost: protection was denied");
+            return Some("busy nodes lost: the cloud would not protect them");
         }
         let mut protectable_at = known_at;
         if group.pending_for > 0 {

@@ -10,6 +10,7 @@ use crate::{
     cloud::{Identity, Instance, InstanceState},
     cluster::Cluster,
     fleet::{Fleet, Group, MemberState},
+    ledger::was_never_ready,
     model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Name, Node, ZONE_LABEL},
 };
 
@@ -43,8 +44,10 @@ impl Subject<'_> {
         if matches!(self.instance.state, InstanceState::Failed(..) | InstanceState::Evicted) {
             return None;
         }
-        let may_have_pods =
-            |node: &Node| node.ready || cluster.residents(&node.name).pods.iter().any(|pod| pod.may_be_at_work(now));
+        // A Node that has worked before can recover and get pods at any moment, and it has no taint of ours.
+        let may_have_pods = |node: &Node| {
+            !was_never_ready(node) || cluster.residents(&node.name).pods.iter().any(|pod| pod.may_be_at_work(now))
+        };
         let mut likely = None;
         for node in nodes.filter(|node| self.node.is_none_or(|own| own.name != node.name)) {
             if self.has_name_of(node) && may_have_pods(node) {
