@@ -65,7 +65,11 @@ fn beside_a_stranger(identify: bool, change: Change) -> World {
 
 #[test]
 fn an_instance_that_never_joined_goes_once_every_other_node_is_shown_to_run_elsewhere() {
-    let cases: [(&str, bool, Change); 5] = [
+    let cases: [(&str, bool, Change); 6] = [
+        ("it broke before the instance was launched", true, |node| {
+            (node.ready, node.created, node.ready_changed) =
+                (false, timestamp(-180 * MINUTE), timestamp(-120 * MINUTE));
+        }),
         ("it is in another zone", false, |node| node.labels = node.labels.with([("topology.kubernetes.io/zone", "z")])),
         ("it was never ready, and has no pods", false, |node| node.ready = false),
         ("its name agrees with its providerID", false, |node| node.provider_id = "cloud:///stranger".into()),

@@ -44,9 +44,10 @@ impl Subject<'_> {
         if matches!(self.instance.state, InstanceState::Failed(..) | InstanceState::Evicted) {
             return None;
         }
-        // A Node that has worked before can recover and get pods at any moment, and it has no taint of ours.
         let may_have_pods = |node: &Node| {
-            !was_never_ready(node) || cluster.residents(&node.name).pods.iter().any(|pod| pod.may_be_at_work(now))
+            node.ready
+                || self.may_recover(node)
+                || cluster.residents(&node.name).pods.iter().any(|pod| pod.may_be_at_work(now))
         };
         let mut likely = None;
         for node in nodes.filter(|node| self.node.is_none_or(|own| own.name != node.name)) {
@@ -58,6 +59,12 @@ impl Subject<'_> {
             }
         }
         likely.map(|node| describe(node, "could be running on it"))
+    }
+
+    /// Whether an unready Node may have worked since the instance was launched. It has no taint of ours, so it could
+    /// get pods before a termination lands.
+    fn may_recover(&self, node: &Node) -> bool {
+        !was_never_ready(node) && Some(node.ready_changed + CLOCK_SKEW) >= self.launched_after
     }
 
     /// Whether a Node has a name or an address of the instance.
