@@ -931,6 +931,13 @@ spec:
                           items:
                             description: Capacity that was asked for at one time and is not usable yet.
                             properties:
+                              absentAt:
+                                description: >-
+                                  A time at which none of them existed yet. A Node that has been Ready since then
+                                  runs on another machine.
+                                format: date-time
+                                nullable: true
+                                type: string
                               failed:
                                 description: Whether it has been given up on.
                                 type: boolean
