@@ -151,8 +151,11 @@ impl Executor {
             return Vec::new();
         }
         let mut exposed = ledger.exposed(reading, context.nodes, now);
-        if let Intent::Remove { targets, .. } = intent {
-            exposed.retain(|id| targets.iter().all(|target| target.instance.id != *id));
+        // Of several targets, one may be put back in service after the decrement for another has left a surplus.
+        if let Intent::Remove { targets, .. } = intent
+            && let [only] = &targets[..]
+        {
+            exposed.retain(|id| *id != only.instance.id);
         }
         exposed
     }

@@ -245,11 +245,12 @@ impl Checker {
         }
         let as_unusable = edit.annotations.iter().any(|(_, value)| value.as_deref() == Some("NeverUsable"));
         self.require(!as_unusable, now, format_args!("{name} runs a pod, and is drained as never usable"));
-        // A node whose instance the cloud has taken is tainted too, but that is no drain.
+        // A node whose instance the cloud has taken is tainted too, but that is no drain, even if it began as one.
         let is_drained = |node: &&Node| {
             node.taint(DRAINING_TAINT).is_some() && node.annotations.iter().all(|(_, value)| &**value != "Terminating")
         };
-        let others = kube.nodes.values().filter(is_drained).filter(|node| busy(node)).count();
+        let lost = self.losses.iter().filter(|(_, at)| *at > now - MINUTE).count();
+        let others = kube.nodes.values().filter(is_drained).filter(|node| busy(node)).count().saturating_sub(lost);
         for budget in &settings.config.budgets {
             let applies = budget.window.is_none() || window_is_open(now) && window_is_open(settled);
             if let (true, NodeCount::Exactly(most)) = (applies, budget.nodes) {

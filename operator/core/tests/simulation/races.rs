@@ -120,6 +120,15 @@ fn a_decrement_that_crosses_the_clouds_own_termination_costs_no_busy_node() {
 }
 
 #[test]
+fn a_target_that_may_yet_stay_is_protected_from_the_decrement_for_another() {
+    let mut world = world_of(Group::new("a", Kind::Goal, 3), 0, 1);
+    world.start();
+    world.run_until(2 * MINUTE, |world| !world.removals().is_empty());
+    let is_of_all = |call: &CloudCall| matches!(call, CloudCall::Protect { instances, .. } if instances.len() == 3);
+    assert!(world.calls.iter().any(|(_, call)| is_of_all(call)));
+}
+
+#[test]
 fn a_size_that_a_person_lowers_after_our_increase_stands() {
     let mut world = world_of(Group::new("a", Kind::Goal, 3), 0, 4);
     world.start();
