@@ -15,6 +15,9 @@ use crate::{
 pub(crate) const WATCH: SignedDuration = SignedDuration::from_secs(60);
 /// How long after it was signed AWS still accepts a request.
 pub(super) const LANDS_WITHIN: SignedDuration = SignedDuration::from_mins(15);
+/// How often in a row a surplus is held. A size that holds one can cross another change too. But an instance refresh
+/// makes a surplus of its own at any size, so holding one after another would have no end.
+const MAX_HOLDS: u32 = 2;
 
 /// The writes to one group that may have caused a surplus, or still may.
 #[derive(Debug, Default)]
@@ -23,8 +26,9 @@ pub(crate) struct Risks {
     watched_until: Option<Timestamp>,
     /// The lowest size that those writes can have left. A lower one is someone else's doing.
     lowest_size: u32,
-    /// The size that was written to hold a surplus, if that was the last of them. An instance refresh makes a surplus
-    /// of its own at any size, so holding one after another would have no end.
+    /// How many of the last of them were written to hold a surplus.
+    holds: u32,
+    /// The size that the last one set, once there have been [`MAX_HOLDS`].
     kept_at: Option<u32>,
     unanswered: Vec<Unanswered>,
     /// Until when a call to protect instances that got no answer may take effect. It can cause no surplus.
@@ -82,14 +86,15 @@ impl Risks {
 
     /// Notes that the cloud has set this size.
     pub fn resized(&mut self, size: u32, keeps_surplus: bool, now: Timestamp) {
-        self.kept_at = keeps_surplus.then_some(size);
+        self.holds = if keeps_surplus { self.holds + 1 } else { 0 };
+        self.kept_at = (self.holds >= MAX_HOLDS).then_some(size);
         self.watch(size, now + WATCH);
     }
 
     /// Notes that the cloud has carried out a decrement. That applies to whatever size it finds, so no read is sure
     /// to be of a time after it until the stalest would be.
     pub fn decremented(&mut self, now: Timestamp) {
-        self.kept_at = None;
+        (self.holds, self.kept_at) = (0, None);
         self.watch(0, now + READ_LAG);
     }
 

@@ -140,6 +140,16 @@ fn an_empty_twin_does_not_stand_for_a_busy_node() {
 }
 
 #[test]
+fn a_new_twin_does_not_stand_for_a_node_that_may_recover() {
+    let mut world = world_of(Group::new("a", Kind::Goal, 1), 0, 0);
+    world.kube.set_ready(&"a-1".into(), false, world.now);
+    world.add_twin(&"a-1".into());
+    world.start();
+    world.run(2 * MINUTE);
+    assert_eq!(world.removals(), []);
+}
+
+#[test]
 fn a_leftover_twin_does_not_keep_an_empty_node() {
     let mut world = world_of(Group::new("a", Kind::Goal, 1), 0, 0);
     world.add_twin(&"a-1".into());

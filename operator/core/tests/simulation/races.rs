@@ -195,7 +195,7 @@ fn a_cloud_that_keeps_a_surplus_of_its_own_is_not_followed_up_for_ever() {
         }
         world.tick();
     }
-    assert_eq!(world.sizes_written("a"), [3, 4]);
+    assert_eq!(world.sizes_written("a"), [3, 4, 5]);
 }
 
 #[test]

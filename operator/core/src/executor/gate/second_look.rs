@@ -1,6 +1,6 @@
 //! The last step before a termination: the API server itself must show what the watch did.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Decision, Gate, VERDICT_KEEPS, Verdict, evidence::Finding, identity::named_instance};
 use crate::{
@@ -8,9 +8,12 @@ use crate::{
     cloud::{GroupReading, Instance},
     executor::{context::Context, intent::Target},
     fleet::Group,
-    ledger::{Ledger, NodeIndex},
+    ledger::{Ledger, NodeIndex, was_never_ready},
     model::{DRAINING_TAINT, Name, Node, Pod},
 };
+
+/// How long a Node that no kubelet runs can pass for ready. Kubernetes takes under a minute by default.
+const PASSES_FOR_READY: SignedDuration = SignedDuration::from_mins(5);
 
 /// Why a target is not cleared.
 enum Objection {
@@ -34,7 +37,7 @@ impl Gate {
         let targets = self.screen(targets.to_vec(), ledger, reading, context);
         let Some(group) = context.group else { return Err(Decision::Refused) };
         // Identities cost a call. With a ready Node, one only matters if some other Node does not say where it runs.
-        let has_anonymous_node = context.cluster.nodes().any(|node| named_instance(node, group).is_none());
+        let has_anonymous_node = has_anonymous_node(group, context);
         let mut are_identified = true;
         for Target { instance, .. } in &targets {
             if has_anonymous_node || context.nodes.of(instance).is_none_or(|node| !node.ready) {
@@ -76,9 +79,11 @@ impl Gate {
             is_still_drained(watched, fresh, pods, context.now).map_err(Objection::Refused)?;
         }
         let subject = self.subject(instance, own, group, ledger);
+        let is_young = own.is_some_and(|node| context.now < node.created + PASSES_FOR_READY);
+        let may_be_a_copy = is_young && has_anonymous_node(group, context);
         // A ready Node has a kubelet to vouch for it, and the watch was alive when it showed our taint. That spares
         // large clusters a list of all their nodes for every one that goes.
-        let nodes: Vec<&Node> = if own.is_some_and(|node| node.ready) {
+        let nodes: Vec<&Node> = if own.is_some_and(|node| node.ready) && !may_be_a_copy {
             context.cluster.nodes().collect()
         } else {
             let nodes = list_nodes(context)?;
@@ -95,13 +100,19 @@ impl Gate {
             }
             if names_it || subject.has_name_of(other) {
                 let (fresh, pods) = read_node(&other.name, context)?;
-                if fresh.ready || pods.iter().any(|pod| pod.may_be_at_work(context.now)) {
+                // Until it is clear which of two has the kubelet, the one that is not ready may recover.
+                let may_recover = is_young && !was_never_ready(fresh);
+                if fresh.ready || may_recover || pods.iter().any(|pod| pod.may_be_at_work(context.now)) {
                     return Err(Objection::Refused(format!("the node {} may be running on it too", other.name)));
                 }
             }
         }
         Ok(())
     }
+}
+
+fn has_anonymous_node(group: &Group, context: &Context) -> bool {
+    context.cluster.nodes().any(|node| named_instance(node, group).is_none())
 }
 
 fn read_node<'a>(name: &Name, context: &Context<'a>) -> Result<(&'a Node, &'a [Pod]), Objection> {
