@@ -4,17 +4,12 @@
 //! the cluster in, [`resources`] the settings and [`clouds`] the groups; `run` carries the decisions out; and
 //! [`status`], [`events`] and [`metrics`] tell of them. The [`cli`] also plans without acting, live or on files.
 
-pub mod api_server;
 pub mod cli;
-pub mod clouds;
-pub mod events;
-mod import;
-mod input;
-mod inspect;
-pub mod metrics;
-mod pace;
-pub mod resources;
-mod run;
-pub mod status;
+pub mod client;
+mod controller;
+pub mod providers;
+pub mod report;
+pub mod spec;
+mod text;
 pub mod translate;
 pub mod watch;

@@ -7,8 +7,8 @@ use fastrand::Rng;
 use nodetide::translate::{self, KindVisitor, Watched};
 use nodetide_core::{
     cluster::Cluster,
-    fit::{Misfit, NodeIx, Simulation},
     model::{Class, Effect, HOSTNAME_LABEL, Key, Name, Node, NodeTemplate, Placement, Pod, Taint},
+    scheduler::{FilterFailure, NodeIx, Simulation},
 };
 use serde_json::Value;
 
@@ -22,7 +22,7 @@ use crate::{
 pub struct Comparison {
     pub theirs: Verdict,
     /// Our reason for each node that the probe does not fit.
-    pub misfits: BTreeMap<Name, Misfit>,
+    pub misfits: BTreeMap<Name, FilterFailure>,
     pub difference: Option<String>,
 }
 
@@ -40,7 +40,7 @@ impl<'a> Route<'a> {
         Self { name, simulation, nodes }
     }
 
-    fn misfits(&mut self, pod: &Class) -> BTreeMap<Name, Misfit> {
+    fn misfits(&mut self, pod: &Class) -> BTreeMap<Name, FilterFailure> {
         let judge = |(name, node): &(Name, NodeIx)| {
             let misfit = self.simulation.check(pod, *node).err();
             assert_eq!(self.simulation.fits(pod, *node), misfit.is_none(), "fits and check differ");
@@ -52,7 +52,7 @@ impl<'a> Route<'a> {
     fn difference(&mut self, pod: &Class, theirs: &Verdict) -> Option<String> {
         let misfits = self.misfits(pod);
         let (node, _) = self.nodes.iter().find(|(name, _)| misfits.contains_key(name) == theirs.contains(&**name))?;
-        let ours = misfits.get(node).map_or("it fits".into(), Misfit::to_string);
+        let ours = misfits.get(node).map_or("it fits".into(), FilterFailure::to_string);
         Some(format!("the scheduler allows {theirs:?}, but of {node} nodetide says, {}: {ours}", self.name))
     }
 }

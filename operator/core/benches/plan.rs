@@ -8,11 +8,13 @@ mod world;
 
 use divan::Bencher;
 use nodetide_core::{
-    fit::Simulation,
     model::{Controller, ControllerKey, DaemonSet, HOSTNAME_LABEL, Key, ZONE_LABEL},
     plan::ScaleUpPlan,
-    scale_down::ScaleDown,
-    scale_up::{self, Batch, Misfits},
+    planner::{
+        disruption::ScaleDown,
+        scale_up::{self, Batch, Misfits},
+    },
+    scheduler::Simulation,
     testing::{ClassBuilder, class},
 };
 use world::{MACHINES, World, ZONES, group};
@@ -59,7 +61,7 @@ fn cluster(nodes: usize, fill: std::ops::Range<i64>) -> World {
 /// Half of the shapes select a pool. A tenth spread over zones, and another tenth keep to a node each.
 fn assorted(world: &mut World, shapes: usize, replicas: usize) {
     let mut rng = fastrand::Rng::with_seed(2);
-    let pools = (world.fleet.groups.len() / GROUPS_PER_POOL).max(1);
+    let pools = (world.node_groups.groups.len() / GROUPS_PER_POOL).max(1);
     for at in 0..shapes {
         let (app, cpu) = (format!("app-{at}"), rng.i64(250..3000));
         let mut shape = class(&app, cpu, cpu * rng.i64(1..=6));
@@ -169,7 +171,7 @@ mod scale_down {
 
     use nodetide_core::{
         SignedDuration,
-        calls::Effects,
+        actuator::calls::Effects,
         model::{DisruptionBudget, Name, Selector},
         plan::ScaleDownPlan,
         settings::Headroom,
@@ -339,10 +341,10 @@ mod scale_down {
     /// Every timer has run out, so each drain that may start is tried against the headroom.
     fn with_headroom(nodes: usize) -> World {
         let mut world = cluster(nodes, FILL);
-        for group in &mut world.fleet.groups {
+        for group in &mut world.node_groups.groups {
             group.scale_down.unneeded_time = SignedDuration::ZERO;
         }
-        let policy = Arc::make_mut(&mut world.fleet.groups[0].policy);
+        let policy = Arc::make_mut(&mut world.node_groups.groups[0].policy);
         policy.headroom.push(Headroom { replicas: 2, requests: resources(500, 512, 1) });
         world
     }

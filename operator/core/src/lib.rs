@@ -9,30 +9,17 @@
 //! The caller makes the calls and hands back the replies. The operator does so with real clients, and the simulation
 //! with a seeded world in virtual time, so both run the same logic.
 
+pub mod actuator;
 pub mod autoscaler;
-mod bindings;
-pub mod calls;
 pub mod cloud;
 pub mod cluster;
-mod daemon_pods;
-mod executor;
-pub mod fit;
-pub mod fleet;
-mod ledger;
-pub mod memory;
+mod eviction;
 pub mod model;
-mod nominations;
-pub mod notice;
+pub mod node_group;
 pub mod plan;
-pub mod purchases;
-mod retry;
-pub mod scale_down;
-pub mod scale_up;
-pub mod schedule;
+pub mod planner;
+pub mod scheduler;
 pub mod settings;
-mod successor;
-pub mod templates;
 pub mod testing;
-pub mod units;
 
 pub use jiff::{SignedDuration, Timestamp};

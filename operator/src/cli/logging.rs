@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn the_level_applies_to_all_our_crates() {
-        for target in ["nodetide::run", "nodetide_aws", "nodetide_azure::arm"] {
+        for target in ["nodetide::controller", "nodetide_aws", "nodetide_azure::arm"] {
             assert!(filter(Level::Trace).would_enable(target, &At::TRACE));
             assert!(!filter(Level::Info).would_enable(target, &At::DEBUG));
         }

@@ -2,6 +2,7 @@
 
 mod examples;
 mod import;
+mod input;
 mod inspect;
 mod logging;
 
@@ -13,7 +14,7 @@ use std::{
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{inspect::harmless, run};
+use crate::{cli::inspect::harmless, controller};
 
 /// Threads for I/O and decoding. Planning has a thread of its own, and a large machine should not cost more memory.
 const WORKER_THREADS: usize = 2;
@@ -36,21 +37,21 @@ struct Cli {
 enum Command {
     /// Run the operator
     #[command(after_help = examples::RUN)]
-    Run(run::Options),
+    Run(controller::Options),
     /// Print the CustomResourceDefinitions
     #[command(after_help = examples::CRDS)]
     Crds,
     /// Say why a pod is pending, or why a node stays
     #[command(subcommand, after_help = examples::EXPLAIN)]
-    Explain(inspect::Explain),
+    Explain(inspect::command::Explain),
     /// Show what would be added and removed, and what would stay pending, without changing anything
     #[command(after_help = examples::PLAN)]
-    Plan(inspect::Plan),
+    Plan(inspect::command::Plan),
     /// Print all that `plan` needs of the cluster and its groups, and nothing secret
     #[command(after_help = examples::SNAPSHOT)]
     Snapshot,
     /// Print a Cluster Autoscaler's set-up as nodetide's resources
-    Import(import::Import),
+    Import(import::command::Import),
     /// Print a shell's completion script
     #[command(after_help = examples::COMPLETIONS)]
     Completions {
@@ -67,7 +68,7 @@ pub fn main() -> ExitCode {
         Err(error) => {
             // With standard error closed, the exit code is all that is left to say it with.
             let _ = writeln!(io::stderr(), "error: {}", harmless(&one_line(&error)));
-            if error.is::<inspect::PodsPending>() { ExitCode::from(PODS_PENDING) } else { ExitCode::FAILURE }
+            if error.is::<inspect::command::PodsPending>() { ExitCode::from(PODS_PENDING) } else { ExitCode::FAILURE }
         }
     }
 }
@@ -75,12 +76,12 @@ pub fn main() -> ExitCode {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Run(options) => block_on(run::run(options)),
+            Self::Run(options) => block_on(controller::run(options)),
             Self::Crds => print(&nodetide_crds::manifests()?),
             Self::Import(options) => options.run(),
             Self::Explain(subject) => subject.run(),
             Self::Plan(options) => options.run(),
-            Self::Snapshot => inspect::snapshot(),
+            Self::Snapshot => inspect::command::snapshot(),
             Self::Completions { shell } => {
                 // The generator panics on a closed pipe, so it is not given standard output.
                 let mut script = Vec::new();

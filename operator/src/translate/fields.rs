@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, marker::PhantomData};
 
 use jiff::Timestamp;
-use nodetide_core::units::Quantity;
+use nodetide_core::model::units::Quantity;
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
     de::{Error, Visitor},

@@ -2,8 +2,8 @@
 //! pod-level resizes nor those features.
 
 use nodetide_core::{
-    fit::{NodeIx, Simulation},
     model,
+    scheduler::{NodeIx, Simulation},
 };
 use serde_json::{Value, json};
 

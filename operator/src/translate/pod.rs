@@ -4,8 +4,10 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1 as api;
 use nodetide_core::{
     cluster::Cluster,
-    model::{self, Class, Eviction, Interned, Key, OTHER_SCHEDULER_LABEL, Placement, PodClass, Role, SafeToEvict},
-    units::parse_duration,
+    model::{
+        self, Class, Eviction, Interned, Key, OTHER_SCHEDULER_LABEL, Placement, PodClass, Role, SafeToEvict,
+        units::parse_duration,
+    },
 };
 
 use super::{

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodetide_core::{
-    model::{ContainerRequests, Interned, Resources, TemplateRequests},
-    units::Quantity,
-};
+use nodetide_core::model::{ContainerRequests, Interned, Resources, TemplateRequests, units::Quantity};
 
 use super::{
     fields::{Amounts, condition, given, slim},

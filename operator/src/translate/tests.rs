@@ -2,8 +2,8 @@
 
 use jiff::SignedDuration;
 use nodetide_core::{
-    fit::{NodeIx, Simulation},
     model::{self, Controller, Effect, OwnerKind, Placement, Role, SafeToEvict, Taint, Volume},
+    scheduler::{NodeIx, Simulation},
     testing::{self, resources},
 };
 use serde_json::{Value, json};

@@ -26,10 +26,7 @@ use super::{
     version,
     view::{Lag, Update},
 };
-use crate::{
-    api_server::{ApiError, ApiServer, REQUEST_TIMEOUT},
-    pace::Backoff,
-};
+use crate::client::{ApiError, ApiServer, REQUEST_TIMEOUT, pace::Backoff};
 
 /// The API server is asked to end each watch after so many seconds. One that does not end is on a dead connection, and
 /// nothing else would show that. Resuming costs one small request.

@@ -10,7 +10,7 @@ use tracing::warn;
 
 use super::view::{Update, View};
 use crate::{
-    api_server::collection,
+    client::collection,
     translate::{self, KindVisitor, Watched},
 };
 

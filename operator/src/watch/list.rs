@@ -13,7 +13,7 @@ use super::{
     view::View,
 };
 use crate::{
-    api_server::{ApiError, ApiServer, collection},
+    client::{ApiError, ApiServer, collection},
     translate::{self, Watched},
 };
 

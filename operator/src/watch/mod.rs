@@ -30,7 +30,7 @@ pub use view::View;
 pub(crate) use view::{Changes, Update};
 
 use self::{follow::Follower, kind::Kind, list::Pages};
-use crate::api_server::ApiServer;
+use crate::client::ApiServer;
 
 /// Updates that may wait for the loop. Beyond it the watches stop reading, and the API server holds the backlog.
 const BACKLOG: usize = 4096;

@@ -3,7 +3,7 @@
 use kube::api::ListParams;
 
 use super::kind::{Head, Kind};
-use crate::api_server::{ApiError, ApiServer};
+use crate::client::{ApiError, ApiServer};
 
 /// The version that a kind's storage has reached. It moves with every write to that storage, of whatever kind.
 ///

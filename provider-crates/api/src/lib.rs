@@ -6,7 +6,7 @@
 
 use async_trait::async_trait;
 pub use nodetide_core::{
-    calls::{CloudCall, CloudReply, Operation},
+    actuator::calls::{CloudCall, CloudReply, Operation},
     cloud::{
         CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Identity, Inspection, Launch, Launched,
         Listing, Scope,

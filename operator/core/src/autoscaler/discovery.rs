@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    calls::CloudCall,
-    cloud::{CloudError, GroupId, GroupSelector, Listing, Scope},
-    executor::LAUNCH_RETRY,
-    retry::Trouble,
+    actuator::{calls::CloudCall, writes::LAUNCH_RETRY},
+    cloud::{CloudError, GroupId, GroupSelector, Listing, Scope, retry::RetryState},
 };
 
 /// The least time between listings of one scope, however many policies arrive or groups are busy.
@@ -24,7 +22,7 @@ pub(super) struct Discovery {
     /// The groups that it showed, with their tags.
     pub found: BTreeMap<GroupId, BTreeMap<String, String>>,
     /// Listings that fail, or reads that are throttled by a limit that its groups share.
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<RetryState>,
     /// When a launch was last denied and in what words, unless one has worked since. One denial answers for all groups.
     pub launch_denial: Option<(Timestamp, CloudError)>,
     last_call: Option<Timestamp>,
@@ -46,7 +44,7 @@ impl Discovery {
 
     /// Whether the cloud has answered for this selector, or has kept failing to.
     pub fn has_answered(&self, selector: &GroupSelector) -> bool {
-        self.listed.contains(selector) || self.trouble.as_ref().is_some_and(Trouble::is_lasting)
+        self.listed.contains(selector) || self.trouble.as_ref().is_some_and(RetryState::is_lasting)
     }
 
     /// Until when the cloud wants no reads at all.
@@ -94,6 +92,6 @@ impl Discovery {
     /// Takes a listing's failure. What was found before still stands.
     pub fn failed(&mut self, error: CloudError, now: Timestamp, rng: &mut fastrand::Rng) {
         self.calling = false;
-        Trouble::record(&mut self.trouble, error, now, rng);
+        RetryState::record(&mut self.trouble, error, now, rng);
     }
 }

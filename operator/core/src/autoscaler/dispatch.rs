@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Autoscaler, Moment, account::Account, discovery::Discovery};
+use super::{Autoscaler, StepInput, discovery::Discovery, group_state::NodeGroupState};
 use crate::{
-    calls::{CallId, CloudCall, CloudReply, Effects, Operation},
-    cloud::{CloudError, CloudErrorKind, GroupId, GroupSelector, Launched, Listing, MatchedBy, Scope},
-    executor::{Context, Need, Outcome, Sent},
-    ledger::{NodeIndex, Observed},
+    actuator::{
+        calls::{CallId, CloudCall, CloudReply, Effects, Operation},
+        context::Context,
+        writes::{Need, Outcome, Sent},
+    },
+    cloud::{
+        CloudError, CloudErrorKind, GroupId, GroupSelector, Launched, Listing, MatchedBy, Scope, retry::RetryState,
+    },
     model::Name,
+    node_group::ledger::{NodeIndex, Observed},
     plan::Removal,
-    retry::Trouble,
     settings::Mode,
 };
 
@@ -49,23 +53,23 @@ impl Calls {
 
 impl Autoscaler {
     /// Moves each group's next write on, and returns the groups that must be read for it.
-    pub(super) fn write(&mut self, moment: &Moment, nodes: &NodeIndex, drained: &[Removal]) -> Vec<GroupId> {
+    pub(super) fn write(&mut self, moment: &StepInput, nodes: &NodeIndex, drained: &[Removal]) -> Vec<GroupId> {
         let (now, mut to_read) = (moment.now, Vec::new());
         if let Some(time) = self.evidence.expire(now) {
             self.pace.look_by(time);
         }
-        let launching: Vec<_> = self.accounts.values().filter_map(Account::launching).collect();
+        let launching: Vec<_> = self.accounts.values().filter_map(NodeGroupState::launching).collect();
         for (id, account) in &mut self.accounts {
             let Some(observed) = &account.observed else { continue };
             let (ledger, executor) = (&mut account.ledger, &mut account.executor);
             let report = self.report.policies.get_mut(&account.policy);
             let context = Context {
-                group: self.report.fleet.group(id).filter(|_| self.config.mode == Mode::Active),
+                group: self.report.node_groups.group(id).filter(|_| self.config.mode == Mode::Active),
                 named: self.claims.groups.get(id).is_some_and(|claim| claim.by == MatchedBy::Name),
                 unregistered: &account.unregistered,
                 drained,
                 launching: &launching,
-                fleet: &self.report.fleet,
+                node_groups: &self.report.node_groups,
                 cluster: moment.cluster,
                 nodes,
                 evidence: &self.evidence,
@@ -107,7 +111,7 @@ impl Autoscaler {
     pub(super) fn read(&mut self, mut urgent: Vec<GroupId>, now: Timestamp) {
         let mut due: BTreeMap<Scope, Vec<GroupId>> = BTreeMap::new();
         for (id, account) in self.accounts.iter().filter(|(_, account)| !account.reading) {
-            match account.next_read(self.report.fleet.group(id).map(|group| &*group.policy)) {
+            match account.next_read(self.report.node_groups.group(id).map(|group| &*group.policy)) {
                 Some(time) if time > now => self.pace.look_by(time),
                 // A listing does not cover a group that has no policy, nor tell whether reads of one work again.
                 Some(_) if account.trouble.is_some() || account.unclaimed_since.is_some() => urgent.push(id.clone()),
@@ -197,7 +201,7 @@ impl Autoscaler {
         }
         for group in &listing.unreadable {
             if let Some(account) = self.accounts.get_mut(&group.id).filter(|account| account.trouble.is_none()) {
-                Trouble::record(&mut account.trouble, group.error.clone(), now, &mut self.rng);
+                RetryState::record(&mut account.trouble, group.error.clone(), now, &mut self.rng);
             }
         }
     }
@@ -218,20 +222,20 @@ impl Autoscaler {
             (Some(error @ CloudError { kind: CloudErrorKind::Throttled(_), .. }), Some(discovery))
                 if account.shares_rate_limit() =>
             {
-                Trouble::record(&mut discovery.trouble, error, now, &mut self.rng);
+                RetryState::record(&mut discovery.trouble, error, now, &mut self.rng);
             }
             (Some(error), discovery) => {
                 if error.kind == CloudErrorKind::NotFound && account.trouble.is_none() {
                     discovery.into_iter().for_each(Discovery::hurry);
                 }
-                Trouble::record(&mut account.trouble, error, now, &mut self.rng);
+                RetryState::record(&mut account.trouble, error, now, &mut self.rng);
             }
         }
     }
 
     fn written(&mut self, id: GroupId, sent: Sent, reply: Result<Option<Operation>, CloudError>, now: Timestamp) {
         let Some(account) = self.accounts.get_mut(&id) else { return };
-        let (ledger, group) = (&mut account.ledger, self.report.fleet.group(&id));
+        let (ledger, group) = (&mut account.ledger, self.report.node_groups.group(&id));
         let outcome = match reply {
             Ok(operation) => {
                 let outcome = account.executor.accepted(ledger, &sent, operation.is_some(), group, now);
@@ -257,13 +261,14 @@ impl Autoscaler {
             discovery.launch_denial = None;
         }
         let Some(account) = self.accounts.get_mut(id) else { return };
-        let outcome = account.executor.launched(&mut account.ledger, sent, launched, self.report.fleet.group(id), now);
+        let outcome =
+            account.executor.launched(&mut account.ledger, sent, launched, self.report.node_groups.group(id), now);
         self.pass_on(outcome, now);
     }
 
     fn followed(&mut self, id: &GroupId, sent: &Sent, result: Result<(), CloudError>, now: Timestamp) {
         let Some(account) = self.accounts.get_mut(id) else { return };
-        let group = self.report.fleet.group(id);
+        let group = self.report.node_groups.group(id);
         account.operation_ended = Some(now);
         let outcome = account.executor.finished(&mut account.ledger, sent, result, group, (now, &mut self.rng));
         self.pass_on(outcome, now);

@@ -6,23 +6,24 @@ use jiff::Timestamp;
 
 use super::{Autoscaler, discovery::Discovery, dispatch::Errand};
 use crate::{
-    calls::CloudCall,
+    actuator::{calls::CloudCall, gate::Interest},
     cloud::{CloudError, GroupId, Inspection},
     cluster::Cluster,
-    executor::Interest,
-    fleet::{Fleet, Hold},
     model::Name,
+    node_group::{Hold, NodeGroups},
     settings::Mode,
 };
 
 impl Autoscaler {
     /// Makes the inspections that are due.
     pub(super) fn inspect(&mut self, now: Timestamp) {
-        let (fleet, down) = (&self.report.fleet, &self.report.plan.down);
+        let (node_groups, down) = (&self.report.node_groups, &self.report.plan.down);
         let nodes = down.removals.iter().map(|removal| &removal.node).chain(&down.draining);
-        let shrinking: BTreeSet<&GroupId> = nodes.filter_map(|node| Some(&fleet.member(node)?.0.id)).collect();
+        let shrinking: BTreeSet<&GroupId> = nodes.filter_map(|node| Some(&node_groups.member(node)?.0.id)).collect();
         for (id, account) in &mut self.accounts {
-            let Some(observed) = account.observed.as_ref().filter(|_| fleet.group(id).is_some()) else { continue };
+            let Some(observed) = account.observed.as_ref().filter(|_| node_groups.group(id).is_some()) else {
+                continue;
+            };
             let interest = if account.awaits_inspection || shrinking.contains(id) && self.config.mode == Mode::Active {
                 Interest::Urgent
             } else if shrinking.contains(id) || account.ledger.upgrade.is_some() {
@@ -57,14 +58,14 @@ impl Autoscaler {
     }
 
     /// Holds each member that has no ready Node while some other Node could be running on it.
-    pub(super) fn hold_doubtful_members(&mut self, fleet: &mut Fleet, cluster: &Cluster, now: Timestamp) {
-        for at in 0..fleet.groups.len() {
-            let group = &fleet.groups[at];
+    pub(super) fn hold_doubtful_members(&mut self, node_groups: &mut NodeGroups, cluster: &Cluster, now: Timestamp) {
+        for at in 0..node_groups.groups.len() {
+            let group = &node_groups.groups[at];
             let Some(account) = self.accounts.get_mut(&group.id) else { continue };
             let Some(observed) = &account.observed else { continue };
             let gate = &mut account.executor.gate;
-            for (place, why) in gate.doubts(group, &account.ledger, &observed.reading, fleet, cluster, now) {
-                fleet.groups[at].members[place].hold = Some(Hold::Doubt(why));
+            for (place, why) in gate.doubts(group, &account.ledger, &observed.reading, node_groups, cluster, now) {
+                node_groups.groups[at].members[place].hold = Some(Hold::Doubt(why));
             }
         }
     }

@@ -3,12 +3,12 @@
 //! A step that has reason to look does four things, in this order: it surveys the groups, plans what is due, moves
 //! drains and writes on, and asks for the reads that are due.
 
-mod account;
-mod claims;
 mod discovery;
 mod dispatch;
+mod group_state;
 mod inspections;
-mod pace;
+mod owners;
+mod plan_timer;
 mod planning;
 mod read_budget;
 mod report;
@@ -17,37 +17,42 @@ mod unattended;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use account::Account;
-use claims::Claims;
-pub use claims::MAX_GROUPS_PER_POLICY;
 use discovery::Discovery;
 use dispatch::Calls;
+use group_state::NodeGroupState;
 use jiff::Timestamp;
-use pace::Pace;
-use planning::Rehearsal;
+use owners::GroupOwners;
+pub use owners::MAX_GROUPS_PER_POLICY;
+use plan_timer::PlanTimer;
+use planning::DryRunEvents;
 pub use report::*;
 
 use crate::{
-    calls::{CallId, ClusterCall, ClusterError, ClusterReply, Effects},
+    actuator::{
+        calls::{CallId, ClusterCall, ClusterError, ClusterReply, Effects},
+        gate::Evidence,
+    },
     cloud::{GroupId, GroupReading, Listing, Scope},
     cluster::Cluster,
-    executor::Evidence,
-    fit::Simulation,
-    ledger::{NodeIndex, Observed},
-    memory::GroupMemory,
     model::Name,
-    notice::Notice,
-    plan::{Inputs, Plan},
-    purchases::Purchases,
-    scale_down::ScaleDown,
-    scale_up::{self, Batch, Misfits},
+    node_group::{
+        ledger::{NodeIndex, Observed},
+        memory::GroupMemory,
+        purchases::Purchases,
+        templates::Templates,
+    },
+    plan::{Inputs, Plan, notice::Notice},
+    planner::{
+        disruption::ScaleDown,
+        scale_up::{self, Batch, Misfits},
+    },
+    scheduler::Simulation,
     settings::{Config, Mode, Policy, Settings},
-    templates::Templates,
 };
 
 /// What the caller knows at one step.
 #[derive(Clone, Copy)]
-pub struct Moment<'a> {
+pub struct StepInput<'a> {
     /// The cluster, once every watch has synced.
     pub cluster: &'a Cluster,
     /// Whether the cluster has changed since the last step.
@@ -70,8 +75,8 @@ pub struct Autoscaler {
     /// Whether the settings have changed since the claims were settled.
     reconfigured: bool,
     scopes: BTreeMap<Scope, Discovery>,
-    claims: Claims,
-    accounts: BTreeMap<GroupId, Account>,
+    claims: GroupOwners,
+    accounts: BTreeMap<GroupId, NodeGroupState>,
     /// The revision that each policy's status is known to hold.
     saved: BTreeMap<Name, u64>,
     templates: Templates,
@@ -80,11 +85,11 @@ pub struct Autoscaler {
     misfits: Misfits,
     held_until: Option<Timestamp>,
     scale_down: ScaleDown,
-    rehearsal: Rehearsal,
+    rehearsal: DryRunEvents,
     /// Whether the API server has answered a call since the last step.
     answered: bool,
     started: Option<Timestamp>,
-    pace: Pace,
+    pace: PlanTimer,
     calls: Calls,
     evidence: Evidence,
     notices: Vec<Notice>,
@@ -100,7 +105,7 @@ impl Autoscaler {
             policies: Vec::new(),
             reconfigured: false,
             scopes: BTreeMap::new(),
-            claims: Claims::default(),
+            claims: GroupOwners::default(),
             accounts: BTreeMap::new(),
             saved: BTreeMap::new(),
             templates: Templates::default(),
@@ -109,10 +114,10 @@ impl Autoscaler {
             misfits: Misfits::default(),
             held_until: None,
             scale_down: ScaleDown::default(),
-            rehearsal: Rehearsal::default(),
+            rehearsal: DryRunEvents::default(),
             answered: false,
             started: None,
-            pace: Pace::default(),
+            pace: PlanTimer::default(),
             calls: Calls::default(),
             evidence: Evidence::default(),
             notices: Vec::new(),
@@ -132,7 +137,7 @@ impl Autoscaler {
             self.templates.restore(group.clone(), learned);
         }
         self.purchases.restore(group.clone(), &mut memory);
-        self.accounts.insert(group, Account::restore(policy.clone(), memory));
+        self.accounts.insert(group, NodeGroupState::restore(policy.clone(), memory));
     }
 
     /// Takes back what the cloud last declared of a group's next node. Call it before the first step.
@@ -164,7 +169,7 @@ impl Autoscaler {
     }
 
     /// Plans if there is reason to, and says what to do next.
-    pub fn step(&mut self, moment: Moment) -> Effects {
+    pub fn step(&mut self, moment: StepInput) -> Effects {
         let mut effects = Effects::default();
         if std::mem::take(&mut self.answered) {
             self.pace.look_soon(moment.cluster);
@@ -177,8 +182,8 @@ impl Autoscaler {
             let nodes = NodeIndex::new(moment.cluster);
             self.survey(&moment, &nodes);
             let planned_down = self.plan(&moment);
-            let (cluster, Report { fleet, plan, halt, .. }) = (moment.cluster, &self.report);
-            let inputs = Inputs { cluster, fleet, config: &self.config, now: moment.now };
+            let (cluster, Report { node_groups, plan, halt, .. }) = (moment.cluster, &self.report);
+            let inputs = Inputs { cluster, node_groups, config: &self.config, now: moment.now };
             let fresh = planned_down.then_some(&plan.down);
             let drained = self.scale_down.act(&inputs, fresh, halt.as_deref(), &mut effects);
             let to_read = self.write(&moment, &nodes, &drained);
@@ -240,11 +245,11 @@ impl Autoscaler {
                 autoscaler.observe(&reading.id.clone(), Observed { reading, call: CallId(0), began: now, ended: now });
             }
         }
-        let moment = Moment { cluster, changed: true, stale: None, rival: None, now, interrupted: &|| false };
+        let moment = StepInput { cluster, changed: true, stale: None, rival: None, now, interrupted: &|| false };
         autoscaler.survey(&moment, &NodeIndex::new(cluster));
         autoscaler.report_memory();
         let Self { config, report, mut scale_down, .. } = autoscaler;
-        let inputs = Inputs { cluster, fleet: &report.fleet, config: &config, now };
+        let inputs = Inputs { cluster, node_groups: &report.node_groups, config: &config, now };
         let mut simulation = Simulation::new(cluster);
         let up = scale_up::plan(&inputs, &mut simulation);
         scale_down.give_way_to(&up);

@@ -4,16 +4,14 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Autoscaler, Moment, Report, pace::Turn};
+use super::{Autoscaler, Report, StepInput, plan_timer::Turn};
 use crate::{
     cloud::GroupId,
-    fit::Simulation,
-    fleet::Fleet,
     model::Name,
-    notice::Notice,
-    plan::{Increase, Inputs, Plan, PlannedPurchase, WaitsFor},
-    purchases::LaunchReason,
-    scale_up,
+    node_group::{NodeGroups, purchases::LaunchReason},
+    plan::{Increase, Inputs, Plan, PlannedPurchase, WaitsFor, notice::Notice},
+    planner::scale_up,
+    scheduler::Simulation,
     settings::Mode,
 };
 
@@ -25,7 +23,7 @@ const POD_DELAY_CHECK: SignedDuration = SignedDuration::from_secs(1);
 
 impl Autoscaler {
     /// Plans what is due, and says whether scale-down was among it.
-    pub(super) fn plan(&mut self, moment: &Moment) -> bool {
+    pub(super) fn plan(&mut self, moment: &StepInput) -> bool {
         let now = moment.now;
         let patience = *self.started.get_or_insert(now) + FIRST_LISTINGS;
         if self.report.planned_up.is_none() && now < patience && self.report.policies.values().any(|it| !it.resolved) {
@@ -40,7 +38,7 @@ impl Autoscaler {
             return false;
         }
         let report = &mut self.report;
-        let inputs = Inputs { cluster: moment.cluster, fleet: &report.fleet, config: &self.config, now };
+        let inputs = Inputs { cluster: moment.cluster, node_groups: &report.node_groups, config: &self.config, now };
         self.held_until = self.batch.hold_until(&inputs).filter(|until| *until > now);
         if self.held_until.is_some() {
             return false;
@@ -61,15 +59,15 @@ impl Autoscaler {
             self.open_purchases(planned_down, now);
             increases.into_iter().for_each(|increase| self.grow(increase, now));
         }
-        self.notices.extend(self.rehearsal.news(&self.report.plan, &self.report.fleet, active));
+        self.notices.extend(self.rehearsal.news(&self.report.plan, &self.report.node_groups, active));
         planned_down
     }
 
     /// Plans scale-down, and says whether it got to the end.
-    fn plan_down(&mut self, turn: Turn, moment: &Moment, simulation: &mut Simulation) -> bool {
-        let Report { fleet, plan, halt, planned_down, .. } = &mut self.report;
+    fn plan_down(&mut self, turn: Turn, moment: &StepInput, simulation: &mut Simulation) -> bool {
+        let Report { node_groups, plan, halt, planned_down, .. } = &mut self.report;
         let (halt, now) = (halt.as_deref(), moment.now);
-        let inputs = Inputs { cluster: moment.cluster, fleet, config: &self.config, now };
+        let inputs = Inputs { cluster: moment.cluster, node_groups, config: &self.config, now };
         let down = match (turn, self.config.mode) {
             (Turn::Whole, _) => self.scale_down.plan(&inputs, simulation, halt, moment.interrupted),
             (Turn::Slice, Mode::Active) => {
@@ -89,14 +87,14 @@ impl Autoscaler {
 
     /// Enters what the plans have just bought in the account of purchases.
     fn open_purchases(&mut self, planned_down: bool, now: Timestamp) {
-        let Report { fleet, plan, .. } = &self.report;
+        let Report { node_groups, plan, .. } = &self.report;
         for PlannedPurchase { group, reason, nodes } in &plan.up.purchases {
-            if let Some(group) = fleet.group(group) {
+            if let Some(group) = node_groups.group(group) {
                 self.purchases.buy(group, reason.clone(), *nodes, now);
             }
         }
         for Increase { group, from, to, .. } in plan.down.replacements.iter().filter(|_| planned_down) {
-            if let Some(group) = fleet.group(group) {
+            if let Some(group) = node_groups.group(group) {
                 self.purchases.buy(group, LaunchReason::replacement(&group.id), to - from, now);
             }
         }
@@ -120,13 +118,13 @@ impl Autoscaler {
         self.pace.up_due(self.report.planned_up, interval).min(self.misfits.due().unwrap_or(Timestamp::MAX))
     }
 
-    fn down_due(&self, moment: &Moment) -> Timestamp {
+    fn down_due(&self, moment: &StepInput) -> Timestamp {
         let (last, asked) = (self.report.planned_down, self.scale_down.next_plan());
         self.pace.down_due(last, asked, self.config.scan_interval, moment.cluster)
     }
 
     /// Asks for a look when the next plan is due, or a backoff or a schedule changes what it would decide.
-    pub(super) fn schedule_plans(&mut self, moment: &Moment) {
+    pub(super) fn schedule_plans(&mut self, moment: &StepInput) {
         let now = moment.now;
         self.held_until = self.held_until.filter(|until| *until > now);
         let due = self.held_until.unwrap_or_else(|| self.up_due().min(self.down_due(moment)));
@@ -136,7 +134,7 @@ impl Autoscaler {
             self.pace.look_calmly(moment.cluster);
         }
         let backoffs = self.accounts.values().filter_map(|account| Some(account.ledger.backoff(now)?.until));
-        let demands = self.report.fleet.restraints.backoffs.iter().map(|backoff| backoff.until);
+        let demands = self.report.node_groups.restraints.backoffs.iter().map(|backoff| backoff.until);
         let backoffs = backoffs.chain(demands.filter(|until| *until > now));
         let schedules = self.policies.iter().flat_map(|policy| &policy.schedules);
         let changes = backoffs.chain(schedules.filter_map(|entry| entry.window.next_change(now)));
@@ -146,27 +144,27 @@ impl Autoscaler {
 
 /// What `DryRun` has announced, so that it is not announced with every plan.
 #[derive(Debug, Default)]
-pub(super) struct Rehearsal {
+pub(super) struct DryRunEvents {
     increases: BTreeSet<(GroupId, u32)>,
     removals: BTreeSet<Name>,
 }
 
-impl Rehearsal {
-    fn news(&mut self, plan: &Plan, fleet: &Fleet, active: bool) -> Vec<Notice> {
+impl DryRunEvents {
+    fn news(&mut self, plan: &Plan, node_groups: &NodeGroups, active: bool) -> Vec<Notice> {
         let (told, mut notices) = (std::mem::take(self), Vec::new());
         if active {
             return notices;
         }
         for increase in plan.up.increases.iter().chain(&plan.down.replacements) {
             let key = (increase.group.clone(), increase.to);
-            if let Some(group) = fleet.group(&increase.group).filter(|_| !told.increases.contains(&key)) {
+            if let Some(group) = node_groups.group(&increase.group).filter(|_| !told.increases.contains(&key)) {
                 let (policy, max) = (group.policy.name.clone(), group.bounds.max);
                 notices.push(Notice::WouldScaleUp { policy, increase: increase.clone(), max });
             }
             self.increases.insert(key);
         }
         for removal in &plan.down.removals {
-            if let Some(group) = fleet.group(&removal.group).filter(|_| !told.removals.contains(&removal.node)) {
+            if let Some(group) = node_groups.group(&removal.group).filter(|_| !told.removals.contains(&removal.node)) {
                 notices.push(Notice::WouldScaleDown { policy: group.policy.name.clone(), removal: removal.clone() });
             }
             self.removals.insert(removal.node.clone());

@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::{cloud::GroupId, fleet::Fleet, memory::GroupMemory, model::Name, plan::Plan};
+use crate::{
+    cloud::GroupId,
+    model::Name,
+    node_group::{NodeGroups, memory::GroupMemory},
+    plan::Plan,
+};
 
 /// What the last step knew and decided.
 #[derive(Debug, Clone, Default)]
@@ -12,7 +17,7 @@ pub struct Report {
     /// Rises with every step. Once a policy's status holds this report, pass it to `Autoscaler::saved`.
     pub revision: u64,
     /// The managed groups.
-    pub fleet: Fleet,
+    pub node_groups: NodeGroups,
     /// The latest plan of each half.
     pub plan: Plan,
     /// When scale-up was last planned.

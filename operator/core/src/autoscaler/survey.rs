@@ -5,17 +5,19 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Autoscaler, Moment, PolicyReport, Problem, ProblemKind,
-    account::{Account, problem},
-    claims::Claims,
+    Autoscaler, PolicyReport, Problem, ProblemKind, StepInput,
+    group_state::{NodeGroupState, problem},
+    owners::GroupOwners,
 };
 use crate::{
     cloud::{CloudError, CloudErrorKind, GroupId},
     cluster::Cluster,
-    fleet::{Fleet, Group, Hold, MemberState, Upgrade},
-    ledger::{Failure, NodeIndex, Surroundings},
     model::Name,
-    notice::Notice,
+    node_group::{
+        Group, Hold, MemberState, NodeGroups, Upgrade,
+        ledger::{Failure, NodeIndex, Surroundings},
+    },
+    plan::notice::Notice,
     settings::{Config, Mode},
 };
 
@@ -29,7 +31,7 @@ impl Autoscaler {
     pub(super) fn settle_claims(&mut self, now: Timestamp) {
         let accounts = &mut self.accounts;
         let had = |policy: &Name, id: &GroupId| accounts.get(id).is_some_and(|account| account.policy == *policy);
-        self.claims = Claims::settle(&self.policies, &self.scopes, had);
+        self.claims = GroupOwners::settle(&self.policies, &self.scopes, had);
         for (id, claim) in &self.claims.groups {
             let account = accounts.entry(id.clone()).or_default();
             if account.policy != claim.policy.name {
@@ -48,8 +50,8 @@ impl Autoscaler {
         }
     }
 
-    /// Brings `report.fleet`, `report.halt` and the policies' problems up to date.
-    pub(super) fn survey(&mut self, moment: &Moment, nodes: &NodeIndex) {
+    /// Brings `report.node_groups`, `report.halt` and the policies' problems up to date.
+    pub(super) fn survey(&mut self, moment: &StepInput, nodes: &NodeIndex) {
         let now = moment.now;
         self.accounts.retain(|_, account| {
             let patience = if account.ledger.protection.is_empty() { FORGET_AFTER } else { FORGET_PROTECTED_AFTER };
@@ -90,35 +92,35 @@ impl Autoscaler {
             }
         }
         policies.values_mut().for_each(|report| report.problems.sort());
-        let mut fleet = Fleet::new(groups);
-        self.hold_doubtful_members(&mut fleet, moment.cluster, now);
-        self.add_warnings(&fleet, &mut policies);
+        let mut node_groups = NodeGroups::new(groups);
+        self.hold_doubtful_members(&mut node_groups, moment.cluster, now);
+        self.add_warnings(&node_groups, &mut policies);
         // Templates and verdicts each go by the other, so the templates have those of the last look.
-        fleet.restraints.clone_from(&self.report.fleet.restraints);
-        self.templates.resolve(&mut fleet, moment.cluster, &self.config, now);
-        self.count_unattended(&mut fleet, nodes, now);
-        self.review_purchases(&mut fleet, moment);
-        let halt = self.halt(moment, &fleet);
-        if halt != self.report.halt || !same_prospects(&fleet, &self.report.fleet) {
+        node_groups.restraints.clone_from(&self.report.node_groups.restraints);
+        self.templates.resolve(&mut node_groups, moment.cluster, &self.config, now);
+        self.count_unattended(&mut node_groups, nodes, now);
+        self.review_purchases(&mut node_groups, moment);
+        let halt = self.halt(moment, &node_groups);
+        if halt != self.report.halt || !same_prospects(&node_groups, &self.report.node_groups) {
             self.pace.replan();
         }
-        (self.report.fleet, self.report.policies, self.report.halt) = (fleet, policies, halt);
+        (self.report.node_groups, self.report.policies, self.report.halt) = (node_groups, policies, halt);
     }
 
     /// Judges the nodes that were bought, and tells the fleet what follows for the next purchases.
-    fn review_purchases(&mut self, fleet: &mut Fleet, moment: &Moment) {
+    fn review_purchases(&mut self, node_groups: &mut NodeGroups, moment: &StepInput) {
         self.purchases.retain(|group| self.accounts.contains_key(group));
         if moment.stale.is_none() {
-            self.notices.extend(self.purchases.review(fleet, moment.cluster, &self.config, moment.now));
+            self.notices.extend(self.purchases.review(node_groups, moment.cluster, &self.config, moment.now));
         }
-        fleet.restraints = self.purchases.restraints(fleet, moment.now);
-        if fleet.restraints != self.report.fleet.restraints {
-            self.notices.extend(fleet.restraints.news(fleet, moment.now));
+        node_groups.restraints = self.purchases.restraints(node_groups, moment.now);
+        if node_groups.restraints != self.report.node_groups.restraints {
+            self.notices.extend(node_groups.restraints.news(node_groups, moment.now));
         }
     }
 
-    fn add_warnings(&self, fleet: &Fleet, policies: &mut BTreeMap<Name, PolicyReport>) {
-        for group in &fleet.groups {
+    fn add_warnings(&self, node_groups: &NodeGroups, policies: &mut BTreeMap<Name, PolicyReport>) {
+        for group in &node_groups.groups {
             let id = &group.id;
             let known = (self.accounts.get(id), self.claims.groups.get(id), self.scopes.get(&id.scope));
             if let ((Some(account), Some(claim), Some(discovery)), Some(report)) =
@@ -132,10 +134,10 @@ impl Autoscaler {
     }
 
     /// Why nothing may be removed, if that is so. The start of a halt is announced.
-    fn halt(&mut self, moment: &Moment, fleet: &Fleet) -> Option<String> {
+    fn halt(&mut self, moment: &StepInput, node_groups: &NodeGroups) -> Option<String> {
         let was_waiting = std::mem::take(&mut self.report.waits_for_rival);
         let stale = moment.stale.map(str::to_owned);
-        if let Some(why) = stale.or_else(|| unhealthy(moment.cluster, fleet, &self.config, moment.now)) {
+        if let Some(why) = stale.or_else(|| unhealthy(moment.cluster, node_groups, &self.config, moment.now)) {
             if self.report.halt.is_none() || was_waiting {
                 self.notices.push(Notice::ClusterUnhealthy { why: why.clone() });
             }
@@ -195,18 +197,18 @@ impl Autoscaler {
 }
 
 /// The failure of a group's own reads or writes that a person must hear of. A refused increase is a backoff instead.
-fn lasting_trouble(account: &Account) -> Option<&CloudError> {
+fn lasting_trouble(account: &NodeGroupState) -> Option<&CloudError> {
     use CloudErrorKind::{Launch, Rejected};
     let writes = account.executor.troubles().filter(|run| !matches!(run.error.kind, Launch(_) | Rejected));
     account.trouble.iter().chain(writes).find(|run| run.is_lasting()).map(|run| &run.error)
 }
 
 /// Whether a plan would see the same groups in both.
-fn same_prospects(one: &Fleet, other: &Fleet) -> bool {
+fn same_prospects(one: &NodeGroups, other: &NodeGroups) -> bool {
     let is_upgrading = |group: &Group| matches!(group.upgrade, Upgrade::UnderWay(_));
     let same = |(a, b): (&Group, &Group)| {
-        (&a.id, a.bounds, a.target, a.coming, a.uncertain, &a.blocked, &a.members)
-            == (&b.id, b.bounds, b.target, b.coming, b.uncertain, &b.blocked, &b.members)
+        (&a.id, a.bounds, a.target, a.upcoming, a.uncertain, &a.blocked, &a.members)
+            == (&b.id, b.bounds, b.target, b.upcoming, b.uncertain, &b.blocked, &b.members)
             && a.description == b.description
             && is_upgrading(a) == is_upgrading(b)
     };
@@ -217,10 +219,10 @@ fn same_prospects(one: &Fleet, other: &Fleet) -> bool {
 }
 
 /// Says so if too many nodes are unready. The likely cause is then the network, and the nodes may well be busy.
-fn unhealthy(cluster: &Cluster, fleet: &Fleet, config: &Config, now: Timestamp) -> Option<String> {
+fn unhealthy(cluster: &Cluster, node_groups: &NodeGroups, config: &Config, now: Timestamp) -> Option<String> {
     let (mut unready, mut all) = (0, 0);
     for node in cluster.nodes() {
-        let member = fleet.member(&node.name).map(|(_, member)| member);
+        let member = node_groups.member(&node.name).map(|(_, member)| member);
         // A machine that is known to be off says nothing about the network, for better or worse.
         if node.is_shut_down() || member.is_some_and(|member| member.hold == Some(Hold::Stopped)) {
             continue;

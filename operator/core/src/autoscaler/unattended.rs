@@ -5,13 +5,13 @@
 use jiff::Timestamp;
 
 use super::Autoscaler;
-use crate::{fleet::Fleet, ledger::NodeIndex};
+use crate::node_group::{NodeGroups, ledger::NodeIndex};
 
 impl Autoscaler {
-    /// Fills in `fleet.unattended`. A group counts for as long as a boot may take, and after that only its Nodes do.
-    pub(super) fn count_unattended(&mut self, fleet: &mut Fleet, nodes: &NodeIndex, now: Timestamp) {
+    /// Fills in `node_groups.unattended`. A group counts for as long as a boot may take, and after that only its Nodes do.
+    pub(super) fn count_unattended(&mut self, node_groups: &mut NodeGroups, nodes: &NodeIndex, now: Timestamp) {
         for (id, account) in &mut self.accounts {
-            if fleet.group(id).is_some() {
+            if node_groups.group(id).is_some() {
                 account.unattended_since = None;
                 continue;
             }
@@ -22,7 +22,7 @@ impl Autoscaler {
             let machines = account.ledger.outstanding(reading, nodes);
             if machines > 0 && now < until {
                 let declared = reading.map(|reading| &reading.description.template);
-                fleet.unattended.push((self.templates.capacity(id, declared, policy), machines));
+                node_groups.unattended.push((self.templates.capacity(id, declared, policy), machines));
                 self.pace.look_by(until);
             }
         }

@@ -6,6 +6,7 @@ mod inspection;
 mod launch;
 mod reading;
 mod reservation;
+pub(crate) mod retry;
 mod tags;
 
 pub use error::*;

@@ -3,8 +3,8 @@
 use jiff::SignedDuration;
 
 use super::Description;
-use crate::{
-    model::{Effect, Taint},
+use crate::model::{
+    Effect, Taint,
     units::{Quantity, parse_duration},
 };
 

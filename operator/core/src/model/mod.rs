@@ -7,6 +7,7 @@ mod node;
 mod pod;
 mod resources;
 mod storage;
+pub mod units;
 mod workload;
 
 pub use features::*;

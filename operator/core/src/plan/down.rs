@@ -1,6 +1,6 @@
 //! The half of a plan that removes nodes.
 
-use super::{Increase, Kept};
+use super::{Increase, UnremovableReason};
 use crate::{
     cloud::GroupId,
     model::{Key, Name},
@@ -18,7 +18,7 @@ pub struct ScaleDownPlan {
     /// Cheaper nodes to buy in place of dearer ones.
     pub replacements: Vec<Increase>,
     /// Every other managed node, by name.
-    pub kept: Vec<(Name, Kept)>,
+    pub kept: Vec<(Name, UnremovableReason)>,
 }
 
 /// A node to remove.

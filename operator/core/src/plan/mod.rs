@@ -1,15 +1,16 @@
 //! A plan: what to add and remove, and the reason for every pod left pending and every node kept.
 
 mod down;
-mod kept;
+pub mod notice;
+mod unremovable;
 mod up;
 
 pub use down::*;
 use jiff::Timestamp;
-pub use kept::*;
+pub use unremovable::*;
 pub use up::*;
 
-use crate::{cluster::Cluster, fleet::Fleet, settings::Config};
+use crate::{cluster::Cluster, node_group::NodeGroups, settings::Config};
 
 /// All that a plan is made from.
 #[derive(Debug, Clone, Copy)]
@@ -17,7 +18,7 @@ pub struct Inputs<'a> {
     /// The cluster.
     pub cluster: &'a Cluster,
     /// The managed groups.
-    pub fleet: &'a Fleet,
+    pub node_groups: &'a NodeGroups,
     /// The cluster-wide settings.
     pub config: &'a Config,
     /// The time.

@@ -4,11 +4,12 @@ use std::fmt::{self, Write};
 
 use crate::{
     cloud::GroupId,
-    fit::Misfit,
-    fleet::Blocked,
-    model::{Key, Name},
-    purchases::{BackoffPhase, DemandBackoff, LaunchReason},
-    units::format_amount,
+    model::{Key, Name, units::format_amount},
+    node_group::{
+        Blocked,
+        purchases::{BackoffPhase, DemandBackoff, LaunchReason},
+    },
+    scheduler::FilterFailure,
 };
 
 /// The most obstacles that one event spells out.
@@ -32,7 +33,7 @@ pub struct ScaleUpPlan {
     /// For each policy that is short of headroom, how many replicas have no room.
     pub headroom_short: Vec<(Name, u32)>,
     /// The nodes whose drain is to be called off, and what needs their room.
-    pub called_off: Vec<(Name, super::Kept)>,
+    pub called_off: Vec<(Name, super::UnremovableReason)>,
 }
 
 /// A group to make larger.
@@ -128,14 +129,14 @@ pub struct Rejection {
     /// The groups; none if the reason is the pod's own.
     pub groups: Vec<GroupId>,
     /// What stopped it.
-    pub obstacle: Obstacle,
+    pub obstacle: NoScaleUpReason,
 }
 
 /// What stops a pod from getting a new node.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Obstacle {
+pub enum NoScaleUpReason {
     /// A rule of the scheduler.
-    Misfit(Misfit),
+    FilterFailure(FilterFailure),
     /// The group is at this maximum.
     AtMaximum(u32),
     /// A cluster-wide limit, on `nodes` or on a resource.
@@ -167,11 +168,11 @@ pub enum Obstacle {
     Unexplained,
 }
 
-impl Obstacle {
+impl NoScaleUpReason {
     /// A fixed word for it.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::Misfit(misfit) => misfit.reason(),
+            Self::FilterFailure(misfit) => misfit.reason(),
             Self::AtMaximum(_) => "AtMaximum",
             Self::Limit { .. } => "LimitReached",
             Self::Blocked(Blocked::BackedOff(_)) => "BackedOff",
@@ -193,7 +194,7 @@ impl Obstacle {
     pub fn remedy(&self) -> String {
         let words = match self {
             Self::Limit { resource, .. } => return format!("raise the config's limit on {resource}"),
-            Self::Misfit(_) | Self::Unexplained => "change the pod, or add a group whose nodes suit it",
+            Self::FilterFailure(_) | Self::Unexplained => "change the pod, or add a group whose nodes suit it",
             Self::AtMaximum(_) => "raise the policy's maxSize, and the cloud's maximum if that is lower",
             Self::Blocked(Blocked::BackedOff(_)) => "wait for the next try, or add a group to fall back on",
             Self::Blocked(Blocked::CannotLaunch(_)) => "let the cloud launch in the group again",
@@ -213,10 +214,10 @@ impl Obstacle {
     }
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for NoScaleUpReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Misfit(misfit) => misfit.fmt(f),
+            Self::FilterFailure(misfit) => misfit.fmt(f),
             Self::AtMaximum(max) => write!(f, "at the maximum size of {max}"),
             Self::Limit { resource, limit } => {
                 write!(

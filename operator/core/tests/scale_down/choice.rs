@@ -1,12 +1,11 @@
 //! Which nodes go together, and when.
 
 use nodetide_core::{
-    fit::Simulation,
-    fleet::{Fleet, MemberState},
     model::*,
-    plan::{Inputs, Kept, RemovalCause},
-    schedule::Window,
-    settings::{DrainBudget, NodeCount},
+    node_group::{MemberState, NodeGroups},
+    plan::{Inputs, RemovalCause, UnremovableReason},
+    scheduler::Simulation,
+    settings::{DrainBudget, NodeCount, schedule::Window},
 };
 
 use crate::world::{World, app, seconds};
@@ -116,7 +115,7 @@ fn the_minimum_counts_ready_nodes_and_drains_in_flight() {
     world.terminates = false;
     world.run(60);
     assert_eq!(world.plan.draining, ["a-0"]);
-    assert_eq!(world.kept("a-1"), Some(&Kept::AtMinimum(2)));
+    assert_eq!(world.kept("a-1"), Some(&UnremovableReason::AtMinimum(2)));
 }
 
 #[test]
@@ -138,8 +137,8 @@ fn a_break_restarts_the_timer_and_growth_delays_the_removal() {
 #[test]
 fn an_interrupted_pass_starts_no_timer() {
     let mut world = World::with_one_to_move(app("web", 500));
-    let fleet = Fleet::new(world.groups.values().cloned().collect());
-    let inputs = Inputs { cluster: &world.cluster, fleet: &fleet, config: &world.config, now: world.now };
+    let node_groups = NodeGroups::new(world.groups.values().cloned().collect());
+    let inputs = Inputs { cluster: &world.cluster, node_groups: &node_groups, config: &world.config, now: world.now };
     assert_eq!(world.down.plan(&inputs, &mut Simulation::new(&world.cluster), None, &|| true), None);
     world.now += seconds(60);
     assert_eq!(world.reason("a-0"), "NotUnneededLongEnough");
@@ -217,7 +216,7 @@ fn the_strictest_drain_budget_wins_and_empty_nodes_need_none() {
     assert_eq!(world.look().removals.len(), 2);
     world.policy("a").budgets = vec![budget(NodeCount::Exactly(1))];
     assert_eq!(world.look().removals.len(), 1);
-    assert_eq!(world.kept("a-9"), Some(&Kept::DrainBudget { allowed: 1, policy: Some("a".into()) }));
+    assert_eq!(world.kept("a-9"), Some(&UnremovableReason::DrainBudget { allowed: 1, policy: Some("a".into()) }));
     world.config.budgets = vec![budget(NodeCount::Exactly(0))];
     world.add_group("idle", 130);
     assert_eq!(world.look().removals.len(), 100);

@@ -1,10 +1,10 @@
 //! The steps of a drain, and what can go wrong in each.
 
 use nodetide_core::{
-    calls::{ClusterCall, ClusterError},
-    fleet::{Blocked, MemberState},
+    actuator::calls::{ClusterCall, ClusterError},
     model::*,
-    notice::Notice,
+    node_group::{Blocked, MemberState},
+    plan::notice::Notice,
 };
 
 use crate::world::{BALANCERS_LABEL, World, app, seconds};
@@ -106,7 +106,7 @@ fn the_second_look_undoes_a_drain_whose_reason_has_gone() {
         (|w| w.run_on(app("late", 1500), &["a-1"]), "fits on no node"),
         (|w| w.min_available.extend([("web", 1)]), "PodDisruptionBudget"),
         (|w| w.group("a").bounds.min = 2, "minimum"),
-        (|w| w.member("a-0").hold = Some(nodetide_core::fleet::Hold::Cloud), "protected"),
+        (|w| w.member("a-0").hold = Some(nodetide_core::node_group::Hold::Cloud), "protected"),
         (|w| w.annotate("a-0", "karpenter.sh/do-not-disrupt", "true"), "annotation"),
     ];
     for (change, why) in cases {

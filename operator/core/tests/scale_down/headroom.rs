@@ -1,6 +1,6 @@
 //! Scale-down beside headroom.
 
-use nodetide_core::{plan::Kept, settings::Headroom, testing::resources};
+use nodetide_core::{plan::UnremovableReason, settings::Headroom, testing::resources};
 
 use crate::world::{World, app, seconds};
 
@@ -18,7 +18,7 @@ fn headroom_keeps_nodes_of_its_own_policy_and_no_more() {
     world.group("other").bounds.min = 1;
     world.run(40);
     assert_eq!((world.group("a").target, world.bought.len()), (2, 0));
-    assert_eq!(world.plan.kept.iter().filter(|(_, kept)| *kept == Kept::Headroom("a".into())).count(), 2);
+    assert_eq!(world.plan.kept.iter().filter(|(_, kept)| *kept == UnremovableReason::Headroom("a".into())).count(), 2);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Pods whose eviction would make their Job fail. No Job controller runs here, so a Job's status lags for ever.
 
 use nodetide_core::{
-    calls::{ClusterCall, ClusterError},
+    actuator::calls::{ClusterCall, ClusterError},
     model::*,
-    plan::{Kept, Unmovable},
+    plan::{BlockingPodReason, UnremovableReason},
     testing::{ClassBuilder, NAMESPACE},
 };
 
@@ -37,11 +37,11 @@ fn running(pod: ClassBuilder, nodes: &[&str], retries: JobRetries) -> World {
     world
 }
 
-fn blocker(mut world: World) -> Option<Unmovable> {
+fn blocker(mut world: World) -> Option<BlockingPodReason> {
     world.look();
     match world.kept("a-0") {
-        Some(Kept::Pod { why, .. }) => Some(why.clone()),
-        Some(Kept::Unneeded(_)) => None,
+        Some(UnremovableReason::Pod { why, .. }) => Some(why.clone()),
+        Some(UnremovableReason::Unneeded(_)) => None,
         other => panic!("{other:?}"),
     }
 }
@@ -51,11 +51,11 @@ fn a_pod_whose_job_would_fail_stays_unless_a_bare_pod_could_go() {
     let second_try = || worker().with(|class| class.eviction.index_failures = 1);
     let job = || Name::from("export");
     for (retries, why) in [
-        (left(0), Some(Unmovable::JobOutOfRetries(job()))),
+        (left(0), Some(BlockingPodReason::JobOutOfRetries(job()))),
         (left(1), None),
         (JobRetries { on_eviction: OnEviction::Ignore, per_index: Some(0), left: 0 }, None),
-        (JobRetries { on_eviction: OnEviction::Fail, ..left(6) }, Some(Unmovable::JobFailsOnEviction(job()))),
-        (JobRetries { per_index: Some(1), ..left(6) }, Some(Unmovable::IndexOutOfRetries(job()))),
+        (JobRetries { on_eviction: OnEviction::Fail, ..left(6) }, Some(BlockingPodReason::JobFailsOnEviction(job()))),
+        (JobRetries { per_index: Some(1), ..left(6) }, Some(BlockingPodReason::IndexOutOfRetries(job()))),
         (JobRetries { per_index: Some(2), ..left(6) }, None),
     ] {
         assert_eq!(blocker(running(second_try(), &["a-0"], retries)), why, "{retries:?}");

@@ -1,8 +1,8 @@
 //! Where the successors of evicted pods land, and the drains that are called off for want of room.
 
 use nodetide_core::{
-    fleet::Blocked,
     model::*,
+    node_group::Blocked,
     settings::Headroom,
     testing::{ClassBuilder, resources},
 };

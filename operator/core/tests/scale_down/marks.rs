@@ -1,6 +1,6 @@
 //! Whose marks are lifted and written in `DryRun`, during a halt, and on nodes that are being terminated.
 
-use nodetide_core::{calls::ClusterCall, fleet::MemberState, model::*, settings::Mode};
+use nodetide_core::{actuator::calls::ClusterCall, model::*, node_group::MemberState, settings::Mode};
 
 use crate::{
     drains::just_tainted,

@@ -2,8 +2,8 @@
 
 use nodetide_core::{
     SignedDuration,
-    fleet::{Blocked, Member, Upgrade},
     model::*,
+    node_group::{Blocked, Member, Upgrade},
     plan::{IncreaseCause, RemovalCause},
     settings::{Consolidation, DrainBudget, NodeCount},
 };
@@ -104,7 +104,7 @@ fn a_node_that_never_comes_is_given_up_on() {
     world.policy("cheap").scale_up.max_node_provision_time = seconds(60);
     world.run(5);
     assert!((350..360).contains(&world.until(400, |world| world.is_unmarked("dear-0"))));
-    (world.group("cheap").target, world.group("cheap").coming) = (0, 0);
+    (world.group("cheap").target, world.group("cheap").upcoming) = (0, 0);
     world.run(60);
     assert_eq!((world.bought.len(), world.evicted.len()), (1, 0));
     world.now += seconds(3600);

@@ -1,6 +1,6 @@
 //! Restarts, groups that come and go, and all of it at random.
 
-use nodetide_core::{calls::ClusterError, model::*};
+use nodetide_core::{actuator::calls::ClusterError, model::*};
 
 use crate::{
     drains::just_tainted,

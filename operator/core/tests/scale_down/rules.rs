@@ -2,9 +2,9 @@
 
 use nodetide_core::{
     SignedDuration,
-    fleet::{Blocked, Hold, MemberState},
     model::*,
-    plan::{Kept, Unmovable},
+    node_group::{Blocked, Hold, MemberState},
+    plan::{BlockingPodReason, UnremovableReason},
     settings::{Consolidation, DrainSettings},
     testing::ClassBuilder,
 };
@@ -37,15 +37,15 @@ fn tolerant() -> ClassBuilder {
     app("web", 500).constrain(|rules| rules.tolerations.push(Toleration::default()))
 }
 
-fn blocker(world: &mut World) -> Option<Unmovable> {
+fn blocker(world: &mut World) -> Option<BlockingPodReason> {
     match (world.reason("a-0"), world.kept("a-0")) {
-        (_, Some(Kept::Pod { why, .. })) => Some(why.clone()),
+        (_, Some(UnremovableReason::Pod { why, .. })) => Some(why.clone()),
         (UNNEEDED, _) => None,
         other => panic!("{other:?}"),
     }
 }
 
-fn verdict(pod: ClassBuilder, switch: impl FnOnce(&mut DrainSettings)) -> Option<Unmovable> {
+fn verdict(pod: ClassBuilder, switch: impl FnOnce(&mut DrainSettings)) -> Option<BlockingPodReason> {
     let mut world = World::with_one_to_move(pod);
     switch(&mut world.config.drain);
     blocker(&mut world)
@@ -55,12 +55,12 @@ fn verdict(pod: ClassBuilder, switch: impl FnOnce(&mut DrainSettings)) -> Option
 fn each_rule_blocks_and_safe_to_evict_lifts_it() {
     let in_an_hour = World::new().now + seconds(3600);
     for (pod, why) in [
-        (web(|class| class.owner = None), Unmovable::NotReplicated),
-        (owned_by(OwnerKind::Custom("Rollout".into())), Unmovable::CustomController("Rollout".into())),
-        (owned_by(OwnerKind::Job), Unmovable::ControllerNotFound("web".into())),
-        (system(), Unmovable::SystemPod(Some(in_an_hour))),
-        (with_scratch(app("web", 500)), Unmovable::LocalStorage("scratch".into())),
-        (tolerant(), Unmovable::ToleratesDrain),
+        (web(|class| class.owner = None), BlockingPodReason::NotReplicated),
+        (owned_by(OwnerKind::Custom("Rollout".into())), BlockingPodReason::CustomController("Rollout".into())),
+        (owned_by(OwnerKind::Job), BlockingPodReason::ControllerNotFound("web".into())),
+        (system(), BlockingPodReason::SystemPod(Some(in_an_hour))),
+        (with_scratch(app("web", 500)), BlockingPodReason::LocalStorage("scratch".into())),
+        (tolerant(), BlockingPodReason::ToleratesDrain),
     ] {
         assert_eq!(verdict(pod.clone(), |_| ()), Some(why));
         assert_eq!(verdict(safe(pod, SafeToEvict::Yes), |_| ()), None);
@@ -72,22 +72,25 @@ fn each_switch_turns_its_rule() {
     let lax = |drain: &mut DrainSettings| drain.skip_nodes_with_custom_controller_pods = false;
     assert_eq!(verdict(owned_by(OwnerKind::Custom("Rollout".into())), lax), None);
     assert_eq!(verdict(owned_by(OwnerKind::StatefulSet), lax), None);
-    assert_eq!(verdict(owned_by(OwnerKind::Job), lax), Some(Unmovable::ControllerNotFound("web".into())));
-    assert_eq!(verdict(web(|class| class.owner = None), lax), Some(Unmovable::NotReplicated));
+    assert_eq!(verdict(owned_by(OwnerKind::Job), lax), Some(BlockingPodReason::ControllerNotFound("web".into())));
+    assert_eq!(verdict(web(|class| class.owner = None), lax), Some(BlockingPodReason::NotReplicated));
     assert_eq!(verdict(system(), |drain| drain.skip_nodes_with_system_pods = false), None);
-    assert_eq!(verdict(system(), |drain| drain.system_pod_timeout = None), Some(Unmovable::SystemPod(None)));
+    assert_eq!(verdict(system(), |drain| drain.system_pod_timeout = None), Some(BlockingPodReason::SystemPod(None)));
     assert_eq!(verdict(with_scratch(app("web", 500)), |drain| drain.skip_nodes_with_local_storage = false), None);
     assert_eq!(verdict(app("web", 500), |drain| drain.min_replica_count = 1), None);
-    assert_eq!(verdict(app("web", 500), |drain| drain.min_replica_count = 2), Some(Unmovable::TooFewReplicas(2)));
+    assert_eq!(
+        verdict(app("web", 500), |drain| drain.min_replica_count = 2),
+        Some(BlockingPodReason::TooFewReplicas(2))
+    );
 }
 
 #[test]
 fn a_pod_that_says_no_holds_its_node_whatever_else_it_is() {
     for pod in [app("web", 500), system(), app("web", 500).daemon(), web(|class| class.priority = -100)] {
         let aged = |drain: &mut DrainSettings| drain.system_pod_timeout = Some(SignedDuration::ZERO);
-        assert_eq!(verdict(safe(pod.clone(), SafeToEvict::No), aged), Some(Unmovable::NotSafeToEvict));
+        assert_eq!(verdict(safe(pod.clone(), SafeToEvict::No), aged), Some(BlockingPodReason::NotSafeToEvict));
         let pod = safe(pod, SafeToEvict::Yes).with(|class| class.eviction.do_not_disrupt = Some(SignedDuration::MAX));
-        assert_eq!(verdict(pod, aged), Some(Unmovable::DoNotDisrupt(None)));
+        assert_eq!(verdict(pod, aged), Some(BlockingPodReason::DoNotDisrupt(None)));
     }
 }
 
@@ -101,7 +104,7 @@ fn a_rule_that_runs_out_asks_for_a_plan_at_that_time() {
         assert_eq!(blocker(&mut world), None);
     }
     let aged = |drain: &mut DrainSettings| drain.system_pod_timeout = Some(SignedDuration::ZERO);
-    assert_eq!(verdict(with_scratch(system()), aged), Some(Unmovable::LocalStorage("scratch".into())));
+    assert_eq!(verdict(with_scratch(system()), aged), Some(BlockingPodReason::LocalStorage("scratch".into())));
 }
 
 fn budget(world: &mut World, namespace: &str, name: &str, allowed: u32, evicts_unhealthy: bool) {
@@ -128,7 +131,7 @@ fn one_budget_frees_a_system_pod_and_two_block_it() {
     budget(&mut world, "kube-system", "one", 1, false);
     assert_eq!(blocker(&mut world), None);
     budget(&mut world, "kube-system", "two", 1, false);
-    assert_eq!(blocker(&mut world), Some(Unmovable::SeveralBudgets));
+    assert_eq!(blocker(&mut world), Some(BlockingPodReason::SeveralBudgets));
 }
 
 #[test]
@@ -176,7 +179,7 @@ fn ignored_pods_leave_both_sides_of_the_share() {
     world.run_on(app("agent", 1000).daemon(), &["a-0"]);
     world.run_on(app("proxy", 1000).with(|class| class.role = Role::Mirror), &["a-0"]);
     let share = |world: &mut World| match (world.reason("a-0"), world.kept("a-0")) {
-        (_, Some(Kept::Utilized { share, .. })) => *share,
+        (_, Some(UnremovableReason::Utilized { share, .. })) => *share,
         other => panic!("{other:?}"),
     };
     assert_eq!(share(&mut world), 3500.0 / 4000.0);

@@ -1,9 +1,9 @@
 //! Short passes, which judge a few nodes and leave the rest as they were.
 
 use nodetide_core::{
-    fit::Simulation,
-    fleet::Fleet,
-    plan::{Inputs, Kept, Removal},
+    node_group::NodeGroups,
+    plan::{Inputs, Removal, UnremovableReason},
+    scheduler::Simulation,
 };
 
 use crate::world::{World, app, seconds};
@@ -18,8 +18,8 @@ fn empty_nodes() -> World {
 }
 
 fn slice(world: &mut World) {
-    let fleet = Fleet::new(world.groups.values().cloned().collect());
-    let inputs = Inputs { cluster: &world.cluster, fleet: &fleet, config: &world.config, now: world.now };
+    let node_groups = NodeGroups::new(world.groups.values().cloned().collect());
+    let inputs = Inputs { cluster: &world.cluster, node_groups: &node_groups, config: &world.config, now: world.now };
     let last = std::mem::take(&mut world.plan);
     world.plan = world.down.plan_slice(&inputs, &mut Simulation::new(&world.cluster), world.halt, last);
 }
@@ -50,7 +50,7 @@ fn a_slice_of_crowded_nodes_has_fewer_of_them() {
 #[test]
 fn a_node_outside_the_slice_is_not_removed_and_keeps_its_timer() {
     let mut world = empty_nodes();
-    let due = Kept::Unneeded(world.now + seconds(10));
+    let due = UnremovableReason::Unneeded(world.now + seconds(10));
     world.look();
     world.now += seconds(10);
     slice(&mut world);
@@ -72,7 +72,7 @@ fn a_node_that_got_busy_outside_the_slice_is_kept_when_its_turn_comes() {
         slice(&mut world);
         assert!(!names(&world.plan.removals).contains(&"a-99".to_owned()));
     }
-    assert_eq!(world.kept("a-99").map(Kept::reason), Some("NotUnderutilized"));
+    assert_eq!(world.kept("a-99").map(UnremovableReason::reason), Some("NotUnderutilized"));
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn no_pod_is_promised_room_on_an_unneeded_node_outside_the_slice() {
     let others: Vec<_> = world.cluster.nodes().skip(1).take(99).map(|node| node.name.to_string()).collect();
     others.iter().for_each(|node| world.run_on(app("full", 4000), &[node]));
     slice(&mut world);
-    assert_eq!(world.kept("a-0").map(Kept::reason), Some("NoPlaceToMovePods"));
+    assert_eq!(world.kept("a-0").map(UnremovableReason::reason), Some("NoPlaceToMovePods"));
 }
 
 #[test]

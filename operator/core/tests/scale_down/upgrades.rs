@@ -1,9 +1,9 @@
 //! Upgrades, and the cordons and new nodes that come with them.
 
 use nodetide_core::{
-    fleet::{MemberState, Upgrade},
     model::*,
-    plan::Kept,
+    node_group::{MemberState, Upgrade},
+    plan::UnremovableReason,
 };
 
 use crate::{
@@ -32,7 +32,7 @@ fn cordoned_nodes_do_not_stand_in_for_the_minimum() {
     world.run_on(app("web", 3000), &["a-3", "a-4"]);
     cordon(&mut world, &["a-3", "a-4"]);
     world.run(60);
-    assert_eq!((world.gone(), world.kept("a-1")), (vec!["a-0"], Some(&Kept::AtMinimum(2))));
+    assert_eq!((world.gone(), world.kept("a-1")), (vec!["a-0"], Some(&UnremovableReason::AtMinimum(2))));
 }
 
 #[test]
@@ -66,7 +66,10 @@ fn a_node_that_someone_else_added_is_kept_for_the_delay() {
     world.group("a").scale_down.delay_after_add = seconds(60);
     world.edit_node("a-1", |node| node.created = now);
     world.run(30);
-    assert_eq!((world.gone(), world.kept("a-1")), (vec!["a-0"], Some(&Kept::RecentlyAdded(now + seconds(60)))));
+    assert_eq!(
+        (world.gone(), world.kept("a-1")),
+        (vec!["a-0"], Some(&UnremovableReason::RecentlyAdded(now + seconds(60))))
+    );
     assert_eq!(world.until(40, |world| world.is_draining("a-1")), 30);
 }
 

@@ -1,6 +1,6 @@
 //! Volumes that are being made for a node, and volumes that have yet to detach from one.
 
-use nodetide_core::{fleet::MemberState, model::*, plan::Kept, testing::NAMESPACE};
+use nodetide_core::{model::*, node_group::MemberState, plan::UnremovableReason, testing::NAMESPACE};
 
 use crate::{
     drains::{just_tainted, one_empty_node},
@@ -38,7 +38,11 @@ fn a_node_stays_only_while_a_volume_is_made_for_a_pending_pod() {
         claim(&mut world, "data", data);
         world.create(&app("db", 100).with(|class| class.volumes = vec![volume]).build(), Placement::Queued);
         world.look();
-        assert_eq!(world.kept("a-0") == Some(&Kept::Binding(Key::new(NAMESPACE, "db-1"))), stays, "{case}");
+        assert_eq!(
+            world.kept("a-0") == Some(&UnremovableReason::Binding(Key::new(NAMESPACE, "db-1"))),
+            stays,
+            "{case}"
+        );
         assert_eq!(world.unneeded().is_empty(), stays, "{case}");
     }
 }

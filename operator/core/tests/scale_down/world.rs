@@ -8,18 +8,18 @@ use std::{
 
 use nodetide_core::{
     SignedDuration, Timestamp,
-    calls::{ClusterCall, ClusterError, ClusterReply, Effects, NodeEdit},
+    actuator::calls::{ClusterCall, ClusterError, ClusterReply, Effects, NodeEdit},
     cloud::{GroupId, GroupSelector, Scope},
     cluster::Cluster,
-    fit::Simulation,
-    fleet::{Fleet, Group, Member, MemberState},
     model::*,
-    notice::Notice,
-    plan::{Increase, Inputs, Kept, Removal, ScaleDownPlan},
-    scale_down::ScaleDown,
-    scale_up,
+    node_group::{
+        Group, Member, MemberState, NodeGroups,
+        templates::{Source, Template},
+    },
+    plan::{Increase, Inputs, Removal, ScaleDownPlan, UnremovableReason, notice::Notice},
+    planner::{disruption::ScaleDown, scale_up},
+    scheduler::Simulation,
     settings::{Config, Policy},
-    templates::{Source, Template},
     testing::{self, ClassBuilder, NAMESPACE},
 };
 
@@ -191,19 +191,19 @@ impl World {
     /// Plans once, and acts on nothing.
     pub fn look(&mut self) -> &ScaleDownPlan {
         self.count_disruptions();
-        let (cluster, fleet) = (self.cluster.clone(), self.fleet());
-        self.make_plan(&cluster, &fleet);
+        let (cluster, node_groups) = (self.cluster.clone(), self.node_groups());
+        self.make_plan(&cluster, &node_groups);
         &self.plan
     }
 
-    pub fn kept(&self, node: &str) -> Option<&Kept> {
+    pub fn kept(&self, node: &str) -> Option<&UnremovableReason> {
         self.plan.kept.iter().find(|(name, _)| name == node).map(|(_, kept)| kept)
     }
 
     /// The word for what keeps a node in a plan made now.
     pub fn reason(&mut self, node: &str) -> &'static str {
         self.look();
-        self.kept(node).map_or("Goes", Kept::reason)
+        self.kept(node).map_or("Goes", UnremovableReason::reason)
     }
 
     pub fn unneeded(&mut self) -> Vec<String> {
@@ -260,14 +260,16 @@ impl World {
         self.run_cluster();
         self.views.push_back(self.cluster.clone());
         self.views.drain(..self.views.len().saturating_sub(self.lag + 1));
-        let (view, fleet) = (self.views.pop_front().unwrap(), self.fleet());
+        let (view, node_groups) = (self.views.pop_front().unwrap(), self.node_groups());
         let is_due = self.now >= self.next_scan.min(self.down.next_plan().unwrap_or(Timestamp::MAX));
         if is_due {
             self.next_scan = self.now + seconds(1);
-            self.make_plan(&view, &fleet).into_iter().for_each(|increase| self.grow(increase));
+            self.make_plan(&view, &node_groups).into_iter().for_each(|increase| self.grow(increase));
         }
-        let (inputs, mut effects) =
-            (Inputs { cluster: &view, fleet: &fleet, config: &self.config, now: self.now }, Effects::default());
+        let (inputs, mut effects) = (
+            Inputs { cluster: &view, node_groups: &node_groups, config: &self.config, now: self.now },
+            Effects::default(),
+        );
         let drained = self.down.act(&inputs, is_due.then_some(&self.plan), self.halt, &mut effects);
         assert!(effects.wake_at.is_none_or(|at| at > self.now), "it would spin");
         for call in effects.cluster {
@@ -282,18 +284,18 @@ impl World {
         }
     }
 
-    fn fleet(&self) -> Fleet {
-        Fleet::new(self.groups.values().cloned().collect())
+    fn node_groups(&self) -> NodeGroups {
+        NodeGroups::new(self.groups.values().cloned().collect())
     }
 
-    fn make_plan(&mut self, cluster: &Cluster, fleet: &Fleet) -> Vec<Increase> {
-        let inputs = Inputs { cluster, fleet, config: &self.config, now: self.now };
+    fn make_plan(&mut self, cluster: &Cluster, node_groups: &NodeGroups) -> Vec<Increase> {
+        let inputs = Inputs { cluster, node_groups, config: &self.config, now: self.now };
         let mut simulation = Simulation::new(cluster);
         let up = scale_up::plan(&inputs, &mut simulation);
         self.down.give_way_to(&up);
         self.plan = self.down.plan(&inputs, &mut simulation, self.halt, &|| false).unwrap();
         let ScaleDownPlan { removals, draining, kept, .. } = &self.plan;
-        let managed = cluster.nodes().filter(|node| fleet.member(&node.name).is_some()).count();
+        let managed = cluster.nodes().filter(|node| node_groups.member(&node.name).is_some()).count();
         assert_eq!(removals.len() + draining.len() + kept.len(), managed, "every node has one fate");
         up.increases.into_iter().chain(self.plan.replacements.clone()).collect()
     }
@@ -364,7 +366,7 @@ impl World {
         }
         for (_, group) in self.booting.extract_if(.., |(at, _)| *at <= now).collect::<Vec<_>>() {
             self.serial += 1;
-            self.group(group).coming -= 1;
+            self.group(group).upcoming -= 1;
             let name = format!("{group}-new-{}", self.serial);
             self.join(group, &name, now);
             let cordoned = self.boots_cordoned;
@@ -403,7 +405,7 @@ impl World {
     fn grow(&mut self, increase: Increase) {
         let (name, group) = self.groups.iter_mut().find(|(_, group)| group.id == increase.group).unwrap();
         let more = increase.to - group.target;
-        (group.target, group.coming, group.last_increase) = (increase.to, group.coming + more, Some(self.now));
+        (group.target, group.upcoming, group.last_increase) = (increase.to, group.upcoming + more, Some(self.now));
         self.booting.extend((0..more).map(|_| (self.now + self.boot, *name)));
         self.bought.push(increase);
     }

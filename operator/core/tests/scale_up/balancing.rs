@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nodetide_core::{cloud::Conventions, model::ZONE_LABEL, templates::Source, testing::class};
+use nodetide_core::{cloud::Conventions, model::ZONE_LABEL, node_group::templates::Source, testing::class};
 
 use crate::{
     planning::big,

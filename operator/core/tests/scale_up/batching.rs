@@ -3,7 +3,7 @@
 use nodetide_core::{
     SignedDuration,
     model::{Controller, ControllerKey, Owner, OwnerKind, Placement, Pod},
-    scale_up::Batch,
+    planner::scale_up::Batch,
     testing::{NAMESPACE, class},
 };
 
@@ -129,7 +129,7 @@ fn room_that_the_scheduler_never_uses_is_waited_for_once() {
 #[test]
 fn full_nodes_are_given_a_moment_for_others_to_follow() {
     let mut it = with_new_nodes();
-    it.world.group("general").coming = 1;
+    it.world.group("general").upcoming = 1;
     it.world.schedule();
     assert_eq!((it.held_after(0), it.held_after(500), it.held_after(500)), (1000, 500, 0));
 }

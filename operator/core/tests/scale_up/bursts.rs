@@ -47,7 +47,7 @@ fn a_second_burst_does_not_wait_for_the_nodes_of_the_first() {
 fn a_burst_keeps_to_priorities_maximums_and_balance() {
     let mut world = assorted(2, 8);
     world.config.expanders.insert(0, Expander::Priority);
-    for group in world.fleet.groups.iter_mut().filter(|group| group.id.name.starts_with("r5")) {
+    for group in world.node_groups.groups.iter_mut().filter(|group| group.id.name.starts_with("r5")) {
         std::sync::Arc::make_mut(&mut group.policy).priority = 10;
     }
     let preferred = world.plan().increases;
@@ -55,7 +55,12 @@ fn a_burst_keeps_to_priorities_maximums_and_balance() {
     assert!(preferred.len() == 3 && preferred.iter().all(|increase| increase.group.name.starts_with("r5")));
     assert!(sizes().max().unwrap() - sizes().min().unwrap() <= 1);
 
-    world.fleet.groups.iter_mut().filter(|group| group.id.name.starts_with("r5")).for_each(|it| it.bounds.max = 2);
+    world
+        .node_groups
+        .groups
+        .iter_mut()
+        .filter(|group| group.id.name.starts_with("r5"))
+        .for_each(|it| it.bounds.max = 2);
     world.settle();
     assert_eq!((&world.sizes()[15..], world.cluster.pending().len()), (&[2, 2, 2][..], 0));
 }

@@ -1,8 +1,8 @@
 //! The expanders.
 
 use nodetide_core::{
-    fleet::Blocked,
     model::{Effect, Taint},
+    node_group::Blocked,
     settings::Expander::{self, LeastNodes, LeastWaste, MostPods, Price, Priority, Random},
     testing::class,
 };

@@ -1,7 +1,7 @@
 //! Pods that need a feature which nodes must declare.
 
 use nodetide_core::{
-    fleet::Fleet,
+    node_group::NodeGroups,
     testing::{Replicas, class},
 };
 
@@ -43,7 +43,7 @@ fn an_emptied_group_gets_another_try_since_its_image_may_be_newer() {
     world.cluster.remove_node(&"old-0".into());
     let group = world.group("old");
     (group.target, group.members) = (0, Vec::new());
-    world.fleet = Fleet::new(world.fleet.groups.clone());
+    world.node_groups = NodeGroups::new(world.node_groups.groups.clone());
     world.create(&trainer(), 1);
     assert_eq!(world.grown(), [0]);
     world.wait(600);

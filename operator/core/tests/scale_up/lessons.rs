@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nodetide_core::{
     model::{DaemonSet, INSTANCE_TYPE_LABEL, Key, Labels, NodeTemplate, Pod},
-    templates::{Learned, Source, Templates},
+    node_group::templates::{Learned, Source, Templates},
     testing::{Replicas, class},
 };
 
@@ -52,7 +52,7 @@ fn choice(world: &mut World) -> Vec<String> {
 /// Has `general` launch a node, which teaches and is then removed.
 fn try_one(world: &mut World) {
     let group = world.group("general");
-    (group.target, group.coming) = (1, 1);
+    (group.target, group.upcoming) = (1, 1);
     world.resolve();
     world.boot();
     world.resolve();
@@ -87,7 +87,7 @@ fn two_new_nodes_overrule_it_beside_sound_old_ones_and_a_sound_one_restores_it()
         let launch = |world: &mut World, real: &NodeTemplate| {
             world.wait(600);
             world.real[0] = real.clone();
-            world.group("general").coming = 1;
+            world.group("general").upcoming = 1;
             world.boot();
             world.template("general").node
         };
@@ -229,9 +229,9 @@ fn a_group_of_several_types_promises_its_smallest_and_all_of_them_teach() {
     // One small node is remembered behind any number of larger ones.
     let large = std::mem::replace(&mut world.real[0], SMALL.template("a"));
     world.real[0].allocatable.cpu = 3500;
-    world.group("general").coming = 1;
+    world.group("general").upcoming = 1;
     world.boot();
-    (world.real[0], world.group("general").coming) = (large, 5);
+    (world.real[0], world.group("general").upcoming) = (large, 5);
     world.boot();
     let node = world.template("general").node;
     assert_eq!((node.allocatable.cpu, has(&node)), (3500, [false; 3]));

@@ -1,9 +1,9 @@
 //! A flood of pods that fit nowhere is judged now and then, and not in every plan.
 
 use nodetide_core::{
-    fit::Simulation,
     plan::ScaleUpPlan,
-    scale_up::{self, Misfits},
+    planner::scale_up::{self, Misfits},
+    scheduler::Simulation,
     testing::{class, node},
 };
 
@@ -58,7 +58,7 @@ fn a_flood_keeps_its_verdict_for_ten_seconds_and_a_few_pods_for_no_time() {
 #[test]
 fn a_new_kind_of_node_is_tried_at_once() {
     let (mut world, mut misfits) = flooded(300);
-    world.fleet = World::new([group("general", LARGE, "a")]).fleet;
+    world.node_groups = World::new([group("general", LARGE, "a")]).node_groups;
     assert_eq!(plan(&mut world, &mut misfits).increases[0].to, 100);
 }
 

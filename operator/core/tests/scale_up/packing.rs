@@ -59,7 +59,7 @@ pub fn over_floor(world: &World, deployments: &[Deployment]) -> f64 {
             }
         }
     }
-    let groups = world.fleet.groups.iter();
+    let groups = world.node_groups.groups.iter();
     groups.map(|group| f64::from(group.target) * group.hourly_price().unwrap()).sum::<f64>() / floor
 }
 

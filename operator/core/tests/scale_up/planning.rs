@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use nodetide_core::{
     SignedDuration,
-    fit::Simulation,
-    fleet::{Blocked, MemberState},
     model::{DRAINING_TAINT, Effect, Placement, Pod, Taint},
-    plan::{IncreaseCause, Obstacle, WaitsFor},
-    scale_up,
+    node_group::{Blocked, MemberState},
+    plan::{IncreaseCause, NoScaleUpReason, WaitsFor},
+    planner::scale_up,
+    scheduler::Simulation,
     settings::Headroom,
     testing::{Replicas, class, node, resources},
 };
@@ -27,7 +27,7 @@ fn general() -> Spec {
 #[test]
 fn pods_take_existing_room_then_coming_nodes_then_new_ones() {
     let mut world = World::new([general().size(1)]);
-    (world.group("general").target, world.group("general").coming) = (3, 2);
+    (world.group("general").target, world.group("general").upcoming) = (3, 2);
     world.create(&big("web"), 5);
     let plan = world.plan();
     let [increase] = &plan.increases[..] else { panic!("{plan:?}") };
@@ -164,7 +164,10 @@ fn cluster_limits_count_unmanaged_and_coming_nodes() {
     world.config.max_resources.insert("cpu".into(), 21_000);
     world.config.max_resources.insert("nvidia.com/gpu".into(), 0);
     assert_eq!(world.grown(), [4]);
-    assert_eq!(world.plan().unplaced[0].reasons[0].obstacle, Obstacle::Limit { resource: "cpu".into(), limit: 21_000 });
+    assert_eq!(
+        world.plan().unplaced[0].reasons[0].obstacle,
+        NoScaleUpReason::Limit { resource: "cpu".into(), limit: 21_000 }
+    );
 }
 
 #[test]
@@ -194,7 +197,7 @@ fn a_flood_of_misfits_is_summed_up_and_does_not_keep_a_pod_from_its_node() {
     assert_eq!(plan.unplaced.iter().map(|it| it.pods.len()).sum::<usize>(), 501);
     assert_eq!((reasons(&plan)[0], reasons(&plan).pop()), ("NodeSelectorMismatch", Some("NoGroupFits")));
 
-    world.fleet.groups.truncate(1);
+    world.node_groups.groups.truncate(1);
     let plan = world.plan();
     assert!(reasons(&plan).contains(&"GroupUnreadable"));
     assert!(plan.unplaced.iter().all(|it| it.to_string().len() < 1024));
@@ -212,11 +215,16 @@ fn a_pod_that_the_scheduler_leaves_beside_a_free_node_is_explained() {
 
 fn with_headroom(specs: impl IntoIterator<Item = Spec>, headroom: &[(u32, i64, i64)]) -> World {
     let mut world = World::new(specs.into_iter().chain([group("other", MEDIUM, "a").size(1).price(0.01)]));
-    let mut policy = world.fleet.groups[0].policy.as_ref().clone();
+    let mut policy = world.node_groups.groups[0].policy.as_ref().clone();
     let entry = |&(replicas, cpu, memory)| Headroom { replicas, requests: resources(cpu, memory, 1) };
     policy.headroom = headroom.iter().map(entry).collect();
     let policy = Arc::new(policy);
-    world.fleet.groups.iter_mut().filter(|it| it.id.name != "other").for_each(|group| group.policy = policy.clone());
+    world
+        .node_groups
+        .groups
+        .iter_mut()
+        .filter(|it| it.id.name != "other")
+        .for_each(|group| group.policy = policy.clone());
     world
 }
 

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use nodetide_core::{
-    fleet::Blocked,
     model::{HOSTNAME_LABEL, ZONE_LABEL},
+    node_group::Blocked,
     settings::Expander::{LeastNodes, LeastWaste, MostPods, Price, Priority, Random},
     testing::class,
 };
@@ -22,7 +22,7 @@ fn draw(rng: &mut Rng) -> World {
         }
     }
     let mut world = World::new(specs);
-    for group in &mut world.fleet.groups {
+    for group in &mut world.node_groups.groups {
         group.bounds.min = rng.u32(..12).saturating_sub(9).min(group.bounds.max);
         group.blocked = (rng.u32(..10) == 0).then(|| Blocked::CannotLaunch("suspended".to_owned()));
     }
@@ -57,7 +57,9 @@ fn bounds_hold_and_every_pod_is_accounted_for_once() {
         }
         match world.config.max_nodes {
             Some(limit) => assert!(world.sizes().iter().sum::<u32>() <= limit, "seed {seed}"),
-            None => assert!(world.fleet.groups.iter().all(|it| it.blocked.is_some() || it.target >= it.bounds.min)),
+            None => {
+                assert!(world.node_groups.groups.iter().all(|it| it.blocked.is_some() || it.target >= it.bounds.min))
+            }
         }
         let lists = plan.increases.iter().map(|it| &it.pods).chain(plan.waiting.iter().map(|it| &it.pods));
         let mut listed: Vec<_> = lists.chain(plan.unplaced.iter().map(|it| &it.pods)).flatten().collect();
@@ -70,7 +72,7 @@ fn bounds_hold_and_every_pod_is_accounted_for_once() {
 fn planning_again_asks_for_nothing_more() {
     for seed in 0..SEEDS * 2 {
         let mut world = draw(&mut Rng::with_seed(seed));
-        world.fleet.groups.iter_mut().for_each(|group| group.bounds.min = 0);
+        world.node_groups.groups.iter_mut().for_each(|group| group.bounds.min = 0);
         for pod in &world.queue {
             if !pod.class.constraints.spread.is_empty() || !pod.class.constraints.affinity.is_empty() {
                 world.cluster.remove_pod(&pod.key);

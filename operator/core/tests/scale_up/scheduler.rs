@@ -6,8 +6,8 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use nodetide_core::{
-    fit::{NodeIx, Simulation},
     model::{Class, Placement, Pod, ZONE_LABEL},
+    scheduler::{NodeIx, Simulation},
 };
 
 use crate::world::World;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use nodetide_core::{
     cloud::{Conventions, ReservedMemory},
     model::{DaemonSet, Effect, HOSTNAME_LABEL, Key, Labels, Node, Role, Taint, UNNEEDED_TAINT},
+    node_group::templates::{Source, Templates, lacking},
     settings::Config,
-    templates::{Source, Templates, lacking},
     testing::{class, node, resources},
 };
 
@@ -31,7 +31,7 @@ pub fn empty(world: &mut World) {
     for member in std::mem::take(&mut group.members) {
         world.cluster.remove_node(&member.instance);
     }
-    world.fleet = nodetide_core::fleet::Fleet::new(world.fleet.groups.clone());
+    world.node_groups = nodetide_core::node_group::NodeGroups::new(world.node_groups.groups.clone());
 }
 
 #[test]

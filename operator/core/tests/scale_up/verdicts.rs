@@ -4,9 +4,11 @@ use nodetide_core::{
     SignedDuration, Timestamp,
     autoscaler::{Autoscaler, Report},
     cloud::{Description, GroupId, GroupReading, GroupSelector, Instance, Scope},
-    memory::GroupMemory,
     model::{Node, Pod},
-    purchases::{DemandKey, Fault, LaunchReason, Purchase, VainCause, VainPurchase},
+    node_group::{
+        memory::GroupMemory,
+        purchases::{DemandKey, Fault, LaunchReason, Purchase, VainCause, VainPurchase},
+    },
     settings::{Config, Policy, Settings},
     testing::{ClassBuilder, class, cluster, node},
 };

@@ -6,13 +6,15 @@ use nodetide_core::{
     SignedDuration, Timestamp,
     cloud::{Description, GroupId, GroupSelector, Scope},
     cluster::Cluster,
-    fit::Simulation,
-    fleet::{Fleet, Group, Member, MemberState},
     model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Labels, Name, Node, NodeTemplate, Placement, Pod, ZONE_LABEL},
+    node_group::{
+        Group, Member, MemberState, NodeGroups,
+        templates::{Template, Templates},
+    },
     plan::{Inputs, ScaleUpPlan},
-    scale_up,
+    planner::scale_up,
+    scheduler::Simulation,
     settings::{Config, Policy},
-    templates::{Template, Templates},
     testing::{Replicas, node, resources},
 };
 
@@ -115,7 +117,7 @@ impl Spec {
 pub struct World {
     pub cluster: Cluster,
     pub config: Config,
-    pub fleet: Fleet,
+    pub node_groups: NodeGroups,
     pub templates: Templates,
     pub now: Timestamp,
     /// What each group's nodes turn out to be, by place in the fleet.
@@ -132,12 +134,12 @@ impl World {
         let groups = specs.into_iter().map(|spec| {
             let id = GroupId { scope: spec.policy.scope.clone(), name: spec.name.into() };
             let empty = Group::new(id, Arc::new(spec.policy), Arc::new(spec.description));
-            Group { target: spec.size, coming: spec.size, ..empty }
+            Group { target: spec.size, upcoming: spec.size, ..empty }
         });
         let mut world = Self {
             cluster: Cluster::default(),
             config: Config::default(),
-            fleet: Fleet::new(groups.collect()),
+            node_groups: NodeGroups::new(groups.collect()),
             templates: Templates::default(),
             now: Timestamp::constant(1_800_000_000, 0),
             real,
@@ -152,7 +154,7 @@ impl World {
     }
 
     pub fn group(&mut self, name: &str) -> &mut Group {
-        self.fleet.groups.iter_mut().find(|group| group.id.name == name).expect("the group exists")
+        self.node_groups.groups.iter_mut().find(|group| group.id.name == name).expect("the group exists")
     }
 
     /// Creates pods that the scheduler has refused, named `APP-NUMBER`.
@@ -190,12 +192,12 @@ impl World {
     }
 
     pub fn set_state(&mut self, node: &str, state: MemberState) {
-        let members = self.fleet.groups.iter_mut().flat_map(|group| &mut group.members);
+        let members = self.node_groups.groups.iter_mut().flat_map(|group| &mut group.members);
         members.filter(|member| member.instance == node).for_each(|member| member.state = state);
     }
 
     pub fn resolve(&mut self) {
-        self.templates.resolve(&mut self.fleet, &self.cluster, &self.config, self.now);
+        self.templates.resolve(&mut self.node_groups, &self.cluster, &self.config, self.now);
     }
 
     pub fn template(&mut self, group: &str) -> Template {
@@ -204,7 +206,7 @@ impl World {
     }
 
     pub fn inputs(&self) -> Inputs<'_> {
-        Inputs { cluster: &self.cluster, fleet: &self.fleet, config: &self.config, now: self.now }
+        Inputs { cluster: &self.cluster, node_groups: &self.node_groups, config: &self.config, now: self.now }
     }
 
     pub fn plan(&mut self) -> ScaleUpPlan {
@@ -219,7 +221,7 @@ impl World {
         for increase in &plan.increases {
             let group = self.group(&increase.group.name);
             assert_eq!(increase.from, group.target);
-            group.coming += increase.to - increase.from;
+            group.upcoming += increase.to - increase.from;
             (group.target, group.last_increase) = (increase.to, Some(now));
         }
         plan
@@ -228,8 +230,8 @@ impl World {
     /// Lets a minute pass, in which every node that is on its way becomes ready.
     pub fn boot(&mut self) {
         self.wait(60);
-        for (group, real) in self.fleet.groups.iter_mut().zip(&self.real) {
-            for _ in 0..std::mem::take(&mut group.coming) {
+        for (group, real) in self.node_groups.groups.iter_mut().zip(&self.real) {
+            for _ in 0..std::mem::take(&mut group.upcoming) {
                 let number = group.members.len();
                 let name = Name::from(format!("{}-{number}", group.id.name));
                 let zone = group.description.zone_labels.iter().cycle().nth(number).into_iter().flat_map(Labels::iter);
@@ -252,12 +254,12 @@ impl World {
                 group.members.push(member);
             }
         }
-        self.fleet = Fleet::new(std::mem::take(&mut self.fleet.groups));
+        self.node_groups = NodeGroups::new(std::mem::take(&mut self.node_groups.groups));
     }
 
     /// Each group's target, by name.
     pub fn sizes(&self) -> Vec<u32> {
-        self.fleet.groups.iter().map(|group| group.target).collect()
+        self.node_groups.groups.iter().map(|group| group.target).collect()
     }
 
     /// The sizes after one plan, which a second must leave as they are.

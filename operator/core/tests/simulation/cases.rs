@@ -2,10 +2,10 @@
 
 use nodetide_core::{
     SignedDuration,
+    actuator::calls::CloudCall,
     autoscaler::ProblemKind,
-    calls::CloudCall,
     cloud::{CloudErrorKind, GroupSelector},
-    fleet::{Blocked, MemberState},
+    node_group::{Blocked, MemberState},
     settings::Mode,
 };
 
@@ -64,7 +64,7 @@ fn stale_reads_do_not_break_the_minimum_or_bring_back_a_removed_instance() {
         world.run_until(2 * MINUTE, |world| !world.removals().is_empty());
         for _ in 0..600 {
             world.tick();
-            assert_eq!(world.report().fleet.groups[0].count(MemberState::Ready), 2);
+            assert_eq!(world.report().node_groups.groups[0].count(MemberState::Ready), 2);
         }
         assert_eq!((world.removals().len(), world.groups[0].size), (1, 2));
     }
@@ -78,7 +78,7 @@ fn an_unfilled_request_is_withdrawn_no_further_than_the_minimum() {
     world.add(Group::new("b", Kind::Goal, 0), 0, 10);
     world.start();
     world.run_until(2 * MINUTE, |world| world.kube.pending() == 0);
-    assert!(matches!(world.report().fleet.groups[0].blocked, Some(Blocked::BackedOff(_))));
+    assert!(matches!(world.report().node_groups.groups[0].blocked, Some(Blocked::BackedOff(_))));
     assert!(world.groups[0].size >= 30);
     assert_eq!(world.groups[1].size, 5);
 }
@@ -209,7 +209,7 @@ fn stuck_instances_go_even_at_the_minimum_and_one_at_a_time() {
         world.run(5 * MINUTE);
         let [(first, one), (second, other)] = world.removals()[..] else { panic!("{:?}", world.removals()) };
         assert!(first >= 4 * MINUTE && second >= first + 10 * SECOND && one == shrinks && other == shrinks);
-        assert_eq!((world.sizes_written("a").len(), world.report().fleet.groups[0].coming), (0, 0));
+        assert_eq!((world.sizes_written("a").len(), world.report().node_groups.groups[0].upcoming), (0, 0));
     }
 }
 
@@ -295,7 +295,7 @@ fn a_name_beats_a_tag_and_the_younger_of_equals_is_told() {
     world.settings.policies.extend([tagged, younger]);
     world.start();
     world.run(2 * SECOND);
-    assert_eq!(world.report().fleet.groups[0].policy.name, "a");
+    assert_eq!(world.report().node_groups.groups[0].policy.name, "a");
     assert_eq!(
         ["a", "0-tagged", "0-younger"].map(|it| world.problems(it)),
         [vec![], vec![], vec![ProblemKind::Conflict]]

@@ -3,8 +3,7 @@
 use nodetide_core::{
     SignedDuration,
     model::Name,
-    schedule::Window,
-    settings::{Consolidation, DrainBudget, Headroom, Mode, NodeCount, ScheduledMinimum},
+    settings::{Consolidation, DrainBudget, Headroom, Mode, NodeCount, ScheduledMinimum, schedule::Window},
     testing,
 };
 

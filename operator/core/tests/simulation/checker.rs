@@ -6,10 +6,10 @@ use std::{
 };
 
 use nodetide_core::{
+    actuator::calls::{ClusterCall, NodeEdit},
     autoscaler::Report,
-    calls::{ClusterCall, NodeEdit},
-    fleet::{Member, MemberState},
     model::{DRAINING_TAINT, Name, Node},
+    node_group::{Member, MemberState},
     settings::{NodeCount, Policy, Settings},
 };
 
@@ -285,7 +285,7 @@ impl Checker {
     /// No instance, node or requested place is counted twice. Notes which machines the operator knows of.
     pub fn report(&mut self, report: &Report, groups: &mut [Group], now: Millis) {
         let (mut instances, mut nodes) = (BTreeSet::new(), BTreeSet::new());
-        for group in &report.fleet.groups {
+        for group in &report.node_groups.groups {
             for member in &group.members {
                 let once = instances.insert(&member.instance) && member.node.as_ref().is_none_or(|it| nodes.insert(it));
                 self.require(once, now, format_args!("{} is counted twice", member.instance));
@@ -297,7 +297,7 @@ impl Checker {
             let staying = group.members.iter().filter(|member| member.state != MemberState::Leaving);
             let (listed, joined) =
                 (staying.clone().count() as u32, staying.filter(|it| it.node.is_some()).count() as u32);
-            let fits = joined + group.coming <= group.target.max(listed);
+            let fits = joined + group.upcoming <= group.target.max(listed);
             self.require(fits, now, format_args!("{} counts more nodes than its size of {}", group.id, group.target));
         }
     }

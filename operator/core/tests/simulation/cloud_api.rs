@@ -2,7 +2,7 @@
 
 use nodetide_core::{
     SignedDuration,
-    calls::{CallId, CloudCall, CloudReply, Operation, Termination},
+    actuator::calls::{CallId, CloudCall, CloudReply, Operation, Termination},
     cloud::{CloudError, CloudErrorKind, GroupId, Listing, UnreadableGroup},
     model::Name,
 };

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use nodetide_core::{
     SignedDuration,
-    calls::CloudCall,
+    actuator::calls::CloudCall,
     cloud::{GroupReading, InstanceState, LaunchFailure, LaunchFault},
-    fleet::MemberState,
     model::{DRAINING_TAINT, Name},
+    node_group::MemberState,
 };
 
 use crate::{
@@ -35,7 +35,7 @@ fn add_zone(reading: &mut GroupReading) {
 }
 
 fn is_backed_off(world: &World) -> bool {
-    world.report().fleet.groups[0].blocked.is_some()
+    world.report().node_groups.groups[0].blocked.is_some()
 }
 
 #[test]
@@ -84,7 +84,11 @@ fn a_failure_from_before_the_gap_is_no_news() {
         world.groups[0].capacity = 0;
         world.groups[0].terminate("a-1", world.now);
         world.run(90 * SECOND);
-        assert_eq!((is_backed_off(&world), world.report().fleet.groups[0].coming), (false, 1), "{failed_at} {gap_at}");
+        assert_eq!(
+            (is_backed_off(&world), world.report().node_groups.groups[0].upcoming),
+            (false, 1),
+            "{failed_at} {gap_at}"
+        );
     }
 }
 
@@ -209,7 +213,7 @@ fn the_instance_of_a_deleted_node_is_not_waited_for_and_goes_in_the_end() {
         world.run(10 * SECOND);
         world.delete_node(&"a-1".into());
         world.run_until(5 * SECOND, |world| world.groups[0].size == 2);
-        assert_eq!(world.report().fleet.groups[0].members[0].state, MemberState::Unready);
+        assert_eq!(world.report().node_groups.groups[0].members[0].state, MemberState::Unready);
         world.run(10 * SECOND);
         if restarts {
             world.start();
@@ -225,10 +229,10 @@ fn a_node_that_is_deleted_while_it_waits_for_a_label_is_not_waited_for_either() 
     world.groups[0].on_join = |node| node.labels = node.labels.with([("pool", "unset")]);
     world.start();
     world.run(45 * SECOND);
-    assert_eq!(world.report().fleet.groups[0].members[0].state, MemberState::Starting);
+    assert_eq!(world.report().node_groups.groups[0].members[0].state, MemberState::Starting);
     world.delete_node(&"a-1".into());
     world.run(5 * SECOND);
-    assert_eq!(world.report().fleet.groups[0].members[0].state, MemberState::Unready);
+    assert_eq!(world.report().node_groups.groups[0].members[0].state, MemberState::Unready);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Nodes that do not say which instance they are, or say it wrongly, and watches that show nothing.
 
 use nodetide_core::{
-    fleet::MemberState,
     model::{DRAINING_TAINT, Name, Node},
+    node_group::MemberState,
 };
 
 use crate::{
@@ -187,7 +187,7 @@ fn a_node_that_runs_a_pod_works_whatever_it_lacks() {
         let mut world = world_of(with(Group::new("a", Kind::Goal, size), |it| it.boot = Boot::LacksDevice), 0, 1);
         world.start();
         world.run(10 * MINUTE);
-        let group = &world.report().fleet.groups[0];
+        let group = &world.report().node_groups.groups[0];
         assert_eq!((group.count(MemberState::Ready), group.target, &group.blocked), (1, 1, &None));
         assert!(!world.is_tainted("a-1"));
     }

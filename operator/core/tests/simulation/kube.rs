@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nodetide_core::{
     SignedDuration,
-    calls::{ClusterCall, ClusterError, ClusterReply, NodeEdit},
+    actuator::calls::{ClusterCall, ClusterError, ClusterReply, NodeEdit},
     model::{
         self, Attachment, Class, Controller, ControllerKey, DisruptionBudget, Effect, JobRetries, Key, Name, Node,
         OwnerKind, Placement, PodClass, SafeToEvict, Selector,

@@ -1,6 +1,6 @@
 //! The cluster's limits hold while one group fails and another is asked in its place.
 
-use nodetide_core::{calls::CloudCall, cloud::CloudErrorKind};
+use nodetide_core::{actuator::calls::CloudCall, cloud::CloudErrorKind};
 
 use crate::{
     cases::{with, world_of},

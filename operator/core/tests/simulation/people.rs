@@ -1,6 +1,6 @@
 //! What people, upgrades and other autoscalers do to a group, and we must not undo.
 
-use nodetide_core::{calls::CloudCall, fleet::Upgrade, notice::Notice};
+use nodetide_core::{actuator::calls::CloudCall, node_group::Upgrade, plan::notice::Notice};
 
 use crate::{
     cases::{with, world_of},
@@ -40,7 +40,7 @@ fn a_machine_that_a_person_stopped_stays_and_is_named() {
         world.groups[0].machines[0].life = Life::StoppedByHandAt(world.now);
         world.start();
         world.run(20 * MINUTE);
-        assert_eq!((staying(&world), &world.report().fleet.groups[0].blocked), (vec!["a-1"], &None));
+        assert_eq!((staying(&world), &world.report().node_groups.groups[0].blocked), (vec!["a-1"], &None));
         assert_eq!(world.warnings(), "stopped by someone else and left alone: a-1");
     }
 }
@@ -52,7 +52,7 @@ fn nothing_is_drained_or_removed_during_an_upgrade() {
         world.groups[0].upgrading_since = Some(-MINUTE);
         world.start();
         world.run(10 * MINUTE);
-        assert!(matches!(world.report().fleet.groups[0].upgrade, Upgrade::UnderWay(_)));
+        assert!(matches!(world.report().node_groups.groups[0].upgrade, Upgrade::UnderWay(_)));
         assert!(world.notices.iter().all(|notice| !matches!(notice, Notice::DrainStarted { .. })));
         world.groups[0].upgrading_since = None;
         world.run_until(3 * MINUTE, |world| world.groups[0].size == 0);

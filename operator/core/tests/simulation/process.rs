@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use nodetide_core::{
-    autoscaler::{Autoscaler, Moment},
-    calls::Effects,
+    actuator::calls::Effects,
+    autoscaler::{Autoscaler, StepInput},
     cloud::GroupId,
     cluster::Cluster,
-    memory::GroupMemory,
     model::Name,
+    node_group::memory::GroupMemory,
     settings::Settings,
 };
 
@@ -65,7 +65,7 @@ impl Process {
         if self.changed {
             self.view.review_nominations();
         }
-        self.autoscaler.step(Moment {
+        self.autoscaler.step(StepInput {
             cluster: &self.view,
             changed: std::mem::take(&mut self.changed),
             stale: stale.then_some("the API server does not answer"),

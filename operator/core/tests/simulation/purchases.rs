@@ -3,9 +3,8 @@
 use nodetide_core::{
     SignedDuration,
     model::Labels,
-    notice::Notice,
-    plan::Obstacle,
-    purchases::{Outcome, VainCause},
+    node_group::purchases::{Outcome, VainCause},
+    plan::{NoScaleUpReason, notice::Notice},
     settings::Headroom,
     testing,
 };
@@ -57,7 +56,7 @@ fn outcomes(world: &World) -> Vec<(&'static str, u32)> {
 
 fn cause_given_to_the_pod(world: &World) -> VainCause {
     match &world.report().plan.up.unplaced[0].reasons[0].obstacle {
-        Obstacle::NewNodeUnused(backoff) => backoff.fault.cause,
+        NoScaleUpReason::NewNodeUnused(backoff) => backoff.fault.cause,
         other => panic!("the pod is told: {other}"),
     }
 }

@@ -1,6 +1,6 @@
 //! Writes that land late, are repeated, or cross someone else's. The checker fails these if a busy node is exposed.
 
-use nodetide_core::{calls::CloudCall, fleet::Blocked, settings::Mode};
+use nodetide_core::{actuator::calls::CloudCall, node_group::Blocked, settings::Mode};
 
 use crate::{
     cases::{with, world_of},
@@ -259,7 +259,7 @@ fn a_launch_that_falls_short_backs_off_and_leaves_nothing_to_withdraw() {
     world.add(Group::new("spare", Kind::Counted, 0), 0, 10);
     world.start();
     world.run(3 * SECOND);
-    let group = world.report().fleet.group(&world.groups[0].id()).unwrap();
+    let group = world.report().node_groups.group(&world.groups[0].id()).unwrap();
     assert!(matches!(group.blocked, Some(Blocked::BackedOff(_))) && group.target == 1, "{group:?}");
     assert_eq!((world.sizes_written("a"), world.sizes_written("spare")), (vec![], vec![2]));
 }

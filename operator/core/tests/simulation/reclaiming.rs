@@ -1,6 +1,6 @@
 //! Our own drains and replacements, and other people's rollouts, buy no node that is not needed.
 
-use nodetide_core::{notice::Notice, settings::Consolidation};
+use nodetide_core::{plan::notice::Notice, settings::Consolidation};
 
 use crate::{
     cases::world_of,

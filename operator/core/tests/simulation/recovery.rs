@@ -1,6 +1,6 @@
 //! Writes that fail halfway, and reads that tell half the story.
 
-use nodetide_core::{autoscaler::ProblemKind, cloud::CloudErrorKind, fleet::MemberState};
+use nodetide_core::{autoscaler::ProblemKind, cloud::CloudErrorKind, node_group::MemberState};
 
 use crate::{
     cases::{with, world_of},
@@ -23,7 +23,7 @@ fn a_removal_is_not_subtracted_from_a_size_that_already_shows_it() {
     world.start();
     world.run_until(MINUTE, |world| world.groups[0].size == 5);
     world.run(MINUTE);
-    assert_eq!((world.report().fleet.groups[0].target, world.sizes_written("a").len()), (5, 0));
+    assert_eq!((world.report().node_groups.groups[0].target, world.sizes_written("a").len()), (5, 0));
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn a_stuck_instance_whose_deletion_fails_stays_stuck_and_is_tried_at_a_falling_r
     world.run_until(5 * MINUTE, |world| !world.removals().is_empty());
     for _ in 0..600 {
         world.tick();
-        assert_ne!(world.report().fleet.groups[0].members[0].state, MemberState::Starting);
+        assert_ne!(world.report().node_groups.groups[0].members[0].state, MemberState::Starting);
     }
     assert!((8..=22).contains(&world.removals().len()), "{}", world.removals().len());
     world.faults = Faults::default();

@@ -2,8 +2,8 @@
 
 use nodetide_core::{
     SignedDuration,
-    fleet::MemberState,
     model::{Effect, Name, Node, Taint},
+    node_group::MemberState,
 };
 
 use crate::{
@@ -32,7 +32,7 @@ fn first_node(world: &World) -> Name {
 }
 
 fn state(world: &World) -> MemberState {
-    world.report().fleet.groups[0].members[0].state
+    world.report().node_groups.groups[0].members[0].state
 }
 
 #[test]

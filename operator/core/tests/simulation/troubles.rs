@@ -2,7 +2,7 @@
 
 use nodetide_core::{
     SignedDuration,
-    calls::CloudCall,
+    actuator::calls::CloudCall,
     cloud::CloudErrorKind,
     model::{DRAINING_TAINT, Effect, Name, Taint},
     settings::Mode,

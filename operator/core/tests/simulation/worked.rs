@@ -1,6 +1,6 @@
 //! An instance that has worked is never taken for one that is starting, and is not ended under its pods.
 
-use nodetide_core::{SignedDuration, fleet::MemberState, model::Name};
+use nodetide_core::{SignedDuration, model::Name, node_group::MemberState};
 
 use crate::{
     cases::world_of,
@@ -20,7 +20,7 @@ fn with_a_young_node() -> (World, Name) {
 }
 
 fn state(world: &World) -> MemberState {
-    world.report().fleet.groups[0].members[0].state
+    world.report().node_groups.groups[0].members[0].state
 }
 
 /// The Node goes, and nothing collects its pods.

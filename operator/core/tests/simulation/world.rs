@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use nodetide_core::{
     SignedDuration, Timestamp,
+    actuator::calls::{CallId, CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply},
     autoscaler::Report,
-    calls::{CallId, CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply},
     cloud::{CloudError, CloudErrorKind, GroupId, GroupSelector},
-    memory::GroupMemory,
     model::Name,
-    notice::Notice,
+    node_group::memory::GroupMemory,
+    plan::notice::Notice,
     settings::{Config, Mode, Policy, Settings},
 };
 

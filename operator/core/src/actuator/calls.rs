@@ -1,0 +1,184 @@
+//! The calls that the core asks for, and the replies that it expects. Each is one request, with no retries.
+
+use jiff::{SignedDuration, Timestamp};
+
+pub use crate::actuator::gate::Clearance;
+use crate::{
+    cloud::{GroupId, GroupReading, GroupSelector, Inspection, Launch, Launched, Listing, Scope, retry::by},
+    model::{Key, Name, Node, Pod, Taint, Uid},
+    plan::notice::Notice,
+};
+
+/// What one step wants done.
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// Calls to clouds. They may run side by side.
+    pub cloud: Vec<(CallId, CloudCall)>,
+    /// Calls to the API server. They may run side by side.
+    pub cluster: Vec<ClusterCall>,
+    /// What happened, for events, logs and counters.
+    pub notices: Vec<Notice>,
+    /// When to step again, even if nothing has changed.
+    pub wake_at: Option<Timestamp>,
+}
+
+impl Effects {
+    /// Asks for a step at this time or earlier.
+    pub fn wake_by(&mut self, time: Timestamp) {
+        by(&mut self.wake_at, time);
+    }
+}
+
+/// Pairs a cloud's reply with its call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub u64);
+
+/// A call to a cloud. The `Provider` trait says what each must do. Those that can end an instance take a [`Clearance`].
+#[derive(Debug, Clone, PartialEq)]
+#[expect(missing_docs, reason = "the fields are the arguments of the provider's methods")]
+pub enum CloudCall {
+    /// Reads the selected groups of a scope.
+    List { scope: Scope, selectors: Vec<GroupSelector> },
+    /// Reads one group.
+    Read { group: GroupId },
+    /// Looks for an upgrade of a group, and for what identifies these instances of it.
+    Inspect { group: GroupId, instances: Vec<Name> },
+    /// Asks a group for new instances.
+    Launch { group: GroupId, launch: Launch },
+    /// Sets a group's size.
+    Resize { group: GroupId, clearance: Clearance<NewSize> },
+    /// Removes instances by id.
+    Remove { group: GroupId, clearance: Clearance<Termination> },
+    /// Protects instances from scale-in.
+    Protect { group: GroupId, instances: Vec<Name> },
+    /// Clears the scale-in protection of these instances.
+    Unprotect { group: GroupId, clearance: Clearance<Vec<Name>> },
+    /// Waits for a write to finish.
+    Follow { group: GroupId, operation: Operation },
+}
+
+impl CloudCall {
+    /// Where the call goes.
+    pub fn scope(&self) -> &Scope {
+        match self {
+            Self::List { scope, .. } => scope,
+            Self::Read { group }
+            | Self::Inspect { group, .. }
+            | Self::Launch { group, .. }
+            | Self::Resize { group, .. }
+            | Self::Remove { group, .. }
+            | Self::Protect { group, .. }
+            | Self::Unprotect { group, .. }
+            | Self::Follow { group, .. } => &group.scope,
+        }
+    }
+}
+
+/// A size to set.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NewSize {
+    /// The size.
+    pub size: u32,
+    /// The version that the group must still have, where the cloud can check that.
+    pub version: Option<Name>,
+}
+
+/// Instances to remove.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Termination {
+    /// Their ids.
+    pub instances: Vec<Name>,
+    /// Whether the size falls with them.
+    pub shrink: bool,
+}
+
+/// A provider's handle on a write that goes on after its reply.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Operation(pub String);
+
+/// The reply to a [`CloudCall`] that succeeded.
+#[derive(Debug, Clone, PartialEq)]
+pub enum CloudReply {
+    /// To `List`.
+    Listed(Listing),
+    /// To `Read`.
+    Read(GroupReading),
+    /// To `Inspect`.
+    Inspected(Inspection),
+    /// To `Launch`.
+    Launched(Launched),
+    /// To any other call; with an operation if the write is not over yet.
+    Written(Option<Operation>),
+}
+
+/// A call to the API server.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ClusterCall {
+    /// Changes a node, leaving all else on it as it is.
+    EditNode(NodeEdit),
+    /// Evicts a pod through the Eviction API.
+    Evict {
+        /// Which pod.
+        pod: Key,
+        /// The precondition that spares a later pod of the same name.
+        uid: Uid,
+        /// A grace period shorter than the pod's own.
+        grace_period: Option<SignedDuration>,
+    },
+    /// Lists a node's pods from the API server itself, because a watch may lag. Answers [`ClusterReply::Pods`].
+    ListPods {
+        /// Which node.
+        node: Name,
+    },
+    /// Reads a node and then its pods from the API server itself. Answers [`ClusterReply::Node`].
+    ReadNode {
+        /// Which node.
+        node: Name,
+    },
+    /// Lists every node from the API server itself. Answers [`ClusterReply::Nodes`].
+    ListNodes,
+}
+
+/// A change to one node.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct NodeEdit {
+    /// Which node.
+    pub node: Name,
+    /// The precondition that spares a later node of the same name.
+    pub uid: Uid,
+    /// Taints to add, each in place of any with the same key.
+    pub add_taints: Vec<Taint>,
+    /// Keys of taints to remove.
+    pub remove_taints: Vec<Name>,
+    /// Labels to set or, with `None`, to remove.
+    pub labels: Vec<(Name, Option<Name>)>,
+    /// Annotations to set or, with `None`, to remove.
+    pub annotations: Vec<(Name, Option<Name>)>,
+}
+
+/// The reply to a [`ClusterCall`] that succeeded.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ClusterReply {
+    /// The write went through.
+    Done,
+    /// The node's pods that have not finished.
+    Pods(Vec<Pod>),
+    /// The node, and its pods that have not finished.
+    Node(Box<Node>, Vec<Pod>),
+    /// Every node.
+    Nodes(Vec<Node>),
+}
+
+/// A [`ClusterCall`] that failed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ClusterError {
+    /// The object is gone, or is a later one of the same name.
+    #[error("it is gone")]
+    Gone,
+    /// A PodDisruptionBudget refuses the eviction for now.
+    #[error("{0}")]
+    Refused(String),
+    /// Anything else. A write may or may not have taken effect.
+    #[error("{0}")]
+    Failed(String),
+}

@@ -1,0 +1,46 @@
+//! Finds the nodes that the scheduler has chosen for pods that it has not bound yet.
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    cluster::Cluster,
+    model::{Key, Name, Node, Placement, Pod, Volume},
+    plan::UnremovableReason,
+};
+
+/// For each chosen node, the first pod that is on its way there.
+#[derive(Default)]
+pub(crate) struct Bindings<'a>(FxHashMap<&'a Name, &'a Key>);
+
+impl<'a> Bindings<'a> {
+    pub(crate) fn new(cluster: &'a Cluster) -> Self {
+        let mut chosen = FxHashMap::default();
+        for pod in cluster.pending().filter(|pod| pod.is_running_workload() && pod.placement != Placement::Gated) {
+            // One that looks stale to us counts too: a binding that is under way heeds no later change to the node.
+            if let Some(node) = pod.placement.nominated_node().or(cluster.nominations.get(&pod.key)) {
+                chosen.entry(node).or_insert(&pod.key);
+            }
+            for node in pod.class.volumes.iter().filter_map(|volume| selected_node(pod, volume, cluster)) {
+                chosen.entry(node).or_insert(&pod.key);
+            }
+        }
+        Self(chosen)
+    }
+
+    /// A node that is not ready is not kept: no pod gets there, and a claim could name it for ever.
+    pub(crate) fn objection(&self, node: &Node) -> Option<UnremovableReason> {
+        let pod = self.0.get(&node.name).filter(|_| node.ready)?;
+        Some(UnremovableReason::Binding(Key::clone(pod)))
+    }
+}
+
+/// The node for which this volume of a pending pod is being provisioned.
+fn selected_node<'a>(pod: &Pod, volume: &Volume, cluster: &'a Cluster) -> Option<&'a Name> {
+    let claim = cluster.storage.claims.get(&Key::new(pod.key.namespace.clone(), volume.claim()?.clone()))?;
+    let is_of_earlier_pod = matches!(volume, Volume::Ephemeral { pod, .. } if claim.owner.as_ref() != Some(pod));
+    // The annotation stays on a bound claim. It then names the node of the first pod, which may be the one we evict.
+    if claim.bound || claim.deleting || is_of_earlier_pod {
+        return None;
+    }
+    claim.selected_node.as_ref()
+}

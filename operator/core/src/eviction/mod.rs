@@ -1,0 +1,3 @@
+//! Which pods may be evicted, and which nodes may be drained.
+
+pub(crate) mod bindings;

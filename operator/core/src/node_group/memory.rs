@@ -1,0 +1,146 @@
+//! What a restart must not forget about a group. The operator keeps it in the policy's status.
+
+use jiff::Timestamp;
+
+use crate::{
+    cloud::{Launch, LaunchFault},
+    model::Name,
+    node_group::{
+        purchases::{Purchase, VainPurchase},
+        templates::Learned,
+    },
+};
+
+/// What a restart must not forget about a group.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct GroupMemory {
+    /// Whether one of its instances was ever a Node in this cluster. If not, it may be another cluster's.
+    pub had_node: bool,
+    /// The [`digest`] of each instance that has had a usable Node, in order. Such an instance is not starting.
+    pub worked: Vec<u32>,
+    /// When we last made it larger.
+    pub last_increase: Option<Timestamp>,
+    /// Its last failure, kept after the backoff has ended so that the next one can be longer.
+    pub backoff: Option<Backoff>,
+    /// Capacity that is not usable yet, oldest first.
+    pub requests: Vec<Request>,
+    /// Our writes that a read may still miss, oldest first. Each is stored before it is sent.
+    pub writes: Vec<Write>,
+    /// Ids of the instances whose scale-in protection is ours to clear.
+    pub protected: Vec<Name>,
+    /// Ids of the instances whose protection we have cleared, although an old read may still show it.
+    pub unprotected: Vec<Name>,
+    /// When we last cleared any.
+    pub unprotected_at: Option<Timestamp>,
+    /// Until when the group is watched for a surplus that a write of ours may have caused.
+    pub watched_until: Option<Timestamp>,
+    /// Until when a write that got no answer may still take effect unseen.
+    pub in_doubt_until: Option<Timestamp>,
+    /// The upgrade that the cloud was carrying out when it was last asked.
+    pub upgrade: Option<Name>,
+    /// The nodes that were bought and have not been judged yet, oldest first.
+    pub purchases: Vec<Purchase>,
+    /// Those that did not serve, oldest first.
+    pub vain_purchases: Vec<VainPurchase>,
+    /// What real nodes have taught us.
+    pub learned: Option<Learned>,
+}
+
+/// Stands for a text in status, where many are stored. It is FNV-1a, which no release of a library can change.
+pub fn digest(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+/// A time in which a group is not asked for nodes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Backoff {
+    /// When it last failed.
+    pub since: Timestamp,
+    /// When it may be tried again.
+    pub until: Timestamp,
+    /// How many backoffs in a row this makes.
+    pub failures: u32,
+    /// What kind of failure it was.
+    pub cause: BackoffCause,
+    /// The cloud's words, or ours.
+    pub message: String,
+}
+
+/// Why a group is backed off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BackoffCause {
+    /// The cloud could not give it working machines.
+    Launch(LaunchFault),
+    /// A node was not usable in time.
+    Timeout,
+    /// The cloud refused the increase.
+    Refused,
+}
+
+impl BackoffCause {
+    /// Every cause, with the fixed word that stands for it in status and metrics.
+    pub const ALL: [(Self, &'static str); 6] = [
+        (Self::Launch(LaunchFault::NoCapacity), "NoCapacity"),
+        (Self::Launch(LaunchFault::Quota), "QuotaExceeded"),
+        (Self::Launch(LaunchFault::Bootstrap), "BootstrapFailed"),
+        (Self::Launch(LaunchFault::Other), "LaunchFailed"),
+        (Self::Timeout, "Timeout"),
+        (Self::Refused, "Refused"),
+    ];
+
+    /// Its fixed word.
+    pub fn as_str(self) -> &'static str {
+        Self::ALL.iter().find(|(cause, _)| *cause == self).map_or("", |(_, word)| word)
+    }
+}
+
+/// Capacity that was asked for at one time and is not usable yet.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Request {
+    /// When it was asked for or, if someone else asked, first seen.
+    pub since: Timestamp,
+    /// Whether we asked.
+    pub ours: bool,
+    /// Whether we have given up on it, so that it does not count as coming.
+    pub failed: bool,
+    /// How much of it has no instance yet.
+    pub unfilled: u32,
+    /// Uids of its instances.
+    pub instances: Vec<Name>,
+    /// A time at which none of them existed yet, if we saw each one appear.
+    pub absent_at: Option<Timestamp>,
+}
+
+/// A write of ours.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Write {
+    /// When it was decided.
+    pub at: Timestamp,
+    /// What it does.
+    pub change: Change,
+    /// For an increase that asks for instances and does not set the size, the request to repeat.
+    pub launch: Option<Launch>,
+    /// Whether the cloud is known to have carried it out. If not, it may or may not have.
+    pub done: bool,
+    /// Whether a read has shown its effect, so that a different size from now on is someone else's doing.
+    pub shown: bool,
+}
+
+/// What a write does.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    /// Sets the size.
+    Resize {
+        /// The size before.
+        from: u32,
+        /// The size after.
+        to: u32,
+    },
+    /// Removes an instance.
+    Remove {
+        /// Its uid.
+        instance: Name,
+        /// Whether the size falls with it.
+        shrink: bool,
+    },
+}

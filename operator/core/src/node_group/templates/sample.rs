@@ -1,0 +1,80 @@
+//! What one real node shows of its group.
+
+use super::{declared::is_location, taints::is_temporary};
+use crate::{
+    cluster::Cluster,
+    model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Key, Name, Node, NodeTemplate, Resources, Role},
+    node_group::Group,
+    settings::Config,
+};
+
+/// A node that its group is learned from.
+#[derive(Debug)]
+pub(super) struct Sample {
+    pub node: Node,
+    /// The node without what is temporary or its own.
+    pub shown: NodeTemplate,
+}
+
+impl Sample {
+    pub fn new(node: &Node, group: &Group, cluster: &Cluster, config: &Config) -> Self {
+        let conventions = &group.description.conventions;
+        let spans_zones = group.description.zone_labels.len() > 1;
+        let varies = |key: &Name, value: &Name| {
+            *key == HOSTNAME_LABEL
+                || conventions.per_node_labels.contains(key)
+                || *value == node.name
+                || (spans_zones && is_location(key, conventions))
+        };
+        let labels = node.labels.iter().filter(|(key, value)| !varies(key, value));
+        let mut taints: Vec<_> =
+            node.taints.iter().filter(|taint| !is_temporary(&taint.key, config)).cloned().collect();
+        taints.sort();
+        let shown = NodeTemplate {
+            labels: labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            taints,
+            capacity: node.capacity.clone(),
+            allocatable: node.allocatable.clone(),
+            static_pods: static_pods(node, cluster),
+            daemon_pods: daemon_pods(node, group, cluster),
+            attach_limits: cluster.storage.attach_limits(&node.name).to_vec(),
+            features: node.features.clone(),
+        };
+        Self { node: node.clone(), shown }
+    }
+
+    pub fn machine_type(&self) -> Option<&Name> {
+        self.node.labels.value(INSTANCE_TYPE_LABEL)
+    }
+
+    /// Whether the node still shows the same.
+    pub fn is_current(&self, group: &Group, cluster: &Cluster) -> bool {
+        cluster.node(&self.node.name) == Some(&self.node)
+            && cluster.storage.attach_limits(&self.node.name) == self.shown.attach_limits
+            && static_pods(&self.node, cluster) == self.shown.static_pods
+            && daemon_pods(&self.node, group, cluster) == self.shown.daemon_pods
+    }
+}
+
+fn static_pods(node: &Node, cluster: &Cluster) -> Resources {
+    let mut sum = Resources::default();
+    let pods = cluster.residents(&node.name).pods.iter();
+    pods.filter(|pod| pod.class.role == Role::Mirror).for_each(|pod| sum += &pod.class.requests);
+    sum
+}
+
+/// What the DaemonSets of a node request, where their templates say otherwise. This goes into status, so a DaemonSet
+/// is left out if it has pods beyond the group: those will still be there to learn from when the group is empty.
+fn daemon_pods(node: &Node, group: &Group, cluster: &Cluster) -> Vec<(Key, Resources)> {
+    let mut found = Vec::new();
+    for (key, daemon_set) in &cluster.daemon_sets {
+        if cluster.daemon_pods.count(key) <= group.members.len()
+            && let Some(real) = cluster.daemon_pods.newest(key)
+            && real.requests != daemon_set.pod.requests
+            && crate::scheduler::admits(node, &daemon_set.pod.constraints)
+        {
+            found.push((key.clone(), real.requests.clone()));
+        }
+    }
+    found
+}

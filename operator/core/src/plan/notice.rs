@@ -1,0 +1,51 @@
+//! What happened, as data. Events, log lines and counters are all rendered from it.
+
+use crate::{
+    cloud::GroupId,
+    model::{Key, Name, Uid},
+    node_group::{
+        memory::Backoff,
+        purchases::{DemandBackoff, LaunchReason, Outcome},
+    },
+    plan::{Increase, Removal},
+};
+
+/// Something that happened, or that would have in `DryRun`.
+#[derive(Debug, Clone, PartialEq)]
+#[expect(missing_docs, reason = "each variant says what its fields are")]
+pub enum Notice {
+    /// The cloud accepted this increase of a group with this maximum.
+    ScaledUp { policy: Name, increase: Increase, max: u32 },
+    /// In `DryRun`, this increase was planned. It is told once, not with every plan.
+    WouldScaleUp { policy: Name, increase: Increase, max: u32 },
+    /// A group failed to deliver nodes and is backed off.
+    BackedOff { policy: Name, group: GroupId, backoff: Backoff },
+    /// So many nodes that were bought for one reason have ended in one way.
+    PurchaseEnded { policy: Name, group: GroupId, reason: LaunchReason, outcome: Outcome, nodes: u32 },
+    /// Nodes were bought in vain for a demand, and it is backed off.
+    DemandBackedOff { policy: Name, backoff: DemandBackoff },
+    /// An unfilled request was withdrawn by lowering the group's size.
+    Withdrew { policy: Name, group: GroupId, from: u32, to: u32 },
+    /// A group's size was raised to hold instances that a late or crossed write of ours may have left above it.
+    KeptSurplus { policy: Name, group: GroupId, from: u32, to: u32 },
+    /// The cloud accepted the removal of an instance, by id, that never became a Node.
+    RemovedStuck { policy: Name, group: GroupId, instance: Name },
+    /// The cloud refused that.
+    RemoveStuckFailed { policy: Name, group: GroupId, instance: Name, why: String },
+    /// A node was tainted for removal.
+    DrainStarted { policy: Name, removal: Removal },
+    /// In `DryRun`, this removal was planned. It is told once, not with every plan.
+    WouldScaleDown { policy: Name, removal: Removal },
+    /// A pod was evicted from this node.
+    Evicted { pod: Key, uid: Uid, node: Name },
+    /// A pod could not be evicted from this node in time.
+    EvictionFailed { pod: Key, uid: Uid, node: Name, why: String },
+    /// A drain or a termination was given up, and the node is put back in service.
+    DrainUndone { node: Name, why: String },
+    /// The cloud accepted the termination of a drained node.
+    ScaledDown { policy: Name, removal: Removal },
+    /// Removals were halted for this reason.
+    ClusterUnhealthy { why: String },
+    /// Drains and removals were put on hold, because this shows that another autoscaler is active.
+    WaitingForRival { why: String },
+}

@@ -1,0 +1,313 @@
+//! Why a node stays. These texts reach status, so none of them changes while the cluster is at rest: they name the
+//! time at which a wait ends, never how much of it is left.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use crate::{
+    cloud::GroupId,
+    model::{Key, Name},
+    scheduler::FilterFailure,
+};
+
+/// Why a node stays.
+#[derive(Debug, Clone, PartialEq)]
+#[expect(missing_docs, reason = "each variant says what its fields are")]
+pub enum UnremovableReason {
+    /// Nothing in the cluster is removed, for this reason.
+    Halted(Name),
+    /// Its group cannot be read.
+    Unreadable,
+    /// It is being terminated.
+    Leaving,
+    /// It is not usable yet, and still has time.
+    Starting,
+    /// The cloud tells us to leave its instance alone.
+    Held,
+    /// A person has stopped its instance.
+    Stopped,
+    /// We cannot tell which Node belongs to its instance, for this reason.
+    Doubt(Name),
+    /// The cloud is upgrading its group, in these words.
+    Upgrading(Name),
+    /// It counts as broken, but it is ready and runs this pod.
+    InUse(Key),
+    /// The scheduler has chosen it for this pod, and has yet to bind that.
+    Binding(Key),
+    /// It has this annotation.
+    Annotated(&'static str),
+    /// Scale-down is off for its group.
+    Disabled,
+    /// It is not ready, and the removal of such nodes is off.
+    UnreadyDisabled,
+    /// Its group is at this minimum.
+    AtMinimum(u32),
+    /// It has this many pods to move, and only empty nodes may go.
+    NotEmpty(u32),
+    /// This share of its fullest resource is requested, which is above the threshold. Both run from 0 to 1.
+    Utilized { resource: Name, share: f64, threshold: f64 },
+    /// This pod may not be evicted.
+    Pod { pod: Key, why: BlockingPodReason },
+    /// This PodDisruptionBudget has no disruption to spare for this pod.
+    DisruptionBudget { pod: Key, budget: Key },
+    /// No node that stays can take this pod, for this reason on the likeliest of them.
+    NoRoom { pod: Key, misfit: Option<FilterFailure> },
+    /// Its room is needed for pods that are pending, or on nodes that go.
+    Destination,
+    /// Its room is needed for this pending pod, which fits on no other node.
+    PendingPod(Key),
+    /// Its room is this policy's headroom.
+    Headroom(Name),
+    /// It waits for a node of this group to take its pods.
+    AwaitsReplacement(GroupId),
+    /// Its group is being grown to replace this node.
+    Replaces(Name),
+    /// Its last drain or termination failed for this reason, and it is left alone until this time.
+    RecentlyFailed { until: Timestamp, why: String },
+    /// It is unneeded, but this pod is to finish first.
+    AwaitsCompletion(Key),
+    /// It has not been unneeded for long enough; it will have been at this time.
+    Unneeded(Timestamp),
+    /// It has not been unready for long enough; it will have been at this time.
+    Unready(Timestamp),
+    /// It is unneeded, but its group grew lately and may not shrink until this time.
+    RecentlyGrown(Timestamp),
+    /// It is unneeded, but it joined lately and may not go until this time.
+    RecentlyAdded(Timestamp),
+    /// It is unneeded, but a budget of this policy, or else of the config, allows only this many drains at once.
+    DrainBudget { allowed: u32, policy: Option<Name> },
+    /// It is unneeded, but this many removals are under way, which is the most at once.
+    Queued(u32),
+}
+
+/// Why a pod may not be evicted.
+#[derive(Debug, Clone, PartialEq)]
+pub enum BlockingPodReason {
+    /// It has `safe-to-evict: "false"`.
+    NotSafeToEvict,
+    /// It has `karpenter.sh/do-not-disrupt`, for good or until this time.
+    DoNotDisrupt(Option<Timestamp>),
+    /// It has no controller.
+    NotReplicated,
+    /// Its controller is of this kind, which we do not know.
+    CustomController(Name),
+    /// Its controller, of this name, is gone.
+    ControllerNotFound(Name),
+    /// Its controller has fewer replicas than this.
+    TooFewReplicas(u32),
+    /// It is in `kube-system` and has no budget. That holds for good or until this time.
+    SystemPod(Option<Timestamp>),
+    /// It keeps data in this local volume.
+    LocalStorage(Name),
+    /// It is under more than one budget, and the Eviction API refuses such pods.
+    SeveralBudgets,
+    /// It tolerates the drain taint, so its successor could land on the same node.
+    ToleratesDrain,
+    /// Its Job, of this name, has fewer retries left than the drains would use.
+    JobOutOfRetries(Name),
+    /// Its index of this Job has no retry left.
+    IndexOutOfRetries(Name),
+    /// The `podFailurePolicy` of this Job fails the Job or the index when a pod is evicted.
+    JobFailsOnEviction(Name),
+}
+
+impl UnremovableReason {
+    /// A fixed word for it, by which status sums up. Where the Cluster Autoscaler has a word, it is the same.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Halted(_) => "Halted",
+            Self::Unreadable => "GroupUnreadable",
+            Self::Leaving => "CurrentlyBeingDeleted",
+            Self::Starting => "Starting",
+            Self::Held => "HeldByCloud",
+            Self::Stopped => "InstanceStopped",
+            Self::Doubt(_) => "IdentityInDoubt",
+            Self::Upgrading(_) => "GroupUpgrading",
+            Self::InUse(_) => "RunsWorkload",
+            Self::Annotated(_) => "ScaleDownDisabledAnnotation",
+            Self::Disabled => "ScaleDownDisabled",
+            Self::UnreadyDisabled => "ScaleDownUnreadyDisabled",
+            Self::AtMinimum(_) => "NodeGroupMinSizeReached",
+            Self::NotEmpty(_) => "NotEmpty",
+            Self::Utilized { .. } => "NotUnderutilized",
+            Self::Pod { .. } => "BlockedByPod",
+            Self::DisruptionBudget { .. } => "NotEnoughPdb",
+            Self::NoRoom { .. } => "NoPlaceToMovePods",
+            Self::Destination | Self::Binding(_) | Self::PendingPod(_) => "NeededForOtherPods",
+            Self::Headroom(_) => "NeededForHeadroom",
+            Self::AwaitsReplacement(_) => "AwaitingReplacement",
+            Self::Replaces(_) => "NeededForReplacement",
+            Self::RecentlyFailed { .. } => "RecentlyFailed",
+            Self::AwaitsCompletion(_) => "BlockedByOnCompletionPod",
+            Self::Unneeded(_) => "NotUnneededLongEnough",
+            Self::Unready(_) => "NotUnreadyLongEnough",
+            Self::RecentlyGrown(_) => "RecentlyScaledUp",
+            Self::RecentlyAdded(_) => "RecentlyAdded",
+            Self::DrainBudget { .. } => "DrainBudgetReached",
+            Self::Queued(_) => "Queued",
+        }
+    }
+
+    /// What would change it, in a few words.
+    pub fn remedy(&self) -> String {
+        let fixed = match self {
+            Self::Annotated(annotation) => return format!("remove the annotation {annotation}"),
+            Self::DisruptionBudget { budget, .. } => return format!("loosen {budget}, or add healthy replicas"),
+            Self::Headroom(policy) => return format!("lower the headroom of the policy {policy}"),
+            Self::Pod { why, .. } => why.remedy(),
+            Self::Halted(_) => {
+                "mend the unready nodes or the connection to the API server, or stop the other autoscaler"
+            }
+            Self::Unreadable => "see the policy's Ready condition",
+            Self::Leaving => "wait for the cloud to remove it",
+            Self::Starting => "wait for it to become usable",
+            Self::Held => "lift the instance's protection or standby in the cloud",
+            Self::Stopped => "start or delete the instance in the cloud",
+            Self::Doubt(_) => "give every Node its own correct spec.providerID",
+            Self::Upgrading(_) => "wait for the upgrade to end",
+            Self::InUse(_) => "none is needed while it works; drain it by hand to have it removed",
+            Self::Disabled => "set scaleDown.enabled",
+            Self::UnreadyDisabled => "set scaleDown.unreadyEnabled, or remove the node by hand",
+            Self::AtMinimum(_) => "lower minSize, a schedule's minSize or the cloud's own minimum",
+            Self::NotEmpty(_) => "set scaleDown.consolidation to Underutilized",
+            Self::Utilized { resource, .. } if resource != "cpu" && resource != "memory" => {
+                "raise scaleDown.gpuUtilizationThreshold"
+            }
+            Self::Utilized { .. } => "raise scaleDown.utilizationThreshold",
+            Self::NoRoom { .. } => "lower the pod's requests or loosen its constraints",
+            Self::Destination | Self::Binding(_) | Self::PendingPod(_) => "none is needed: it is about to be used",
+            Self::AwaitsReplacement(_) | Self::Replaces(_) => "wait for the new node to be ready",
+            Self::RecentlyFailed { .. } => "mend the cause, and wait for scaleDown.delayAfterFailure",
+            Self::AwaitsCompletion(_) => "wait for the pod to finish",
+            Self::Unneeded(_) => "wait, or shorten scaleDown.unneededTime",
+            Self::Unready(_) => "wait, or shorten scaleDown.unreadyTime",
+            Self::RecentlyGrown(_) | Self::RecentlyAdded(_) => "wait, or shorten scaleDown.delayAfterAdd",
+            Self::DrainBudget { .. } => "wait, or raise scaleDown.budgets",
+            Self::Queued(_) => "wait for the other removals",
+        };
+        fixed.to_owned()
+    }
+
+    /// When it ends by itself, if it does.
+    pub fn until(&self) -> Option<Timestamp> {
+        match self {
+            Self::Unneeded(until) | Self::Unready(until) => Some(*until),
+            Self::RecentlyGrown(until) | Self::RecentlyAdded(until) => Some(*until),
+            Self::RecentlyFailed { until, .. } => Some(*until),
+            Self::Pod { why: BlockingPodReason::DoNotDisrupt(until) | BlockingPodReason::SystemPod(until), .. } => {
+                *until
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for UnremovableReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Halted(why) => write!(f, "nothing is removed: {why}"),
+            Self::Unreadable => write!(f, "its group cannot be read"),
+            Self::Leaving => write!(f, "it is being terminated"),
+            Self::Starting => write!(f, "it is still starting"),
+            Self::Held => write!(f, "its instance is protected or set aside in the cloud"),
+            Self::Stopped => write!(f, "someone has stopped its instance"),
+            Self::Doubt(why) => write!(f, "it is not certain which instance it is: {why}"),
+            Self::Upgrading(why) => write!(f, "its group is being upgraded: {why}"),
+            Self::InUse(pod) => write!(f, "it is ready and runs pod {pod}, so it is not removed as broken"),
+            Self::Binding(pod) => write!(f, "the scheduler has chosen it for pod {pod}"),
+            Self::Annotated(annotation) => write!(f, "it has the annotation {annotation}"),
+            Self::Disabled => write!(f, "scale-down is off for its group"),
+            Self::UnreadyDisabled => write!(f, "it is not ready, and the removal of unready nodes is off"),
+            Self::AtMinimum(minimum) => write!(f, "its group needs it for its minimum of {minimum}"),
+            Self::NotEmpty(1) => write!(f, "it has a pod to move, and only empty nodes are removed"),
+            Self::NotEmpty(pods) => write!(f, "it has {pods} pods to move, and only empty nodes are removed"),
+            Self::Utilized { resource, share, threshold } => {
+                // Rounded apart, so that the two never read as equal.
+                let (share, threshold) = ((share * 100.0 - 1e-9).ceil(), (threshold * 1000.0 + 1e-9).floor() / 10.0);
+                write!(f, "{share}% of its {resource} is requested, above the threshold of {threshold}%")
+            }
+            Self::Pod { pod, why } => write!(f, "pod {pod} {why}"),
+            Self::DisruptionBudget { pod, budget } => {
+                write!(f, "the PodDisruptionBudget {budget} has no disruption to spare for pod {pod}")
+            }
+            Self::NoRoom { pod, misfit: None } => write!(f, "no other node stays to take pod {pod}"),
+            Self::NoRoom { pod, misfit: Some(misfit) } => write!(f, "pod {pod} fits on no node that stays: {misfit}"),
+            Self::Destination => write!(f, "its room is needed for pods that are pending or on nodes that go"),
+            Self::PendingPod(pod) => write!(f, "its room is needed for the pending pod {pod}"),
+            Self::Headroom(policy) => write!(f, "its room is headroom of the policy {policy}"),
+            Self::AwaitsReplacement(group) => write!(f, "it waits for a node of {group} to take its pods"),
+            Self::Replaces(node) => write!(f, "its group is to take the pods of node {node}"),
+            Self::RecentlyFailed { until, why } => {
+                write!(f, "it is left alone until {until:.0} after a failure: {why}")
+            }
+            Self::AwaitsCompletion(pod) => write!(f, "it is unneeded once pod {pod} has finished"),
+            Self::Unneeded(until) => write!(f, "it is unneeded, and can go at {until:.0}"),
+            Self::Unready(until) => write!(f, "it is not ready, and can go at {until:.0}"),
+            Self::RecentlyGrown(until) => write!(f, "it is unneeded, but its group grew and waits until {until:.0}"),
+            Self::RecentlyAdded(until) => write!(f, "it is unneeded, but it is new and stays until {until:.0}"),
+            Self::DrainBudget { allowed, policy: None } => {
+                write!(f, "it is unneeded, but the config's budget limits the drains at once to {allowed}")
+            }
+            Self::DrainBudget { allowed, policy: Some(policy) } => {
+                write!(
+                    f,
+                    "it is unneeded, but the budget of the policy {policy} limits the drains at once to {allowed}"
+                )
+            }
+            Self::Queued(most) => write!(f, "it is unneeded, but {most} removals are under way"),
+        }
+    }
+}
+
+impl BlockingPodReason {
+    fn remedy(&self) -> &'static str {
+        match self {
+            Self::NotSafeToEvict | Self::DoNotDisrupt(_) => "remove the pod's annotation, or wait for the pod to end",
+            Self::NotReplicated | Self::CustomController(_) | Self::ControllerNotFound(_) => {
+                "annotate the pod with cluster-autoscaler.kubernetes.io/safe-to-evict=true"
+            }
+            Self::TooFewReplicas(_) => "add replicas, or lower minReplicaCount",
+            Self::SystemPod(_) => "give the pod a PodDisruptionBudget",
+            Self::LocalStorage(_) => {
+                "list the volume in the pod's annotation cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+            }
+            Self::SeveralBudgets => "narrow the budgets' selectors until only one matches the pod",
+            Self::ToleratesDrain => "narrow the pod's tolerations",
+            Self::JobOutOfRetries(_) | Self::IndexOutOfRetries(_) | Self::JobFailsOnEviction(_) => {
+                "wait for the pod to finish, or have the first rule of podFailurePolicy ignore DisruptionTarget"
+            }
+        }
+    }
+}
+
+/// What follows the pod's name in a sentence.
+impl fmt::Display for BlockingPodReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotSafeToEvict => write!(f, "is annotated as not safe to evict"),
+            Self::DoNotDisrupt(None) => write!(f, "has the annotation karpenter.sh/do-not-disrupt"),
+            Self::DoNotDisrupt(Some(until)) => write!(f, "is under karpenter.sh/do-not-disrupt until {until:.0}"),
+            Self::NotReplicated => write!(f, "has no controller to recreate it"),
+            Self::CustomController(kind) => write!(f, "belongs to a {kind}, which may not recreate it"),
+            Self::ControllerNotFound(name) => write!(f, "belongs to {name}, which no longer exists"),
+            Self::TooFewReplicas(least) => write!(f, "is one of fewer than {least} replicas"),
+            Self::SystemPod(None) => write!(f, "is a system pod with no PodDisruptionBudget"),
+            Self::SystemPod(Some(until)) => {
+                write!(f, "is a system pod with no PodDisruptionBudget, and stays until {until:.0}")
+            }
+            Self::LocalStorage(volume) => write!(f, "keeps data in the local volume {volume}"),
+            Self::SeveralBudgets => write!(f, "is under several PodDisruptionBudgets, so it cannot be evicted"),
+            Self::ToleratesDrain => write!(f, "tolerates the drain taint, so it could come straight back"),
+            Self::JobOutOfRetries(job) => {
+                write!(f, "belongs to the Job {job}, which has too few retries left and would fail")
+            }
+            Self::IndexOutOfRetries(job) => {
+                write!(f, "belongs to an index of the Job {job} that has no retry left and would fail")
+            }
+            Self::JobFailsOnEviction(job) => {
+                write!(f, "belongs to the Job {job}, whose podFailurePolicy makes an eviction a final failure")
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Finds room for each policy's headroom, in the same way for scale-up and scale-down so that they agree.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::scale_up::nodes::{group_of, is_destination};
+use crate::{
+    model::{Class, Effect, Name, Node},
+    node_group::Group,
+    plan::Inputs,
+    scheduler::{NodeIx, Simulation},
+};
+
+/// One entry of a policy's headroom, and the room that was found for it.
+#[derive(Debug, Clone)]
+pub(crate) struct Reserved {
+    /// Whose it is.
+    pub(crate) policy: Name,
+    /// The pod that stands for a replica.
+    pub(crate) class: Class,
+    /// The node of each replica that was placed.
+    pub(crate) nodes: Vec<NodeIx>,
+    /// How many replicas found no room.
+    pub(crate) short: u32,
+}
+
+/// Places all headroom on its policies' usable nodes, imagined ones included, largest replicas first.
+/// Take a mark first to undo it. Scale-up buys for whatever this leaves short.
+pub(crate) fn place_headroom(inputs: &Inputs, simulation: &mut Simulation) -> Vec<Reserved> {
+    let policies =
+        inputs.node_groups.groups.iter().map(|group| &group.policy).filter(|policy| !policy.headroom.is_empty());
+    let mut policies: BTreeMap<_, _> = policies.map(|policy| (&policy.name, (policy, Vec::new()))).collect();
+    if policies.is_empty() {
+        return Vec::new();
+    }
+    for node in simulation.nodes() {
+        if let Some(group) = group_of(inputs.node_groups, simulation, node)
+            && let Some((_, nodes)) = policies.get_mut(&group.policy.name)
+            && is_destination(inputs.node_groups, simulation, node)
+            && !is_set_aside(simulation.node(node), group)
+        {
+            nodes.push(node);
+        }
+    }
+    let mut all = Vec::new();
+    for (policy, mut nodes) in policies.into_values() {
+        // The fullest first, which leaves the emptiest free to go.
+        nodes.sort_by_key(|&node| simulation.free(node).cpu);
+        let mut entries: Vec<_> = policy.headroom.iter().collect();
+        entries
+            .sort_by_key(|entry| Reverse((entry.requests.extended.len(), entry.requests.cpu, entry.requests.memory)));
+        for entry in entries {
+            let mut reserved = Reserved {
+                policy: policy.name.clone(),
+                class: entry.class(),
+                nodes: Vec::new(),
+                short: entry.replicas,
+            };
+            for &node in &nodes {
+                while reserved.short > 0 && entry.requests.fits_in(simulation.free(node)) {
+                    simulation.place(&reserved.class, node);
+                    reserved.nodes.push(node);
+                    reserved.short -= 1;
+                }
+            }
+            all.push(reserved);
+        }
+    }
+    all
+}
+
+/// Whether a node has a taint that the rest of its group has not. Room there is of no use to the group's pods.
+pub(crate) fn is_set_aside(node: &Node, group: &Group) -> bool {
+    let usual = group.template.as_ref().map_or(&[][..], |template| &template.node.taints);
+    node.taints.iter().any(|taint| taint.effect != Effect::PreferNoSchedule && !usual.contains(taint))
+}

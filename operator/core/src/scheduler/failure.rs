@@ -1,0 +1,202 @@
+//! Why a pod cannot go on a node.
+
+use std::fmt;
+
+use crate::model::{HostPort, Name, Requirement, Taint, units::format_amount};
+
+/// The rule that keeps a pod off a node, with its numbers. No text names a node that is only imagined.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FilterFailure {
+    /// The pod needs something that we do not simulate.
+    Unsimulated(Name),
+    /// The node has been removed from the simulation.
+    Removed,
+    /// The node is cordoned.
+    Cordoned,
+    /// The pod does not tolerate this taint.
+    Taint(Taint),
+    /// The node's labels fail the pod's `nodeSelector` or every term of its node affinity.
+    NodeLabel {
+        /// A requirement that fails.
+        wanted: Requirement,
+        /// The node's value of that label.
+        found: Option<Name>,
+    },
+    /// The pod's node affinity names other nodes, or can match none.
+    NodeAffinity,
+    /// The node does not declare this feature, which the pod uses.
+    Feature(Name),
+    /// Too little of a resource is free.
+    Insufficient {
+        /// The resource.
+        resource: Name,
+        /// What the pod requests.
+        requested: i64,
+        /// What is free.
+        free: i64,
+    },
+    /// Another pod has this port.
+    HostPort(HostPort),
+    /// The node lacks this label, by which the pod is spread or drawn to other pods.
+    NoTopologyLabel(Name),
+    /// No pod that this one must be near is in the node's domain of this label.
+    Affinity(Name),
+    /// A pod that this one avoids is in the node's domain of this label.
+    AntiAffinity(Name),
+    /// A pod that avoids this one is in the node's domain of this label.
+    Shunned(Name),
+    /// The node's domain would be too far ahead of the emptiest.
+    Spread {
+        /// The label whose values are the domains.
+        key: Name,
+        /// How many matching pods the node's domain would hold.
+        pods: u32,
+        /// How many the emptiest holds, or zero while there are fewer domains than `minDomains`.
+        fewest: u32,
+        /// The greatest difference allowed.
+        max_skew: u32,
+    },
+    /// This claim cannot be used.
+    Claim(Name, ClaimFault),
+    /// Another pod on the node has this inline disk.
+    DiskInUse(Name),
+    /// The node cannot attach that many volumes.
+    AttachLimit {
+        /// The CSI driver.
+        driver: Name,
+        /// How many there would be.
+        volumes: u32,
+        /// How many there may be.
+        limit: u32,
+    },
+}
+
+/// What is wrong with a claim.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ClaimFault {
+    /// It does not exist.
+    Missing,
+    /// It is being deleted.
+    Deleting,
+    /// Its volume is gone.
+    Lost,
+    /// It has the name of the pod's ephemeral volume, but the pod does not own it.
+    NotOwned,
+    /// It is not bound, and does not wait for a pod.
+    Unbound,
+    /// It is `ReadWriteOncePod`, and another pod has it.
+    InUse,
+    /// Its volume is out of the node's reach, for want of this if the volume's affinity can be met at all.
+    OutOfReach(Option<Requirement>),
+    /// Its volume is being provisioned for another node.
+    Pinned,
+    /// No free volume suits it on this node, and its class makes none.
+    NoVolume,
+    /// Its class makes no volumes where the node is.
+    Topology,
+    /// Its driver reports no room for it where the node is.
+    NoCapacity,
+}
+
+impl FilterFailure {
+    /// A fixed word for the rule, such as `InsufficientResources` or `UntoleratedTaint`.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Unsimulated(_) => "Unsimulated",
+            Self::Removed => "NodeRemoved",
+            Self::Cordoned => "NodeCordoned",
+            Self::Taint(_) => "UntoleratedTaint",
+            Self::NodeLabel { .. } | Self::NodeAffinity => "NodeSelectorMismatch",
+            Self::Feature(_) => "NodeFeatureMissing",
+            Self::Insufficient { .. } => "InsufficientResources",
+            Self::HostPort(_) => "HostPortInUse",
+            Self::NoTopologyLabel(_) => "TopologyLabelMissing",
+            Self::Affinity(_) => "PodAffinity",
+            Self::AntiAffinity(_) | Self::Shunned(_) => "PodAntiAffinity",
+            Self::Spread { .. } => "TopologySpread",
+            Self::Claim(_, ClaimFault::OutOfReach(_) | ClaimFault::Pinned | ClaimFault::Topology) => "VolumeTopology",
+            Self::Claim(_, ClaimFault::InUse) | Self::DiskInUse(_) => "VolumeInUse",
+            Self::Claim(..) => "VolumeUnavailable",
+            Self::AttachLimit { .. } => "VolumeAttachLimit",
+        }
+    }
+}
+
+impl fmt::Display for FilterFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unsimulated(what) => write!(f, "the pod has {what}, which nodetide does not simulate"),
+            Self::Removed => f.write_str("the node is being removed"),
+            Self::Cordoned => f.write_str("the node is cordoned"),
+            Self::Taint(taint) => write!(f, "the pod does not tolerate the taint {taint}"),
+            Self::NodeLabel { wanted, found: Some(value) } => {
+                write!(f, "the pod selects nodes with {wanted}, and the node has {}={value}", wanted.key)
+            }
+            Self::NodeLabel { wanted, found: None } => {
+                write!(f, "the pod selects nodes with {wanted}, and the node lacks that label")
+            }
+            Self::NodeAffinity => f.write_str("the pod's node affinity does not allow the node"),
+            Self::Feature(feature) => write!(f, "the pod needs the feature {feature}, which the node does not declare"),
+            Self::Insufficient { resource, .. } if *resource == "pods" => f.write_str("the node has no free pod slot"),
+            Self::Insufficient { resource, requested, free } => {
+                let (requested, free) = (format_amount(resource, *requested), format_amount(resource, *free));
+                write!(f, "the pod requests {requested} {resource}, and the node has {free} free")
+            }
+            Self::HostPort(port) => write!(f, "host port {}/{} is taken", port.port, port.protocol),
+            Self::NoTopologyLabel(key) => write!(f, "the node lacks the label {key}, the pod's topology key"),
+            Self::Affinity(key) => write!(f, "the pod's affinity finds no matching pod with the same {key}"),
+            Self::AntiAffinity(key) => write!(f, "the pod's anti-affinity finds a matching pod with the same {key}"),
+            Self::Shunned(key) => write!(f, "another pod with the same {key} has anti-affinity to this one"),
+            Self::Spread { key, pods, fewest, max_skew } => {
+                write!(f, "spread over {key} would be {pods} against {fewest}, and maxSkew is {max_skew}")
+            }
+            Self::Claim(claim, fault) => write!(f, "the claim {claim} {fault}"),
+            Self::DiskInUse(disk) => write!(f, "another pod on the node uses the disk {disk}"),
+            Self::AttachLimit { driver, volumes, limit } => {
+                write!(f, "the node would have {volumes} volumes of {driver}, and can attach {limit}")
+            }
+        }
+    }
+}
+
+impl fmt::Display for ClaimFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Missing => "does not exist",
+            Self::Deleting => "is being deleted",
+            Self::Lost => "has lost its volume",
+            Self::NotOwned => "was not created for this pod",
+            Self::Unbound => "is not bound, and a new node would not change that",
+            Self::InUse => "is ReadWriteOncePod, and another pod uses it",
+            Self::OutOfReach(Some(wanted)) => return write!(f, "has a volume that needs a node with {wanted}"),
+            Self::OutOfReach(None) => "has a volume whose node affinity matches no node",
+            Self::Pinned => "is being provisioned for another node",
+            Self::NoVolume => "finds no free volume for the node, and its class provisions none",
+            Self::Topology => "has a class whose allowedTopologies exclude the node",
+            Self::NoCapacity => "is larger than any storage capacity reported for the node",
+        })
+    }
+}
+
+/// How a rule says no: with a [`FilterFailure`], or with `()` for callers that would throw the reason away.
+pub(super) trait Refusal: Sized {
+    fn because(misfit: impl FnOnce() -> FilterFailure) -> Self;
+}
+
+impl Refusal for () {
+    fn because(_: impl FnOnce() -> FilterFailure) {}
+}
+
+impl Refusal for FilterFailure {
+    fn because(misfit: impl FnOnce() -> FilterFailure) -> Self {
+        misfit()
+    }
+}
+
+/// Refuses unless the condition holds.
+#[inline]
+pub(super) fn require<R: Refusal>(holds: bool, misfit: impl FnOnce() -> FilterFailure) -> Result<(), R> {
+    if holds { Ok(()) } else { Err(R::because(misfit)) }
+}

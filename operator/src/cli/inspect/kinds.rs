@@ -1,0 +1,79 @@
+//! The kinds that a plan reads, looked up by name at run time.
+
+use kube::{Resource, api::ObjectMeta};
+use nodetide_core::cluster::Cluster;
+use nodetide_crds::{AutoscalerConfig, NodeGroupPolicy};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{
+    cli::input::Document,
+    translate::{self, KindVisitor, Watched},
+};
+
+type Put = fn(&Document, &mut Cluster) -> anyhow::Result<()>;
+
+/// One kind.
+pub(super) struct Kind {
+    pub name: String,
+    pub plural: String,
+    group: String,
+    /// Cuts an API server's JSON down to what a snapshot holds.
+    pub slim: fn(&str) -> serde_json::Result<Value>,
+    /// Puts an object into the index. Our own resources have no place there.
+    pub put: Option<Put>,
+}
+
+impl Kind {
+    /// Every kind that the operator watches.
+    pub fn all() -> Vec<Self> {
+        struct Kinds(Vec<Kind>);
+        impl KindVisitor for Kinds {
+            fn visit<K: Watched>(&mut self) {
+                self.0.push(Kind::new::<K>(
+                    |json| serde_json::to_value(serde_json::from_str::<K>(json)?),
+                    Some(put::<K>),
+                ));
+            }
+        }
+        let mut kinds = Kinds(vec![
+            Self::new::<AutoscalerConfig>(slim_resource::<AutoscalerConfig>, None),
+            Self::new::<NodeGroupPolicy>(slim_resource::<NodeGroupPolicy>, None),
+        ]);
+        translate::each_kind(&mut kinds);
+        kinds.0
+    }
+
+    fn new<K: Resource<DynamicType = ()>>(slim: fn(&str) -> serde_json::Result<Value>, put: Option<Put>) -> Self {
+        Self { name: K::kind(&()).into(), plural: K::plural(&()).into(), group: K::group(&()).into(), slim, put }
+    }
+
+    /// Whether a document is of this kind. Other API groups have a `Node` or a `Job` too.
+    pub fn describes(&self, document: &Document) -> bool {
+        document.kind() == Some(&self.name) && self.is_in_group(document)
+    }
+
+    /// Whether a document's kind is this one but for case, spaces or punctuation.
+    pub fn is_misspelt_in(&self, document: &Document) -> bool {
+        let letters = document.kind().unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric(), "");
+        letters.eq_ignore_ascii_case(&self.name) && self.is_in_group(document)
+    }
+
+    fn is_in_group(&self, document: &Document) -> bool {
+        let is_ours = |group: &str| group == self.group || (group == "extensions" && self.group == "apps");
+        document.group().is_none_or(is_ours)
+    }
+}
+
+fn put<K: Watched>(document: &Document, cluster: &mut Cluster) -> anyhow::Result<()> {
+    document.decode::<K>()?.apply(cluster);
+    Ok(())
+}
+
+/// Spec and status stay whole. Annotations, labels and managed fields may hold anything, so they go.
+fn slim_resource<K: Resource + DeserializeOwned + Serialize>(json: &str) -> serde_json::Result<Value> {
+    let mut resource: K = serde_json::from_str(json)?;
+    let ObjectMeta { name, uid, generation, creation_timestamp, .. } = std::mem::take(resource.meta_mut());
+    *resource.meta_mut() = ObjectMeta { name, uid, generation, creation_timestamp, ..ObjectMeta::default() };
+    serde_json::to_value(resource)
+}

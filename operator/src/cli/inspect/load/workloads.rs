@@ -1,0 +1,176 @@
+//! Stands in for the workload controllers: makes the pods be those that the last version of each workload asks for.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use anyhow::{Result, ensure};
+use nodetide_core::{
+    cluster::Cluster,
+    model::{Class, Key, Name, Placement, Pod},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Origin;
+use crate::{
+    cli::input::Document,
+    translate::{NewPod, Workload},
+};
+
+/// The most pods that the workloads of one plan may add: twice what Kubernetes supports in a cluster.
+const MAX_NEW_PODS: usize = 300_000;
+
+/// The workloads so far, by kind and key.
+#[derive(Default)]
+pub(super) struct Workloads(BTreeMap<(String, Key), Entry>);
+
+struct Entry {
+    replicas: u32,
+    /// The pod that its first version makes, if that came from an API server. The pods that exist are of this.
+    running: Option<Class>,
+    /// Its last version, unless its pods are known to be there.
+    wanted: Option<Wanted>,
+}
+
+struct Wanted {
+    workload: Box<dyn AnyWorkload>,
+    /// The file and the object, for errors.
+    place: String,
+    /// Whether it is a change to the cluster. If not, the pods that it has stay as they are, as in mid-rollout.
+    is_change: bool,
+}
+
+/// [`Workload`], as an object.
+trait AnyWorkload {
+    fn new_pods(&self) -> Box<dyn ExactSizeIterator<Item = NewPod> + '_>;
+    fn is_owner_of(&self, pod: &Pod) -> bool;
+}
+
+impl<K: Workload> AnyWorkload for K {
+    fn new_pods(&self) -> Box<dyn ExactSizeIterator<Item = NewPod> + '_> {
+        Box::new(self.pods())
+    }
+
+    fn is_owner_of(&self, pod: &Pod) -> bool {
+        self.owns(pod)
+    }
+}
+
+impl Workloads {
+    /// Puts a workload into the index, and remembers it for [`Self::reconcile`].
+    pub fn add<K: Workload>(&mut self, mut document: Document, origin: Origin, cluster: &mut Cluster) -> Result<()> {
+        let mut workload: K = document.decode()?;
+        let id = (K::kind(&()).into_owned(), workload.key());
+        let earlier = self.0.remove(&id);
+        let spec = &document.value["spec"];
+        if origin == Origin::Manifest {
+            let has_containers = spec["template"]["spec"]["containers"].as_array().is_some_and(|all| !all.is_empty());
+            ensure!(has_containers, "{document}: spec.template.spec.containers: required; render patches first");
+        }
+        for field in ["replicas", "parallelism", "completions"] {
+            ensure!(
+                spec[field].as_i64().is_none_or(|count| count >= 0),
+                "{document}: spec.{field}: expected at least 0"
+            );
+        }
+        // A manifest leaves the count out when a HorizontalPodAutoscaler sets it.
+        if let Some(earlier) = earlier.as_ref().filter(|_| spec.is_object() && spec["replicas"].is_null()) {
+            document.value["spec"]["replicas"] = earlier.replicas.into();
+            workload = document.decode()?;
+        }
+        workload.apply(cluster);
+
+        let is_change = origin == Origin::Manifest || earlier.is_some();
+        let running = match earlier {
+            Some(earlier) => earlier.running,
+            None if origin == Origin::Manifest => None,
+            None => workload.pods().next().map(|new| new.pod.class),
+        };
+        // A Deployment's ReplicaSets would count its pods twice.
+        let is_delegate = id.0 == "ReplicaSet" && workload.meta().owner_references.is_some();
+        let replicas = workload.model().replicas;
+        let wanted = (origin != Origin::Snapshot && !is_delegate).then(|| Wanted {
+            workload: Box::new(workload),
+            place: document.to_string(),
+            is_change,
+        });
+        self.0.insert(id, Entry { replicas, running, wanted });
+        Ok(())
+    }
+
+    /// Adds and removes pods, and says whether it removed any. It comes last, since a pod may follow its workload.
+    pub fn reconcile(self, cluster: &mut Cluster) -> Result<bool> {
+        if self.0.values().all(|entry| entry.wanted.is_none()) {
+            return Ok(false);
+        }
+        let by_owner = by_owner(cluster);
+        let (mut changes, mut added) = (Vec::new(), 0);
+        for ((kind, key), entry) in &self.0 {
+            let Some(Wanted { workload, place, is_change }) = &entry.wanted else { continue };
+            let nearby = by_owner.get(key).into_iter().flatten().copied();
+            let existing: Vec<&Pod> = nearby.filter(|pod| workload.is_owner_of(pod)).collect();
+            if !is_change && !existing.is_empty() {
+                continue;
+            }
+            let count = workload.new_pods().len();
+            let too_many =
+                || format!("{place}: its {count} pods pass the limit of {MAX_NEW_PODS} new pods in one plan");
+            ensure!(added + count.saturating_sub(existing.len()) <= MAX_NEW_PODS, too_many());
+            let (staying, going) = sort_out(existing, &**workload, entry.running.as_ref(), kind == "StatefulSet");
+            added += count - staying.len();
+            changes.push((workload, staying, going));
+        }
+        let removed_any = changes.iter().any(|(_, _, going)| !going.is_empty());
+        for (workload, staying, going) in changes {
+            for pod in &going {
+                cluster.remove_pod(pod);
+            }
+            let missing = workload.new_pods().len() - staying.len();
+            let pods = workload.new_pods().filter(|new| !staying.contains(&new.pod.key));
+            pods.take(missing).for_each(|new| new.apply(cluster));
+        }
+        Ok(removed_any)
+    }
+}
+
+/// The pods that are not terminating, under their owner's name and under that of the Deployment that it may belong to.
+fn by_owner(cluster: &Cluster) -> FxHashMap<Key, Vec<&Pod>> {
+    let mut index = FxHashMap::<_, Vec<_>>::default();
+    for pod in cluster.pods().filter(|pod| pod.deleting.is_none()) {
+        let Some(owner) = &pod.class.owner else { continue };
+        let stem = owner.name.rsplit_once('-').map(|(stem, _)| Name::from(stem));
+        for name in stem.into_iter().chain([owner.name.clone()]) {
+            index.entry(Key::new(pod.key.namespace.clone(), name)).or_default().push(pod);
+        }
+    }
+    index
+}
+
+/// Which of a workload's pods stay and which go. A new template replaces them all, as at the end of a rollout.
+fn sort_out(
+    mut existing: Vec<&Pod>,
+    workload: &dyn AnyWorkload,
+    running: Option<&Class>,
+    by_ordinal: bool,
+) -> (FxHashSet<Key>, Vec<Key>) {
+    let template = workload.new_pods().next().map(|new| new.pod.class);
+    let is_current = |pod: &Pod| match (&template, running) {
+        (None, _) => false,
+        (Some(template), Some(running)) => template == running,
+        // With no earlier template to go by, compare what admission leaves alone, or changes for good reason.
+        (Some(template), None) => {
+            let (new, old) = (&template.constraints, &pod.class.constraints);
+            template.requests == pod.class.requests
+                && (&new.node_selector, &new.node_affinity) == (&old.node_selector, &old.node_affinity)
+        }
+    };
+    let names: Option<FxHashSet<Key>> =
+        (by_ordinal && !existing.is_empty()).then(|| workload.new_pods().map(|new| new.pod.key).collect());
+    // A ReplicaSet gives up its pending pods first, then the unready ones, then the newest.
+    existing.sort_by_key(|&pod| {
+        (Reverse((matches!(pod.placement, Placement::Bound(_)), pod.ready)), pod.created, &pod.key)
+    });
+    let wanted = |pod: &&&Pod| is_current(pod) && names.as_ref().is_none_or(|names| names.contains(&pod.key));
+    let staying = existing.iter().filter(wanted).take(workload.new_pods().len());
+    let staying: FxHashSet<Key> = staying.map(|pod| pod.key.clone()).collect();
+    let going = existing.iter().map(|pod| pod.key.clone()).filter(|key| !staying.contains(key)).collect();
+    (staying, going)
+}

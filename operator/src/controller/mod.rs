@@ -1,0 +1,142 @@
+//! The operator: starts its parts, and stops them in order.
+//!
+//! ```text
+//! watches ─► View ─► the loop ─► Autoscaler::step ─┬─► cloud calls, node edits, evictions ─► replies ─► the loop
+//! election ─► Term ─┘                              └─► status, events, metrics
+//! ```
+//!
+//! The loop has a thread of its own, so that a long plan never delays a watch, the Lease or a probe. It awaits no write:
+//! each is a task, fenced by the [`term::Term`] in which it was decided.
+
+mod clock;
+mod cluster_calls;
+mod election;
+mod event_queue;
+mod http;
+mod leader;
+mod replica;
+mod rival;
+mod statuses;
+mod tasks;
+mod term;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow};
+use clap::{ArgAction, Args};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::watch::channel,
+    task::JoinSet,
+    time::timeout,
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use self::{election::Election, http::Health, replica::Replica, term::Term};
+use crate::{client::ApiServer, providers::Clouds, report::metrics::Metrics, watch};
+
+/// How long a leader that is told to stop may go on, to finish the writes in hand and store their outcome.
+const WIND_DOWN: Duration = Duration::from_millis(700);
+/// How long it then tries to release the Lease.
+const RESIGN_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The options of `nodetide run`.
+#[derive(Debug, Args)]
+pub(crate) struct Options {
+    /// Act only while holding a Lease; turn it off only if no other replica can be running
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value = "true")]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    pub(crate) leader_elect: bool,
+    /// The name of that Lease
+    #[arg(long, value_name = "NAME", default_value = "nodetide", value_parser = object_name)]
+    lease_name: String,
+    /// Its namespace [default: the pod's own, or that of the kubeconfig's context]
+    #[arg(long, value_name = "NAMESPACE", value_parser = object_name)]
+    lease_namespace: Option<String>,
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, value_name = "IP:PORT", default_value = "0.0.0.0:8085")]
+    http_address: SocketAddr,
+}
+
+/// What lasts from term to term.
+struct Shared {
+    api: ApiServer,
+    clouds: Clouds,
+    metrics: Metrics,
+    health: Health,
+    urgency: watch::Urgency,
+    /// Names this process in the Lease and in events.
+    identity: String,
+}
+
+/// Runs the operator until it is told to stop, or one of its parts fails.
+pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
+    let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for signals")?;
+    let shared = Arc::new(Shared::from_env().await?);
+    let address = options.http_address;
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    info!(version = env!("CARGO_PKG_VERSION"), http_address = %listener.local_addr()?, "starting");
+
+    let mut tasks = JoinSet::new();
+    tasks.spawn(http::serve(listener, shared.clone()));
+    let (view, updates) = watch::start(&shared.api, &shared.urgency, &mut tasks);
+    let (announce, terms) = channel((!options.leader_elect).then(Term::unopposed));
+    let namespace = options.lease_namespace.as_deref().unwrap_or(shared.api.namespace());
+    let mut election = Election::new(shared.api.clone(), namespace, &options.lease_name, &shared.identity, announce);
+
+    let stop = CancellationToken::new();
+    let replica = Replica::new(shared.clone(), view, updates, terms, stop.clone());
+    let runtime = tokio::runtime::Handle::current();
+    let mut the_loop = tokio::task::spawn_blocking(move || runtime.block_on(replica.run()));
+    let campaign = async {
+        // A replica that could not act yet must not take the Lease from one that could.
+        shared.health.synced().await;
+        election.campaign().await;
+    };
+    let outcome = tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        () = campaign, if options.leader_elect => Err(anyhow!("the election has stopped")),
+        _ = &mut the_loop => Err(anyhow!("the main loop has stopped; this is a bug")),
+        _ = tasks.join_next() => Err(anyhow!("a watch or the HTTP server has stopped; this is a bug")),
+    };
+
+    info!("stopping");
+    stop.cancel();
+    if outcome.is_ok() {
+        // Whatever is not done by then is in a status or a taint, and the next leader picks it up.
+        let _ = timeout(WIND_DOWN, the_loop).await;
+    }
+    if options.leader_elect && !matches!(timeout(RESIGN_TIMEOUT, election.resign()).await, Ok(Ok(()))) {
+        warn!("cannot release the Lease; if we held it, a standby takes over when it has run out");
+    }
+    outcome
+}
+
+impl Shared {
+    async fn from_env() -> anyhow::Result<Self> {
+        // The suffix tells a restarted container from its former self, whose Lease it must wait out like anyone else.
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nodetide".into());
+        Ok(Self {
+            api: ApiServer::infer().await?,
+            clouds: Clouds::from_env().await,
+            metrics: Metrics::default(),
+            health: Health::new(),
+            urgency: watch::Urgency::default(),
+            identity: format!("{host:.100}_{:016x}", fastrand::u64(..)),
+        })
+    }
+}
+
+fn object_name(text: &str) -> Result<String, &'static str> {
+    let inner = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let label = |part: &str| !part.is_empty() && part.chars().all(inner) && part.trim_matches('-') == part;
+    if text.len() <= 253 && text.split('.').all(label) {
+        Ok(text.into())
+    } else {
+        Err("a Kubernetes name has up to 253 lower-case letters and digits, with hyphens or dots between them")
+    }
+}

@@ -1,0 +1,109 @@
+//! One event: its words, its object, and its form in the API.
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::{
+        core::v1::{Node, ObjectReference, Pod},
+        events::v1 as api,
+    },
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+};
+use kube::Resource;
+use nodetide_core::model::{Key, Name, Uid};
+use nodetide_crds::{AutoscalerConfig, CONFIG_NAME, NodeGroupPolicy};
+
+use crate::{report::status::View, text::clip};
+
+/// The API server refuses more than these.
+const MAX_NOTE_BYTES: usize = 1024;
+const MAX_INSTANCE_BYTES: usize = 128;
+/// What the API server keeps of a `generateName`, less the dash.
+const MAX_PREFIX_BYTES: usize = 57;
+
+/// What an event is about.
+#[derive(Debug, Clone)]
+pub(super) enum Subject {
+    Config,
+    Policy(Name),
+    Node(Name),
+    Pod(Key, Uid),
+}
+
+/// The words of an event, which many objects may share.
+#[derive(Debug)]
+pub(super) struct Telling {
+    pub(super) warning: bool,
+    pub(super) reason: &'static str,
+    pub(super) note: String,
+}
+
+impl Telling {
+    pub(super) fn normal(reason: &'static str, note: String) -> Self {
+        Self { warning: false, reason, note: clip(&note, MAX_NOTE_BYTES) }
+    }
+
+    pub(super) fn warning(reason: &'static str, note: String) -> Self {
+        Self { warning: true, ..Self::normal(reason, note) }
+    }
+}
+
+/// An event to send.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Event {
+    /// What it is about.
+    pub regarding: ObjectReference,
+    /// Whether its type is `Warning` rather than `Normal`.
+    pub warning: bool,
+    /// A fixed word; the Cluster Autoscaler's, where it has one.
+    pub reason: &'static str,
+    /// One line that the API server will accept.
+    pub note: String,
+}
+
+impl Event {
+    /// The event, unless its object is gone.
+    pub(super) fn new(subject: &Subject, telling: &Telling, view: &View) -> Option<Self> {
+        let regarding = match subject {
+            Subject::Config => reference::<AutoscalerConfig>(CONFIG_NAME, view.reconciled.config_uid.as_ref()?),
+            Subject::Policy(name) => reference::<NodeGroupPolicy>(name, view.reconciled.policy_uids.get(name)?),
+            Subject::Node(name) => reference::<Node>(name, &view.cluster.node(name)?.uid.0),
+            Subject::Pod(key, uid) => {
+                ObjectReference { namespace: Some(key.namespace.to_string()), ..reference::<Pod>(&key.name, &uid.0) }
+            }
+        };
+        Some(Self { regarding, warning: telling.warning, reason: telling.reason, note: telling.note.clone() })
+    }
+
+    /// The object to create, as reported by this replica.
+    pub fn to_object(&self, instance: &str, now: Timestamp) -> api::Event {
+        let name = self.regarding.name.as_deref().unwrap_or_default();
+        let prefix = name[..name.floor_char_boundary(MAX_PREFIX_BYTES)].trim_end_matches(['.', '-']);
+        api::Event {
+            metadata: ObjectMeta {
+                generate_name: Some(format!("{prefix}-")),
+                // Events about objects that have no namespace belong in `default`.
+                namespace: Some(self.regarding.namespace.clone().unwrap_or_else(|| "default".to_owned())),
+                ..ObjectMeta::default()
+            },
+            regarding: Some(self.regarding.clone()),
+            type_: Some(if self.warning { "Warning" } else { "Normal" }.to_owned()),
+            reason: Some(self.reason.to_owned()),
+            action: Some("Autoscale".to_owned()),
+            note: Some(self.note.clone()),
+            event_time: Some(MicroTime(now)),
+            reporting_controller: Some("nodetide".to_owned()),
+            reporting_instance: Some(clip(instance, MAX_INSTANCE_BYTES)),
+            ..api::Event::default()
+        }
+    }
+}
+
+fn reference<K: Resource<DynamicType = ()>>(name: &str, uid: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some(K::api_version(&()).into_owned()),
+        kind: Some(K::kind(&()).into_owned()),
+        name: Some(name.to_owned()),
+        uid: Some(uid.to_owned()),
+        ..ObjectReference::default()
+    }
+}

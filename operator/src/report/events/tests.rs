@@ -1,0 +1,156 @@
+use std::collections::BTreeSet;
+
+use nodetide_core::{
+    model::Key,
+    plan::{Increase, IncreaseCause, NoScaleUpReason, Removal, RemovalCause},
+};
+
+use super::*;
+use crate::report::status::tests::{Scene, id};
+
+fn step(events: &mut Events, scene: &Scene, notices: &[Notice]) -> Vec<Event> {
+    events.record(notices, &scene.view());
+    events.due(usize::MAX, &scene.view())
+}
+
+/// Each event as `KIND/NAME REASON`, with `!` for a warning.
+fn brief(events: &[Event]) -> Vec<String> {
+    let brief = |Event { regarding, warning, reason, .. }: &Event| {
+        let (kind, name) = (regarding.kind.as_ref().unwrap(), regarding.name.as_ref().unwrap());
+        format!("{kind}/{name} {reason}{}", if *warning { "!" } else { "" })
+    };
+    events.iter().map(brief).collect()
+}
+
+fn increase(pods: &[&str]) -> Increase {
+    let pods = pods.iter().map(|name| Key::new("default", *name)).collect();
+    Increase { group: id("general"), from: 1, to: 3, cause: IncreaseCause::Pods, pods }
+}
+
+fn undone(why: &str) -> Notice {
+    Notice::DrainUndone { node: "general-0".into(), why: why.into() }
+}
+
+#[test]
+fn notices_get_the_cluster_autoscalers_reasons_on_the_right_objects() {
+    let mut scene = Scene::new();
+    scene.leave_pending(1, NoScaleUpReason::NoGroups);
+    scene.report.plan.up.unplaced.clear();
+    let (policy, group, pod) = (|| "general".into(), || id("general"), || Key::new("default", "web-0"));
+    let removal = |cause| Removal { node: "general-0".into(), group: group(), cause, pods: Vec::new() };
+    let on_policy = |reason| format!("NodeGroupPolicy/general {reason}");
+    for (notice, expected) in [
+        (
+            Notice::ScaledUp { policy: policy(), increase: increase(&["web-0", "gone"]), max: 10 },
+            vec![on_policy("ScaledUpGroup"), "Pod/web-0 TriggeredScaleUp".into()],
+        ),
+        (
+            Notice::WouldScaleUp { policy: policy(), increase: increase(&["web-0"]), max: 10 },
+            vec![on_policy("WouldScaleUp"), "Pod/web-0 WouldScaleUp".into()],
+        ),
+        (
+            Notice::WouldScaleDown { policy: policy(), removal: removal(RemovalCause::Empty) },
+            vec![on_policy("WouldScaleDown"), "Node/general-0 WouldScaleDown".into()],
+        ),
+        (
+            Notice::BackedOff { policy: policy(), group: group(), backoff: scene.backoff() },
+            vec![on_policy("ScaleUpFailed!")],
+        ),
+        (
+            Notice::RemovedStuck { policy: policy(), group: group(), instance: "i-1".into() },
+            vec![on_policy("DeleteUnregistered")],
+        ),
+        (
+            Notice::DrainStarted { policy: policy(), removal: removal(RemovalCause::Underutilized) },
+            vec!["Node/general-0 ScaleDown".into()],
+        ),
+        (Notice::Evicted { pod: pod(), uid: "u".into(), node: "general-0".into() }, vec!["Pod/web-0 ScaleDown".into()]),
+        (undone("a pod came"), vec!["Node/general-0 ScaleDownFailed!".into()]),
+        (
+            Notice::ScaledDown { policy: policy(), removal: removal(RemovalCause::Empty) },
+            vec![on_policy("ScaleDownEmpty")],
+        ),
+        (Notice::ClusterUnhealthy { why: "stale".into() }, vec!["AutoscalerConfig/default ClusterUnhealthy!".into()]),
+    ] {
+        assert_eq!(brief(&step(&mut Events::default(), &scene, &[notice])), expected);
+    }
+}
+
+#[test]
+fn a_decision_says_what_and_why() {
+    let (mut scene, mut events) = (Scene::new(), Events::default());
+    scene.leave_pending(1, NoScaleUpReason::Limit { resource: "nodes".into(), limit: 2 });
+    let notice = Notice::ScaledUp { policy: "general".into(), increase: increase(&["web-0"]), max: 10 };
+    let sent = step(&mut events, &scene, &[notice]);
+    assert_eq!(sent[0].note, "scaled up aws/us-east-1/general from 1 to 3 (max 10) for 1 pending pod");
+    assert_eq!(brief(&sent)[1], "AutoscalerConfig/default MaxNodesTotalReached!");
+    assert_eq!(sent[2].note, "pod triggered scale-up: [{general 1->3 (max: 10)}]");
+    assert_eq!(events.decisions()[0].message, sent[0].note);
+}
+
+#[test]
+fn only_the_same_words_on_the_same_object_are_held_back_and_only_for_a_while() {
+    let (mut scene, mut events) = (Scene::new(), Events::default());
+    assert_eq!(step(&mut events, &scene, &[undone("a"), undone("a"), undone("b")]).len(), 2);
+    scene.wait(299);
+    assert_eq!(step(&mut events, &scene, &[undone("a")]), []);
+    scene.wait(1);
+    assert_eq!(step(&mut events, &scene, &[undone("a")]).len(), 1);
+}
+
+#[test]
+fn ten_thousand_hopeless_pods_are_each_told_once_at_a_steady_pace() {
+    let (mut scene, mut events) = (Scene::new(), Events::default());
+    scene.leave_pending(10_000, NoScaleUpReason::AtMaximum(10));
+    let mut sent = step(&mut events, &scene, &[]);
+    assert_eq!(sent.len(), 200);
+    assert_eq!(sent[0].note, "pod didn't trigger scale-up: general: at the maximum size of 10");
+    assert_eq!(brief(&step(&mut events, &scene, &[undone("a")])), ["Node/general-0 ScaleDownFailed!"]);
+    for _ in 0..150 {
+        scene.wait(10);
+        let more = step(&mut events, &scene, &[]);
+        assert!(more.len() <= 101);
+        sent.extend(more);
+    }
+    let pods: BTreeSet<_> = sent.iter().map(|event| &event.regarding.name).collect();
+    assert_eq!((sent.len(), pods.len()), (10_000, 10_000));
+}
+
+#[test]
+fn a_pending_pod_is_told_again_for_a_new_reason_or_before_its_event_expires() {
+    let (mut scene, mut events) = (Scene::new(), Events::default());
+    scene.leave_pending(1, NoScaleUpReason::AtMaximum(10));
+    assert_eq!(step(&mut events, &scene, &[]).len(), 1);
+    scene.wait(10);
+    assert!(!events.unplaced.follow(&scene.view()), "an equal plan is not gone over again");
+    scene.leave_pending(1, NoScaleUpReason::NoTemplate);
+    assert_eq!(step(&mut events, &scene, &[]).len(), 1);
+    scene.wait(40 * 60);
+    assert_eq!(step(&mut events, &scene, &[]), []);
+    scene.wait(10 * 60);
+    assert_eq!(step(&mut events, &scene, &[]).len(), 1);
+}
+
+#[test]
+fn what_finds_no_room_waits_within_bounds() {
+    let (scene, mut events) = (Scene::new(), Events::default());
+    let notices: Vec<_> = (0..MAX_QUEUED + 10).map(|number| undone(&number.to_string())).collect();
+    events.record(&notices, &scene.view());
+    assert_eq!([0, 3, usize::MAX].map(|room| events.due(room, &scene.view()).len()), [0, 3, MAX_QUEUED - 3]);
+    assert_eq!(events.decisions().len(), KEPT_DECISIONS);
+
+    assert!((0..2 * told::CAPACITY).all(|number| events.told.is_news(number, QUIET, scene.now)));
+    assert!(events.told.quiet_until.len() <= told::CAPACITY);
+}
+
+#[test]
+fn an_event_stays_within_the_apis_limits() {
+    let scene = Scene::new();
+    let mut event = step(&mut Events::default(), &scene, &[undone(&"é\n".repeat(900))]).remove(0);
+    event.regarding.name = Some(format!("{}.{}", "a".repeat(56), "b".repeat(190)));
+    let object = event.to_object(&"x".repeat(200), scene.now);
+    assert!(object.note.is_some_and(|note| note.len() <= 1024 && !note.contains('\n')));
+    assert_eq!(object.reporting_instance.unwrap().len(), 128);
+    assert_eq!(object.metadata.generate_name.unwrap(), format!("{}-", "a".repeat(56)));
+    assert_eq!(object.metadata.namespace.unwrap(), "default");
+}

@@ -1,0 +1,75 @@
+//! Prometheus metrics: the Cluster Autoscaler's that dashboards use, under their own names, and ours.
+//!
+//! A label's values come from a fixed set or from the policies and groups in force, never from pods, nodes or errors.
+
+mod counters;
+mod gauges;
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+use counters::Counters;
+use gauges::Gauges;
+use nodetide_core::{actuator::calls::CloudCall, cloud::CloudError, plan::notice::Notice};
+use prometheus_client::{encoding::text, metrics::gauge::Gauge, registry::Registry};
+
+use crate::report::status::View;
+
+type Labels = Vec<(&'static str, String)>;
+
+/// Every metric. Share it between the loop and the HTTP server.
+#[derive(Debug)]
+pub struct Metrics {
+    registry: Registry,
+    leader: Gauge,
+    counters: Counters,
+    gauges: Arc<Gauges>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let (mut registry, leader, gauges) = (Registry::default(), Gauge::default(), Arc::new(Gauges::default()));
+        registry.register("nodetide_leader", "Whether this replica makes the decisions", leader.clone());
+        registry.register_collector(Box::new(gauges.clone()));
+        Self { counters: Counters::new(&mut registry), registry, leader, gauges }
+    }
+}
+
+impl Metrics {
+    /// The media type of [`Self::encode`].
+    pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+    /// The answer to a scrape.
+    pub fn encode(&self) -> String {
+        let mut page = String::new();
+        if let Err(error) = text::encode(&mut page, &self.registry) {
+            tracing::warn!(%error, "could not encode the metrics");
+        }
+        page
+    }
+
+    /// Says whether this replica leads. A standby reports nothing about the cluster, so sums over replicas are right.
+    pub fn set_leader(&self, leading: bool) {
+        self.leader.set(leading.into());
+        if !leading {
+            self.gauges.clear();
+        }
+    }
+
+    /// Counts a step that gave these notices and took this long. It is cheap enough for every step.
+    pub fn stepped(&self, notices: &[Notice], view: &View, took: Duration) {
+        self.counters.stepped(view, took);
+        notices.iter().for_each(|notice| self.counters.notice(notice, view));
+    }
+
+    /// Replaces every gauge about the cluster and its groups. It goes over all nodes, so call it with the statuses.
+    pub fn observe(&self, view: &View) {
+        self.gauges.replace(view);
+    }
+
+    /// Counts a call to a cloud that has ended.
+    pub fn cloud_call(&self, call: &CloudCall, error: Option<&CloudError>, took: Duration) {
+        self.counters.cloud_call(call, error, took);
+    }
+}

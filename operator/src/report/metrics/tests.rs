@@ -1,0 +1,117 @@
+use std::collections::BTreeSet;
+
+use nodetide_core::{
+    cloud::CloudErrorKind,
+    model::Key,
+    node_group::{Blocked, NodeGroups},
+    plan::{Increase, IncreaseCause, NoScaleUpReason, Removal, RemovalCause, UnremovableReason},
+};
+use serde_json::json;
+
+use super::*;
+use crate::report::status::tests::{Scene, id};
+
+const GROUP: &str = r#"{node_group="aws/us-east-1/general",policy="general"}"#;
+
+fn value(metrics: &Metrics, series: &str) -> Option<f64> {
+    metrics.encode().lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+}
+
+/// Metrics that have seen one of everything.
+fn busy() -> (Metrics, Scene) {
+    let (metrics, mut scene) = (Metrics::default(), Scene::new());
+    scene.set_config(Some(json!({"limits": {"nodes": 6, "resources": {"cpu": 100}}})));
+    scene.leave_pending(3, NoScaleUpReason::NoTemplate);
+    scene.report.plan.down.kept = vec![("general-0".into(), UnremovableReason::AtMinimum(1))];
+    let (policy, group, backoff) = (|| "general".into(), || id("general"), scene.backoff());
+    scene.change_group(|group| group.blocked = Some(Blocked::BackedOff(backoff.clone())));
+    let pod = Key::new("default", "web-0");
+    let created = scene.now - jiff::SignedDuration::from_secs(2);
+    scene.cluster.put_pod(nodetide_core::model::Pod { created, ..scene.cluster.pod(&pod).unwrap().clone() });
+    let increase = Increase { group: group(), from: 2, to: 5, cause: IncreaseCause::Pods, pods: vec![pod.clone()] };
+    let removal = Removal { node: "general-1".into(), group: group(), cause: RemovalCause::Empty, pods: Vec::new() };
+    let notices = [
+        Notice::WouldScaleUp { policy: policy(), increase: increase.clone(), max: 10 },
+        Notice::ScaledUp { policy: policy(), increase, max: 10 },
+        Notice::ScaledDown { policy: policy(), removal },
+        Notice::BackedOff { policy: policy(), group: group(), backoff },
+        Notice::Evicted { pod, uid: "u".into(), node: "general-1".into() },
+    ];
+    metrics.set_leader(true);
+    metrics.stepped(&notices, &scene.view(), Duration::from_millis(5));
+    metrics.stepped(&[], &scene.view(), Duration::from_millis(1));
+    metrics.observe(&scene.view());
+    let denied = CloudError::new(CloudErrorKind::Denied, "words that must not become a label");
+    metrics.cloud_call(&CloudCall::Read { group: group() }, Some(&denied), Duration::from_secs(1));
+    (metrics, scene)
+}
+
+#[test]
+fn the_values_are_right() {
+    let (metrics, _) = busy();
+    for (series, expected) in [
+        ("cluster_autoscaler_cluster_safe_to_autoscale", 1.0),
+        (r#"cluster_autoscaler_nodes_count{state="ready"}"#, 2.0),
+        (r#"cluster_autoscaler_node_groups_count{node_group_type="autoscaled"}"#, 1.0),
+        (r#"cluster_autoscaler_unschedulable_pods_count{type="unschedulable"}"#, 3.0),
+        (r#"cluster_autoscaler_unremovable_nodes_count{reason="NodeGroupMinSizeReached"}"#, 1.0),
+        ("cluster_autoscaler_max_nodes_count", 6.0),
+        ("cluster_autoscaler_unneeded_nodes_count", 0.0),
+        ("cluster_autoscaler_cluster_cpu_current_cores", 8.0),
+        ("cluster_autoscaler_cluster_memory_current_bytes", (32_u64 << 30) as f64),
+        (r#"cluster_autoscaler_cpu_limits_cores{direction="maximum"}"#, 100.0),
+        (r#"cluster_autoscaler_memory_limits_bytes{direction="minimum"}"#, 0.0),
+        (r#"cluster_autoscaler_scaled_up_nodes_total{gpu_resource_name="",gpu_name=""}"#, 3.0),
+        (r#"cluster_autoscaler_scaled_down_nodes_total{reason="empty",gpu_resource_name="",gpu_name=""}"#, 1.0),
+        (r#"cluster_autoscaler_evicted_pods_total{eviction_result="succeeded"}"#, 1.0),
+        (r#"cluster_autoscaler_evicted_pods_total{eviction_result="failed"}"#, 0.0),
+        (r#"cluster_autoscaler_failed_scale_ups_total{reason="NoCapacity"}"#, 1.0),
+        (&format!("cluster_autoscaler_node_group_target_count{GROUP}"), 2.0),
+        (&format!("nodetide_group_backed_off{GROUP}"), 1.0),
+        (&format!("nodetide_group_hourly_cost{GROUP}"), 0.384),
+        (r#"nodetide_policy_ready{policy="general"}"#, 1.0),
+        ("nodetide_config_invalid", 0.0),
+        (r#"nodetide_cloud_calls_total{cloud="aws",call="read",result="denied"}"#, 1.0),
+        ("nodetide_plan_duration_seconds_count", 1.0),
+        ("nodetide_reaction_seconds_sum", 2.0),
+        ("nodetide_leader", 1.0),
+    ] {
+        assert_eq!(value(&metrics, series), Some(expected), "{series}");
+    }
+}
+
+#[test]
+fn series_go_with_their_group_and_with_the_lead() {
+    let (metrics, mut scene) = busy();
+    scene.report.node_groups = NodeGroups::new(vec![scene.group("odd\"\nname", 1)]);
+    metrics.observe(&scene.view());
+    assert!(!metrics.encode().contains(GROUP));
+    let escaped = r#"nodetide_group_ready_nodes{node_group="aws/us-east-1/odd\"\nname",policy="general"}"#;
+    assert_eq!(value(&metrics, escaped), Some(1.0));
+
+    metrics.set_leader(false);
+    assert_eq!((value(&metrics, "nodetide_leader"), value(&metrics, escaped)), (Some(0.0), None));
+}
+
+#[test]
+fn the_manual_lists_exactly_what_is_exported() {
+    let page = busy().0.encode();
+    let declared = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
+    let exported: BTreeSet<_> =
+        declared.map(|(name, kind)| format!("{name}{}", if kind == "counter" { "_total" } else { "" })).collect();
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/metrics.md")).unwrap();
+    let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split_once('`'));
+    assert_eq!(rows.map(|(name, _)| name.to_owned()).collect::<BTreeSet<_>>(), exported);
+}
+
+#[test]
+fn a_wait_for_a_rival_has_a_gauge_of_its_own() {
+    let (metrics, mut scene) = busy();
+    scene.report.halt = Some("why".into());
+    for (waiting, expected) in [(true, 1.0), (false, 0.0)] {
+        scene.report.waits_for_rival = waiting;
+        metrics.observe(&scene.view());
+        assert_eq!(value(&metrics, "nodetide_waiting_for_rival"), Some(expected));
+        assert_eq!(value(&metrics, "cluster_autoscaler_cluster_safe_to_autoscale"), Some(expected));
+    }
+}

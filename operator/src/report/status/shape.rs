@@ -1,0 +1,103 @@
+//! Writes a node template as a few lines of `key=value` pairs, and reads it back exactly.
+
+use std::collections::BTreeMap;
+
+use nodetide_core::model::{
+    Effect, Key, Labels, NodeTemplate, Resources, Taint,
+    units::{Quantity, format_amount},
+};
+use nodetide_crds::NodeShape;
+
+/// Kubernetes allows none of these in a label or a taint, but a cloud's tags can put anything in a template.
+const ESCAPES: [(char, &str); 3] = [('%', "%25"), (',', "%2C"), ('=', "%3D")];
+
+fn join<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> String {
+    let mut line = String::new();
+    for (key, value) in pairs {
+        push_escaped(&mut line, key.as_ref());
+        line.push('=');
+        push_escaped(&mut line, value.as_ref());
+        line.push(',');
+    }
+    line.pop();
+    line
+}
+
+fn push_escaped(line: &mut String, text: &str) {
+    if ESCAPES.iter().any(|(plain, _)| text.contains(*plain)) {
+        line.push_str(&ESCAPES.iter().fold(text.to_owned(), |text, (plain, code)| text.replace(*plain, code)));
+    } else {
+        line.push_str(text);
+    }
+}
+
+/// Reads each pair with `parse`, and fails if any fails.
+fn split<T, C: FromIterator<T>>(line: &str, parse: impl Fn(String, String) -> Option<T>) -> Option<C> {
+    let unescape = |text: &str| {
+        ESCAPES.iter().rfold(text.to_owned(), |text, (plain, code)| text.replace(code, &plain.to_string()))
+    };
+    let pair = |pair: &str| pair.split_once('=').and_then(|(key, value)| parse(unescape(key), unescape(value)));
+    line.split_terminator(',').map(pair).collect()
+}
+
+pub(super) fn write_labels(labels: &Labels) -> String {
+    join(labels.iter().map(|(key, value)| (&**key, &**value)))
+}
+
+pub(super) fn read_labels(line: &str) -> Option<Labels> {
+    split(line, |key, value| Some((key, value)))
+}
+
+fn write_daemon_pods(pods: &[(Key, Resources)]) -> String {
+    join(pods.iter().flat_map(|(daemon_set, requests)| {
+        requests.iter().map(move |(name, amount)| (format!("{daemon_set}/{name}"), format_amount(name, amount)))
+    }))
+}
+
+fn read_daemon_pods(line: &str) -> Option<Vec<(Key, Resources)>> {
+    let mut pods = BTreeMap::<Key, Resources>::new();
+    for (key, text) in split::<_, Vec<_>>(line, |key, text| Some((key, text)))? {
+        let (namespace, rest) = key.split_once('/')?;
+        let (name, resource) = rest.split_once('/')?;
+        let amount = text.parse::<Quantity>().ok()?.amount_of(resource);
+        pods.entry(Key::new(namespace, name)).or_default().set(resource, amount);
+    }
+    Some(pods.into_iter().collect())
+}
+
+pub(super) fn write(node: &NodeTemplate) -> NodeShape {
+    let amounts = |amounts: &Resources| join(amounts.iter().map(|(name, amount)| (name, format_amount(name, amount))));
+    let taints = node.taints.iter().map(|taint| (&*taint.key, format!("{}:{}", taint.value, taint.effect.as_str())));
+    NodeShape {
+        labels: write_labels(&node.labels),
+        taints: join(taints),
+        capacity: amounts(&node.capacity),
+        allocatable: amounts(&node.allocatable),
+        static_pods: amounts(&node.static_pods),
+        daemon_pods: write_daemon_pods(&node.daemon_pods),
+        attach_limits: join(node.attach_limits.iter().map(|(driver, most)| (&**driver, most.to_string()))),
+        features: node.features.known().map(|names| names.iter().map(|name| &**name).collect::<Vec<_>>().join(",")),
+    }
+}
+
+pub(super) fn read(shape: &NodeShape) -> Option<NodeTemplate> {
+    let amount = |resource: String, text: String| {
+        let (sign, size) = text.strip_prefix('-').map_or((1, text.as_str()), |size| (-1, size));
+        let amount = sign * size.parse::<Quantity>().ok()?.amount_of(&resource);
+        Some((resource, amount))
+    };
+    let taint = |key: String, rest: String| {
+        let (value, effect) = rest.rsplit_once(':')?;
+        Some(Taint::new(key, value, Effect::parse(effect)?))
+    };
+    Some(NodeTemplate {
+        labels: read_labels(&shape.labels)?,
+        taints: split(&shape.taints, taint)?,
+        capacity: split(&shape.capacity, amount)?,
+        allocatable: split(&shape.allocatable, amount)?,
+        static_pods: split(&shape.static_pods, amount)?,
+        daemon_pods: read_daemon_pods(&shape.daemon_pods)?,
+        attach_limits: split(&shape.attach_limits, |driver, most| Some((driver.into(), most.parse().ok()?)))?,
+        features: shape.features.as_ref().map(|line| line.split_terminator(',').collect()).unwrap_or_default(),
+    })
+}

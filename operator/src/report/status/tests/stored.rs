@@ -1,0 +1,192 @@
+use nodetide_core::{
+    autoscaler::Autoscaler,
+    cloud::{Bounds, Launch, TagOptions},
+    model::{Effect, Taint},
+    node_group::{
+        memory::{Change, Request, Write},
+        purchases::{Fault, LaunchReason, Purchase, VainCause, VainPurchase},
+        templates::{Difference, Learned},
+    },
+};
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+use super::*;
+use crate::{
+    report::status::{memory, readings, shape},
+    text::clip,
+};
+
+#[test]
+fn memory_comes_back_exactly() {
+    let mut scene = Scene::new();
+    let at = scene.now;
+    let launch = Launch { token: "abc".into(), zones: vec![("b".into(), 3), ("a".into(), 0)] };
+    let pod = nodetide_core::testing::class("web", 500, 64).build().pending("web-1");
+    let (reason, minimum) = (LaunchReason::pod(&pod), LaunchReason::minimum(&id("general")));
+    let served = LaunchReason::pod(&nodetide_core::testing::class("db", 500, 64).build().pending("db-1"));
+    let remembered = GroupMemory {
+        purchases: vec![Purchase { since: at, reason: minimum, unfilled: 1, instances: vec!["i-5".into()] }],
+        vain_purchases: vec![VainPurchase {
+            since: at,
+            judged: at + jiff::SignedDuration::from_secs(2),
+            nodes: 2,
+            instances: vec!["i-6".into()],
+            fault: Fault { cause: VainCause::Failed, message: "node a is no longer ready".into() },
+            was_used: true,
+            suspect: reason.demand.without(&served.demand),
+            served_elsewhere: true,
+            reason,
+        }],
+        had_node: true,
+        worked: vec![7, u32::MAX],
+        last_increase: Some(at),
+        backoff: Some(scene.backoff()),
+        requests: vec![Request {
+            since: at,
+            ours: true,
+            failed: true,
+            unfilled: 2,
+            instances: vec!["i-1".into()],
+            absent_at: Some(at),
+        }],
+        writes: vec![
+            Write { at, change: Change::Resize { from: 0, to: 3 }, launch: Some(launch), done: true, shown: true },
+            Write {
+                at,
+                change: Change::Remove { instance: "i-2".into(), shrink: true },
+                launch: None,
+                done: false,
+                shown: false,
+            },
+        ],
+        protected: vec!["i-3".into()],
+        unprotected: vec!["i-4".into()],
+        unprotected_at: Some(at - jiff::SignedDuration::from_secs(1)),
+        watched_until: Some(at + jiff::SignedDuration::from_secs(1)),
+        in_doubt_until: Some(at + jiff::SignedDuration::from_secs(2)),
+        upgrade: Some("an instance refresh is in progress".into()),
+        learned: Some(Learned {
+            node: template(),
+            declared: "digest".into(),
+            newest: Some(at),
+            confirmed: vec![Difference::Label("team".into()), Difference::Taint("example.com/a".into())],
+            suspected: vec![Difference::Resource("hugepages-2Mi".into())],
+            retest_at: Some(at),
+            retests: 2,
+        }),
+    };
+    let slashed = GroupId { scope: Scope::new("azure", "s/MC_g"), name: "a/b".into() };
+    let expected = [(id("general"), remembered.clone()), (slashed, remembered)];
+    scene.standing().memory = expected.clone().into();
+    scene.write();
+    assert_eq!(memory(&scene.policy), expected);
+}
+
+#[test]
+fn the_declared_node_is_there_for_a_restart() {
+    let mut scene = Scene::new();
+    scene.write();
+    assert_eq!(crate::report::status::declared_nodes(&scene.policy), [(id("general"), template())]);
+}
+
+#[test]
+fn a_description_comes_back_without_foreign_tags() {
+    let mut scene = Scene::new();
+    scene.edit_policy(json!({"aws": {"region": "us-east-1", "tags": {"team": ""}}}));
+    let tags = |keys: &[&str]| keys.iter().map(|key| (key.to_string(), "x".to_owned())).collect();
+    let mut expected = Description {
+        tags: tags(&["team", "k8s.io/cluster-autoscaler/enabled", "password"]),
+        hard_bounds: Bounds { min: 1, max: 7 },
+        default_min: Some(1),
+        default_max: Some(7),
+        zone_labels: vec![template().labels],
+        hourly_price: Some(0.1 + 0.2),
+        options: TagOptions { unneeded_time: Some(SignedDuration::from_secs(90)), ..TagOptions::default() },
+        cannot_launch: Some("Launch is suspended".into()),
+        conventions: Arc::new(Conventions { pool_labels: vec!["agentpool".into()], ..Conventions::default() }),
+        ..Description::clone(&scene.report.node_groups.groups[0].description)
+    };
+    let other = Group { description: expected.clone().into(), ..scene.group("other", 0) };
+    scene.report.node_groups = NodeGroups::new(vec![scene.report.node_groups.groups[0].clone(), other]);
+    scene.write();
+    expected.tags.remove("password");
+    let read = readings(std::slice::from_ref(&scene.policy), &scene.cluster);
+    assert_eq!(read[0].0.description, scene.report.node_groups.groups[0].description);
+    assert_eq!(*read[1].0.description, expected);
+}
+
+#[test]
+fn a_preview_from_status_sees_the_same_fleet_and_can_plan() {
+    let mut scene = Scene::new();
+    scene.change_group(|group| {
+        (group.target, group.upcoming) = (4, 2);
+        group.members.push(Member { instance: "i-new".into(), node: None, state: MemberState::Starting, hold: None });
+    });
+    let request = Request {
+        since: scene.now,
+        ours: true,
+        failed: false,
+        unfilled: 1,
+        instances: vec!["i-new".into()],
+        absent_at: None,
+    };
+    let write =
+        Write { at: scene.now, change: Change::Resize { from: 2, to: 4 }, launch: None, done: true, shown: false };
+    let remembered = GroupMemory { requests: vec![request], writes: vec![write], ..GroupMemory::default() };
+    scene.standing().memory.insert(id("general"), remembered);
+    scene.write();
+    scene.leave_pending(5, NoScaleUpReason::NoGroups);
+
+    let groups = readings(std::slice::from_ref(&scene.policy), &scene.cluster);
+    let report = Autoscaler::preview(scene.reconciled.settings.clone(), groups, &scene.cluster, scene.now);
+    let group = &report.node_groups.groups[0];
+    assert_eq!((group.target, group.upcoming, group.count(MemberState::Ready)), (4, 2, 2));
+    let increases: Vec<_> = report.plan.up.increases.iter().map(|increase| (increase.from, increase.to)).collect();
+    assert_eq!(increases, [(4, 5)]);
+
+    scene.cluster.remove_node(&"general-0".into());
+    assert_eq!(readings(std::slice::from_ref(&scene.policy), &scene.cluster)[0].0.size, 3);
+}
+
+#[test]
+fn a_damaged_reading_loses_only_itself() {
+    let mut scene = Scene::new();
+    scene.write();
+    scene.policy.status.as_mut().unwrap().working_state.groups[0].reading = "{".into();
+    assert_eq!(readings(std::slice::from_ref(&scene.policy), &scene.cluster), []);
+    assert_eq!(memory(&scene.policy).len(), 1);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_template_comes_back_exactly(
+        pairs in vec(("[a%2C3D5,=:é]{0,6}", "[a%2C3D5,=:é]{0,6}"), 0..4),
+        amounts in vec(("cpu|memory|hugepages-2Mi|a/b,=", -i64::MAX..i64::MAX), 0..4),
+    ) {
+        let node = NodeTemplate {
+            labels: pairs.iter().cloned().collect(),
+            taints: pairs.iter().cloned().map(|(key, value)| Taint::new(key, value, Effect::NoSchedule)).collect(),
+            capacity: amounts.iter().cloned().collect(),
+            allocatable: amounts.iter().map(|(name, amount)| (name, amount >> 40 << 20)).collect(),
+            static_pods: amounts.iter().map(|(name, amount)| (name, amount % 2000)).collect(),
+            daemon_pods: vec![(
+                nodetide_core::model::Key::new("kube-system", "agent"),
+                [("cpu", 500), ("pods", 1), ("example.com/nic", 2)].into_iter().collect(),
+            )],
+            attach_limits: pairs.iter().map(|(driver, _)| (driver.as_str().into(), 25)).collect(),
+            features: match amounts.len() {
+                0 => Default::default(),
+                count => (1..count).map(|number| format!("Feature{number}")).collect(),
+            },
+        };
+        prop_assert_eq!(shape::read(&shape::write(&node)), Some(node));
+    }
+
+    #[test]
+    fn clipped_text_is_one_short_line(text in "[aé€\n]{0,20}", bytes in 3_usize..30) {
+        let clipped = clip(&text, bytes);
+        prop_assert!(clipped.len() <= bytes && !clipped.contains('\n'));
+    }
+}
