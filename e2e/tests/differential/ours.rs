@@ -181,7 +181,7 @@ impl Detour {
     /// Makes random changes, and undoes them.
     fn stray(&self, route: &mut Route, pods: &[Class], rng: &mut Rng) {
         let simulation = &mut route.simulation;
-        let mark = simulation.mark();
+        let mark = simulation.checkpoint();
         for pod in pods {
             let Some(node) = rng.choice(simulation.nodes().collect::<Vec<_>>()) else { break };
             let seen = simulation.node(node).clone();

@@ -274,7 +274,7 @@ spec:
     set.pods().for_each(|pod| pod.apply(&mut cluster));
     let class = cluster.pod(&Key::new("default", "db-4")).unwrap().class.clone();
     assert!(class.volumes.contains(&Volume::Claim("data-db-4".into())));
-    assert!(Simulation::new(&cluster).hopeless(&class).is_some());
+    assert!(Simulation::new(&cluster).pre_filter_failure(&class).is_some());
 
     let default: StorageClass = yaml(
         "metadata: {name: gp3, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}}

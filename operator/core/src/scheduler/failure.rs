@@ -6,7 +6,6 @@ use crate::model::{HostPort, Name, Requirement, Taint, units::format_amount};
 
 /// The rule that keeps a pod off a node, with its numbers. No text names a node that is only imagined.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum FilterFailure {
     /// The pod needs something that we do not simulate.
     Unsimulated(Name),
@@ -45,7 +44,7 @@ pub enum FilterFailure {
     /// A pod that this one avoids is in the node's domain of this label.
     AntiAffinity(Name),
     /// A pod that avoids this one is in the node's domain of this label.
-    Shunned(Name),
+    ExistingPodAntiAffinity(Name),
     /// The node's domain would be too far ahead of the emptiest.
     Spread {
         /// The label whose values are the domains.
@@ -74,7 +73,6 @@ pub enum FilterFailure {
 
 /// What is wrong with a claim.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum ClaimFault {
     /// It does not exist.
     Missing,
@@ -114,7 +112,7 @@ impl FilterFailure {
             Self::HostPort(_) => "HostPortInUse",
             Self::NoTopologyLabel(_) => "TopologyLabelMissing",
             Self::Affinity(_) => "PodAffinity",
-            Self::AntiAffinity(_) | Self::Shunned(_) => "PodAntiAffinity",
+            Self::AntiAffinity(_) | Self::ExistingPodAntiAffinity(_) => "PodAntiAffinity",
             Self::Spread { .. } => "TopologySpread",
             Self::Claim(_, ClaimFault::OutOfReach(_) | ClaimFault::Pinned | ClaimFault::Topology) => "VolumeTopology",
             Self::Claim(_, ClaimFault::InUse) | Self::DiskInUse(_) => "VolumeInUse",
@@ -148,7 +146,9 @@ impl fmt::Display for FilterFailure {
             Self::NoTopologyLabel(key) => write!(f, "the node lacks the label {key}, the pod's topology key"),
             Self::Affinity(key) => write!(f, "the pod's affinity finds no matching pod with the same {key}"),
             Self::AntiAffinity(key) => write!(f, "the pod's anti-affinity finds a matching pod with the same {key}"),
-            Self::Shunned(key) => write!(f, "another pod with the same {key} has anti-affinity to this one"),
+            Self::ExistingPodAntiAffinity(key) => {
+                write!(f, "another pod with the same {key} has anti-affinity to this one")
+            }
             Self::Spread { key, pods, fewest, max_skew } => {
                 write!(f, "spread over {key} would be {pods} against {fewest}, and maxSkew is {max_skew}")
             }

@@ -54,7 +54,7 @@ impl NodeIx {
 
 /// A point that a [`Simulation`] can go back to.
 #[derive(Debug, Clone, Copy)]
-pub struct Mark(usize);
+pub struct Checkpoint(usize);
 
 /// A change, with what it takes to undo it. Numbers are positions among a node's guests or residents.
 #[derive(Debug)]
@@ -138,7 +138,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// Why no node at all can take this pod: something unsimulated, or a claim that is missing or unbound.
-    pub fn hopeless(&mut self, pod: &Class) -> Option<FilterFailure> {
+    pub fn pre_filter_failure(&mut self, pod: &Class) -> Option<FilterFailure> {
         match &pod.constraints.unsimulated {
             Some(what) => Some(FilterFailure::Unsimulated(what.clone())),
             None if pod.volumes.is_empty() => None,
@@ -159,7 +159,7 @@ impl<'a> Simulation<'a> {
 
     /// Whether the pod passes the rules that do not depend on what runs where: selectors, taints and the reach of its
     /// volumes. If not, no eviction and no further node helps.
-    pub fn suits(&mut self, pod: &Class, node: NodeIx) -> bool {
+    pub fn passes_static_filters(&mut self, pod: &Class, node: NodeIx) -> bool {
         suits::<()>(pod, self.nodes.slots[node.at()].host(), &mut self.volumes).is_ok()
     }
 
@@ -257,12 +257,12 @@ impl<'a> Simulation<'a> {
     }
 
     /// The present state, for [`Self::undo`].
-    pub fn mark(&self) -> Mark {
-        Mark(self.log.len())
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint(self.log.len())
     }
 
     /// Takes back every change since the mark.
-    pub fn undo(&mut self, mark: Mark) {
+    pub fn undo(&mut self, mark: Checkpoint) {
         while self.log.len() > mark.0
             && let Some(change) = self.log.pop()
         {

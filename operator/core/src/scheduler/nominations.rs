@@ -68,10 +68,10 @@ impl Cluster {
         }
         let residents = &self.residents(&host.name).pods;
         // The scheduler knows better about what we do not simulate, and about a claim that it is just binding.
-        if simulation.hopeless(class).is_some() || simulation.fits(class, node) {
+        if simulation.pre_filter_failure(class).is_some() || simulation.fits(class, node) {
             return true;
         }
-        let mark = simulation.mark();
+        let mark = simulation.checkpoint();
         for stopping in residents.iter().filter(|other| other.deleting.is_some()) {
             simulation.evict(stopping, node);
         }

@@ -58,7 +58,7 @@ fn a_pod_that_we_cannot_simulate_fits_nowhere() {
     let mut simulation = Simulation::new(&cluster);
     let pod = class("dra", 0, 0).constrain(|rules| rules.unsimulated = Some("resource claims".into())).build();
     assert!(!simulation.fits(&pod, A));
-    let words = simulation.hopeless(&pod).unwrap().to_string();
+    let words = simulation.pre_filter_failure(&pod).unwrap().to_string();
     assert_eq!(words, "the pod has resource claims, which nodetide does not simulate");
 }
 
@@ -94,7 +94,7 @@ fn a_new_node_in_a_new_zone_lowers_the_minimum_until_it_is_undone() {
     let cluster = two_zones([web.on("web-0", "a"), web.on("web-1", "b")]);
     let mut simulation = Simulation::new(&cluster);
     assert!(simulation.fits(&web, A));
-    let mark = simulation.mark();
+    let mark = simulation.checkpoint();
     let north = simulation.add_node(&node("", 1000, 1024).zone("north").template());
     assert!(!simulation.fits(&web, A) && simulation.fits(&web, north));
     simulation.undo(mark);
@@ -110,7 +110,7 @@ fn every_new_node_is_a_host_of_its_own() {
     let (loner, web) = (class("loner", 0, 0).avoid("web", HOSTNAME_LABEL).build(), class("web", 0, 0).build());
     assert!(simulation.fits(&web, first));
     simulation.place(&loner, first);
-    assert_eq!(simulation.check(&web, first), Err(FilterFailure::Shunned(HOSTNAME_LABEL.into())));
+    assert_eq!(simulation.check(&web, first), Err(FilterFailure::ExistingPodAntiAffinity(HOSTNAME_LABEL.into())));
     assert!(simulation.fits(&web, second));
     assert_ne!(simulation.node(first).labels, simulation.node(second).labels);
 }
@@ -180,7 +180,7 @@ fn a_free_volume_serves_one_claim() {
     let mut simulation = Simulation::new(&cluster);
     simulation.place(&first, A);
     assert!(simulation.fits(&first, B) && !simulation.fits(&second, B));
-    let mark = simulation.mark();
+    let mark = simulation.checkpoint();
     simulation.remove_node(A);
     assert!(simulation.fits(&second, B));
     simulation.undo(mark);
@@ -204,7 +204,7 @@ fn a_claim_for_one_pod_moves_once_that_pod_is_evicted() {
     let mut cluster = two_zones([db.on("db-0", "a")]);
     add_claim(&mut cluster, "data", Some(DRIVER), "ReadWriteOncePod");
     let mut simulation = Simulation::new(&cluster);
-    assert_eq!((simulation.hopeless(&db), simulation.fits(&db, B)), (None, false));
+    assert_eq!((simulation.pre_filter_failure(&db), simulation.fits(&db, B)), (None, false));
     simulation.evict(&db.on("db-0", "a"), A);
     assert!(simulation.fits(&db, B));
 }

@@ -134,7 +134,7 @@ impl Rules {
         }
         self.shunned_by
             .iter()
-            .try_for_each(|counter| require(is_clear(counter), || FilterFailure::Shunned(key(counter))))
+            .try_for_each(|counter| require(is_clear(counter), || FilterFailure::ExistingPodAntiAffinity(key(counter))))
     }
 }
 

@@ -198,7 +198,7 @@ impl<'a> Judge<'a> {
         let cluster = self.cluster;
         let simulation = self.simulation.get_or_insert_with(|| Simulation::new(cluster));
         let index = simulation.find(&node.name)?;
-        let mark = simulation.mark();
+        let mark = simulation.checkpoint();
         for stopping in cluster.residents(&node.name).pods.iter().filter(|pod| pod.deleting.is_some()) {
             simulation.evict(stopping, index);
         }
@@ -277,7 +277,7 @@ fn first_misfit(simulation: &mut Simulation, pods: &[&Pod], node: NodeIx) -> Opt
     let mut first = None;
     for pod in pods {
         // It is no fault of the node if the pod can run nowhere.
-        if simulation.hopeless(&pod.class).is_none() {
+        if simulation.pre_filter_failure(&pod.class).is_none() {
             let misfit = simulation.check(&pod.class, node).err()?;
             first.get_or_insert(misfit);
         }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use super::{forecast::Forecast, rules::PodRules};
+use super::{forecast::HeadroomForecast, rules::PodRules};
 use crate::{
     model::{Key, Name, Pod},
     node_group::{Group, MemberState},
@@ -40,7 +40,7 @@ impl Allowance {
 
 /// What the drains so far have left of every budget.
 pub(super) struct DisruptionBudgets<'a> {
-    pub forecast: Forecast<'a>,
+    pub forecast: HeadroomForecast<'a>,
     removals: u32,
     cluster: Allowance,
     policies: FxHashMap<&'a Name, Allowance>,
@@ -49,7 +49,7 @@ pub(super) struct DisruptionBudgets<'a> {
 }
 
 impl<'a> DisruptionBudgets<'a> {
-    pub(super) fn new(inputs: &Inputs<'a>, forecast: Forecast<'a>) -> Self {
+    pub(super) fn new(inputs: &Inputs<'a>, forecast: HeadroomForecast<'a>) -> Self {
         let mut sizes = FxHashMap::<&Name, (&[DrainBudget], u32)>::default();
         for group in &inputs.node_groups.groups {
             let nodes = group.members.iter().filter(|one| one.node.is_some() && one.state != MemberState::Leaving);

@@ -225,6 +225,6 @@ fn own_obstacle(inputs: &Inputs, simulation: &mut Simulation, class: &Class) -> 
     } else if class.priority < inputs.config.expendable_below {
         Some(NoScaleUpReason::Expendable(inputs.config.expendable_below))
     } else {
-        simulation.hopeless(class).map(NoScaleUpReason::FilterFailure)
+        simulation.pre_filter_failure(class).map(NoScaleUpReason::FilterFailure)
     }
 }

@@ -1,7 +1,7 @@
 //! Plans which groups to grow.
 //!
 //! Pending pods are gathered into demands of identical pods ([`demand`]), which first take the room on the nodes that
-//! there are ([`rooms`]), then that of pods that are [`stopping`] and of drains that can be called off ([`reclaim`]).
+//! there are ([`existing_nodes`]), then that of pods that are [`stopping`] and of drains that can be called off ([`reclaim`]).
 //! The rest gets nodes that are on their way before any is bought ([`supply`]). Plain pods of assorted sizes get the
 //! fleet that does best on a model of the scheduler ([`burst`]). All others are sorted into stages, hardest first
 //! ([`stages`]), and packed one node at a time ([`pack`], [`fill`]). Demands that nodes were bought for in vain come last
@@ -12,6 +12,7 @@ mod backlog;
 mod batch;
 mod burst;
 mod equivalence;
+mod existing_nodes;
 mod expanders;
 mod fill;
 mod filling;
@@ -22,7 +23,6 @@ mod pack;
 mod reasons;
 mod reclaim;
 mod retries;
-mod rooms;
 mod stages;
 mod stopping;
 mod supply;
@@ -35,8 +35,8 @@ pub use misfits::Misfits;
 
 use self::{
     equivalence::PodEquivalenceGroup,
+    existing_nodes::ExistingNodes,
     pack::Packer,
-    rooms::Rooms,
     stopping::{Gone, Stopping},
     supply::Supply,
 };
@@ -69,7 +69,7 @@ pub fn plan_around(inputs: &Inputs, simulation: &mut Simulation, misfits: &mut M
     zones::note_misses(&supply, simulation, &mut demands);
     retries::restrain(&supply, &mut demands);
 
-    Rooms::new(inputs.node_groups).place(simulation, &mut demands);
+    ExistingNodes::new(inputs.node_groups).place(simulation, &mut demands);
     reclaim::before_buying(inputs, &stopping, simulation, &mut demands, &mut plan);
     let (reaches, tiers) = stages::arrange(&mut supply, simulation, &demands);
     burst::provide(&mut supply, simulation, &mut demands, &reaches);
@@ -97,7 +97,7 @@ pub fn plan_around(inputs: &Inputs, simulation: &mut Simulation, misfits: &mut M
 fn keep_headroom(supply: &mut Supply, simulation: &mut Simulation) -> Vec<(Name, u32)> {
     let mut rounds_left = HEADROOM_ROUNDS;
     loop {
-        let mark = simulation.mark();
+        let mark = simulation.checkpoint();
         let reserved = place_headroom(&supply.inputs, simulation);
         simulation.undo(mark);
         let short = || reserved.iter().filter(|entry| entry.short > 0);

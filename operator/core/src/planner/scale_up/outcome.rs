@@ -146,7 +146,7 @@ fn judge(supply: &Supply, simulation: &mut Simulation, kinds: &[(&PodEquivalence
         // For each kind, the misfit in the first zone, unless some zone fits.
         let mut misfits: Vec<Option<FilterFailure>> = Vec::new();
         for (zone, offer) in zones.iter().enumerate() {
-            let mark = simulation.mark();
+            let mark = simulation.checkpoint();
             let node = simulation.add_node(&offer.template);
             let checks = kinds.iter().map(|(demand, _)| simulation.check(&demand.class, node).err());
             if zone == 0 {

@@ -126,7 +126,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
         let mut resting = Vec::new();
         while let Some(mut entry) = running.pop().filter(|_| !stage.demands.is_empty() && !self.supply.is_exhausted()) {
             let family = entry.family.0;
-            let mark = self.simulation.mark();
+            let mark = self.simulation.checkpoint();
             let Some((offer, load)) = self.fill_next(family, stage, tier, draw) else {
                 resting.push(entry);
                 continue;
@@ -175,7 +175,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
     }
 
     fn fill(&mut self, offer: usize, anchors: &[usize], others: &[usize]) -> Option<PackedNode> {
-        let mark = self.simulation.mark();
+        let mark = self.simulation.checkpoint();
         let node = self.simulation.add_node(&self.supply.offers[offer].template);
         let load = self.filler.fill(self.simulation, self.demands, node, anchors, others);
         if load.is_none() {

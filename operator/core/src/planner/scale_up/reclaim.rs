@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     equivalence::PodEquivalenceGroup,
-    rooms::Rooms,
+    existing_nodes::ExistingNodes,
     stopping::{Gone, Stopping},
 };
 use crate::{
@@ -68,7 +68,7 @@ fn wait_for_stopping_pods(
     demands: &mut [PodEquivalenceGroup],
     plan: &mut ScaleUpPlan,
 ) {
-    let (mut rooms, mut by_node) = (Rooms::new(inputs.node_groups), BTreeMap::<Name, Vec<Key>>::new());
+    let (mut rooms, mut by_node) = (ExistingNodes::new(inputs.node_groups), BTreeMap::<Name, Vec<Key>>::new());
     for demand in demands.iter_mut().filter(|demand| demand.left > 0) {
         // Other pods may take the room each time that it comes, so a pod's whole wait is limited too.
         let young = younger_than(stopping.boot_for(&demand.class, inputs, simulation), demand, inputs);
@@ -98,7 +98,7 @@ pub(super) fn for_headroom(inputs: &Inputs, simulation: &mut Simulation, plan: &
         if !before.contains_key(policy) {
             continue;
         }
-        let mark = simulation.mark();
+        let mark = simulation.checkpoint();
         simulation.untaint(node, DRAINING_TAINT);
         let after = shortfall(inputs, simulation);
         if after.get(policy) < before.get(policy) {
@@ -112,7 +112,7 @@ pub(super) fn for_headroom(inputs: &Inputs, simulation: &mut Simulation, plan: &
 
 /// For each policy that is short of headroom, how many replicas have no room.
 fn shortfall(inputs: &Inputs, simulation: &mut Simulation) -> BTreeMap<Name, u64> {
-    let (mark, mut short) = (simulation.mark(), BTreeMap::new());
+    let (mark, mut short) = (simulation.checkpoint(), BTreeMap::new());
     for entry in place_headroom(inputs, simulation).into_iter().filter(|entry| entry.short > 0) {
         *short.entry(entry.policy).or_default() += u64::from(entry.short);
     }
@@ -142,7 +142,7 @@ pub(super) fn as_last_resort(
     let classes: Vec<&Class> = refused.iter().map(|pods| &pods[0].class).collect();
     stopping.without(Gone::Eventually, simulation, |simulation| {
         if stopping.any(Gone::Eventually) {
-            let mut rooms = Rooms::new(inputs.node_groups);
+            let mut rooms = ExistingNodes::new(inputs.node_groups);
             for (pods, class) in refused.iter_mut().zip(&classes) {
                 *pods = &pods[rooms.fill(simulation, class, pods.len()).len()..];
             }
@@ -178,7 +178,7 @@ fn draining(inputs: &Inputs, simulation: &Simulation) -> Vec<NodeIx> {
 /// Lifts a node's drain taint and puts up to so many pods of each class on it. Returns how many of each it took. If
 /// that is none at all, the taint stays.
 fn fill_drained_node(node: NodeIx, wanted: Vec<(&Class, usize)>, simulation: &mut Simulation) -> Vec<usize> {
-    let (mark, mut placed) = (simulation.mark(), vec![0; wanted.len()]);
+    let (mark, mut placed) = (simulation.checkpoint(), vec![0; wanted.len()]);
     simulation.untaint(node, DRAINING_TAINT);
     for ((class, most), count) in wanted.into_iter().zip(&mut placed) {
         while *count < most && simulation.fits(class, node) {

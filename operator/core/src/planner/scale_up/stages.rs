@@ -153,9 +153,10 @@ fn unmountable(
     let with_volumes: Vec<_> = with_volumes.collect();
     let mut refused = FxHashMap::<_, Vec<_>>::default();
     for (offer_at, offer) in supply.offers.iter().enumerate().filter(|_| !with_volumes.is_empty()) {
-        let mark = simulation.mark();
+        let mark = simulation.checkpoint();
         let node = simulation.add_node(&offer.template);
-        for (at, _) in with_volumes.iter().filter(|(_, demand)| !simulation.suits(&demand.class, node)) {
+        for (at, _) in with_volumes.iter().filter(|(_, demand)| !simulation.passes_static_filters(&demand.class, node))
+        {
             refused.entry(*at).or_default().push(offer_at);
         }
         simulation.undo(mark);

@@ -17,14 +17,14 @@ use crate::{
 };
 
 /// The nodes that stay, as the scheduler will fill them. It goes by selectors, taints and requests only.
-pub(super) struct Forecast<'a> {
+pub(super) struct HeadroomForecast<'a> {
     inputs: Inputs<'a>,
     stayers: Stayers<'a>,
     /// For each policy, what each entry requests and how many replicas have room now, in scale-up's order.
     headroom: BTreeMap<Name, Vec<(Resources, usize)>>,
 }
 
-impl<'a> Forecast<'a> {
+impl<'a> HeadroomForecast<'a> {
     /// Starts from a simulation in which `reserved` has just been placed.
     pub(super) fn new(
         inputs: Inputs<'a>,

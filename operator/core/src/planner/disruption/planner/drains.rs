@@ -10,7 +10,7 @@ use crate::{
         order::Candidate,
         pace::DisruptionBudgets,
         rules::{Fate, Utilization, in_use},
-        simulator::{RemovalSimulator, Traveller},
+        simulator::{DisplacedPod, RemovalSimulator},
         successors::Successor,
     },
     scheduler::Simulation,
@@ -36,7 +36,7 @@ impl<'a> Pass<'a> {
                 // A pod on a broken node has nothing to lose by going.
                 let can_wait = !cause.is_breakage() && !self.memory.traffic.successors.is_expected(pod);
                 let class = self.inputs.cluster.successor(pod);
-                travellers.push(Traveller { class, waiting: can_wait.then_some((pod, &node.name)) });
+                travellers.push(DisplacedPod { class, waiting: can_wait.then_some((pod, &node.name)) });
             }
         }
         if travellers.iter().all(|traveller| traveller.waiting.is_none()) {
@@ -44,9 +44,9 @@ impl<'a> Pass<'a> {
         }
         let unplanned = successors.iter().filter(|successor| !successor.is_refused());
         travellers
-            .extend(unplanned.clone().map(|successor| Traveller { class: successor.class.clone(), waiting: None }));
+            .extend(unplanned.clone().map(|successor| DisplacedPod { class: successor.class.clone(), waiting: None }));
         let draining: Vec<&Name> = drains.clone().map(|(candidate, _)| &candidate.node.name).collect();
-        let mark = simulation.mark();
+        let mark = simulation.checkpoint();
         let mut room = RemovalSimulator::new(self.inputs, simulation, destinations.iter().copied());
         self.outcome.turns = room.turns(&draining, travellers);
         unplanned.for_each(|successor| room.reserve(&successor.class));

@@ -13,7 +13,7 @@ use self::minimum::Sizes;
 use super::{
     ScaleDown, Timer, after,
     drain::{Drain, Verdict},
-    forecast::Forecast,
+    forecast::HeadroomForecast,
     order::{self, Candidate},
     pace::{self, DisruptionBudgets},
     replace::{Market, Replacement},
@@ -92,7 +92,7 @@ pub(super) fn plan(
     pass.pace_evictions(simulation, &destinations, &successors);
     let headroom = place_headroom(inputs, simulation);
     let staying = destinations.iter().copied().filter(|node| !memory.timers.contains_key(&node.name));
-    let mut pace = DisruptionBudgets::new(inputs, Forecast::new(*inputs, simulation, &headroom, staying));
+    let mut pace = DisruptionBudgets::new(inputs, HeadroomForecast::new(*inputs, simulation, &headroom, staying));
     let mut room = RemovalSimulator::new(*inputs, simulation, destinations.into_iter());
     pass.follow_drains(&mut room, &mut pace, &successors, interrupted)?;
     // Only now, so that no drain is undone for the sake of a node that merely may go.

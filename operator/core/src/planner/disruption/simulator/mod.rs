@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use self::search::{Search, size};
-pub(super) use self::turns::{Traveller, Turn};
+pub(super) use self::turns::{DisplacedPod, Turn};
 use super::rules::Fate;
 use crate::{
     model::{Class, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, Pod, Role, Taint},
@@ -111,7 +111,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
     /// Adds a node and moves all of another's pods onto it, or changes nothing.
     pub(super) fn swap(&mut self, node: &Name, pods: &[&Pod], template: &NodeTemplate) -> bool {
         let Some(old) = self.simulation.find(node) else { return false };
-        let (mark, config) = (self.simulation.mark(), self.inputs.config);
+        let (mark, config) = (self.simulation.checkpoint(), self.inputs.config);
         let promised = self.empty(node, old);
         let new = self.simulation.add_node(template);
         let moving = pods.iter().filter(|pod| Fate::of(pod, config) == Fate::Moves);
@@ -129,7 +129,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
     fn relocate(&mut self, node: &Name, pods: &[&Pod], anyway: bool) -> Result<(), UnremovableReason> {
         let Some(index) = self.simulation.find(node) else { return Ok(()) };
         self.search.begin_attempt();
-        let mark = self.simulation.mark();
+        let mark = self.simulation.checkpoint();
         let own = self.slot_of.get(node).copied();
         if let Some(at) = own {
             self.search.close(at);
@@ -210,7 +210,9 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
 
     /// What stops a pod on the node that comes nearest to taking it.
     fn nearest_miss(&mut self, class: &Class) -> Option<FilterFailure> {
-        self.simulation.hopeless(class).or_else(|| self.simulation.check(class, self.search.likeliest(class)?).err())
+        self.simulation
+            .pre_filter_failure(class)
+            .or_else(|| self.simulation.check(class, self.search.likeliest(class)?).err())
     }
 }
 

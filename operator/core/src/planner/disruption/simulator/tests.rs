@@ -56,7 +56,7 @@ fn some_cluster(rng: &mut Rng) -> Cluster {
 
 /// Moves a node's pods to the first of the `open` nodes that takes each, or names the pod that none takes.
 fn vacate_slowly(room: &mut RemovalSimulator, node: &Name, pods: &[&Pod], open: &[NodeIx]) -> Option<Key> {
-    let (index, mark) = (room.simulation.find(node).unwrap(), room.simulation.mark());
+    let (index, mark) = (room.simulation.find(node).unwrap(), room.simulation.checkpoint());
     let promised = room.empty(node, index);
     assert_eq!(promised, []);
     for Mover { class, pod, .. } in room.movers(node, pods, &promised) {

@@ -27,7 +27,7 @@ pub(in crate::planner::disruption) enum Turn {
 }
 
 /// A pod that is about to need a node.
-pub(in crate::planner::disruption) struct Traveller<'p> {
+pub(in crate::planner::disruption) struct DisplacedPod<'p> {
     pub class: Class,
     /// The pod and its node, if its eviction can still be put off.
     pub waiting: Option<(&'p Pod, &'p Name)>,
@@ -54,9 +54,9 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
     pub(in crate::planner::disruption) fn turns(
         &mut self,
         draining: &[&Name],
-        mut travellers: Vec<Traveller>,
+        mut travellers: Vec<DisplacedPod>,
     ) -> FxHashMap<Uid, Turn> {
-        let (mark, crowd) = (self.simulation.mark(), Crowd::new(&travellers));
+        let (mark, crowd) = (self.simulation.checkpoint(), Crowd::new(&travellers));
         for node in draining {
             if let Some(index) = self.simulation.find(node) {
                 self.empty(node, index);
@@ -67,7 +67,7 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
             prospects.entry(traveller.class.clone()).or_insert_with(|| self.prospects(&traveller.class, &crowd));
         }
         self.simulation.undo(mark);
-        travellers.sort_by_cached_key(|Traveller { class, waiting }| {
+        travellers.sort_by_cached_key(|DisplacedPod { class, waiting }| {
             let Prospects { nodes, bears } = &prospects[class];
             // A pod that has no node yet may have one once the pods that it follows or spreads with have landed.
             (waiting.is_some(), nodes.is_empty(), *bears, class.priority, Reverse(size(&class.requests)))
@@ -106,7 +106,7 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
 }
 
 /// For each traveller, whether it must wait. Each is protected from those that come after it, and the first never waits.
-fn hold_back(travellers: &[Traveller], prospects: &FxHashMap<Class, Prospects>) -> Vec<bool> {
+fn hold_back(travellers: &[DisplacedPod], prospects: &FxHashMap<Class, Prospects>) -> Vec<bool> {
     let (mut held, mut going) = (vec![false; travellers.len()], (0..travellers.len()).collect::<Vec<_>>());
     for (at, traveller) in travellers.iter().enumerate() {
         let Prospects { nodes, bears } = &prospects[&traveller.class];
@@ -129,7 +129,7 @@ fn hold_back(travellers: &[Traveller], prospects: &FxHashMap<Class, Prospects>) 
 }
 
 impl<'p> Crowd<'p> {
-    fn new(travellers: &'p [Traveller]) -> Self {
+    fn new(travellers: &'p [DisplacedPod]) -> Self {
         let mut requests = FxHashMap::<_, Vec<_>>::default();
         for (resource, amount) in travellers.iter().flat_map(|traveller| traveller.class.requests.iter()) {
             requests.entry(resource).or_default().push(amount);

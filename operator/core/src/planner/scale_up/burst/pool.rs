@@ -113,7 +113,7 @@ impl Pool {
         reaches: &[Reach],
     ) -> bool {
         self.offers().all(|offer| {
-            let mark = simulation.mark();
+            let mark = simulation.checkpoint();
             let node = simulation.add_node(&supply.offers[offer].template);
             let mut suited = self.demands.iter().filter(|&&at| reaches[at].certain[offer]);
             let welcome = suited.all(|&at| simulation.fits(&demands[at].class, node));

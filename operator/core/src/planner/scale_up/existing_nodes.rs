@@ -14,7 +14,7 @@ use crate::{
 
 /// The nodes that pods can count on.
 #[derive(Debug)]
-pub(super) struct Rooms<'a> {
+pub(super) struct ExistingNodes<'a> {
     node_groups: &'a NodeGroups,
     /// Listed on first use, with the zones taking turns so that one pass places many pods that spread.
     all: Option<Vec<NodeIx>>,
@@ -54,7 +54,7 @@ impl Selected {
     }
 }
 
-impl<'a> Rooms<'a> {
+impl<'a> ExistingNodes<'a> {
     pub(super) fn new(node_groups: &'a NodeGroups) -> Self {
         Self { node_groups, all: None, by_label: FxHashMap::default(), selected: FxHashMap::default() }
     }
