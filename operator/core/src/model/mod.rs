@@ -7,6 +7,7 @@ mod node;
 mod pod;
 mod resources;
 mod storage;
+mod time;
 pub mod units;
 mod workload;
 
@@ -17,6 +18,7 @@ pub use node::*;
 pub use pod::*;
 pub use resources::*;
 pub use storage::*;
+pub use time::*;
 pub use workload::*;
 
 /// One shared copy of each distinct value. Equality and hashing go by address, so both are free, but a hash map

@@ -1,6 +1,7 @@
 //! A plan: what to add and remove, and the reason for every pod left pending and every node kept.
 
 mod down;
+pub(crate) mod marks;
 pub mod notice;
 mod unremovable;
 mod up;

@@ -6,11 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    after,
     drain::{Context, Undo},
     jobs::UsedRetries,
     rollouts::Rollouts,
-    rules::{Fate, budgets_over},
+    rules::budgets_over,
     simulator::Turn,
     successors::{Successor, Successors},
 };
@@ -18,14 +17,11 @@ use crate::{
     actuator::calls::{ClusterCall, ClusterError},
     cloud::retry::doubling_pause,
     cluster::Cluster,
-    model::{Key, Name, Node, Pod, Role, Uid},
+    eviction::{DrainAction, overdue_at},
+    model::{Key, Name, Pod, Role, Uid, after},
     plan::{Inputs, notice::Notice},
 };
 
-/// How long after its grace period a pod is waited for. By then a working kubelet has long killed it.
-const OVERDUE: SignedDuration = SignedDuration::from_mins(5);
-/// The same on a node that is not ready, whose kubelet may never report again.
-const OVERDUE_UNREADY: SignedDuration = SignedDuration::from_secs(30);
 /// The pause after a refusal, which doubles up to the longest. The longest also applies while the budget is at zero.
 const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(250);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
@@ -33,15 +29,6 @@ const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
 const MAX_IN_FLIGHT: usize = 16;
 /// How long after our last eviction a budget at zero is taken to be refilling.
 const REFILL_TIME: SignedDuration = SignedDuration::from_mins(5);
-
-fn overdue_at(deadline: Timestamp, node: &Node) -> Timestamp {
-    after(deadline, if node.ready { OVERDUE } else { OVERDUE_UNREADY })
-}
-
-/// Whether a pod whose grace period ends at `deadline` has been waited for long enough.
-pub(crate) fn is_overdue(deadline: Timestamp, node: &Node, now: Timestamp) -> bool {
-    now >= overdue_at(deadline, node)
-}
 
 /// What outlives a single drain: the calls in flight, the budgets that we spend and the pods on the move.
 #[derive(Debug, Default)]
@@ -124,7 +111,7 @@ impl Leaver {
         {
             context.traffic.spend(&budget.key, now);
         }
-        if Fate::of(pod, config) == Fate::Moves {
+        if DrainAction::of(pod, config) == DrainAction::Move {
             context.traffic.successors.expect(pod, &context.node.name, after(now, self.grace), cluster);
         }
         context.traffic.retries.charge(pod, self.grace, context.inputs);

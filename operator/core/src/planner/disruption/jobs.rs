@@ -6,9 +6,9 @@
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{after, rules::Fate};
 use crate::{
-    model::{ControllerKey, JobRetries, OnEviction, OwnerKind, Pod, SafeToEvict, Uid},
+    eviction::DrainAction,
+    model::{ControllerKey, JobRetries, OnEviction, OwnerKind, Pod, SafeToEvict, Uid, after},
     plan::{BlockingPodReason, Inputs, UnremovableReason},
 };
 
@@ -20,7 +20,8 @@ fn job_of(pod: &Pod, inputs: &Inputs) -> Option<(ControllerKey, JobRetries)> {
     let owner = pod.class.owner.as_ref().filter(|owner| owner.kind == OwnerKind::Job)?;
     let job = ControllerKey { namespace: pod.key.namespace.clone(), owner: owner.clone() };
     let retries = inputs.cluster.controllers.get(&job)?.retries?;
-    (Fate::of(pod, inputs.config).is_evicted() && retries.on_eviction != OnEviction::Ignore).then_some((job, retries))
+    (DrainAction::of(pod, inputs.config).is_eviction() && retries.on_eviction != OnEviction::Ignore)
+        .then_some((job, retries))
 }
 
 /// The retries that our own evictions have used lately. A Job's status shows them only some time afterwards.
@@ -41,7 +42,9 @@ impl UsedRetries {
     pub(super) fn objection(&self, pod: &Pod, ahead: u32, inputs: &Inputs) -> Option<UnremovableReason> {
         let (job, retries) = job_of(pod, inputs)?;
         // What lets a pod with no controller be evicted does so here too.
-        if pod.class.eviction.safe_to_evict == Some(SafeToEvict::Yes) || Fate::of(pod, inputs.config) != Fate::Moves {
+        if pod.class.eviction.safe_to_evict == Some(SafeToEvict::Yes)
+            || DrainAction::of(pod, inputs.config) != DrainAction::Move
+        {
             return None;
         }
         let left = match self.0.get(&job) {

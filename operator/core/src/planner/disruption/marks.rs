@@ -7,26 +7,14 @@ use std::collections::VecDeque;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::after;
 use crate::{
     actuator::calls::{ClusterCall, ClusterError, Effects, NodeEdit},
     cloud::retry::doubling_pause,
     cluster::Cluster,
-    model::{DRAINING_TAINT, Effect, Name, Node, Taint, UNNEEDED_TAINT, Uid},
+    model::{DRAINING_TAINT, Effect, Name, Node, Taint, UNNEEDED_TAINT, Uid, after},
 };
 
-/// Says that the taints are ours. [`UNNEEDED`] signs the soft one, and any other value the hard one: that is the
-/// cause of the drain, or [`TERMINATING`].
-const STATE_ANNOTATION: &str = "nodetide.io/scale-down";
-/// Says that [`BALANCERS_LABEL`] is ours.
-const BALANCERS_ANNOTATION: &str = "nodetide.io/left-load-balancers";
-/// Says that the instance's termination may have been sent, to a later process that no longer knows the node's group.
-const DRAINED_ANNOTATION: &str = "nodetide.io/drained";
-const REPLACEMENT_ANNOTATION: &str = "nodetide.io/replacement";
-/// Takes a node out of the load balancers of Services.
-pub(super) const BALANCERS_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-pub(super) const UNNEEDED: &str = "Unneeded";
-pub(super) const TERMINATING: &str = "Terminating";
+pub(super) use crate::plan::marks::{taint_value as stamp, time_in_taint as read_stamp, *};
 
 /// How long a write of ours is believed over a watch that does not show it.
 const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);
@@ -36,50 +24,9 @@ const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(1);
 /// The most writes in flight before the queue waits, so that soft taints cannot crowd out other calls.
 const MAX_IN_FLIGHT: usize = 16;
 
-/// A node's marks.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Marks {
-    /// The value of the soft taint.
-    pub unneeded: Option<Name>,
-    /// The value of the hard taint.
-    pub draining: Option<Name>,
-    pub state: Option<Name>,
-    /// Whether we have taken it out of the load balancers.
-    pub left_balancers: bool,
-    pub drained: bool,
-    pub replacement: Option<Name>,
-}
-
 impl Marks {
-    /// Those that the watch shows.
-    pub(super) fn on(node: &Node) -> Self {
-        Self {
-            unneeded: node.taint(UNNEEDED_TAINT).map(|taint| taint.value.clone()),
-            draining: node.taint(DRAINING_TAINT).map(|taint| taint.value.clone()),
-            state: node.annotations.value(STATE_ANNOTATION).cloned(),
-            left_balancers: node.annotations.value(BALANCERS_ANNOTATION).is_some(),
-            drained: node.annotations.value(DRAINED_ANNOTATION).is_some(),
-            replacement: node.annotations.value(REPLACEMENT_ANNOTATION).cloned(),
-        }
-    }
-
-    /// Whether we have signed any. Another autoscaler uses the same taints.
-    pub(super) fn are_ours(&self) -> bool {
-        self.state.is_some() || self.left_balancers || self.drained || self.replacement.is_some()
-    }
-
-    pub(super) fn signs_hard_taint(&self) -> bool {
-        self.state.as_ref().is_some_and(|state| state != UNNEEDED)
-    }
-
-    /// Those that are in this scope.
-    pub(super) fn within(mut self, scope: Scope) -> Self {
-        if scope == Scope::Ours {
-            let (soft, hard) = (self.state.as_deref() == Some(UNNEEDED), self.signs_hard_taint());
-            self.unneeded = self.unneeded.filter(|_| soft);
-            self.draining = self.draining.filter(|_| hard);
-        }
-        self
+    pub(super) fn within(self, scope: Scope) -> Self {
+        if scope == Scope::Ours { self.only_ours() } else { self }
     }
 
     fn edit(&self, node: &Node, scope: Scope, ours: Placed) -> NodeEdit {
@@ -107,15 +54,6 @@ impl Marks {
     }
 }
 
-/// Whether a node shows a drain of ours that has not come as far as the termination.
-pub(crate) fn can_be_called_off(node: &Node) -> bool {
-    if node.taint(DRAINING_TAINT).is_none() {
-        return false;
-    }
-    let marks = Marks::on(node);
-    marks.signs_hard_taint() && !marks.drained
-}
-
 /// Which of a node's taints a write may take off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Scope {
@@ -139,16 +77,6 @@ impl Placed {
         self.hard_taint |= ours.draining.is_some();
         self.label |= ours.left_balancers;
     }
-}
-
-/// A time as a taint's value.
-pub(super) fn stamp(time: Timestamp) -> Name {
-    time.as_second().to_string().into()
-}
-
-/// The time in a taint's value. Anyone may have written it, so it is never later than `now`.
-pub(super) fn read_stamp(value: &str, now: Timestamp) -> Option<Timestamp> {
-    Some(Timestamp::from_second(value.parse().ok()?).ok()?.min(now))
 }
 
 /// Our last write to a node, until the watch shows it.

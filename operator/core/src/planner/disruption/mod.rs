@@ -37,9 +37,9 @@ use self::{
     slice::Slice,
     sweep::Standing,
 };
-pub(crate) use self::{evictions::is_overdue, marks::can_be_called_off};
 use crate::{
     cloud::{GroupId, retry::doubling_pause},
+    model::after,
     model::{Name, UNNEEDED_TAINT, Uid},
     plan::{Inputs, ScaleDownPlan, ScaleUpPlan, notice::Notice},
     scheduler::Simulation,
@@ -236,9 +236,4 @@ impl ScaleDown {
             self.replace_pauses.insert(node.clone(), after(now, replace::PAUSE));
         }
     }
-}
-
-/// A later time. Users and pods choose durations, so the sum may be beyond the end of time.
-fn after(time: Timestamp, duration: SignedDuration) -> Timestamp {
-    time.checked_add(duration).unwrap_or(Timestamp::MAX)
 }

@@ -8,14 +8,14 @@ use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
 use super::{
-    ScaleDown, after,
+    ScaleDown,
     order::{Candidate, guess_price},
-    rules::Fate,
     simulator::RemovalSimulator,
 };
 use crate::{
     cloud::{GroupId, retry::doubling_pause},
-    model::{Name, Node, NodeTemplate, Pod, Resources, Uid},
+    eviction::DrainAction,
+    model::{Name, Node, NodeTemplate, Pod, Resources, Uid, after},
     node_group::{Group, MemberState, Upgrade, purchases::LaunchReason},
     plan::{Increase, IncreaseCause, Inputs},
     planner::capacity::Limits,
@@ -67,7 +67,7 @@ impl Replacement {
     pub(super) fn has_arrived(&self, old: &Node, inputs: &Inputs) -> bool {
         let Some(group) = inputs.node_groups.group(&self.group) else { return false };
         let residents = inputs.cluster.residents(&old.name).pods.iter();
-        let moving = residents.filter(|pod| Fate::of(pod, inputs.config) == Fate::Moves);
+        let moving = residents.filter(|pod| DrainAction::of(pod, inputs.config) == DrainAction::Move);
         let mut requests = Resources::default();
         moving.clone().for_each(|pod| requests += &inputs.cluster.successor(pod).requests);
         let all_have_come = group.target >= self.ready && group.upcoming + group.count(MemberState::Starting) == 0;
@@ -201,7 +201,7 @@ impl<'a> Market<'a> {
     /// Buys the best node that takes all of these pods. Among equals, the smallest group grows.
     pub(super) fn buy(&mut self, old: &Candidate, pods: &[&Pod], room: &mut RemovalSimulator) -> Option<Replacement> {
         let Inputs { config, now, .. } = self.inputs;
-        let moving = || pods.iter().filter(|pod| Fate::of(pod, config) == Fate::Moves);
+        let moving = || pods.iter().filter(|pod| DrainAction::of(pod, config) == DrainAction::Move);
         let mut requests = Resources::default();
         moving().for_each(|pod| requests += &self.inputs.cluster.successor(pod).requests);
         let target = |group: &Group| self.bought.get(&group.id).map_or(group.target, |increase| increase.to);

@@ -10,13 +10,10 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{
-    after,
-    successors::{SUCCESSOR_TIME, Successor, awaited_deadline, controller_of},
-};
+use super::successors::{SUCCESSOR_TIME, Successor, awaited_deadline, controller_of};
 use crate::{
     cluster::Cluster,
-    model::{Class, ControllerKey, Name, Owner, OwnerKind, Placement, Pod},
+    model::{Class, ControllerKey, Name, Owner, OwnerKind, Placement, Pod, after},
     plan::Inputs,
 };
 

@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use super::{after, evictions::Traffic, jobs::PromisedRetries};
+use super::{evictions::Traffic, jobs::PromisedRetries};
 use crate::{
     cluster::{Cluster, pod_index::SelectorIndex},
+    eviction::DrainAction,
     model::{
         Class, ControllerKey, DRAINING_TAINT, DisruptionBudget, Effect, Key, Name, Node, OwnerKind, Pod, PodClass,
-        Resources, Role, SafeToEvict, Taint,
+        Resources, Role, SafeToEvict, Taint, after,
     },
     node_group::{Blocked, Group, Hold, Member, MemberState, Upgrade},
     plan::{BlockingPodReason, Inputs, RemovalCause, UnremovableReason},
@@ -66,37 +67,6 @@ pub(super) fn in_use<'p>(
     pods.find(|pod| pod.is_running_workload()).map(|pod| UnremovableReason::InUse(pod.key.clone()))
 }
 
-/// What becomes of a pod when its node goes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fate {
-    /// It is evicted, and needs room elsewhere.
-    Moves,
-    /// It is evicted, and needs no room.
-    Expendable,
-    /// It runs to its end first.
-    Finishes,
-    /// It is stopping already.
-    Terminating,
-    /// It belongs to the node.
-    Stays,
-}
-
-impl Fate {
-    pub(super) fn of(pod: &Pod, config: &Config) -> Self {
-        match pod.class.role {
-            _ if pod.deleting.is_some() => Self::Terminating,
-            Role::Daemon | Role::Mirror => Self::Stays,
-            Role::Workload if pod.class.eviction.safe_to_evict == Some(SafeToEvict::OnCompletion) => Self::Finishes,
-            Role::Workload if pod.class.priority < config.expendable_below => Self::Expendable,
-            Role::Workload => Self::Moves,
-        }
-    }
-
-    pub(super) fn is_evicted(self) -> bool {
-        matches!(self, Self::Moves | Self::Expendable)
-    }
-}
-
 /// What a node carries.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Utilization {
@@ -118,11 +88,11 @@ impl Utilization {
         let amounts = |of: &Resources| [of.cpu, of.memory, gpu.map_or(0, |gpu| of.get(gpu))];
         let (mut load, mut used, mut room) = (Self::default(), [0_i64; 3], amounts(&node.allocatable));
         for pod in pods {
-            let fate = Fate::of(pod, config);
-            load.moves += u32::from(fate == Fate::Moves);
-            load.evictions += u32::from(fate.is_evicted());
+            let fate = DrainAction::of(pod, config);
+            load.moves += u32::from(fate == DrainAction::Move);
+            load.evictions += u32::from(fate.is_eviction());
             let ignored = match pod.class.role {
-                _ if matches!(fate, Fate::Terminating | Fate::Expendable) => continue,
+                _ if matches!(fate, DrainAction::AwaitTermination | DrainAction::EvictExpendable) => continue,
                 Role::Daemon => settings.ignore_daemon_sets_utilization,
                 Role::Mirror => settings.ignore_mirror_pods_utilization,
                 Role::Workload => false,
@@ -233,7 +203,7 @@ impl<'a> PodRules<'a> {
 
     /// The budget that must allow this workload pod's eviction.
     pub(super) fn charged(&mut self, pod: &Pod) -> Option<&'a DisruptionBudget> {
-        if !Fate::of(pod, self.inputs.config).is_evicted() || pod.phase_pending {
+        if !DrainAction::of(pod, self.inputs.config).is_eviction() || pod.phase_pending {
             return None;
         }
         match self.class(&pod.class).0 {
@@ -244,8 +214,8 @@ impl<'a> PodRules<'a> {
 
     fn unmovable(&mut self, pod: &Pod) -> Option<BlockingPodReason> {
         let Inputs { config, now, .. } = self.inputs;
-        let (fate, protected) = (Fate::of(pod, config), protection(pod, now));
-        if protected.is_some() || !fate.is_evicted() {
+        let (fate, protected) = (DrainAction::of(pod, config), protection(pod, now));
+        if protected.is_some() || !fate.is_eviction() {
             return protected;
         }
         let (cover, verdict) = self.class(&pod.class);
@@ -253,7 +223,7 @@ impl<'a> PodRules<'a> {
         if matches!(cover, Cover::Several) && !pod.phase_pending {
             return Some(BlockingPodReason::SeveralBudgets);
         }
-        let is_bare_system_pod = fate == Fate::Moves
+        let is_bare_system_pod = fate == DrainAction::Move
             && config.drain.skip_nodes_with_system_pods
             && pod.key.namespace == "kube-system"
             && matches!(cover, Cover::None)

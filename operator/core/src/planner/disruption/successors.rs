@@ -7,10 +7,9 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::after;
 use crate::{
     cluster::Cluster,
-    model::{Class, ControllerKey, Key, Name, Placement, Pod, Role, Uid},
+    model::{Class, ControllerKey, Key, Name, Placement, Pod, Role, Uid, after},
     plan::Inputs,
 };
 

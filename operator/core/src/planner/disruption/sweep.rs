@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    ScaleDown, after,
+    ScaleDown,
     drain::Drain,
     marks::{Marks, Scope, TERMINATING, UNNEEDED, stamp},
     replace::Replacement,
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     actuator::calls::Effects,
     cloud::retry::by,
-    model::Node,
+    model::{Node, after},
     node_group::MemberState,
     plan::{Inputs, notice::Notice},
 };
@@ -171,12 +171,12 @@ impl ScaleDown {
 /// Whether a leaving node's termination may be ours. What the cloud or a person terminates is theirs to drain.
 fn is_our_leaver(node: &Node, before: Option<Standing>, now: Timestamp) -> bool {
     before == Some(Standing::HandedOver)
-        || Marks::on(node).signs_hard_taint()
+        || Marks::on(node).claims_hard_taint()
         || now < after(node.created, LATE_REGISTRATION)
 }
 
 /// These marks with the hard taint, for a node whose instance is being terminated.
 fn terminating(marks: Marks, now: Timestamp) -> Marks {
-    let state = if marks.signs_hard_taint() { marks.state } else { Some(TERMINATING.into()) };
+    let state = if marks.claims_hard_taint() { marks.state } else { Some(TERMINATING.into()) };
     Marks { unneeded: None, draining: Some(stamp(now)), state, drained: true, ..marks }
 }

@@ -14,8 +14,8 @@ use super::{
 use crate::{
     model::{Class, DRAINING_TAINT, Key, Name, Pod},
     node_group::MemberState,
-    plan::{Inputs, ScaleUpPlan, UnremovableReason, Waiting, WaitsFor},
-    planner::{disruption::can_be_called_off, headroom::place_headroom},
+    plan::{Inputs, ScaleUpPlan, UnremovableReason, Waiting, WaitsFor, marks::can_be_called_off},
+    planner::headroom::place_headroom,
     scheduler::{NodeIx, Simulation},
 };
 

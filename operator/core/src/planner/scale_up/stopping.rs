@@ -5,10 +5,10 @@ use rustc_hash::FxHashSet;
 
 use super::backlog::candidates;
 use crate::{
+    eviction::is_overdue,
     model::{Class, Key, Placement, Pod, Role},
     node_group::{Group, MemberState},
     plan::Inputs,
-    planner::disruption::is_overdue,
     scheduler::{NodeIx, Simulation},
 };
 

@@ -2,10 +2,10 @@
 
 use super::{Context, Drain, PATIENCE, Undo};
 use crate::{
+    model::after,
     node_group::{MemberState, Upgrade},
     plan::UnremovableReason,
     planner::disruption::{
-        after,
         marks::Scope,
         rules::{in_use, is_unreadable, node_objection, protection},
     },

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{Context, Undo};
-use crate::{plan::RemovalCause, planner::disruption::after};
+use crate::{model::after, plan::RemovalCause};
 
 /// How long the scheduler may refuse a successor after the evicted pod has gone. If we can see that it lacks room,
 /// scale-up calls the drain off at once. This is for a rule that only the scheduler knows.

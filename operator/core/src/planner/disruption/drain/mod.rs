@@ -17,16 +17,15 @@ use jiff::{SignedDuration, Timestamp};
 use self::landing::Successors;
 pub(super) use self::volumes::attachments_by_node;
 use super::{
-    after,
-    evictions::{Evictions, Traffic, is_overdue},
+    evictions::{Evictions, Traffic},
     marks::{BALANCERS_LABEL, Marker, Marks, stamp},
-    rules::{Fate, protection},
+    rules::protection,
     successors::Successor,
 };
 use crate::{
     actuator::calls::{ClusterCall, ClusterError, ClusterReply, Effects},
-    eviction::bindings::Bindings,
-    model::{Attachment, Name, Node, Pod, Role, Uid},
+    eviction::{DrainAction, bindings::Bindings, is_overdue},
+    model::{Attachment, Name, Node, Pod, Role, Uid, after},
     node_group::{Group, Member},
     plan::{Inputs, Removal, RemovalCause, UnremovableReason, notice::Notice},
 };
@@ -161,7 +160,7 @@ impl Drain {
         Self {
             uid: node.uid.clone(),
             removal,
-            occupied: pods.iter().any(|pod| Fate::of(pod, inputs.config).is_evicted()),
+            occupied: pods.iter().any(|pod| DrainAction::of(pod, inputs.config).is_eviction()),
             started: inputs.now,
             marked: false,
             announced: false,
@@ -299,7 +298,8 @@ impl Drain {
             },
             Stage::Review(_) => self.wait(PATIENCE, "no plan confirmed the drain", context)?,
             Stage::Approved => {
-                let moving = self.approved.iter().filter(|pod| Fate::of(pod, inputs.config) == Fate::Moves);
+                let moving =
+                    self.approved.iter().filter(|pod| DrainAction::of(pod, inputs.config) == DrainAction::Move);
                 if self.removal.pods.is_empty() {
                     self.removal.pods = moving.map(|pod| pod.key.clone()).collect();
                 }

@@ -9,8 +9,7 @@ use rustc_hash::FxHashMap;
 use super::{Context, Drain};
 use crate::{
     cluster::Cluster,
-    model::{Attachment, Key, Name, Pod, Role, Volume},
-    planner::disruption::after,
+    model::{Attachment, Key, Name, Pod, Role, Volume, after},
 };
 
 /// The longest wait. A working driver needs well under this, and one that is broken must not keep the node for good.

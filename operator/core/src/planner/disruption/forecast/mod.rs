@@ -8,8 +8,8 @@ mod stayers;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use self::stayers::{Stayer, Stayers, Tie};
-use super::rules::Fate;
 use crate::{
+    eviction::DrainAction,
     model::{Class, Name, Node, Pod, Resources},
     plan::{Inputs, UnremovableReason},
     planner::headroom::{Reserved, is_set_aside},
@@ -92,7 +92,7 @@ impl<'a> HeadroomForecast<'a> {
     }
 
     fn scatter(&mut self, pods: &[&Pod], tie: Tie, favoured: Option<&Name>) -> Vec<(usize, Class)> {
-        let moving = pods.iter().filter(|pod| Fate::of(pod, self.inputs.config) == Fate::Moves);
+        let moving = pods.iter().filter(|pod| DrainAction::of(pod, self.inputs.config) == DrainAction::Move);
         let mut classes: Vec<Class> = moving.map(|pod| self.inputs.cluster.successor(pod)).collect();
         classes.sort_by_key(|class| Reverse((class.requests.cpu, class.requests.memory)));
         let land = |class: Class| {

@@ -2,6 +2,7 @@
 
 use super::{Pass, vacate};
 use crate::{
+    eviction::DrainAction,
     model::{Name, Node, Pod},
     node_group::MemberState,
     plan::UnremovableReason,
@@ -9,7 +10,7 @@ use crate::{
         drain::{Drain, Verdict},
         order::Candidate,
         pace::DisruptionBudgets,
-        rules::{Fate, Utilization, in_use},
+        rules::{Utilization, in_use},
         simulator::{DisplacedPod, RemovalSimulator},
         successors::Successor,
     },
@@ -32,7 +33,7 @@ impl<'a> Pass<'a> {
                 Some(pods) => pods.iter().collect(),
                 None => self.residents(node).filter(|pod| drain.is_approved(pod)).collect(),
             };
-            for pod in pods.into_iter().filter(|pod| Fate::of(pod, self.inputs.config).is_evicted()) {
+            for pod in pods.into_iter().filter(|pod| DrainAction::of(pod, self.inputs.config).is_eviction()) {
                 // A pod on a broken node has nothing to lose by going.
                 let can_wait = !cause.is_breakage() && !self.memory.traffic.successors.is_expected(pod);
                 let class = self.inputs.cluster.successor(pod);

@@ -11,19 +11,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::minimum::Sizes;
 use super::{
-    ScaleDown, Timer, after,
+    ScaleDown, Timer,
     drain::{Drain, Verdict},
     forecast::HeadroomForecast,
     order::{self, Candidate},
     pace::{self, DisruptionBudgets},
     replace::{Market, Replacement},
-    rules::{Fate, PodRules, Utilization, in_use, kept_for, node_objection},
+    rules::{PodRules, Utilization, in_use, kept_for, node_objection},
     simulator::{RemovalSimulator, Turn},
     slice::Slice,
 };
 use crate::{
-    eviction::bindings::Bindings,
-    model::{DRAINING_TAINT, Name, Node, Pod, Uid},
+    eviction::{DrainAction, bindings::Bindings},
+    model::{DRAINING_TAINT, Name, Node, Pod, Uid, after},
     node_group::{Group, Member, MemberState},
     plan::{Inputs, Removal, RemovalCause, ScaleDownPlan, UnremovableReason},
     planner::headroom::place_headroom,
@@ -280,7 +280,7 @@ impl<'a> Pass<'a> {
     }
 
     fn unfinished(&self, pods: &[&Pod]) -> Option<UnremovableReason> {
-        let pod = pods.iter().find(|pod| Fate::of(pod, self.inputs.config) == Fate::Finishes)?;
+        let pod = pods.iter().find(|pod| DrainAction::of(pod, self.inputs.config) == DrainAction::AwaitCompletion)?;
         Some(UnremovableReason::AwaitsCompletion(pod.key.clone()))
     }
 
@@ -314,7 +314,8 @@ impl<'a> Pass<'a> {
             return;
         }
         let since = self.take(candidate);
-        let moving = pods.iter().filter(|pod| Fate::of(pod, config) == Fate::Moves).map(|pod| pod.key.clone());
+        let moving =
+            pods.iter().filter(|pod| DrainAction::of(pod, config) == DrainAction::Move).map(|pod| pod.key.clone());
         let removal = Removal { node: node.name.clone(), group: group.id.clone(), cause, pods: moving.collect() };
         let wait = (self.timer_objection(candidate, since))
             .or_else(|| self.unfinished(&pods))

@@ -5,11 +5,10 @@ use jiff::Timestamp;
 use super::Pass;
 use crate::{
     cloud::retry::by,
-    model::Pod,
+    model::{Pod, after},
     node_group::MemberState,
     plan::{RemovalCause, UnremovableReason},
     planner::disruption::{
-        after,
         order::{self, Candidate},
         pace::DisruptionBudgets,
         replace::Market,

@@ -16,8 +16,8 @@ use rustc_hash::FxHashMap;
 
 use self::search::{Search, size};
 pub(super) use self::turns::{DisplacedPod, Turn};
-use super::rules::Fate;
 use crate::{
+    eviction::DrainAction,
     model::{Class, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, Pod, Role, Taint},
     plan::{Inputs, UnremovableReason},
     planner::headroom::is_set_aside,
@@ -114,7 +114,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
         let (mark, config) = (self.simulation.checkpoint(), self.inputs.config);
         let promised = self.empty(node, old);
         let new = self.simulation.add_node(template);
-        let moving = pods.iter().filter(|pod| Fate::of(pod, config) == Fate::Moves);
+        let moving = pods.iter().filter(|pod| DrainAction::of(pod, config) == DrainAction::Move);
         let all_fit = moving.map(|pod| self.inputs.cluster.successor(pod)).chain(promised).all(|class| {
             let fits = self.simulation.fits(&class, new);
             self.simulation.place(&class, new);
@@ -175,7 +175,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
         'a: 'p,
     {
         let Inputs { cluster, config, node_groups, .. } = self.inputs;
-        let running = pods.iter().filter(|pod| Fate::of(pod, config) == Fate::Moves);
+        let running = pods.iter().filter(|pod| DrainAction::of(pod, config) == DrainAction::Move);
         let running = running.map(|pod| Mover { class: cluster.successor(pod), pod: Some(pod), headroom: None });
         let policy = node_groups.member(node).map(|(group, _)| &*group.policy);
         let promised = promised.iter().filter(|class| class.role == Role::Workload).map(|class| {

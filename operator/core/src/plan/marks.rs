@@ -1,0 +1,91 @@
+//! The taints, the label and the annotations that we put on a node. A restart reads its timers and drains from them.
+
+use jiff::Timestamp;
+
+use crate::model::{DRAINING_TAINT, Name, Node, UNNEEDED_TAINT};
+
+/// Says that the taints are ours, since the Cluster Autoscaler uses the same ones. The value [`UNNEEDED`] claims the
+/// soft taint. Any other value claims the hard taint: it is the reason for the drain, or [`TERMINATING`].
+pub(crate) const STATE_ANNOTATION: &str = "nodetide.io/scale-down";
+/// Says that it was we who set [`BALANCERS_LABEL`].
+pub(crate) const BALANCERS_ANNOTATION: &str = "nodetide.io/left-load-balancers";
+/// Tells a later process, which may not know the node's group, that the termination may have been sent.
+pub(crate) const DRAINED_ANNOTATION: &str = "nodetide.io/drained";
+/// Names the group that was grown to replace the node.
+pub(crate) const REPLACEMENT_ANNOTATION: &str = "nodetide.io/replacement";
+/// Takes a node out of the load balancers of Services.
+pub(crate) const BALANCERS_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub(crate) const UNNEEDED: &str = "Unneeded";
+pub(crate) const TERMINATING: &str = "Terminating";
+
+/// A node's marks.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Marks {
+    /// The value of the soft taint, which makes the scheduler prefer other nodes.
+    pub unneeded: Option<Name>,
+    /// The value of the hard taint, which keeps new pods off the node.
+    pub draining: Option<Name>,
+    /// The value of [`STATE_ANNOTATION`].
+    pub state: Option<Name>,
+    /// Whether we have taken the node out of the load balancers.
+    pub left_balancers: bool,
+    /// Whether the node has [`DRAINED_ANNOTATION`].
+    pub drained: bool,
+    /// The value of [`REPLACEMENT_ANNOTATION`].
+    pub replacement: Option<Name>,
+}
+
+impl Marks {
+    /// The marks that the watch shows on a node.
+    pub(crate) fn on(node: &Node) -> Self {
+        Self {
+            unneeded: node.taint(UNNEEDED_TAINT).map(|taint| taint.value.clone()),
+            draining: node.taint(DRAINING_TAINT).map(|taint| taint.value.clone()),
+            state: node.annotations.value(STATE_ANNOTATION).cloned(),
+            left_balancers: node.annotations.value(BALANCERS_ANNOTATION).is_some(),
+            drained: node.annotations.value(DRAINED_ANNOTATION).is_some(),
+            replacement: node.annotations.value(REPLACEMENT_ANNOTATION).cloned(),
+        }
+    }
+
+    /// Whether any of our annotations is there. The taints alone may be another autoscaler's.
+    pub(crate) fn are_ours(&self) -> bool {
+        self.state.is_some() || self.left_balancers || self.drained || self.replacement.is_some()
+    }
+
+    /// Whether our annotation says that the hard taint is ours.
+    pub(crate) fn claims_hard_taint(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| state != UNNEEDED)
+    }
+
+    /// These marks without the taints that our annotation does not claim.
+    pub(crate) fn only_ours(mut self) -> Self {
+        if self.state.as_deref() != Some(UNNEEDED) {
+            self.unneeded = None;
+        }
+        if !self.claims_hard_taint() {
+            self.draining = None;
+        }
+        self
+    }
+}
+
+/// Whether a node shows a drain of ours that has not come as far as the termination.
+pub(crate) fn can_be_called_off(node: &Node) -> bool {
+    if node.taint(DRAINING_TAINT).is_none() {
+        return false;
+    }
+    let marks = Marks::on(node);
+    marks.claims_hard_taint() && !marks.drained
+}
+
+/// Writes a time as the value of a taint, in Unix seconds as the Cluster Autoscaler does.
+pub(crate) fn taint_value(time: Timestamp) -> Name {
+    time.as_second().to_string().into()
+}
+
+/// Reads a time from the value of a taint. Anyone may have written it, so a time in the future is taken as `now`.
+pub(crate) fn time_in_taint(value: &str, now: Timestamp) -> Option<Timestamp> {
+    let time = Timestamp::from_second(value.parse().ok()?).ok()?;
+    Some(time.min(now))
+}
