@@ -4,21 +4,25 @@
 //! and could send a write long after its leader's term has ended.
 
 mod connect;
-pub(crate) mod pace;
+pub(crate) mod election;
+mod pace;
 mod redact;
 mod token_file;
 
 use std::{error::Error, time::Duration};
 
 use futures::{AsyncBufRead, AsyncReadExt};
-use http::{HeaderValue, header};
+use http::header;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
+use k8s_openapi::NamespaceResourceScope;
 use kube::{
-    Resource,
-    api::{GetParams, PostParams},
-    core::{Request, Status},
+    Api, Resource,
+    api::{Patch, PatchParams, PostParams},
+    core::{PartialObjectMeta, Request, Status},
 };
 use serde::{Serialize, de::DeserializeOwned};
+
+pub(crate) use self::pace::{Backoff, RateLimiter};
 
 /// The name under which our writes appear in `managedFields`.
 const FIELD_MANAGER: &str = "nodetide";
@@ -65,6 +69,34 @@ impl ApiError {
     }
 }
 
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(redact::refusal(status)),
+            other => Self::broken(&other),
+        }
+    }
+}
+
+/// Awaits a call to a [`kube::Api`] for at most [`REQUEST_TIMEOUT`].
+///
+/// Every such call goes through here or through [`with_timeout`]: kube sets no deadline of its own, and its errors may
+/// quote a credential until they have become an [`ApiError`].
+pub(crate) async fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    with_timeout(REQUEST_TIMEOUT, call).await
+}
+
+/// Awaits one or more requests for at most `limit` in all.
+pub(crate) async fn with_timeout<T, E: Into<ApiError>>(
+    limit: Duration,
+    requests: impl Future<Output = Result<T, E>>,
+) -> Result<T, ApiError> {
+    match tokio::time::timeout(limit, requests).await {
+        Ok(outcome) => outcome.map_err(Into::into),
+        Err(_) => Err(ApiError::timed_out()),
+    }
+}
+
 impl ApiServer {
     /// Finds the cluster as kubectl does, or else from inside a pod. It makes no request.
     pub async fn infer() -> anyhow::Result<Self> {
@@ -79,10 +111,7 @@ impl ApiServer {
     /// Sends a request and returns its body as it arrives. The caller sets the time-out.
     pub(crate) async fn open(&self, request: Built) -> Result<impl AsyncBufRead + use<>, ApiError> {
         let request = request.map_err(|error| ApiError::Unanswered(error.to_string()))?;
-        self.client.request_stream(request).await.map_err(|error| match error {
-            kube::Error::Api(status) => ApiError::Refused(redact::refusal(status)),
-            other => ApiError::broken(&other),
-        })
+        Ok(self.client.request_stream(request).await?)
     }
 
     /// Sends a request and reads its whole body in place of what `body` held.
@@ -102,12 +131,17 @@ impl ApiServer {
         serde_json::from_slice(&body).map_err(|error| ApiError::broken(&error))
     }
 
-    /// Reads the latest version of an object, if there is one.
-    pub(crate) async fn get<T: DeserializeOwned>(&self, from: &Request, name: &str) -> Result<Option<T>, ApiError> {
-        match self.call(from.get(name, &GetParams::default())).await {
-            Err(error) if error.code() == Some(404) => Ok(None),
-            other => other.map(Some),
-        }
+    /// The objects of a kind in the whole cluster.
+    pub(crate) fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.client.clone())
+    }
+
+    /// The objects of a kind in one namespace.
+    pub(crate) fn namespaced<K>(&self, namespace: &str) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.clone(), namespace)
     }
 
     /// The time by the API server's clock, to the second. If its answer bears no date, our own has to do.
@@ -119,41 +153,22 @@ impl ApiServer {
         Ok(date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok()).unwrap_or_else(Timestamp::now))
     }
 
-    /// Creates an object.
-    pub(crate) async fn create<T: DeserializeOwned>(&self, to: &Request, new: &impl Serialize) -> Result<T, ApiError> {
-        self.call(to.create(&as_nodetide(), encode(new)?)).await
-    }
-
-    /// Replaces an object, if it is still at the resource version that `new` names.
-    pub(crate) async fn replace<T>(&self, within: &Request, name: &str, new: &T) -> Result<T, ApiError>
-    where
-        T: Serialize + DeserializeOwned,
-    {
-        self.call(within.replace(name, &as_nodetide(), encode(new)?)).await
-    }
-
-    /// Replaces an object's whole status, if the object is still at this resource version.
-    pub(crate) async fn replace_status<T: DeserializeOwned>(
+    /// Replaces the whole status of a cluster-scoped object that is still at `version`, and returns its new version.
+    pub(crate) async fn replace_status<K: Resource<DynamicType = ()>>(
         &self,
-        within: &Request,
         name: &str,
         version: &str,
         status: &impl Serialize,
-    ) -> Result<T, ApiError> {
-        // A JSON patch, because a merge would leave behind the fields that the new status lacks.
-        let patch = serde_json::json!([
+    ) -> Result<String, ApiError> {
+        // This is a JSON patch, because a merge patch would leave behind the fields that the new status lacks.
+        let operations = serde_json::json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
             {"op": "add", "path": "/status", "value": status},
         ]);
-        let request = within.replace_subresource("status", name, &as_nodetide(), encode(&patch)?);
-        self.call(request.map(|request| as_patch(request, "application/json-patch+json"))).await
-    }
-
-    /// Applies a JSON merge patch.
-    pub(crate) async fn merge(&self, within: &Request, name: &str, patch: &impl Serialize) -> Result<(), ApiError> {
-        let request = within.replace(name, &as_nodetide(), encode(patch)?);
-        let request = request.map(|request| as_patch(request, "application/merge-patch+json"));
-        self.read(request, REQUEST_TIMEOUT, &mut Vec::new()).await
+        let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
+        let objects = self.all::<PartialObjectMeta<K>>();
+        let written = request(objects.patch_status(name, &patch_params(), &patch)).await?;
+        Ok(written.metadata.resource_version.unwrap_or_default())
     }
 }
 
@@ -162,19 +177,14 @@ pub(crate) fn collection<K: Resource<DynamicType = ()>>(namespace: Option<&str>)
     Request::new(K::url_path(&(), namespace))
 }
 
-/// A request's body.
-pub(crate) fn encode(body: &impl Serialize) -> Result<Vec<u8>, ApiError> {
-    serde_json::to_vec(body).map_err(|error| ApiError::Unanswered(format!("cannot encode a request: {error}")))
+/// The parameters of a create or a replace in our name.
+pub(crate) fn post_params() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
 }
 
-fn as_nodetide() -> PostParams {
-    PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) }
-}
-
-fn as_patch(mut request: http::Request<Vec<u8>>, content_type: &'static str) -> http::Request<Vec<u8>> {
-    *request.method_mut() = http::Method::PATCH;
-    request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-    request
+/// The parameters of a patch in our name.
+pub(crate) fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ pub(crate) struct Backoff {
 
 impl Backoff {
     /// Counts a failure, and says how long to wait.
-    pub(crate) fn failed(&mut self) -> Duration {
+    pub(crate) fn next_delay(&mut self) -> Duration {
         let longest = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(self.failures)).min(LAST_RETRY);
         self.failures = self.failures.saturating_add(1);
         longest.mul_f64(0.5 + fastrand::f64() / 2.0)
@@ -40,7 +40,7 @@ impl Backoff {
 /// Bounds one kind of request, both how many run at once and how many start in a second.
 /// Each kind has a lane of its own, so that a flood of one never delays another.
 #[derive(Debug)]
-pub(crate) struct Lane {
+pub(crate) struct RateLimiter {
     running: Semaphore,
     spacing: Duration,
     burst: Duration,
@@ -48,7 +48,7 @@ pub(crate) struct Lane {
     booked_until: Mutex<Instant>,
 }
 
-impl Lane {
+impl RateLimiter {
     /// A lane that, after a rest, lets `burst` requests start with no spacing.
     pub(crate) fn new(at_once: usize, per_second: u32, burst: u32) -> Self {
         let spacing = Duration::from_secs(1) / per_second.max(1);
@@ -82,18 +82,18 @@ mod tests {
     #[test]
     fn waits_double_up_to_a_limit_and_start_over() {
         let mut backoff = Backoff::default();
-        let waits: Vec<_> = (0..100).map(|_| backoff.failed()).collect();
+        let waits: Vec<_> = (0..100).map(|_| backoff.next_delay()).collect();
         assert!((FIRST_RETRY / 2..=FIRST_RETRY).contains(&waits[0]));
         assert!((FIRST_RETRY * 4..=FIRST_RETRY * 8).contains(&waits[3]));
         assert!(waits[10..].iter().all(|wait| (LAST_RETRY / 2..=LAST_RETRY).contains(wait)));
         assert!(waits[10..].iter().any(|wait| *wait != waits[10]), "there is no jitter");
         backoff.reset();
-        assert!(backoff.failed() <= FIRST_RETRY);
+        assert!(backoff.next_delay() <= FIRST_RETRY);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_lane_lets_a_burst_through_and_spaces_the_rest() {
-        let (lane, start) = (Lane::new(1, 10, 5), Instant::now());
+        let (lane, start) = (RateLimiter::new(1, 10, 5), Instant::now());
         for _ in 0..5 {
             lane.turn().await;
         }

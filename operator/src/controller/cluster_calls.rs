@@ -1,17 +1,17 @@
 //! Makes the core's calls to the API server: node edits, evictions, and the last look at nodes and their pods.
 
 use k8s_openapi::api::core::v1 as api;
-use kube::api::{DeleteParams, EvictParams, Preconditions};
+use kube::api::{DeleteParams, EvictParams, Patch, Preconditions};
 use nodetide_core::{
     SignedDuration,
     actuator::calls::{ClusterCall, ClusterError, ClusterReply, NodeEdit},
     model::{Key, Name, Uid},
 };
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    client::{ApiError, ApiServer, REQUEST_TIMEOUT, collection, pace::Lane},
+    client::{ApiError, ApiServer, REQUEST_TIMEOUT, RateLimiter, patch_params, request},
     translate::{self, Watched},
     watch,
 };
@@ -22,20 +22,21 @@ const EDIT_TRIES: usize = 5;
 /// The core's way to the API server.
 pub(super) struct ClusterCalls {
     api: ApiServer,
-    edits: Lane,
-    evictions: Lane,
-    lists: Lane,
+    edits: RateLimiter,
+    evictions: RateLimiter,
+    lists: RateLimiter,
 }
 
 /// The parts of a node that an edit needs. Taints stay whole, so that others' go back as they came.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, kube::Resource)]
+#[resource(inherit = api::Node)]
 #[serde(default)]
 struct EditedNode {
     metadata: kube::api::ObjectMeta,
     spec: EditedSpec,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 struct EditedSpec {
     taints: Vec<Value>,
@@ -43,7 +44,12 @@ struct EditedSpec {
 
 impl ClusterCalls {
     pub(super) fn new(api: ApiServer) -> Self {
-        Self { api, edits: Lane::new(16, 50, 200), evictions: Lane::new(16, 50, 200), lists: Lane::new(8, 20, 100) }
+        Self {
+            api,
+            edits: RateLimiter::new(16, 50, 200),
+            evictions: RateLimiter::new(16, 50, 200),
+            lists: RateLimiter::new(8, 20, 100),
+        }
     }
 
     pub(super) async fn perform(&self, call: &ClusterCall) -> Result<ClusterReply, ClusterError> {
@@ -62,8 +68,7 @@ impl ClusterCalls {
             }
             ClusterCall::ReadNode { node } => {
                 let _turn = self.lists.turn().await;
-                let found: Option<translate::Node> =
-                    self.api.get(&collection::<api::Node>(None), node).await.map_err(failed)?;
+                let found: Option<translate::Node> = request(self.api.all().get_opt(node)).await.map_err(failed)?;
                 let found = found.ok_or(ClusterError::Gone)?.model();
                 Ok(ClusterReply::Node(Box::new(found), in_time(watch::pods_on(&self.api, node)).await?))
             }
@@ -75,15 +80,15 @@ impl ClusterCalls {
     }
 
     async fn edit(&self, edit: &NodeEdit) -> Result<(), ClusterError> {
-        let nodes = collection::<api::Node>(None);
+        let nodes = self.api.all::<EditedNode>();
         for _ in 0..EDIT_TRIES {
-            let node: Option<EditedNode> = self.api.get(&nodes, &edit.node).await.map_err(failed)?;
+            let node: Option<EditedNode> = request(nodes.get_opt(&edit.node)).await.map_err(failed)?;
             let node = node.filter(|node| node.metadata.uid.as_deref() == Some(&*edit.uid.0));
             let Some(patch) = patch(&node.ok_or(ClusterError::Gone)?, edit) else { return Ok(()) };
-            match self.api.merge(&nodes, &edit.node, &patch).await {
+            match request(nodes.patch(&edit.node, &patch_params(), &Patch::Merge(patch))).await {
                 // The next read tells a node that has changed from one that has gone.
                 Err(error) if matches!(error.code(), Some(404 | 409)) => {}
-                outcome => return outcome.map_err(failed),
+                outcome => return outcome.map(drop).map_err(failed),
             }
         }
         Err(ClusterError::Failed(format!("the node was changed by others {EDIT_TRIES} times in a row")))
@@ -97,8 +102,7 @@ impl ClusterCalls {
             ..DeleteParams::default()
         };
         let params = EvictParams { delete_options: Some(options), ..EvictParams::default() };
-        let request = collection::<api::Pod>(Some(&pod.namespace)).evict(&pod.name, &params);
-        self.api.call::<IgnoredAny>(request).await.map(drop)
+        request(self.api.namespaced::<api::Pod>(&pod.namespace).evict(&pod.name, &params)).await.map(drop)
     }
 }
 

@@ -1,14 +1,10 @@
 //! Sends events, one at a time and at a bounded rate. They are a courtesy: one that cannot be sent is dropped.
 
 use k8s_openapi::api::events::v1::Event;
-use serde::de::IgnoredAny;
 use tokio::{sync::mpsc, time::sleep};
 use tracing::warn;
 
-use crate::client::{
-    ApiError, ApiServer, collection,
-    pace::{Backoff, Lane},
-};
+use crate::client::{ApiError, ApiServer, Backoff, RateLimiter, post_params, request};
 
 /// Events that may wait here. It is short, so that a decision's event never waits long behind those of pods.
 const WAITING: usize = 50;
@@ -24,7 +20,7 @@ impl EventQueue {
     pub(super) fn new(api: ApiServer) -> (Self, impl Future<Output = ()> + Send) {
         let (queue, mut events) = mpsc::channel(WAITING);
         let sender = async move {
-            let (lane, mut complained) = (Lane::new(1, PER_SECOND, 2 * PER_SECOND), false);
+            let (lane, mut complained) = (RateLimiter::new(1, PER_SECOND, 2 * PER_SECOND), false);
             while let Some(event) = events.recv().await {
                 let _turn = lane.turn().await;
                 let outcome = send(&api, &event).await;
@@ -38,12 +34,12 @@ impl EventQueue {
     }
 
     /// How many more events fit.
-    pub(super) fn room(&self) -> usize {
+    pub(super) fn capacity(&self) -> usize {
         self.0.capacity()
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.room() == WAITING
+        self.capacity() == WAITING
     }
 
     /// Queues an event, or drops it if there is no room.
@@ -53,13 +49,13 @@ impl EventQueue {
 }
 
 async fn send(api: &ApiServer, event: &Event) -> Result<(), ApiError> {
-    let events = collection::<Event>(Some(event.metadata.namespace.as_deref().unwrap_or("default")));
+    let events = api.namespaced(event.metadata.namespace.as_deref().unwrap_or("default"));
     let mut backoff = Backoff::default();
     for _ in 1..TRIES {
-        match api.create::<IgnoredAny>(&events, event).await {
-            Err(error) if matches!(error.code(), None | Some(429 | 500..)) => sleep(backoff.failed()).await,
+        match request(events.create(&post_params(), event)).await {
+            Err(error) if matches!(error.code(), None | Some(429 | 500..)) => sleep(backoff.next_delay()).await,
             outcome => return outcome.map(drop),
         }
     }
-    api.create::<IgnoredAny>(&events, event).await.map(drop)
+    request(events.create(&post_params(), event)).await.map(drop)
 }

@@ -20,9 +20,9 @@ use super::{
     rival::Lookout,
     statuses::{Statuses, Turn},
     tasks::{Reply, Tasks},
-    term::Term,
 };
 use crate::{
+    client::election::Term,
     report::{
         events::Events,
         status::{self, Rival},
@@ -239,7 +239,7 @@ impl Leader {
             self.gauges_due = None;
         }
         if has_come(self.events_due) {
-            let events = self.events.due(self.event_queue.room(), &seen);
+            let events = self.events.due(self.event_queue.capacity(), &seen);
             // More may be waiting for room, or for their turn.
             let more = !events.is_empty() || !self.event_queue.is_empty();
             self.events_due = more.then(|| Instant::now() + REPORT_PACE);

@@ -6,11 +6,10 @@
 //! ```
 //!
 //! The loop has a thread of its own, so that a long plan never delays a watch, the Lease or a probe. It awaits no write:
-//! each is a task, fenced by the [`term::Term`] in which it was decided.
+//! each is a task, fenced by the [`Term`] in which it was decided.
 
 mod clock;
 mod cluster_calls;
-mod election;
 mod event_queue;
 mod http;
 mod leader;
@@ -18,7 +17,6 @@ mod replica;
 mod rival;
 mod statuses;
 mod tasks;
-mod term;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -34,8 +32,16 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use self::{election::Election, http::Health, replica::Replica, term::Term};
-use crate::{client::ApiServer, providers::Clouds, report::metrics::Metrics, watch};
+use self::{http::Health, replica::Replica};
+use crate::{
+    client::{
+        ApiServer,
+        election::{Election, Term},
+    },
+    providers::Clouds,
+    report::metrics::Metrics,
+    watch,
+};
 
 /// How long a leader that is told to stop may go on, to finish the writes in hand and store their outcome.
 const WIND_DOWN: Duration = Duration::from_millis(700);
@@ -83,9 +89,9 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
     let mut tasks = JoinSet::new();
     tasks.spawn(http::serve(listener, shared.clone()));
     let (view, updates) = watch::start(&shared.api, &shared.urgency, &mut tasks);
-    let (announce, terms) = channel((!options.leader_elect).then(Term::unopposed));
+    let (announce, terms) = channel((!options.leader_elect).then(Term::without_election));
     let namespace = options.lease_namespace.as_deref().unwrap_or(shared.api.namespace());
-    let mut election = Election::new(shared.api.clone(), namespace, &options.lease_name, &shared.identity, announce);
+    let mut election = Election::new(&shared.api, namespace, &options.lease_name, &shared.identity, announce);
 
     let stop = CancellationToken::new();
     let replica = Replica::new(shared.clone(), view, updates, terms, stop.clone());

@@ -9,9 +9,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::{Shared, leader::Leader, rival::Lookout, term::Term};
+use super::{Shared, leader::Leader, rival::Lookout};
 use crate::{
-    client::{ApiError, REQUEST_TIMEOUT, pace::Backoff},
+    client::{ApiError, Backoff, REQUEST_TIMEOUT, election::Term},
     watch::{Changes, Update, Versions, View},
 };
 
@@ -64,7 +64,7 @@ impl Replica {
                     Ok(false) => {}
                     Err(error) => warn!(%error, "cannot read what the last leader stored; retrying"),
                 }
-                next_try = Instant::now() + backoff.failed();
+                next_try = Instant::now() + backoff.next_delay();
             }
             self.wait(Some(next_try)).await;
             self.absorb();

@@ -16,9 +16,11 @@ use super::{
     cluster_calls::ClusterCalls,
     rival::Lookout,
     statuses::{self, Write},
-    term::Term,
 };
-use crate::{client::ApiError, report::status::Rival};
+use crate::{
+    client::{ApiError, election::Term},
+    report::status::Rival,
+};
 
 /// Replies that may wait for the loop. Beyond it, their tasks wait.
 const BACKLOG: usize = 1024;

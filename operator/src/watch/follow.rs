@@ -26,7 +26,7 @@ use super::{
     version,
     view::{Lag, Update},
 };
-use crate::client::{ApiError, ApiServer, REQUEST_TIMEOUT, pace::Backoff};
+use crate::client::{ApiError, ApiServer, Backoff, REQUEST_TIMEOUT};
 
 /// The API server is asked to end each watch after so many seconds. One that does not end is on a dead connection, and
 /// nothing else would show that. Resuming costs one small request.
@@ -109,7 +109,7 @@ impl Follower {
             };
             if let Err(error) = outcome {
                 self.failed(&error).await;
-                sleep(self.backoff.failed()).await;
+                sleep(self.backoff.next_delay()).await;
             }
         }
     }

@@ -4,18 +4,21 @@ mod heartbeat;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use jiff::Timestamp;
-use k8s_openapi::api::{coordination::v1::Lease, core::v1::ConfigMap};
-use kube::api::ObjectMeta;
-use serde::{Deserialize, de::DeserializeOwned};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{coordination::v1::Lease, core::v1::ConfigMap},
+};
+use kube::core::PartialObjectMeta;
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
 
 use self::heartbeat::{Beat, Heartbeat, Past, Pulse};
 use crate::{
-    client::{ApiError, ApiServer, collection},
+    client::{ApiError, ApiServer, request},
     report::status::Rival,
 };
 
@@ -37,11 +40,6 @@ const DEFAULT_LEASE_SECONDS: u64 = 15;
 const STATUS_LASTS: Duration = Duration::from_mins(5);
 /// How long after the end of its Lease we may still come upon the holder's last status.
 const LAST_STATUS_WITHIN: Duration = Duration::from_secs(20);
-
-#[derive(Deserialize)]
-struct Annotated {
-    metadata: ObjectMeta,
-}
 
 /// What has been seen of a Cluster Autoscaler so far.
 pub(super) struct Lookout {
@@ -113,7 +111,7 @@ impl Lookout {
     }
 
     async fn read(&mut self) -> Result<(), ApiError> {
-        let lease = self.get::<Lease, Lease>(LEASE).await?;
+        let lease = self.get::<Lease>(LEASE).await?;
         self.lease.note(lease.as_ref().map(lease_beat), &self.api).await?;
         if self.lease.pulse() != Pulse::Stopped {
             self.lease_used = Some(Past::now());
@@ -121,7 +119,7 @@ impl Lookout {
             self.lease_used = self.lease.last();
         }
         if Instant::now() >= self.status_due {
-            let status = self.get::<ConfigMap, Annotated>(STATUS).await?;
+            let status = self.get::<PartialObjectMeta<ConfigMap>>(STATUS).await?;
             self.status.note(status.as_ref().and_then(status_beat), &self.api).await?;
             self.status_due = Instant::now() + STATUS_EVERY;
         }
@@ -129,12 +127,11 @@ impl Lookout {
     }
 
     /// What we may not read counts as absent, or an install without the permission would never remove a node.
-    async fn get<K, T>(&mut self, name: &'static str) -> Result<Option<T>, ApiError>
+    async fn get<K>(&mut self, name: &'static str) -> Result<Option<K>, ApiError>
     where
-        K: kube::Resource<DynamicType = ()>,
-        T: DeserializeOwned,
+        K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
     {
-        match self.api.get(&collection::<K>(Some(NAMESPACE)), name).await {
+        match request(self.api.namespaced::<K>(NAMESPACE).get_opt(name)).await {
             Err(error) if error.code() == Some(403) => {
                 if !self.hidden.contains(&name) {
                     warn!(%error, "may not read {NAMESPACE}/{name}, so a Cluster Autoscaler could go unnoticed");
@@ -183,7 +180,7 @@ fn lease_beat(lease: &Lease) -> Beat<'_> {
     }
 }
 
-fn status_beat(status: &Annotated) -> Option<Beat<'_>> {
+fn status_beat(status: &PartialObjectMeta<ConfigMap>) -> Option<Beat<'_>> {
     let updated = go_time(status.metadata.annotations.as_ref()?.get(UPDATED)?)?;
     Some(Beat { metadata: &status.metadata, stamp: Some(updated), lasts: STATUS_LASTS })
 }

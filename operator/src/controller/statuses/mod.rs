@@ -7,13 +7,13 @@ mod tests;
 
 use std::{borrow::Cow, collections::BTreeMap, fmt::Debug, time::Duration};
 
-use kube::{Resource, ResourceExt};
+use kube::{Resource, ResourceExt, core::PartialObjectMeta};
 use nodetide_crds::{AutoscalerConfig, AutoscalerConfigStatus, NodeGroupPolicy, NodeGroupPolicyStatus};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::time::Instant;
 use tracing::warn;
 
-use crate::client::{ApiError, ApiServer, collection, pace::Backoff};
+use crate::client::{ApiError, ApiServer, Backoff, request};
 
 /// The least time between routine writes to one object.
 const PACE: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ const URGENT_AT_ONCE: usize = 64;
 const WRITE_TRIES: usize = 3;
 
 /// A resource whose status we own.
-pub(super) trait Reported: Resource<DynamicType = ()> + Clone + 'static {
+pub(super) trait Reported: Resource<DynamicType = ()> + Debug + Clone + 'static {
     type Status: Debug + Clone + PartialEq + Serialize + Send + Sync + 'static;
 
     fn status(&self) -> Option<&Self::Status>;
@@ -153,7 +153,7 @@ impl<K: Reported> Statuses<K> {
                 if error.code() != Some(404) {
                     warn!(kind = %K::kind(&()), name = write.name, %error, "cannot write a status; retrying");
                 }
-                slot.due = Some(now + slot.backoff.failed());
+                slot.due = Some(now + slot.backoff.next_delay());
                 false
             }
         }
@@ -179,18 +179,13 @@ fn as_stored<'a, K: Reported>(object: &'a K, written: Option<&(String, K::Status
 /// Run it inside the term's fence. A deposed leader's write then either names a version that its successor has since
 /// replaced, or is stopped by the fence after reading the successor's.
 pub(super) async fn send<K: Reported>(api: &ApiServer, write: &Write<K::Status>) -> Result<String, ApiError> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        metadata: kube::api::ObjectMeta,
-    }
-    let objects = collection::<K>(None);
     let mut version = write.version.clone();
     for _ in 0..WRITE_TRIES {
-        match api.replace_status::<Versioned>(&objects, &write.name, &version, &write.status).await {
+        match api.replace_status::<K>(&write.name, &version, &write.status).await {
             Err(error) if error.code() == Some(409) => {}
-            outcome => return outcome.map(|written| written.metadata.resource_version.unwrap_or_default()),
+            outcome => return outcome,
         }
-        let latest: Option<Versioned> = api.get(&objects, &write.name).await?;
+        let latest = request(api.all::<PartialObjectMeta<K>>().get_opt(&write.name)).await?;
         let Some(latest) = latest.filter(|latest| latest.metadata.uid == write.uid) else { break };
         version = latest.metadata.resource_version.unwrap_or_default();
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::controller::term::Term;
+use crate::client::election::Term;
 
 type Status = AutoscalerConfigStatus;
 
@@ -94,7 +94,7 @@ fn a_write_says_nothing_of_a_later_object_of_the_same_name() {
 #[tokio::test]
 async fn a_conflict_is_retried_by_the_leader_and_not_by_a_deposed_one() {
     for deposed in [false, true] {
-        let (term, versions) = (Term::unopposed(), Arc::new(Mutex::new(Vec::new())));
+        let (term, versions) = (Term::without_election(), Arc::new(Mutex::new(Vec::new())));
         let (ended, named) = (term.clone(), versions.clone());
         let api = ApiServer::scripted(move |request| {
             let latest = json!(watched("20", "newer")).to_string().into();

@@ -67,7 +67,7 @@ impl Candidate {
             false => answer(&store, &request),
         });
         let ((announce, terms), stop) = (watch::channel(None), CancellationToken::new());
-        let (mut election, stopped) = (Election::new(api, "default", "nodetide", identity, announce), stop.clone());
+        let (mut election, stopped) = (Election::new(&api, "default", "nodetide", identity, announce), stop.clone());
         let task = tokio::spawn(async move {
             stopped.run_until_cancelled(election.campaign()).await;
             election.resign().await.unwrap();

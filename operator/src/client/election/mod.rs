@@ -3,6 +3,7 @@
 //! No replica trusts another's clock. A standby takes over once it has itself seen the Lease stand still for its whole
 //! duration, and a leader stops writing well before that, counted from when it *sent* its last successful renewal.
 
+mod term;
 #[cfg(test)]
 mod tests;
 
@@ -13,15 +14,16 @@ use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
-use kube::{api::ObjectMeta, core::Request};
+use kube::{Api, api::ObjectMeta};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
 use tracing::{info, warn};
 
-use super::term::{Clocks, Term};
-use crate::client::{ApiError, ApiServer, collection, pace::Backoff};
+use self::term::Clocks;
+pub(crate) use self::term::Term;
+use super::{ApiError, ApiServer, Backoff, post_params, request};
 
 /// How long a standby waits for a silent leader.
 const LEASE_SECONDS: i32 = 15;
@@ -35,9 +37,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(400);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// One replica's part in the election.
-pub(super) struct Election {
-    api: ApiServer,
-    leases: Request,
+pub(crate) struct Election {
+    leases: Api<Lease>,
     name: String,
     identity: String,
     /// The Lease as last seen, and since when it has been so.
@@ -47,19 +48,19 @@ pub(super) struct Election {
 
 impl Election {
     /// Each term that this replica wins is announced on `terms`.
-    pub(super) fn new(
-        api: ApiServer,
+    pub(crate) fn new(
+        api: &ApiServer,
         namespace: &str,
         name: &str,
         identity: &str,
         terms: watch::Sender<Option<Term>>,
     ) -> Self {
-        let leases = collection::<Lease>(Some(namespace));
-        Self { api, leases, name: name.into(), identity: identity.into(), seen: None, terms }
+        let leases = api.namespaced(namespace);
+        Self { leases, name: name.into(), identity: identity.into(), seen: None, terms }
     }
 
     /// Stands for election, and keeps the Lease once it is won. It never returns.
-    pub(super) async fn campaign(&mut self) {
+    pub(crate) async fn campaign(&mut self) {
         let mut backoff = Backoff::default();
         loop {
             let round = timeout(ROUND_TIMEOUT, self.round()).await.unwrap_or_else(|_| Err(ApiError::timed_out()));
@@ -76,7 +77,7 @@ impl Election {
                     if !backoff.is_failing() {
                         warn!(lease = self.name, %error, "cannot read or renew the Lease; retrying");
                     }
-                    backoff.failed().min(RENEW_EVERY)
+                    backoff.next_delay().min(RENEW_EVERY)
                 }
             };
             sleep(wait).await;
@@ -84,7 +85,7 @@ impl Election {
     }
 
     /// Ends our term and frees the Lease, so that a standby need not wait for it to run out.
-    pub(super) async fn resign(&mut self) -> Result<(), ApiError> {
+    pub(crate) async fn resign(&mut self) -> Result<(), ApiError> {
         self.end_term();
         if self.seen.is_none() {
             return Ok(());
@@ -97,10 +98,10 @@ impl Election {
     }
 
     async fn release(&self) -> Result<(), ApiError> {
-        let lease: Option<Lease> = self.api.get(&self.leases, &self.name).await?;
+        let lease: Option<Lease> = request(self.leases.get_opt(&self.name)).await?;
         if let Some(mut lease) = lease.filter(|lease| holder(lease) == Some(&self.identity)) {
             lease.spec.get_or_insert_default().holder_identity = None;
-            self.api.replace(&self.leases, &self.name, &lease).await?;
+            request(self.leases.replace(&self.name, &post_params(), &lease)).await?;
             info!("released the Lease");
         }
         Ok(())
@@ -112,7 +113,7 @@ impl Election {
         {
             return Ok(());
         }
-        let lease = match self.api.get::<Lease>(&self.leases, &self.name).await? {
+        let lease = match request(self.leases.get_opt(&self.name)).await? {
             Some(lease) => lease,
             // Whoever held a Lease that was deleted may still be writing, so it is waited out like any other.
             None => Lease {
@@ -148,8 +149,8 @@ impl Election {
         lease.spec = Some(claimed(lease.spec.unwrap_or_default(), &self.identity, Timestamp::now()));
         let exists = lease.metadata.resource_version.is_some();
         let written = match exists {
-            true => self.api.replace(&self.leases, &self.name, &lease).await,
-            false => self.api.create(&self.leases, &lease).await,
+            true => request(self.leases.replace(&self.name, &post_params(), &lease)).await,
+            false => request(self.leases.create(&post_params(), &lease)).await,
         };
         match written {
             Ok(lease) => self.see(lease),

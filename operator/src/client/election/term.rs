@@ -41,11 +41,11 @@ enum Lasts {
 /// The right to write. It runs out by the local clock, with no need to hear from anyone, and never comes back:
 /// a later spell is a new term, which starts again from what is stored.
 #[derive(Debug, Clone)]
-pub(super) struct Term(Arc<Mutex<Lasts>>);
+pub(crate) struct Term(Arc<Mutex<Lasts>>);
 
 impl Term {
     /// The term of an operator that runs without an election.
-    pub(super) fn unopposed() -> Self {
+    pub(crate) fn without_election() -> Self {
         Self(Arc::new(Mutex::new(Lasts::UntilEnded)))
     }
 
@@ -53,7 +53,7 @@ impl Term {
         Self(Arc::new(Mutex::new(Lasts::Until(deadline))))
     }
 
-    pub(super) fn holds(&self) -> bool {
+    pub(crate) fn holds(&self) -> bool {
         !matches!(*self.lasts(), Lasts::Over)
     }
 
@@ -66,13 +66,13 @@ impl Term {
         !matches!(*lasts, Lasts::Over)
     }
 
-    pub(super) fn end(&self) {
+    pub(crate) fn end(&self) {
         *self.lasts() = Lasts::Over;
     }
 
     /// Runs `work` for as long as the term holds. The term is checked each time that the work resumes, so a write that
     /// waited in a queue, for a token or through a pause of the whole process is dropped and not sent.
-    pub(super) async fn fence<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub(crate) async fn fence<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = std::pin::pin!(work);
         poll_fn(|context| if self.holds() { work.as_mut().poll(context).map(Some) } else { Poll::Ready(None) }).await
     }
