@@ -12,7 +12,7 @@ use nodetide_core::{
     plan::ScaleUpPlan,
     planner::{
         disruption::ScaleDown,
-        scale_up::{self, Batch, Misfits},
+        scale_up::{self, Batch, NoFitCache},
     },
     scheduler::Simulation,
     testing::{ClassBuilder, class},
@@ -132,8 +132,8 @@ fn with_misfits(shapes: usize) -> World {
 
 #[divan::bench(args = [0, 10, 10_000], sample_count = 10)]
 fn one_pod_among_ten_thousand_misfits(bencher: Bencher, shapes: usize) {
-    let (world, mut misfits) = (with_misfits(shapes), Misfits::default());
-    let mut plan = || scale_up::plan_around(&world.inputs(), &mut Simulation::new(&world.cluster), &mut misfits);
+    let (world, mut misfits) = (with_misfits(shapes), NoFitCache::default());
+    let mut plan = || scale_up::plan_with_cache(&world.inputs(), &mut Simulation::new(&world.cluster), &mut misfits);
     assert_eq!(plan().increases.len(), 1);
     bencher.bench_local(plan);
 }

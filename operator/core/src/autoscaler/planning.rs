@@ -44,7 +44,7 @@ impl Autoscaler {
             return false;
         }
         let mut simulation = Simulation::new(moment.cluster);
-        report.plan.up = scale_up::plan_around(&inputs, &mut simulation, &mut self.misfits);
+        report.plan.up = scale_up::plan_with_cache(&inputs, &mut simulation, &mut self.misfits);
         report.planned_up = Some(now);
         self.scale_down.give_way_to(&report.plan.up);
         self.pace.planned_up(self.misfits.pods());

@@ -5,7 +5,10 @@ pub mod memory;
 pub mod purchases;
 pub mod templates;
 
-use std::sync::Arc;
+use std::{
+    ops::{Index, IndexMut},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
@@ -20,6 +23,32 @@ use crate::{
     },
     settings::{Policy, ScaleDownSettings},
 };
+
+/// A group's place in [`NodeGroups::groups`]. It also indexes any `Vec` that has one item for each group.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupIx(pub usize);
+
+impl Index<GroupIx> for NodeGroups {
+    type Output = Group;
+
+    fn index(&self, group: GroupIx) -> &Group {
+        &self.groups[group]
+    }
+}
+
+impl<T> Index<GroupIx> for Vec<T> {
+    type Output = T;
+
+    fn index(&self, group: GroupIx) -> &T {
+        &self[group.0]
+    }
+}
+
+impl<T> IndexMut<GroupIx> for Vec<T> {
+    fn index_mut(&mut self, group: GroupIx) -> &mut T {
+        &mut self[group.0]
+    }
+}
 
 /// Every managed group.
 #[derive(Debug, Clone, Default)]
@@ -47,9 +76,14 @@ impl NodeGroups {
         Self { groups, restraints: Restraints::default(), unattended: Vec::new(), by_node }
     }
 
+    /// Every group, with its index.
+    pub fn indexed(&self) -> impl Iterator<Item = (GroupIx, &Group)> {
+        self.groups.iter().enumerate().map(|(index, group)| (GroupIx(index), group))
+    }
+
     /// Where a group is in `groups`.
-    pub fn position(&self, id: &GroupId) -> Option<usize> {
-        self.groups.binary_search_by(|group| group.id.cmp(id)).ok()
+    pub fn position(&self, id: &GroupId) -> Option<GroupIx> {
+        self.groups.binary_search_by(|group| group.id.cmp(id)).ok().map(GroupIx)
     }
 
     /// One group.

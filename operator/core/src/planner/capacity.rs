@@ -1,82 +1,138 @@
-//! The cluster-wide limits on nodes and resources, and how much of each is taken.
+//! How many more nodes each group may get. Scale-up and replacements both ask here, so they keep to the same bounds.
 
 use crate::{
     model::{DRAINING_TAINT, Name, Node, Resources},
-    node_group::MemberState,
+    node_group::{Group, GroupIx, MemberState, NodeGroups},
     plan::{Inputs, NoScaleUpReason},
 };
 
-/// What is left under each of the config's limits.
+/// The room to grow that a plan has left.
 #[derive(Debug, Clone)]
-pub(crate) struct Limits(Vec<Limit>);
+pub(crate) struct Capacity<'a> {
+    node_groups: &'a NodeGroups,
+    /// How many nodes the plan buys in each group.
+    bought: Vec<u32>,
+    limits: Vec<Limit>,
+}
 
+impl<'a> Capacity<'a> {
+    /// The room before anything is bought. Every node counts towards the limits, whether we manage it or not, and so
+    /// does every machine that may yet become one.
+    pub(crate) fn new(inputs: &Inputs<'a>) -> Self {
+        let Inputs { cluster, node_groups, config, .. } = *inputs;
+        let mut limits = Vec::new();
+        if let Some(max) = config.max_nodes {
+            limits.push(Limit { resource: None, max: max.into(), used: 0 });
+        }
+        for (resource, max) in &config.max_resources {
+            limits.push(Limit { resource: Some(resource.clone()), max: *max, used: 0 });
+        }
+        let mut capacity = Self { node_groups, bought: vec![0; node_groups.groups.len()], limits };
+        if capacity.limits.is_empty() {
+            return capacity;
+        }
+        for resources in cluster.nodes().filter_map(|node| counted_resources(node_groups, node)) {
+            capacity.count(resources, 1);
+        }
+        for group in &node_groups.groups {
+            capacity.count(new_node_resources(group), group.upcoming.saturating_add(group.uncertain));
+        }
+        for (resources, machines) in &node_groups.unattended {
+            capacity.count(resources, *machines);
+        }
+        capacity
+    }
+
+    /// How many more nodes the group may get, which is at least one, or why it may get none.
+    ///
+    /// All groups share the cluster's limits, so a purchase in one group can lower the answer for another.
+    pub(crate) fn remaining(&self, index: GroupIx) -> Result<u32, NoScaleUpReason> {
+        let (group, bought) = (&self.node_groups[index], self.bought[index]);
+        if let Some(blocked) = &group.blocked {
+            return Err(NoScaleUpReason::Blocked(blocked.clone()));
+        }
+        if group.is_retested() && bought > 0 {
+            return Err(NoScaleUpReason::TemplateOnTrial);
+        }
+        let mut remaining = group.bounds.max.saturating_sub(group.target.saturating_add(bought));
+        if remaining == 0 {
+            return Err(NoScaleUpReason::AtMaximum(group.bounds.max));
+        }
+        for limit in &self.limits {
+            remaining = remaining.min(limit.nodes_that_fit(new_node_resources(group)));
+            if remaining == 0 {
+                let resource = limit.resource.clone().unwrap_or_else(|| "nodes".into());
+                return Err(NoScaleUpReason::Limit { resource, limit: limit.max });
+            }
+        }
+        Ok(if group.is_retested() { 1 } else { remaining })
+    }
+
+    /// Whether the group may get one more node.
+    pub(crate) fn can_grow(&self, group: GroupIx) -> bool {
+        // Packing asks for every node that it tries, and the reason for a block would be copied each time.
+        self.node_groups[group].blocked.is_none() && self.remaining(group).is_ok()
+    }
+
+    /// Records that the plan buys these nodes.
+    pub(crate) fn buy(&mut self, group: GroupIx, nodes: u32) {
+        self.bought[group] += nodes;
+        self.count(new_node_resources(&self.node_groups[group]), nodes);
+    }
+
+    /// How many nodes the plan buys in the group.
+    pub(crate) fn bought(&self, group: GroupIx) -> u32 {
+        self.bought[group]
+    }
+
+    fn count(&mut self, resources: &Resources, nodes: u32) {
+        for limit in &mut self.limits {
+            limit.used = limit.used.saturating_add(limit.use_by(resources).saturating_mul(nodes.into()));
+        }
+    }
+}
+
+/// One of the config's limits on the whole cluster.
 #[derive(Debug, Clone)]
 struct Limit {
-    /// What is limited; `None` is the number of nodes.
+    /// The resource that is limited, or `None` for the number of nodes.
     resource: Option<Name>,
-    most: i64,
-    taken: i64,
+    max: i64,
+    used: i64,
 }
 
 impl Limit {
-    fn share_of(&self, capacity: &Resources) -> i64 {
-        self.resource.as_ref().map_or(1, |resource| capacity.get(resource))
+    /// How much of the limit one node with these resources uses.
+    fn use_by(&self, node: &Resources) -> i64 {
+        self.resource.as_ref().map_or(1, |resource| node.get(resource))
+    }
+
+    /// A node that has none of the resource always fits, even if the cluster is over the limit.
+    fn nodes_that_fit(&self, node: &Resources) -> u32 {
+        let per_node = self.use_by(node);
+        if per_node <= 0 {
+            return u32::MAX;
+        }
+        let left = self.max.saturating_sub(self.used).max(0);
+        u32::try_from(left / per_node).unwrap_or(u32::MAX)
     }
 }
 
-impl Limits {
-    /// Counts every node, managed or not, and those that may yet come. What this plan adds is left to [`Self::take`].
-    pub(crate) fn new(inputs: &Inputs) -> Self {
-        let nodes = inputs.config.max_nodes.map(|most| (None, i64::from(most)));
-        let resources = inputs.config.max_resources.iter().map(|(name, most)| (Some(name.clone()), *most));
-        let limits = nodes.into_iter().chain(resources).map(|(resource, most)| Limit { resource, most, taken: 0 });
-        let mut limits = Self(limits.collect());
-        if limits.0.is_empty() {
-            return limits;
-        }
-        for capacity in inputs.cluster.nodes().filter_map(|node| counted_capacity(inputs, node)) {
-            limits.take(capacity, 1);
-        }
-        for group in &inputs.node_groups.groups {
-            let node = group.template.as_ref().map_or(&group.description.template, |template| &template.node);
-            limits.take(&node.capacity, group.upcoming.saturating_add(group.uncertain));
-        }
-        for (capacity, machines) in &inputs.node_groups.unattended {
-            limits.take(capacity, *machines);
-        }
-        limits
-    }
-
-    /// Whether one more node of this capacity stays within every limit that it bears on.
-    pub(crate) fn admit(&self, capacity: &Resources) -> Result<(), NoScaleUpReason> {
-        let passed = |limit: &&Limit| {
-            let share = limit.share_of(capacity);
-            share > 0 && limit.taken.saturating_add(share) > limit.most
-        };
-        self.0.iter().find(passed).map_or(Ok(()), |limit| {
-            let resource = limit.resource.clone().unwrap_or_else(|| "nodes".into());
-            Err(NoScaleUpReason::Limit { resource, limit: limit.most })
-        })
-    }
-
-    /// Counts more nodes of this capacity.
-    pub(crate) fn take(&mut self, capacity: &Resources, nodes: u32) {
-        for limit in &mut self.0 {
-            limit.taken = limit.taken.saturating_add(limit.share_of(capacity).saturating_mul(nodes.into()));
-        }
-    }
+fn new_node_resources(group: &Group) -> &Resources {
+    group.template.as_ref().map_or(&group.description.template.capacity, |template| &template.node.capacity)
 }
 
-fn counted_capacity<'a>(inputs: &Inputs<'a>, node: &'a Node) -> Option<&'a Resources> {
-    match inputs.node_groups.member(&node.name) {
+/// What a node counts for towards the limits, if it counts.
+fn counted_resources<'a>(node_groups: &'a NodeGroups, node: &'a Node) -> Option<&'a Resources> {
+    match node_groups.member(&node.name) {
         Some((_, member)) if member.state == MemberState::Leaving => None,
-        // It may not show its devices yet.
+        // A starting node may not show its devices yet.
         Some((group, member)) if member.state == MemberState::Starting => {
             Some(group.template.as_ref().map_or(&node.capacity, |template| &template.node.capacity))
         }
         // Such a node stands for a serverless service, and reports a capacity that nobody pays for.
         None if node.labels.value("type").is_some_and(|kind| kind == "virtual-kubelet") => None,
-        // A drained instance that went back to a warm pool leaves this behind.
+        // A drained instance that went back to a warm pool leaves such a node behind.
         None if node.is_shut_down() && node.taint(DRAINING_TAINT).is_some() => None,
         _ => Some(&node.capacity),
     }

@@ -2,10 +2,10 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::scale_up::nodes::{group_of, is_destination};
+use super::destinations::may_take_pods;
 use crate::{
     model::{Class, Effect, Name, Node},
-    node_group::Group,
+    node_group::{Group, GroupIx, NodeGroups},
     plan::Inputs,
     scheduler::{NodeIx, Simulation},
 };
@@ -35,7 +35,7 @@ pub(crate) fn place_headroom(inputs: &Inputs, simulation: &mut Simulation) -> Ve
     for node in simulation.nodes() {
         if let Some(group) = group_of(inputs.node_groups, simulation, node)
             && let Some((_, nodes)) = policies.get_mut(&group.policy.name)
-            && is_destination(inputs.node_groups, simulation, node)
+            && may_take_pods(inputs.node_groups, simulation.node(node))
             && !is_set_aside(simulation.node(node), group)
         {
             nodes.push(node);
@@ -72,4 +72,12 @@ pub(crate) fn place_headroom(inputs: &Inputs, simulation: &mut Simulation) -> Ve
 pub(crate) fn is_set_aside(node: &Node, group: &Group) -> bool {
     let usual = group.template.as_ref().map_or(&[][..], |template| &template.node.taints);
     node.taints.iter().any(|taint| taint.effect != Effect::PreferNoSchedule && !usual.contains(taint))
+}
+
+/// The group of a node, real or planned, if we manage it.
+fn group_of<'a>(node_groups: &'a NodeGroups, simulation: &Simulation, node: NodeIx) -> Option<&'a Group> {
+    match simulation.group(node) {
+        Some(group) => Some(&node_groups[GroupIx(group)]),
+        None => node_groups.member(&simulation.node(node).name).map(|(group, _)| group),
+    }
 }

@@ -1,6 +1,8 @@
 //! Decides which nodes to add and which to remove. Nothing here makes a call.
 
 pub(crate) mod capacity;
+pub(crate) mod destinations;
 pub mod disruption;
 pub(crate) mod headroom;
+mod price;
 pub mod scale_up;

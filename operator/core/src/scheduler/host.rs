@@ -1,13 +1,17 @@
 //! The rules that look only at a pod and a node's labels and taints, and what they say about a template.
 
-use std::cmp::Reverse;
+use std::{
+    cmp::Reverse,
+    hash::{Hash, Hasher},
+    sync::LazyLock,
+};
 
 use super::failure::{FilterFailure, Refusal, require};
 use crate::{
     cluster::Cluster,
     model::{
-        Class, Constraints, Effect, Features, HOSTNAME_LABEL, HostPort, Labels, Name, Node, NodeTemplate, NodeTerm,
-        Requirement, Resources, Selector, Taint, Toleration,
+        Class, Constraints, Effect, Features, HOSTNAME_LABEL, HostPort, Interned, Labels, Name, Node, NodeTemplate,
+        NodeTerm, Requirement, Resources, Selector, Taint, Toleration,
     },
 };
 
@@ -90,6 +94,45 @@ impl<'n> Host<'n> {
 /// Whether selectors, taints and a cordon let a pod onto a node.
 pub(crate) fn admits(node: &Node, rules: &Constraints) -> bool {
     Host::real(node).admits::<()>(rules).is_ok()
+}
+
+/// The same for a new node of a template.
+pub(crate) fn admits_new(template: &NodeTemplate, rules: &Constraints) -> bool {
+    static NAME: LazyLock<Name> = LazyLock::new(|| imagined_name(0));
+    Host::imagined(&NAME, template).admits::<()>(rules).is_ok()
+}
+
+/// What some pods ask of a node's labels, taints and features. Pods that differ in all else have equal selections, so
+/// it is a key under which to cache the answers of [`admits`] and [`admits_new`].
+#[derive(Debug, Clone)]
+pub(crate) struct Selection(Interned<Constraints>);
+
+impl Selection {
+    pub fn of(class: &Class) -> Self {
+        Self(class.constraints.clone())
+    }
+
+    pub fn rules(&self) -> &Constraints {
+        &self.0
+    }
+
+    fn key(&self) -> (&Selector, &Option<Vec<NodeTerm>>, &[Toleration], &[Name]) {
+        (&self.0.node_selector, &self.0.node_affinity, &self.0.tolerations, &self.0.features)
+    }
+}
+
+impl PartialEq for Selection {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0 || self.key() == other.key()
+    }
+}
+
+impl Eq for Selection {}
+
+impl Hash for Selection {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
 }
 
 fn tolerates_cordon(toleration: &Toleration) -> bool {

@@ -22,7 +22,7 @@ pub(crate) use bars::{Bar, Barred};
 pub(crate) use daemons::awaits_daemon_pod;
 pub use failure::{ClaimFault, FilterFailure};
 pub use host::daemon_requests;
-pub(crate) use host::{NewNode, admits};
+pub(crate) use host::{NewNode, Selection, admits, admits_new};
 use rustc_hash::FxHashMap;
 
 use self::{
@@ -234,6 +234,16 @@ impl<'a> Simulation<'a> {
         self.set_present(node, true);
         self.log.push(Change::Added(node));
         node
+    }
+
+    /// Notes which node group an added node belongs to, by the caller's number for that group.
+    pub(crate) fn set_group(&mut self, node: NodeIx, group: usize) {
+        self.nodes.slots[node.at()].group = Some(group);
+    }
+
+    /// What [`Self::set_group`] noted for a node.
+    pub(crate) fn group(&self, node: NodeIx) -> Option<usize> {
+        self.nodes.slots[node.at()].group
     }
 
     /// Removes a node with all that is on it.

@@ -44,7 +44,7 @@ impl<'a> Nodes<'a> {
     }
 
     pub fn push(&mut self, origin: Origin<'a>, free: Resources, present: bool) -> NodeIx {
-        self.slots.push(Slot { origin, copy: OnceLock::new(), evicted: Vec::new(), guests: Vec::new() });
+        self.slots.push(Slot { origin, copy: OnceLock::new(), evicted: Vec::new(), guests: Vec::new(), group: None });
         self.rooms.push(FreeResources { free, present });
         NodeIx(self.slots.len() as u32 - 1)
     }
@@ -107,6 +107,8 @@ pub(super) struct Slot<'a> {
     /// By position among the node's own pods; empty until one is evicted.
     evicted: Vec<bool>,
     pub guests: Vec<AssumedPod>,
+    /// The node group of an added node.
+    pub group: Option<usize>,
 }
 
 impl<'a> Slot<'a> {

@@ -2,7 +2,7 @@
 
 use nodetide_core::{
     plan::ScaleUpPlan,
-    planner::scale_up::{self, Misfits},
+    planner::scale_up::{self, NoFitCache},
     scheduler::Simulation,
     testing::{class, node},
 };
@@ -12,9 +12,9 @@ use crate::{
     world::{LARGE, SMALL, World, group},
 };
 
-fn plan(world: &mut World, misfits: &mut Misfits) -> ScaleUpPlan {
+fn plan(world: &mut World, misfits: &mut NoFitCache) -> ScaleUpPlan {
     world.resolve();
-    scale_up::plan_around(&world.inputs(), &mut Simulation::new(&world.cluster), misfits)
+    scale_up::plan_with_cache(&world.inputs(), &mut Simulation::new(&world.cluster), misfits)
 }
 
 fn unplaced(plan: &ScaleUpPlan) -> usize {
@@ -22,8 +22,8 @@ fn unplaced(plan: &ScaleUpPlan) -> usize {
 }
 
 /// Twice so many pods, half of them too large and half for a pool that there is not, and one plan for them.
-fn flooded(pods: usize) -> (World, Misfits) {
-    let (mut world, mut misfits) = (World::new([group("general", SMALL, "a")]), Misfits::default());
+fn flooded(pods: usize) -> (World, NoFitCache) {
+    let (mut world, mut misfits) = (World::new([group("general", SMALL, "a")]), NoFitCache::default());
     world.create(&class("huge", 5000, 128).build(), pods);
     world.create(&class("lost", 100, 128).select("pool", "none").build(), pods);
     assert_eq!(unplaced(&plan(&mut world, &mut misfits)), 2 * pods);
@@ -31,7 +31,7 @@ fn flooded(pods: usize) -> (World, Misfits) {
 }
 
 #[test]
-fn a_plan_around_a_flood_is_the_whole_plan() {
+fn a_plan_with_cache_a_flood_is_the_whole_plan() {
     let (mut world, mut misfits) = flooded(300);
     world.create(&big("web"), 1);
     world.create(&class("huge", 5000, 128).build(), 1);
@@ -64,7 +64,7 @@ fn a_new_kind_of_node_is_tried_at_once() {
 
 #[test]
 fn pods_that_only_a_limit_holds_back_are_no_misfits() {
-    let (mut world, mut misfits) = (World::new([group("general", SMALL, "a").max(0)]), Misfits::default());
+    let (mut world, mut misfits) = (World::new([group("general", SMALL, "a").max(0)]), NoFitCache::default());
     world.create(&big("web"), 600);
     assert_eq!(unplaced(&plan(&mut world, &mut misfits)), 600);
     world.group("general").bounds.max = 5;

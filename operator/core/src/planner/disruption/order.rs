@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use super::rules::Utilization;
 use crate::{
     cloud::GroupId,
-    model::{Node, Resources},
-    node_group::{Group, MemberState},
+    model::Node,
+    node_group::{Group, GroupIx, MemberState},
     plan::{Inputs, RemovalCause},
+    planner::price::price_or_guess,
 };
 
 /// A node that no rule keeps.
@@ -18,7 +19,7 @@ pub(super) struct Candidate<'a> {
     pub node: &'a Node,
     pub group: &'a Group,
     /// Its group's place in the fleet.
-    pub position: usize,
+    pub position: GroupIx,
     pub state: MemberState,
     pub cause: RemovalCause,
     pub load: Utilization,
@@ -43,15 +44,9 @@ impl Candidate<'_> {
     }
 
     fn saving_per_move(&self) -> f64 {
-        let price = self.group.hourly_price().unwrap_or_else(|| guess_price(&self.node.capacity));
+        let price = price_or_guess(self.group, &self.node.capacity);
         price / f64::from(self.load.evictions.max(1))
     }
-}
-
-/// A stand-in for an unknown hourly price, near enough to both clouds' list prices to rank machines by.
-pub(super) fn guess_price(capacity: &Resources) -> f64 {
-    let gpus = capacity.extended.iter().filter(|(name, _)| name.ends_with("/gpu")).map(|(_, count)| *count as f64);
-    0.033 * capacity.cpu as f64 / 1000.0 + 0.004 * capacity.memory as f64 / f64::from(1 << 30) + 0.7 * gpus.sum::<f64>()
 }
 
 /// Sorts the best saving for the fewest moves first, then lets similar groups take turns, the largest first.

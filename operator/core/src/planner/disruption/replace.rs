@@ -7,19 +7,15 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::{
-    ScaleDown,
-    order::{Candidate, guess_price},
-    simulator::RemovalSimulator,
-};
+use super::{ScaleDown, order::Candidate, simulator::RemovalSimulator};
 use crate::{
     cloud::{GroupId, retry::doubling_pause},
     eviction::DrainAction,
     model::{Name, Node, NodeTemplate, Pod, Resources, Uid, after},
-    node_group::{Group, MemberState, Upgrade, purchases::LaunchReason},
+    node_group::{Group, GroupIx, MemberState, Upgrade, purchases::LaunchReason},
     plan::{Increase, IncreaseCause, Inputs},
-    planner::capacity::Limits,
-    scheduler::admits,
+    planner::{capacity::Capacity, price::price_or_guess},
+    scheduler::{admits, admits_new},
     settings::Consolidation,
 };
 
@@ -140,6 +136,7 @@ impl TrackRecords {
 /// A group that can sell a node now.
 struct Seller<'a> {
     group: &'a Group,
+    position: GroupIx,
     /// The highest target that replacements may give it in this pass.
     most: u32,
     template: &'a NodeTemplate,
@@ -152,10 +149,10 @@ pub(super) struct Market<'a> {
     /// The highest priority first, then the cheapest.
     sellers: Vec<Seller<'a>>,
     /// For a group's place in the fleet, whether any seller beats it.
-    beaten: FxHashMap<usize, bool>,
+    beaten: FxHashMap<GroupIx, bool>,
     bought: BTreeMap<&'a GroupId, Increase>,
-    /// What is left under the cluster's limits, once that is needed. The old node counts too, as both run for a while.
-    limits: Option<Limits>,
+    /// The room to grow, once that is needed. The old node counts too, as both run for a while.
+    capacity: Option<Capacity<'a>>,
     /// What scale-up buys in the same plan.
     growth: &'a [(GroupId, u32)],
 }
@@ -164,26 +161,25 @@ impl<'a> Market<'a> {
     /// A group that is in flux sells nothing, because then its count of ready nodes could not tell that ours has come.
     pub(super) fn new(inputs: Inputs<'a>, memory: &'a ScaleDown) -> Self {
         let growth = &memory.growth[..];
-        let seller = |group: &'a Group| {
+        let seller = |(position, group): (GroupIx, &'a Group)| {
             let (template, ready) = (&group.template.as_ref()?.node, || group.count(MemberState::Ready));
-            let price = group.hourly_price().unwrap_or_else(|| guess_price(&template.capacity));
+            let price = price_or_guess(group, &template.capacity);
             let is_steady = group.target == ready() && !matches!(group.upgrade, Upgrade::UnderWay(_));
             let grows = growth.iter().any(|(id, _)| *id == group.id);
             let under_way = memory.replacements.values().filter(|one| one.group == group.id).count() as u32;
             let allowed = memory.replaced.allowed(&group.id, inputs.now).saturating_sub(under_way);
-            let most = group.target.saturating_add(allowed).min(group.bounds.max);
+            let most = group.target.saturating_add(allowed);
             let demand = LaunchReason::replacement(&group.id).demand;
             let is_open =
                 group.blocked.is_none() && inputs.node_groups.restraints.forbids(&demand, &group.id).is_none();
-            (is_open && is_steady && !grows).then_some(Seller { group, most, template, price })
+            (is_open && is_steady && !grows).then_some(Seller { group, position, most, template, price })
         };
         let is_used =
             inputs.node_groups.groups.iter().any(|group| group.scale_down.consolidation == Consolidation::Replace);
-        let mut sellers: Vec<Seller> =
-            inputs.node_groups.groups.iter().filter(|_| is_used).filter_map(seller).collect();
+        let mut sellers: Vec<Seller> = inputs.node_groups.indexed().filter(|_| is_used).filter_map(seller).collect();
         let priority = |seller: &Seller| Reverse(seller.group.policy.priority);
         sellers.sort_by(|one, other| priority(one).cmp(&priority(other)).then(one.price.total_cmp(&other.price)));
-        Self { inputs, sellers, beaten: FxHashMap::default(), bought: BTreeMap::new(), limits: None, growth }
+        Self { inputs, sellers, beaten: FxHashMap::default(), bought: BTreeMap::new(), capacity: None, growth }
     }
 
     /// Whether any group is worth trying for this node.
@@ -210,16 +206,16 @@ impl<'a> Market<'a> {
             .filter(|seller| seller.beats(old) && target(seller.group) < seller.most)
             .filter(|seller| !bound_to_policy || seller.group.policy.name == old.group.policy.name)
             .filter(|seller| requests.fits_in(&seller.template.allocatable))
-            .filter(|seller| moving().all(|pod| pod.class.constraints.node_selector.matches(&seller.template.labels)))
+            .filter(|seller| moving().all(|pod| admits_new(seller.template, &pod.class.constraints)))
             .collect();
         for equals in offers.chunk_by_mut(|one, other| one.is_as_good_as(other)) {
             equals.sort_by_key(|seller| target(seller.group));
         }
-        let limits = self.limits.get_or_insert_with(|| limits_after(self.growth, &self.inputs));
-        let &Seller { group, template, .. } = offers.into_iter().find(|seller| {
-            limits.admit(&seller.template.capacity).is_ok() && room.swap(&old.node.name, pods, seller.template)
-        })?;
-        limits.take(&template.capacity, 1);
+        let capacity = self.capacity.get_or_insert_with(|| capacity_after(self.growth, &self.inputs));
+        let &Seller { group, position, .. } = offers
+            .into_iter()
+            .find(|seller| capacity.can_grow(seller.position) && room.swap(&old.node.name, pods, seller.template))?;
+        capacity.buy(position, 1);
         let (from, cause) = (group.target, IncreaseCause::Replacement);
         let none = Increase { group: group.id.clone(), from, to: from, cause, pods: Vec::new() };
         let increase = self.bought.entry(&group.id).or_insert(none);
@@ -233,16 +229,15 @@ impl<'a> Market<'a> {
     }
 }
 
-/// What is left under the cluster's limits once these groups have grown by so many nodes.
-fn limits_after(growth: &[(GroupId, u32)], inputs: &Inputs) -> Limits {
-    let mut limits = Limits::new(inputs);
+/// The room to grow once these groups have grown by so many nodes.
+fn capacity_after<'a>(growth: &[(GroupId, u32)], inputs: &Inputs<'a>) -> Capacity<'a> {
+    let mut capacity = Capacity::new(inputs);
     for (id, nodes) in growth {
-        if let Some(group) = inputs.node_groups.group(id) {
-            let node = group.template.as_ref().map_or(&group.description.template, |template| &template.node);
-            limits.take(&node.capacity, *nodes);
+        if let Some(group) = inputs.node_groups.position(id) {
+            capacity.buy(group, *nodes);
         }
     }
-    limits
+    capacity
 }
 
 impl Seller<'_> {

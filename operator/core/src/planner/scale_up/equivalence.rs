@@ -7,30 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::backlog;
 use crate::{
-    model::{Class, HOSTNAME_LABEL, Key, Name, Placement, Pod, Resources, Role},
+    model::{Class, HOSTNAME_LABEL, Key, Name, Placement, Pod, Role},
     plan::{Inputs, NoScaleUpReason, Rejection, ScaleUpPlan, Unplaced, Waiting, WaitsFor},
-    planner::headroom::Reserved,
+    planner::{headroom::Reserved, price::worth},
     scheduler::{NodeIx, Simulation},
 };
-
-/// What a GiB is worth in cores. The general, compute and memory families of both clouds are priced close to this.
-const GIB_IN_CORES: f64 = 0.11;
-/// What a GPU or other device is worth in cores.
-const DEVICE_IN_CORES: f64 = 8.0;
-/// What a pod slot is worth in cores, so that a pod with no requests is worth something.
-const SLOT_IN_CORES: f64 = 0.001;
-
-/// One number for some resources, in cores. What fits in something is never worth more than it.
-pub(super) fn worth(resources: &Resources) -> f64 {
-    let gib = |bytes: i64| bytes.max(0) as f64 / f64::from(1 << 30) * GIB_IN_CORES;
-    let extended = resources.extended.iter().map(|(name, amount)| {
-        if name.starts_with("hugepages-") { gib(*amount) } else { (*amount).max(0) as f64 * DEVICE_IN_CORES }
-    });
-    resources.cpu.max(0) as f64 / 1000.0
-        + gib(resources.memory)
-        + resources.pods.max(0) as f64 * SLOT_IN_CORES
-        + extended.sum::<f64>()
-}
 
 /// Identical pods that need a place, or the replicas of some headroom.
 #[derive(Debug)]

@@ -2,14 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    equivalence::PodEquivalenceGroup,
-    nodes::{Selection, is_destination},
-};
+use super::equivalence::PodEquivalenceGroup;
 use crate::{
     model::{Class, Name, Resources, Test, ZONE_LABEL},
     node_group::NodeGroups,
-    scheduler::{NodeIx, Simulation},
+    planner::destinations::may_take_pods,
+    scheduler::{NodeIx, Selection, Simulation, admits},
 };
 
 /// The nodes that pods can count on.
@@ -115,10 +113,7 @@ impl<'a> ExistingNodes<'a> {
                 let index = self.by_label.entry(key.clone()).or_insert_with(|| by_value(simulation, all, key));
                 index.get(value).map_or(&[], Vec::as_slice)
             });
-            let suitable = candidates.iter().filter(|&&node| {
-                let node = simulation.node(node);
-                selection.accepts(&node.name, &node.labels, &node.taints)
-            });
+            let suitable = candidates.iter().filter(|&&node| admits(simulation.node(node), selection.rules()));
             let rooms: Vec<_> = suitable.map(|&node| Room::new(node, simulation.free(node))).collect();
             let most = |amount: fn(&Room) -> i64| rooms.iter().map(amount).max().unwrap_or(0);
             Selected { most_cpu: most(|room| room.cpu), most_memory: most(|room| room.memory), rooms }
@@ -130,7 +125,7 @@ fn destinations(node_groups: &NodeGroups, simulation: &Simulation) -> Vec<NodeIx
     let zone = Name::from(ZONE_LABEL);
     let mut turns = FxHashMap::<_, u32>::default();
     let mut nodes = Vec::new();
-    for node in simulation.nodes().filter(|&node| is_destination(node_groups, simulation, node)) {
+    for node in simulation.nodes().filter(|&node| may_take_pods(node_groups, simulation.node(node))) {
         let turn = turns.entry(simulation.node(node).labels.get(&zone)).or_default();
         *turn += 1;
         nodes.push((*turn, node));

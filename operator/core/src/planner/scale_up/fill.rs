@@ -1,8 +1,9 @@
 //! Chooses the pods for one new node.
 
-use super::equivalence::{PodEquivalenceGroup, worth};
+use super::equivalence::PodEquivalenceGroup;
 use crate::{
     model::Resources,
+    planner::price::worth,
     scheduler::{NodeIx, Simulation},
 };
 

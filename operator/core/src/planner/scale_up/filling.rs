@@ -6,11 +6,12 @@
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashSet;
 
-use super::{backlog::candidates, equivalence::worth};
+use super::backlog::candidates;
 use crate::{
     model::{Node, Placement},
     node_group::{Group, MemberState},
     plan::Inputs,
+    planner::price::worth,
     scheduler::Simulation,
 };
 

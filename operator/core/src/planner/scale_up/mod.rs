@@ -5,7 +5,7 @@
 //! The rest gets nodes that are on their way before any is bought ([`supply`]). Plain pods of assorted sizes get the
 //! fleet that does best on a model of the scheduler ([`burst`]). All others are sorted into stages, hardest first
 //! ([`stages`]), and packed one node at a time ([`pack`], [`fill`]). Demands that nodes were bought for in vain come last
-//! ([`retries`]). What is left is explained ([`outcome`]), and remembered if there is much of it ([`misfits`]). Each
+//! ([`retries`]). What is left is explained ([`outcome`]), and remembered if there is much of it ([`no_fit_cache`]). Each
 //! node that is bought gets its reason ([`reasons`]).
 
 mod backlog;
@@ -16,8 +16,7 @@ mod existing_nodes;
 mod expanders;
 mod fill;
 mod filling;
-mod misfits;
-pub(super) mod nodes;
+mod no_fit_cache;
 mod outcome;
 mod pack;
 mod reasons;
@@ -31,7 +30,7 @@ mod zones;
 use std::collections::BTreeMap;
 
 pub use batch::Batch;
-pub use misfits::Misfits;
+pub use no_fit_cache::NoFitCache;
 
 use self::{
     equivalence::PodEquivalenceGroup,
@@ -55,11 +54,11 @@ const HEADROOM_ROUNDS: usize = 3;
 /// It takes a fresh simulation and leaves it as scale-down must see it: leaving nodes are gone, starting and newly
 /// planned nodes are there, and pending pods hold the room that they were given. Headroom holds none.
 pub fn plan(inputs: &Inputs, simulation: &mut Simulation) -> ScaleUpPlan {
-    plan_around(inputs, simulation, &mut Misfits::default())
+    plan_with_cache(inputs, simulation, &mut NoFitCache::default())
 }
 
 /// The same, but a flood of pods that fit nowhere keeps for ten seconds the reasons that an earlier plan gave it.
-pub fn plan_around(inputs: &Inputs, simulation: &mut Simulation, misfits: &mut Misfits) -> ScaleUpPlan {
+pub fn plan_with_cache(inputs: &Inputs, simulation: &mut Simulation, misfits: &mut NoFitCache) -> ScaleUpPlan {
     let mut plan = ScaleUpPlan::default();
     let mut supply = Supply::new(inputs, simulation);
     let stopping = Stopping::new(inputs, simulation);

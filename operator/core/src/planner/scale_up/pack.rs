@@ -190,7 +190,7 @@ impl<'p, 'a, 's> Packer<'p, 'a, 's> {
         if self.supply.accounts[group].stock == 0 {
             self.supply.buy(group, self.cause);
         }
-        self.supply.draw(offer, load.node);
+        self.supply.draw(self.simulation, offer, load.node);
         let riders = self.open.iter().copied().filter(|&at| self.reaches[at].certain[offer]);
         load.keep(self.simulation, self.demands, riders);
 

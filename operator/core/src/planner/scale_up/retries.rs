@@ -39,6 +39,7 @@ pub(super) fn restrain(supply: &Supply, demands: &mut [PodEquivalenceGroup]) {
 fn places<'g>(supply: &Supply, groups: impl Iterator<Item = &'g GroupId>) -> Vec<usize> {
     groups
         .filter_map(|id| supply.inputs.node_groups.position(id))
+        .map(|group| group.0)
         .filter(|&at| supply.accounts[at].stock == 0)
         .collect()
 }

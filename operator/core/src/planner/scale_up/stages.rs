@@ -7,12 +7,11 @@ use std::{cmp::Reverse, collections::BTreeMap, rc::Rc};
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    equivalence::{PodEquivalenceGroup, worth},
-    nodes::Selection,
-    supply::Supply,
+use super::{equivalence::PodEquivalenceGroup, supply::Supply};
+use crate::{
+    planner::price::worth,
+    scheduler::{Selection, Simulation, admits_new},
 };
-use crate::{model::Name, scheduler::Simulation};
 
 /// A set of offers: whether each one is in it.
 pub(super) type Offers = Rc<[bool]>;
@@ -77,7 +76,6 @@ pub(super) fn arrange(
     let nowhere = Reach { possible: nothing.clone(), certain: nothing.clone(), suitable: nothing, fits_no_group: true };
     let unmountable = unmountable(supply, simulation, demands);
     let largest = supply.offers.iter().map(|offer| worth(&offer.free)).fold(0.0, f64::max);
-    let nameless = Name::default();
     let mut selected = FxHashMap::default();
     let mut reaches = Vec::with_capacity(demands.len());
     for (at, demand) in demands.iter().enumerate() {
@@ -87,7 +85,7 @@ pub(super) fn arrange(
         }
         let selected = selected.entry(Selection::of(&demand.class)).or_insert_with_key(|selection| {
             let templates = supply.offers.iter().map(|offer| &offer.template);
-            let set: Vec<_> = templates.map(|node| selection.accepts_new(&nameless, node)).collect();
+            let set: Vec<_> = templates.map(|node| admits_new(node, selection.rules())).collect();
             sets.share(&set)
         });
         if !selected.contains(&true) {

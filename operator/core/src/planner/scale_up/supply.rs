@@ -2,12 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::nodes::marked_template;
 use crate::{
     model::{HOSTNAME_LABEL, Labels, Node, NodeTemplate, Resources, Role, ZONE_LABEL},
-    node_group::{Group, MemberState, purchases::LaunchReason},
+    node_group::{Group, GroupIx, MemberState, purchases::LaunchReason},
     plan::{IncreaseCause, Inputs, NoScaleUpReason},
-    planner::capacity::Limits,
+    planner::capacity::Capacity,
     scheduler::{NodeIx, Simulation},
 };
 
@@ -31,7 +30,7 @@ pub(super) struct Supply<'a> {
     pub(super) heeded: Vec<usize>,
     /// How many nodes each backoff still allows.
     trials: Vec<u32>,
-    limits: Limits,
+    capacity: Capacity<'a>,
 }
 
 /// One group's part in the plan.
@@ -83,11 +82,11 @@ fn has_workload(inputs: &Inputs, node: &Node) -> bool {
 impl<'a> Supply<'a> {
     /// Takes leaving nodes out of the simulation, treats starting ones as what they will be, and meets minimums.
     pub(super) fn new(inputs: &Inputs<'a>, simulation: &mut Simulation) -> Self {
-        let limits = Limits::new(inputs);
+        let capacity = Capacity::new(inputs);
         let (accounts, offers, families, added) = Default::default();
         let trials = inputs.node_groups.restraints.backoffs.iter().map(|backoff| backoff.allowance()).collect();
         let mut supply =
-            Self { inputs: *inputs, accounts, offers, families, added, heeded: Vec::new(), trials, limits };
+            Self { inputs: *inputs, accounts, offers, families, added, heeded: Vec::new(), trials, capacity };
         for (at, group) in inputs.node_groups.groups.iter().enumerate() {
             let mut stock = group.upcoming;
             for member in &group.members {
@@ -120,10 +119,11 @@ impl<'a> Supply<'a> {
         let own = node.labels.iter().filter(|(key, _)| **key != HOSTNAME_LABEL);
         let labels =
             zone.into_iter().flat_map(Labels::iter).chain(own).map(|(key, value)| (key.clone(), value.clone()));
-        let Some(template) = marked_template(self.inputs.node_groups, group, &labels.collect()) else { return false };
+        let Some(template) = template_with(self.group(group), &labels.collect()) else { return false };
         let index = simulation.add_node(&template);
         let pods = self.inputs.cluster.residents(&node.name).pods.iter();
         pods.filter(|pod| pod.class.role == Role::Workload).for_each(|pod| simulation.place(&pod.class, index));
+        simulation.set_group(index, group);
         self.added.insert(index, (group, false));
         true
     }
@@ -148,25 +148,10 @@ impl<'a> Supply<'a> {
         &self.inputs.node_groups.groups[at]
     }
 
-    fn capacity(&self, at: usize) -> &'a Resources {
-        let group = self.group(at);
-        group.template.as_ref().map_or(&group.description.template.capacity, |template| &template.node.capacity)
-    }
-
     /// Whether the group may have one more node than the plan gives it so far.
     pub(super) fn can_buy(&self, at: usize) -> Result<(), NoScaleUpReason> {
-        let group = self.group(at);
-        if let Some(blocked) = &group.blocked {
-            return Err(NoScaleUpReason::Blocked(blocked.clone()));
-        }
-        if group.is_retested() && self.accounts[at].bought > 0 {
-            return Err(NoScaleUpReason::TemplateOnTrial);
-        }
-        if group.target.saturating_add(self.accounts[at].bought) >= group.bounds.max {
-            return Err(NoScaleUpReason::AtMaximum(group.bounds.max));
-        }
-        self.within_backoffs(&self.heeded, at)?;
-        self.limits.admit(self.capacity(at))
+        self.capacity.remaining(GroupIx(at))?;
+        self.within_backoffs(&self.heeded, at)
     }
 
     /// Whether a demand with these backoffs may have a node of the group.
@@ -182,9 +167,7 @@ impl<'a> Supply<'a> {
 
     /// How many more nodes the group may have, as far as can be said without knowing what others take of the limits.
     pub(super) fn room_to_grow(&self, at: usize) -> u32 {
-        let group = self.group(at);
-        let most = if group.is_retested() { 1 } else { group.bounds.max.saturating_sub(group.target) };
-        self.can_buy(at).map_or(0, |()| most - self.accounts[at].bought)
+        self.capacity.remaining(GroupIx(at)).unwrap_or(0)
     }
 
     /// The first of each group's offers among these.
@@ -194,12 +177,12 @@ impl<'a> Supply<'a> {
 
     /// Buys so many nodes of each family for pods, each from its smallest group. If one is refused, none is bought.
     pub(super) fn buy_all<'f>(&mut self, wanted: impl Iterator<Item = (&'f [usize], u32)>) -> bool {
-        let before = (self.accounts.clone(), self.limits.clone());
+        let before = (self.accounts.clone(), self.capacity.clone());
         for family in wanted.flat_map(|(family, nodes)| std::iter::repeat_n(family, nodes as usize)) {
             let groups = self.one_for_each_group(family).map(|offer| offer.group);
             let size = |&at: &usize| self.accounts[at].size.saturating_add(self.accounts[at].stock);
             let Some(smallest) = groups.filter(|&at| self.can_buy(at).is_ok()).min_by_key(size) else {
-                (self.accounts, self.limits) = before;
+                (self.accounts, self.capacity) = before;
                 return false;
             };
             self.buy(smallest, IncreaseCause::Pods);
@@ -219,7 +202,7 @@ impl<'a> Supply<'a> {
 
     /// Adds a node to the group's stock.
     pub(super) fn buy(&mut self, at: usize, cause: IncreaseCause) {
-        self.limits.take(self.capacity(at), 1);
+        self.capacity.buy(GroupIx(at), 1);
         for &place in &self.heeded {
             if self.inputs.node_groups.restraints.backoffs[place].holds_in(&self.inputs.node_groups.groups[at].id) {
                 self.trials[place] = self.trials[place].saturating_sub(1);
@@ -228,7 +211,7 @@ impl<'a> Supply<'a> {
         let account = &mut self.accounts[at];
         account.for_minimum += u32::from(cause == IncreaseCause::Minimum);
         account.for_headroom += u32::from(cause == IncreaseCause::Headroom);
-        account.bought += 1;
+        account.bought = self.capacity.bought(GroupIx(at));
         account.stock += 1;
         if account.cause.is_none() || cause == IncreaseCause::Pods {
             account.cause = Some(cause);
@@ -236,8 +219,9 @@ impl<'a> Supply<'a> {
     }
 
     /// Records that a node in the simulation is one of the stock of this offer's group.
-    pub(super) fn draw(&mut self, offer: usize, node: NodeIx) {
+    pub(super) fn draw(&mut self, simulation: &mut Simulation, offer: usize, node: NodeIx) {
         let offer = &mut self.offers[offer];
+        simulation.set_group(node, offer.group);
         offer.nodes += 1;
         let account = &mut self.accounts[offer.group];
         self.added.insert(node, (offer.group, account.on_order == 0));
@@ -266,7 +250,7 @@ impl<'a> Supply<'a> {
             let nodes: Vec<_> = nodes.map(|(node, _)| (node.created, zone_of(group, node))).collect();
             let first = self.offers.len();
             for (zone, labels) in zones.iter().enumerate() {
-                let Some(template) = marked_template(self.inputs.node_groups, at, labels) else { break };
+                let Some(template) = template_with(group, labels) else { break };
                 let free = simulation.free_on_new(&template);
                 self.offers.push(ExpansionOption {
                     group: at,
@@ -309,7 +293,7 @@ impl<'a> Supply<'a> {
             while self.accounts[group].stock > 0 && !self.is_exhausted() {
                 let offer = zones.clone().find(|&offer| self.is_next(offer)).unwrap_or(first);
                 let node = simulation.add_node(&self.offers[offer].template);
-                self.draw(offer, node);
+                self.draw(simulation, offer, node);
             }
         }
     }
@@ -319,4 +303,11 @@ impl<'a> Supply<'a> {
 fn zone_of(group: &Group, node: &Node) -> Option<usize> {
     let zone = node.labels.value(ZONE_LABEL)?;
     group.description.zone_labels.iter().position(|labels| labels.value(ZONE_LABEL) == Some(zone))
+}
+
+/// The group's next node, with these labels on top.
+fn template_with(group: &Group, labels: &Labels) -> Option<NodeTemplate> {
+    let template = &group.template.as_ref()?.node;
+    let labels = template.labels.with(labels.iter().map(|(key, value)| (key.clone(), value.clone())));
+    Some(NodeTemplate { labels, ..template.clone() })
 }

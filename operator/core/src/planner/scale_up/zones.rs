@@ -1,9 +1,10 @@
 //! Stops buying in a group that spans zones when its last node went to a zone that the pods cannot use.
 
-use super::{equivalence::PodEquivalenceGroup, nodes::is_destination, supply::Supply};
+use super::{equivalence::PodEquivalenceGroup, supply::Supply};
 use crate::{
     model::Role,
     node_group::MemberState,
+    planner::destinations::may_take_pods,
     scheduler::{FilterFailure, Simulation},
 };
 
@@ -20,7 +21,7 @@ pub(super) fn note_misses(supply: &Supply, simulation: &mut Simulation, demands:
         let Some(newest) = nodes.max_by_key(|node| node.created) else { continue };
         let Some(index) = simulation.find(&newest.name) else { continue };
         let is_empty = cluster.residents(&newest.name).pods.iter().all(|pod| pod.class.role != Role::Workload);
-        if !is_empty || !is_destination(node_groups, simulation, index) {
+        if !is_empty || !may_take_pods(node_groups, simulation.node(index)) {
             continue;
         }
         for demand in demands.iter_mut().filter(|demand| demand.since < newest.created) {

@@ -5,7 +5,7 @@
 
 use crate::{
     model::{Name, Node},
-    node_group::{Group, MemberState},
+    node_group::{Group, GroupIx, MemberState},
     plan::{Inputs, UnremovableReason},
     planner::disruption::order::Candidate,
 };
@@ -47,13 +47,13 @@ impl Sizes {
     }
 
     /// Counts a ready node as going.
-    pub(super) fn remove(&mut self, position: usize, node: &Node) {
+    pub(super) fn remove(&mut self, position: GroupIx, node: &Node) {
         self.0[position].all -= 1;
         self.0[position].uncordoned -= i64::from(!node.unschedulable);
     }
 
     /// Counts it as staying again.
-    pub(super) fn put_back(&mut self, position: usize, node: &Node) {
+    pub(super) fn put_back(&mut self, position: GroupIx, node: &Node) {
         self.0[position].all += 1;
         self.0[position].uncordoned += i64::from(!node.unschedulable);
     }

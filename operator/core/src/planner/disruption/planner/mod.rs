@@ -23,10 +23,10 @@ use super::{
 };
 use crate::{
     eviction::{DrainAction, bindings::Bindings},
-    model::{DRAINING_TAINT, Name, Node, Pod, Uid, after},
-    node_group::{Group, Member, MemberState},
+    model::{Name, Node, Pod, Uid, after},
+    node_group::{Group, GroupIx, Member, MemberState},
     plan::{Inputs, Removal, RemovalCause, ScaleDownPlan, UnremovableReason},
-    planner::headroom::place_headroom,
+    planner::{destinations::may_take_evicted_pods, headroom::place_headroom},
     scheduler::Simulation,
 };
 
@@ -129,7 +129,7 @@ struct Pass<'a> {
     /// Nodes that stay for being busy or for want of room, unless a cheaper node can be had.
     replaceable: Vec<Candidate<'a>>,
     /// The ready nodes outside the slice that were unneeded when last judged, each with its group's place in the fleet.
-    passed_over: FxHashMap<&'a Name, (usize, &'a Node)>,
+    passed_over: FxHashMap<&'a Name, (GroupIx, &'a Node)>,
     /// Whether a node has lost its timer in this pass because its pods could take headroom.
     has_held_one: bool,
     kept: FxHashMap<&'a Name, UnremovableReason>,
@@ -254,13 +254,7 @@ impl<'a> Pass<'a> {
         let may_go = |node: &Node| is_candidate.contains(&node.name) || self.passed_over.contains_key(&node.name);
         let staying = self.inputs.cluster.nodes().filter(|node| !may_go(node));
         let usable = |node: &&Node| {
-            (node.ready && !node.unschedulable && node.taint(DRAINING_TAINT).is_none())
-                && !self.memory.drains.contains_key(&node.name)
-                && self
-                    .inputs
-                    .node_groups
-                    .member(&node.name)
-                    .is_none_or(|(_, member)| member.state == MemberState::Ready)
+            may_take_evicted_pods(self.inputs.node_groups, node) && !self.memory.drains.contains_key(&node.name)
         };
         // What is chosen must not change this order. The pods of a chosen node would be packed differently in the
         // next pass, and it could lose and regain its timer for ever. So a node that loses it keeps its place, too.

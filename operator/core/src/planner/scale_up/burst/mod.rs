@@ -71,7 +71,7 @@ fn seat(
     for (machine, family) in pool.families.iter().enumerate() {
         while let Some(offer) = supply.next_in_stock(family) {
             let node = simulation.add_node(&supply.offers[offer].template);
-            supply.draw(offer, node);
+            supply.draw(simulation, offer, node);
             nodes.push(node);
             for (group, _) in waits_for.iter_mut().zip(&market.kinds).filter(|(_, kind)| kind.suits[machine]) {
                 group.get_or_insert(supply.offers[offer].group);

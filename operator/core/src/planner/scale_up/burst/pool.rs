@@ -10,11 +10,8 @@ use super::{
 };
 use crate::{
     model::{Class, ZONE_LABEL},
-    planner::scale_up::{
-        equivalence::{PodEquivalenceGroup, worth},
-        stages::Reach,
-        supply::Supply,
-    },
+    planner::price::worth,
+    planner::scale_up::{equivalence::PodEquivalenceGroup, stages::Reach, supply::Supply},
     scheduler::Simulation,
     settings::Expander,
 };

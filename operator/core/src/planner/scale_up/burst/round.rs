@@ -5,10 +5,8 @@ use jiff::SignedDuration;
 use super::pool::Pool;
 use crate::{
     node_group::MemberState,
-    planner::scale_up::{
-        equivalence::{PodEquivalenceGroup, worth},
-        supply::Supply,
-    },
+    planner::price::worth,
+    planner::scale_up::{equivalence::PodEquivalenceGroup, supply::Supply},
 };
 
 /// For how long after one node of a round has joined the others are taken to be right behind it.

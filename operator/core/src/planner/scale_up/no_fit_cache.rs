@@ -17,7 +17,7 @@ const RECHECK: SignedDuration = SignedDuration::from_secs(10);
 
 /// The kinds of pod that no node has room for and that no group's node would take, whatever the limits.
 #[derive(Debug, Default)]
-pub struct Misfits {
+pub struct NoFitCache {
     /// When every pod was last judged.
     judged: Timestamp,
     /// The groups that there were then, and their nodes.
@@ -31,7 +31,7 @@ pub struct Misfits {
     relied_on: bool,
 }
 
-impl Misfits {
+impl NoFitCache {
     /// How many pending pods the next plan will pass over.
     pub(crate) fn pods(&self) -> usize {
         self.pods

@@ -1,0 +1,43 @@
+//! What resources are worth against each other, and from that a guess at a price that is not known.
+
+use crate::{model::Resources, node_group::Group};
+
+/// What a core costs an hour, near enough to both clouds' list prices in dollars to rank machines by.
+const CORE_HOURLY_PRICE: f64 = 0.033;
+/// What a GiB is worth in cores. The general, compute and memory families of both clouds are priced close to this.
+const GIB_IN_CORES: f64 = 0.11;
+/// What a GPU or other device is worth in cores.
+const DEVICE_IN_CORES: f64 = 8.0;
+/// What a pod slot is worth in cores, so that a pod with no requests is worth something.
+const POD_SLOT_IN_CORES: f64 = 0.001;
+
+/// One number for some resources, in cores. Whatever fits into some resources is never worth more than they are.
+pub(crate) fn worth(resources: &Resources) -> f64 {
+    let extended = resources.extended.iter().map(|(name, amount)| {
+        if name.starts_with("hugepages-") { worth_of_memory(*amount) } else { worth_of_devices(*amount) }
+    });
+    worth_of_cpu_and_memory(resources) + resources.pods.max(0) as f64 * POD_SLOT_IN_CORES + extended.sum::<f64>()
+}
+
+/// What a node of the group costs an hour. If the group has no price, it is guessed from the node's capacity.
+pub(crate) fn price_or_guess(group: &Group, capacity: &Resources) -> f64 {
+    group.hourly_price().unwrap_or_else(|| guess_price(capacity))
+}
+
+/// Of the extended resources only GPUs count, because nodes also list free ones, such as network interfaces.
+fn guess_price(capacity: &Resources) -> f64 {
+    let gpus = capacity.extended.iter().filter(|(name, _)| name.ends_with("/gpu")).map(|(_, count)| *count).sum();
+    (worth_of_cpu_and_memory(capacity) + worth_of_devices(gpus)) * CORE_HOURLY_PRICE
+}
+
+fn worth_of_cpu_and_memory(resources: &Resources) -> f64 {
+    resources.cpu.max(0) as f64 / 1000.0 + worth_of_memory(resources.memory)
+}
+
+fn worth_of_memory(bytes: i64) -> f64 {
+    bytes.max(0) as f64 / f64::from(1 << 30) * GIB_IN_CORES
+}
+
+fn worth_of_devices(count: i64) -> f64 {
+    count.max(0) as f64 * DEVICE_IN_CORES
+}
