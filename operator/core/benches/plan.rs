@@ -197,7 +197,7 @@ mod scale_down {
     }
 
     fn is_underused(world: &World, node: &Name) -> bool {
-        let (all, used) = (&world.cluster.node(node).unwrap().allocatable, &world.cluster.residents(node).requested);
+        let (all, used) = (&world.cluster.node(node).unwrap().allocatable, &world.cluster.node_pods(node).requested);
         used.cpu * 2 < all.cpu && used.memory * 2 < all.memory
     }
 

@@ -4,8 +4,8 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 use nodetide_core::{
-    actuator::calls::{CallId, CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply},
-    cloud::CloudError,
+    actuator::calls::{CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply},
+    cloud::{CallId, CloudError},
 };
 use nodetide_crds::{AutoscalerConfig, AutoscalerConfigStatus, NodeGroupPolicy, NodeGroupPolicyStatus};
 use tokio::{sync::mpsc, task::JoinSet, time::Instant};

@@ -108,7 +108,8 @@ impl Toleration {
             "Equal" | "" => Some(self.value.as_str().into()),
             other => return Err(Unknown(format!("the toleration operator {other:?}"))),
         };
-        let effect = |text| Effect::parse(text).ok_or_else(|| Unknown(format!("a toleration of the effect {text:?}")));
+        let effect =
+            |text: &str| text.parse::<Effect>().map_err(|_| Unknown(format!("a toleration of the effect {text:?}")));
         let effect = given(&self.effect).map(effect).transpose()?;
         Ok(model::Toleration { key: given(&self.key).map(Name::from), value, effect })
     }

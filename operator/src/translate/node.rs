@@ -89,7 +89,7 @@ impl Watched for Node {
         let Self { metadata, spec, status, .. } = self;
         let (ready, ready_changed) = self.readiness();
         let taint = |Taint { key, value, effect }: &Taint| {
-            Some(model::Taint::new(key.as_str(), value.as_str(), Effect::parse(effect)?))
+            Some(model::Taint::new(key.as_str(), value.as_str(), effect.parse::<Effect>().ok()?))
         };
         model::Node {
             name: metadata.name().into(),

@@ -69,7 +69,7 @@ pub fn label(template: &mut NodeTemplate, set: &ScaleSet, profile: &VmProfile, s
     if let Some(properties) = pool.properties {
         let labels = properties.node_labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         template.labels = template.labels.with(labels);
-        template.taints.extend(properties.node_taints.iter().filter_map(|text| taint(text)));
+        template.taints.extend(properties.node_taints.iter().filter_map(|text| text.parse::<Taint>().ok()));
     }
     template.taints.sort();
     template.taints.dedup();
@@ -80,11 +80,4 @@ fn os_sku(profile: &VmProfile) -> Option<&'static str> {
     let image = profile.storage_profile.image_reference.id.as_ref()?.to_lowercase();
     let galleries = [("/aksubuntu/", "Ubuntu"), ("/aksazurelinux/", "AzureLinux")];
     galleries.into_iter().find(|(gallery, _)| image.contains(gallery)).map(|(_, sku)| sku)
-}
-
-/// Reads `KEY=VALUE:EFFECT`, in which the value may be left out.
-fn taint(text: &str) -> Option<Taint> {
-    let (pair, effect) = text.rsplit_once(':')?;
-    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-    Some(Taint::new(key, value, Effect::parse(effect)?))
 }

@@ -4,7 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use crate::actuator::gate::Clearance;
 use crate::{
-    cloud::{GroupId, GroupReading, GroupSelector, Inspection, Launch, Launched, Listing, Scope, retry::by},
+    cloud::{
+        CallId, GroupId, GroupReading, GroupSelector, Inspection, Launch, Launched, Listing, Scope,
+        retry::keep_earliest,
+    },
     model::{Key, Name, Node, Pod, Taint, Uid},
     plan::notice::Notice,
 };
@@ -25,13 +28,9 @@ pub struct Effects {
 impl Effects {
     /// Asks for a step at this time or earlier.
     pub fn wake_by(&mut self, time: Timestamp) {
-        by(&mut self.wake_at, time);
+        keep_earliest(&mut self.wake_at, time);
     }
 }
-
-/// Pairs a cloud's reply with its call.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CallId(pub u64);
 
 /// A call to a cloud. The `Provider` trait says what each must do. Those that can end an instance take a [`Clearance`].
 #[derive(Debug, Clone, PartialEq)]

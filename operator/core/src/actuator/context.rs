@@ -4,8 +4,7 @@ use jiff::Timestamp;
 
 use super::gate::Evidence;
 use crate::{
-    actuator::calls::CallId,
-    cloud::{GroupId, Instance},
+    cloud::{CallId, GroupId, Instance},
     cluster::Cluster,
     node_group::{Group, NodeGroups, ledger::NodeIndex},
     plan::Removal,

@@ -7,15 +7,16 @@ use jiff::Timestamp;
 use super::{Autoscaler, StepInput, discovery::Discovery, group_state::NodeGroupState};
 use crate::{
     actuator::{
-        calls::{CallId, CloudCall, CloudReply, Effects, Operation},
+        calls::{CloudCall, CloudReply, Effects, Operation},
         context::Context,
         writes::{Need, Outcome, Sent},
     },
     cloud::{
-        CloudError, CloudErrorKind, GroupId, GroupSelector, Launched, Listing, MatchedBy, Scope, retry::RetryState,
+        CallId, CloudError, CloudErrorKind, GroupId, GroupSelector, Launched, Listing, MatchedBy, Scope,
+        retry::RetryState,
     },
     model::Name,
-    node_group::ledger::{NodeIndex, Observed},
+    node_group::ledger::{NodeIndex, Observation},
     plan::Removal,
     settings::Mode,
 };
@@ -161,7 +162,7 @@ impl Autoscaler {
     pub fn cloud_replied(&mut self, call: CallId, reply: Result<CloudReply, CloudError>, now: Timestamp) {
         let Some((errand, began)) = self.calls.open.remove(&call) else { return };
         self.pace.look_now();
-        let observed = |reading| Observed { reading, call, began, ended: now };
+        let observed = |reading| Observation { reading, call, began, ended: now };
         let failure = |reply: Result<CloudReply, CloudError>| {
             reply.err().unwrap_or_else(|| CloudError::new(CloudErrorKind::Unavailable, "the reply is to another call"))
         };
@@ -206,7 +207,7 @@ impl Autoscaler {
         }
     }
 
-    pub(super) fn observe(&mut self, group: &GroupId, mut observed: Observed) {
+    pub(super) fn observe(&mut self, group: &GroupId, mut observed: Observation) {
         if let Some(account) = self.accounts.get_mut(group) {
             observed.reading.id = group.clone();
             account.observe(observed);

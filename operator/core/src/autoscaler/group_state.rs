@@ -6,14 +6,15 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Problem, ProblemKind, discovery::Discovery, owners::Claim, read_budget::ReadBudget};
 use crate::{
-    actuator::{calls::CallId, writes::Executor},
+    actuator::writes::Executor,
     cloud::{
-        Bounds, CloudError, CloudErrorKind, Description, GroupId, GroupReading, Instance, MatchedBy, retry::RetryState,
+        Bounds, CallId, CloudError, CloudErrorKind, Description, GroupId, GroupReading, Instance, MatchedBy,
+        retry::RetryState,
     },
     model::Name,
     node_group::{
         Blocked, Group, Hold, Member, Upgrade,
-        ledger::{Failure, Ledger, Observed, Surroundings},
+        ledger::{Ledger, LedgerInputs, Observation, ScaleUpFailure},
         memory::GroupMemory,
     },
     settings::Policy,
@@ -29,7 +30,7 @@ pub(super) struct NodeGroupState {
     pub policy: Name,
     pub ledger: Ledger,
     pub executor: Executor,
-    pub observed: Option<Observed>,
+    pub observed: Option<Observation>,
     /// Reads of this group that fail.
     pub trouble: Option<RetryState>,
     /// Whether a read of this group alone is under way.
@@ -53,7 +54,7 @@ impl NodeGroupState {
     }
 
     /// Takes a reading, unless a later call has been answered first.
-    pub fn observe(&mut self, observed: Observed) {
+    pub fn observe(&mut self, observed: Observation) {
         if self.observed.as_ref().is_none_or(|latest| latest.call <= observed.call) {
             self.ledger.observe(&observed, self.observed.as_ref());
             self.observed = Some(observed);
@@ -61,7 +62,11 @@ impl NodeGroupState {
     }
 
     /// The group as plans see it, with any failure that this look is the first to find.
-    pub fn view(&mut self, claim: &Claim, around: &Surroundings) -> Result<(Group, Option<Failure>), Option<Problem>> {
+    pub fn view(
+        &mut self,
+        claim: &Claim,
+        around: &LedgerInputs,
+    ) -> Result<(Group, Option<ScaleUpFailure>), Option<Problem>> {
         let observed = self.observed.as_ref().filter(|_| claim.policy.manages(claim.by)).ok_or(None)?;
         let (id, description) = (&observed.reading.id, &observed.reading.description);
         let unsupported = |why: &str| Problem { kind: ProblemKind::Unsupported, message: format!("{id}: {why}") };
@@ -70,7 +75,7 @@ impl NodeGroupState {
         }
         let bounds = bounds(&claim.policy, description, around.now)
             .ok_or_else(|| unsupported("the cloud gives it no maximum, so the policy must set maxSize"))?;
-        let census = self.ledger.census(observed, around);
+        let census = self.ledger.instance_states(observed, around);
         self.unregistered = census.unregistered;
         let group = Group {
             bounds,
@@ -85,7 +90,7 @@ impl NodeGroupState {
         Ok((group, census.failure))
     }
 
-    fn upgrade(&self, description: &Description, members: &[Member], around: &Surroundings) -> Upgrade {
+    fn upgrade(&self, description: &Description, members: &[Member], around: &LedgerInputs) -> Upgrade {
         if let Some(why) = &self.ledger.upgrade {
             return Upgrade::UnderWay(why.clone());
         }
@@ -125,7 +130,7 @@ impl NodeGroupState {
 
     /// What an operator should know of the way that we treat the group.
     pub fn warnings(&self, group: &Group, claim: &Claim, discovery: &Discovery) -> Vec<String> {
-        let Some(Observed { reading, .. }) = &self.observed else { return Vec::new() };
+        let Some(Observation { reading, .. }) = &self.observed else { return Vec::new() };
         let mut warnings = held_instances(group, reading);
         let foreign = self.unregistered.iter().filter(|(_, ours)| !ours).count();
         if foreign > 0 && claim.by != MatchedBy::Name && !self.ledger.had_node {

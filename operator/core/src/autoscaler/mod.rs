@@ -29,16 +29,16 @@ pub use report::*;
 
 use crate::{
     actuator::{
-        calls::{CallId, ClusterCall, ClusterError, ClusterReply, Effects},
+        calls::{ClusterCall, ClusterError, ClusterReply, Effects},
         gate::Evidence,
     },
-    cloud::{GroupId, GroupReading, Listing, Scope},
+    cloud::{CallId, GroupId, GroupReading, Listing, Scope},
     cluster::Cluster,
     model::Name,
     node_group::{
-        ledger::{NodeIndex, Observed},
+        account::Purchases,
+        ledger::{NodeIndex, Observation},
         memory::GroupMemory,
-        purchases::Purchases,
         templates::Templates,
     },
     plan::{Inputs, Plan, notice::Notice},
@@ -242,7 +242,8 @@ impl Autoscaler {
             let listing = listings.remove(&scope).unwrap_or_default();
             autoscaler.listed(&scope, selectors, &listing, now);
             for reading in listing.groups {
-                autoscaler.observe(&reading.id.clone(), Observed { reading, call: CallId(0), began: now, ended: now });
+                autoscaler
+                    .observe(&reading.id.clone(), Observation { reading, call: CallId(0), began: now, ended: now });
             }
         }
         let moment = StepInput { cluster, changed: true, stale: None, rival: None, now, interrupted: &|| false };

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::StepInput;
-use crate::{cloud::retry::by, cluster::Cluster};
+use crate::{cloud::retry::keep_earliest, cluster::Cluster};
 
 /// How long a change that needs no new node may wait, so that a busy cluster is looked at once for many changes.
 const CALM: SignedDuration = SignedDuration::from_secs(1);
@@ -48,7 +48,7 @@ impl PlanTimer {
 
     /// Has a step look at this time or earlier.
     pub fn look_by(&mut self, time: Timestamp) {
-        by(&mut self.look_at, time);
+        keep_earliest(&mut self.look_at, time);
     }
 
     /// Has a step look as soon as the cluster's size allows.

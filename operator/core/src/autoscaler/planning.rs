@@ -134,7 +134,7 @@ impl Autoscaler {
             self.pace.look_calmly(moment.cluster);
         }
         let backoffs = self.accounts.values().filter_map(|account| Some(account.ledger.backoff(now)?.until));
-        let demands = self.report.node_groups.restraints.backoffs.iter().map(|backoff| backoff.until);
+        let demands = self.report.node_groups.restrictions.backoffs.iter().map(|backoff| backoff.until);
         let backoffs = backoffs.chain(demands.filter(|until| *until > now));
         let schedules = self.policies.iter().flat_map(|policy| &policy.schedules);
         let changes = backoffs.chain(schedules.filter_map(|entry| entry.window.next_change(now)));

@@ -15,7 +15,8 @@ use crate::{
     model::Name,
     node_group::{
         Group, Hold, MemberState, NodeGroups, Upgrade,
-        ledger::{Failure, NodeIndex, Surroundings},
+        account::EndedPurchase,
+        ledger::{LedgerInputs, NodeIndex, ScaleUpFailure},
     },
     plan::notice::Notice,
     settings::{Config, Mode},
@@ -65,7 +66,7 @@ impl Autoscaler {
             else {
                 continue;
             };
-            let around = Surroundings {
+            let around = LedgerInputs {
                 cluster: moment.cluster,
                 nodes,
                 policy: &claim.policy,
@@ -96,7 +97,7 @@ impl Autoscaler {
         self.hold_doubtful_members(&mut node_groups, moment.cluster, now);
         self.add_warnings(&node_groups, &mut policies);
         // Templates and verdicts each go by the other, so the templates have those of the last look.
-        node_groups.restraints.clone_from(&self.report.node_groups.restraints);
+        node_groups.restrictions.clone_from(&self.report.node_groups.restrictions);
         self.templates.resolve(&mut node_groups, moment.cluster, &self.config, now);
         self.count_unattended(&mut node_groups, nodes, now);
         self.review_purchases(&mut node_groups, moment);
@@ -111,11 +112,21 @@ impl Autoscaler {
     fn review_purchases(&mut self, node_groups: &mut NodeGroups, moment: &StepInput) {
         self.purchases.retain(|group| self.accounts.contains_key(group));
         if moment.stale.is_none() {
-            self.notices.extend(self.purchases.review(node_groups, moment.cluster, &self.config, moment.now));
+            for ended in self.purchases.review(node_groups, moment.cluster, &self.config, moment.now) {
+                let EndedPurchase { policy, group, reason, outcome, nodes } = ended;
+                self.notices.push(Notice::PurchaseEnded { policy, group, reason, outcome, nodes });
+            }
         }
-        node_groups.restraints = self.purchases.restraints(node_groups, moment.now);
-        if node_groups.restraints != self.report.node_groups.restraints {
-            self.notices.extend(node_groups.restraints.news(node_groups, moment.now));
+        node_groups.restrictions = self.purchases.restrictions(node_groups, moment.now);
+        if node_groups.restrictions != self.report.node_groups.restrictions {
+            for group in &node_groups.groups {
+                for backoff in node_groups.restrictions.in_force_for(&group.id) {
+                    if backoff.since == moment.now {
+                        let (policy, backoff) = (group.policy.name.clone(), backoff.clone());
+                        self.notices.push(Notice::DemandBackedOff { policy, backoff });
+                    }
+                }
+            }
         }
     }
 
@@ -185,13 +196,13 @@ impl Autoscaler {
         reports
     }
 
-    fn back_off(&mut self, group: &Group, failure: &Failure, now: Timestamp) {
+    fn back_off(&mut self, group: &Group, failure: &ScaleUpFailure, now: Timestamp) {
         let Some(account) = self.accounts.get_mut(&group.id) else { return };
         let Some(backoff) = account.ledger.back_off(failure, &group.policy.scale_up, now).cloned() else { return };
         self.notices.push(Notice::BackedOff { policy: group.policy.name.clone(), group: group.id.clone(), backoff });
         let rivals = self.claims.groups.iter().filter(|(_, claim)| claim.policy.priority >= group.policy.priority);
         for (id, _) in rivals.filter(|(id, _)| **id != group.id) {
-            self.accounts.get_mut(id).into_iter().for_each(|rival| rival.ledger.outlast(failure, now));
+            self.accounts.get_mut(id).into_iter().for_each(|rival| rival.ledger.extend_backoff(failure, now));
         }
     }
 }
@@ -212,7 +223,7 @@ fn same_prospects(one: &NodeGroups, other: &NodeGroups) -> bool {
             && a.description == b.description
             && is_upgrading(a) == is_upgrading(b)
     };
-    one.restraints == other.restraints
+    one.restrictions == other.restrictions
         && one.unattended == other.unattended
         && one.groups.len() == other.groups.len()
         && one.groups.iter().zip(&other.groups).all(same)

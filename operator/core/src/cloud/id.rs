@@ -1,4 +1,4 @@
-//! How groups are named and selected.
+//! How groups and calls are named, and how groups are selected.
 
 use std::{cmp::Ordering, collections::BTreeMap, fmt, str::FromStr};
 
@@ -148,3 +148,7 @@ impl PartialEq for GroupSelector {
             && self.pattern.as_ref().map(Regex::as_str) == other.pattern.as_ref().map(Regex::as_str)
     }
 }
+
+/// Pairs a cloud's reply with its call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub u64);

@@ -13,7 +13,7 @@ const LONGEST_REQUESTED_PAUSE: SignedDuration = SignedDuration::from_hours(1);
 const BRIEF: SignedDuration = SignedDuration::from_secs(10);
 
 /// Moves a deadline forward to `time`, unless it is earlier already.
-pub(crate) fn by(deadline: &mut Option<Timestamp>, time: Timestamp) {
+pub(crate) fn keep_earliest(deadline: &mut Option<Timestamp>, time: Timestamp) {
     *deadline = Some(deadline.map_or(time, |earlier| earlier.min(time)));
 }
 

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::Description;
 use crate::model::{
-    Effect, Taint,
+    Taint,
     units::{Quantity, parse_duration},
 };
 
@@ -37,10 +37,9 @@ impl Description {
         match key.split_once('/') {
             Some(("label", name)) => template.labels = template.labels.with([(name, value)]),
             Some(("taint", name)) => {
-                let (value, effect) = value.rsplit_once(':').unwrap_or(("", value));
-                let effect = Effect::parse(effect).ok_or("its value is not VALUE:EFFECT")?;
-                template.taints.retain(|taint| taint.key != name || taint.effect != effect);
-                template.taints.push(Taint::new(name, value, effect));
+                let taint = Taint::with_key(name, value).map_err(|_| "its value is not VALUE:EFFECT")?;
+                template.taints.retain(|other| other.key != taint.key || other.effect != taint.effect);
+                template.taints.push(taint);
                 template.taints.sort();
             }
             Some(("resources", name)) => {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     cluster::{
         daemon_pods::DaemonPods,
-        pod_index::{PodIndex, Tally},
+        pod_index::{PodCount, PodIndex},
     },
     model::{
         Controller, ControllerKey, DaemonSet, DisruptionBudget, Key, Labels, Name, Node, Placement, Pod, Resources,
@@ -24,8 +24,8 @@ use crate::{
 pub struct Cluster {
     nodes: BTreeMap<Name, Node>,
     /// Kept apart from the nodes, because a pod may be seen before its node or after it.
-    bound: FxHashMap<Name, Residents>,
-    /// Each with its [`Self::turn`].
+    bound: FxHashMap<Name, NodePods>,
+    /// Each with its [`Self::sequence_number`].
     pending: BTreeMap<Key, (Arc<Pod>, u64)>,
     turns: u64,
     /// The bound pods that are terminating.
@@ -35,7 +35,7 @@ pub struct Cluster {
     /// The pods of each DaemonSet.
     pub(crate) daemon_pods: DaemonPods,
     /// The bound pods, by class and label.
-    pub(crate) census: PodIndex<Name>,
+    pub(crate) pod_index: PodIndex<Name>,
     /// How many bound pods mount each claim.
     pub(crate) mounts: FxHashMap<Key, i32>,
     /// The node that each refused pod is nominated to, whether or not that still holds.
@@ -55,14 +55,14 @@ pub struct Cluster {
 
 /// The pods bound to one node.
 #[derive(Debug, Clone, Default)]
-pub struct Residents {
+pub struct NodePods {
     /// The pods, by key.
     pub pods: Vec<Arc<Pod>>,
     /// The sum of their requests.
     pub requested: Resources,
 }
 
-static NO_RESIDENTS: Residents = Residents {
+static NO_RESIDENTS: NodePods = NodePods {
     pods: Vec::new(),
     requested: Resources { cpu: 0, memory: 0, storage: 0, pods: 0, extended: Vec::new() },
 };
@@ -91,7 +91,7 @@ impl Cluster {
         }
         let stuck = |pod: &Pod| pod.placement == Placement::Unschedulable;
         self.arrivals += u64::from(stuck(&pod) && !self.pod(&pod.key).is_some_and(stuck));
-        let turn = self.turn(&pod.key);
+        let turn = self.sequence_number(&pod.key);
         self.remove_pod(&pod.key);
         let pod = Arc::new(pod);
         if let Placement::Bound(node) = &pod.placement {
@@ -163,7 +163,7 @@ impl Cluster {
     }
 
     /// The pods bound to a node.
-    pub fn residents(&self, node: &Name) -> &Residents {
+    pub fn node_pods(&self, node: &Name) -> &NodePods {
         self.bound.get(node).unwrap_or(&NO_RESIDENTS)
     }
 
@@ -179,12 +179,12 @@ impl Cluster {
     }
 
     /// A number that orders pending pods by when they were first seen, since creation times have only whole seconds.
-    pub(crate) fn turn(&self, pod: &Key) -> Option<u64> {
+    pub(crate) fn sequence_number(&self, pod: &Key) -> Option<u64> {
         self.pending.get(pod).map(|(_, turn)| *turn)
     }
 
-    /// A number that every pod seen from now on exceeds with its [`Self::turn`].
-    pub(crate) fn last_turn(&self) -> u64 {
+    /// A number that every pod seen from now on exceeds with its [`Self::sequence_number`].
+    pub(crate) fn last_sequence_number(&self) -> u64 {
         self.turns
     }
 
@@ -209,8 +209,8 @@ impl Cluster {
     }
 
     fn count(&mut self, pod: &Pod, node: &Name, change: i32) {
-        self.census.add(&pod.class, node, Tally::of(change, pod.deleting.is_some()));
-        self.census.forget_if_gone(&pod.class);
+        self.pod_index.add(&pod.class, node, PodCount::of(change, pod.deleting.is_some()));
+        self.pod_index.forget_if_gone(&pod.class);
         for claim in pod.class.claims() {
             let mounts = self.mounts.entry(claim.clone()).or_default();
             *mounts += change;

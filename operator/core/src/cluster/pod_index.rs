@@ -10,12 +10,12 @@ use crate::model::{Class, Labels, Name, PodTerm, Selector, Test};
 
 /// A number of pods. Terminating ones count for affinity but not for spread.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) struct Tally {
+pub(crate) struct PodCount {
     pub all: i32,
     pub live: i32,
 }
 
-impl Tally {
+impl PodCount {
     pub fn of(pods: i32, terminating: bool) -> Self {
         Self { all: pods, live: if terminating { 0 } else { pods } }
     }
@@ -24,7 +24,7 @@ impl Tally {
 /// How many pods of each class are on each node. Numbers may be negative, so a census can hold changes to another.
 #[derive(Debug, Clone)]
 pub(crate) struct PodIndex<N> {
-    classes: FxHashMap<Class, FxHashMap<N, Tally>>,
+    classes: FxHashMap<Class, FxHashMap<N, PodCount>>,
     by_label: ByLabel<FxHashSet<Class>>,
     /// The classes that carry each anti-affinity term.
     carriers: FxHashMap<Arc<PodTerm>, FxHashSet<Class>>,
@@ -43,7 +43,7 @@ impl<N> Default for PodIndex<N> {
 }
 
 impl<N: Clone + Eq + Hash> PodIndex<N> {
-    pub fn add(&mut self, class: &Class, node: &N, change: Tally) {
+    pub fn add(&mut self, class: &Class, node: &N, change: PodCount) {
         let Some(nodes) = self.classes.get_mut(class) else {
             self.index(class);
             self.classes.entry(class.clone()).or_default().insert(node.clone(), change);
@@ -52,7 +52,7 @@ impl<N: Clone + Eq + Hash> PodIndex<N> {
         let tally = nodes.entry(node.clone()).or_default();
         tally.all += change.all;
         tally.live += change.live;
-        if *tally == Tally::default() {
+        if *tally == PodCount::default() {
             nodes.remove(node);
         }
     }
@@ -95,14 +95,14 @@ impl<N: Clone + Eq + Hash> PodIndex<N> {
     }
 
     /// Where the pods of a class are.
-    pub fn nodes_of(&self, class: &Class) -> impl Iterator<Item = (&N, Tally)> {
+    pub fn nodes_of(&self, class: &Class) -> impl Iterator<Item = (&N, PodCount)> {
         self.classes.get(class).into_iter().flatten().map(|(node, tally)| (node, *tally))
     }
 
     /// The classes that may match a selector.
     pub fn candidates(&self, selector: &Selector) -> Vec<&Class> {
         let having = |(key, values)| distinct(values).filter_map(move |value| self.by_label.get(key, value));
-        match anchors(selector).min_by_key(|anchor| having(*anchor).map(FxHashSet::len).sum::<usize>()) {
+        match required_labels(selector).min_by_key(|anchor| having(*anchor).map(FxHashSet::len).sum::<usize>()) {
             Some(anchor) => having(anchor).flatten().collect(),
             None => self.classes.keys().collect(),
         }
@@ -143,7 +143,7 @@ impl<T: Clone + PartialEq> SelectorIndex<T> {
         let crowd = |(key, values): &(&Name, &[Name])| -> usize {
             values.iter().filter_map(|value| self.anchored.get(key, value)).map(Vec::len).sum()
         };
-        match anchors(selector).min_by_key(crowd) {
+        match required_labels(selector).min_by_key(crowd) {
             Some((key, values)) => {
                 distinct(values).for_each(|value| self.anchored.entry(key, value).push(item.clone()))
             }
@@ -153,7 +153,7 @@ impl<T: Clone + PartialEq> SelectorIndex<T> {
 
     fn remove(&mut self, selector: &Selector, item: &T) {
         self.loose.retain(|other| other != item);
-        for (key, values) in anchors(selector) {
+        for (key, values) in required_labels(selector) {
             for value in values {
                 self.anchored.keep_if(key, value, |items| {
                     items.retain(|other| other != item);
@@ -194,7 +194,7 @@ impl<T: Default> ByLabel<T> {
 }
 
 /// The requirements that a pod can meet only by having one of a few labels.
-pub(crate) fn anchors(selector: &Selector) -> impl Iterator<Item = (&Name, &[Name])> {
+pub(crate) fn required_labels(selector: &Selector) -> impl Iterator<Item = (&Name, &[Name])> {
     selector.0.iter().filter_map(|requirement| match &requirement.test {
         Test::In(values) => Some((&requirement.key, values.as_slice())),
         _ => None,

@@ -1,5 +1,6 @@
 //! The slim model: what planning needs to know of each Kubernetes object, parsed once and interned.
 
+mod devices;
 mod features;
 mod labels;
 mod name;
@@ -11,6 +12,7 @@ mod time;
 pub mod units;
 mod workload;
 
+pub use devices::*;
 pub use features::*;
 pub use labels::*;
 pub use name::*;

@@ -1,6 +1,6 @@
 //! Nodes, their taints, and templates of nodes that do not exist yet.
 
-use std::fmt;
+use std::{fmt, str::FromStr};
 
 use jiff::Timestamp;
 
@@ -102,6 +102,28 @@ impl Taint {
     pub fn new(key: impl Into<Name>, value: impl Into<Name>, effect: Effect) -> Self {
         Self { key: key.into(), value: value.into(), effect }
     }
+
+    /// Reads a taint whose key is given apart from its `VALUE:EFFECT`, as in a tag. The value may be left out.
+    pub fn with_key(key: &str, value_and_effect: &str) -> Result<Self, TaintError> {
+        let (value, effect) = value_and_effect.rsplit_once(':').unwrap_or(("", value_and_effect));
+        Ok(Self::new(key, value, effect.parse()?))
+    }
+}
+
+/// The text is no taint, or names no effect that we know.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("a taint is not KEY=VALUE:EFFECT")]
+pub struct TaintError;
+
+/// Reads `KEY=VALUE:EFFECT` or `KEY:EFFECT`, as `kubectl taint` does.
+impl FromStr for Taint {
+    type Err = TaintError;
+
+    fn from_str(text: &str) -> Result<Self, TaintError> {
+        let (pair, effect) = text.rsplit_once(':').ok_or(TaintError)?;
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        Ok(Self::new(key, value, effect.parse()?))
+    }
 }
 
 impl fmt::Display for Taint {
@@ -122,12 +144,16 @@ pub enum Effect {
     NoExecute,
 }
 
-impl Effect {
-    /// The effect that Kubernetes spells this way.
-    pub fn parse(text: &str) -> Option<Self> {
-        [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute].into_iter().find(|effect| effect.as_str() == text)
-    }
+impl FromStr for Effect {
+    type Err = TaintError;
 
+    fn from_str(text: &str) -> Result<Self, TaintError> {
+        let effects = [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute];
+        effects.into_iter().find(|effect| effect.as_str() == text).ok_or(TaintError)
+    }
+}
+
+impl Effect {
     /// How Kubernetes spells it.
     pub fn as_str(self) -> &'static str {
         match self {

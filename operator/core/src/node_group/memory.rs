@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 
 use crate::{
-    cloud::{Launch, LaunchFault},
+    cloud::Launch,
     model::Name,
     node_group::{
+        Backoff, Learned,
         purchases::{Purchase, VainPurchase},
-        templates::Learned,
     },
 };
 
@@ -44,54 +44,6 @@ pub struct GroupMemory {
     pub vain_purchases: Vec<VainPurchase>,
     /// What real nodes have taught us.
     pub learned: Option<Learned>,
-}
-
-/// Stands for a text in status, where many are stored. It is FNV-1a, which no release of a library can change.
-pub fn digest(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
-}
-
-/// A time in which a group is not asked for nodes.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Backoff {
-    /// When it last failed.
-    pub since: Timestamp,
-    /// When it may be tried again.
-    pub until: Timestamp,
-    /// How many backoffs in a row this makes.
-    pub failures: u32,
-    /// What kind of failure it was.
-    pub cause: BackoffCause,
-    /// The cloud's words, or ours.
-    pub message: String,
-}
-
-/// Why a group is backed off.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum BackoffCause {
-    /// The cloud could not give it working machines.
-    Launch(LaunchFault),
-    /// A node was not usable in time.
-    Timeout,
-    /// The cloud refused the increase.
-    Refused,
-}
-
-impl BackoffCause {
-    /// Every cause, with the fixed word that stands for it in status and metrics.
-    pub const ALL: [(Self, &'static str); 6] = [
-        (Self::Launch(LaunchFault::NoCapacity), "NoCapacity"),
-        (Self::Launch(LaunchFault::Quota), "QuotaExceeded"),
-        (Self::Launch(LaunchFault::Bootstrap), "BootstrapFailed"),
-        (Self::Launch(LaunchFault::Other), "LaunchFailed"),
-        (Self::Timeout, "Timeout"),
-        (Self::Refused, "Refused"),
-    ];
-
-    /// Its fixed word.
-    pub fn as_str(self) -> &'static str {
-        Self::ALL.iter().find(|(cause, _)| *cause == self).map_or("", |(_, word)| word)
-    }
 }
 
 /// Capacity that was asked for at one time and is not usable yet.

@@ -1,8 +1,13 @@
 //! The managed groups as a plan sees them: the ledger, the settings and the cluster's nodes, joined at one moment.
 
+pub(crate) mod account;
+mod backoff;
+mod digest;
+mod learned;
 pub(crate) mod ledger;
 pub mod memory;
 pub mod purchases;
+mod template;
 pub mod templates;
 
 use std::{
@@ -10,17 +15,16 @@ use std::{
     sync::Arc,
 };
 
+pub use backoff::{Backoff, BackoffCause};
 use jiff::Timestamp;
+pub use learned::{Difference, Learned};
 use rustc_hash::FxHashMap;
+pub use template::{Similarity, Template, TemplateSource};
 
 use crate::{
     cloud::{Bounds, Description, GroupId},
     model::{Name, Resources},
-    node_group::{
-        memory::Backoff,
-        purchases::Restraints,
-        templates::{Similarity, Source, Template},
-    },
+    node_group::purchases::PurchaseRestrictions,
     settings::{Policy, ScaleDownSettings},
 };
 
@@ -56,7 +60,7 @@ pub struct NodeGroups {
     /// The groups, by id.
     pub groups: Vec<Group>,
     /// What nodes that were bought in vain mean for the next purchases.
-    pub restraints: Restraints,
+    pub restrictions: PurchaseRestrictions,
     /// The machines that were on their way in groups that are missing from `groups`, because they cannot be read or
     /// are no longer managed: the capacity of one, and how many. No pod can count on them, but limits do.
     pub unattended: Vec<(Resources, u32)>,
@@ -73,7 +77,7 @@ impl NodeGroups {
             let nodes = group.members.iter().enumerate();
             by_node.extend(nodes.filter_map(|(place, member)| Some((member.node.clone()?, (at, place)))));
         }
-        Self { groups, restraints: Restraints::default(), unattended: Vec::new(), by_node }
+        Self { groups, restrictions: PurchaseRestrictions::default(), unattended: Vec::new(), by_node }
     }
 
     /// Every group, with its index.
@@ -158,9 +162,19 @@ impl Group {
         self.policy.hourly_price.or(self.description.hourly_price)
     }
 
+    /// Whether it balances with this other group.
+    pub fn is_similar_to(&self, other: &Self) -> bool {
+        self.similarity.similar.contains(&other.id)
+    }
+
+    /// Names its family of similar groups by the first of them. A group that is like no other is its own family.
+    pub fn family(&self) -> &GroupId {
+        self.similarity.similar.first().map_or(&self.id, |first| first.min(&self.id))
+    }
+
     /// Whether its template is on trial, so that a plan may buy only one node of it.
     pub fn is_retested(&self) -> bool {
-        self.template.as_ref().is_some_and(|template| template.source == Source::Retest)
+        self.template.as_ref().is_some_and(|template| template.source == TemplateSource::Retest)
     }
 
     /// How many members are in this state.

@@ -4,7 +4,7 @@ use crate::{
     cloud::GroupId,
     model::{Key, Name, Uid},
     node_group::{
-        memory::Backoff,
+        Backoff,
         purchases::{DemandBackoff, LaunchReason, Outcome},
     },
     plan::{Increase, Removal},

@@ -7,7 +7,7 @@ use crate::{
     model::{Key, Name, units::format_amount},
     node_group::{
         Blocked,
-        purchases::{BackoffPhase, DemandBackoff, LaunchReason},
+        purchases::{BackoffPhase, DemandBackoff, IncreaseCause, LaunchReason},
     },
     scheduler::FilterFailure,
 };
@@ -60,34 +60,6 @@ pub struct PlannedPurchase {
     pub reason: LaunchReason,
     /// How many nodes.
     pub nodes: u32,
-}
-
-/// Why a group grows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum IncreaseCause {
-    /// Pods are pending.
-    Pods,
-    /// It is below its minimum.
-    Minimum,
-    /// Its policy is short of headroom.
-    Headroom,
-    /// A dearer node is to be replaced.
-    Replacement,
-}
-
-impl IncreaseCause {
-    /// Every cause, with the fixed word that stands for it in status and metrics.
-    pub const ALL: [(Self, &'static str); 4] = [
-        (Self::Pods, "Pods"),
-        (Self::Minimum, "Minimum"),
-        (Self::Headroom, "Headroom"),
-        (Self::Replacement, "Replacement"),
-    ];
-
-    /// Its fixed word.
-    pub fn as_str(self) -> &'static str {
-        Self::ALL.iter().find(|(cause, _)| *cause == self).map_or("", |(_, word)| word)
-    }
 }
 
 /// Pending pods that need nothing bought, for one reason.

@@ -26,7 +26,7 @@ pub(crate) fn price_or_guess(group: &Group, capacity: &Resources) -> f64 {
 
 /// Of the extended resources only GPUs count, because nodes also list free ones, such as network interfaces.
 fn guess_price(capacity: &Resources) -> f64 {
-    let gpus = capacity.extended.iter().filter(|(name, _)| name.ends_with("/gpu")).map(|(_, count)| *count).sum();
+    let gpus = capacity.accelerator_count();
     (worth_of_cpu_and_memory(capacity) + worth_of_devices(gpus)) * CORE_HOURLY_PRICE
 }
 

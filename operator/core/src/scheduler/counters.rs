@@ -8,7 +8,7 @@ use super::{NodeIx, host::Host, nodes::Nodes};
 use crate::{
     cluster::{
         Cluster,
-        pod_index::{PodIndex, SelectorIndex, Tally, distinct},
+        pod_index::{PodCount, PodIndex, SelectorIndex, distinct},
     },
     model::{Class, Name, NodeTerm, PodClass, PodTerm, Requirement, Selector, Toleration},
 };
@@ -160,7 +160,7 @@ struct Counter {
 }
 
 impl Counter {
-    fn add(&mut self, domain: Domain, change: Tally) {
+    fn add(&mut self, domain: Domain, change: PodCount) {
         let is_spread = matches!(self.subject, Subject::Live(..));
         let pods = self.pods.entry(domain).or_default();
         let before = *pods;
@@ -224,7 +224,7 @@ impl<'a> Counters<'a> {
         let (subject, partition) = &key;
         let mut counter =
             Counter { subject: subject.clone(), partition: *partition, pods: FxHashMap::default(), levels: [].into() };
-        let census = &self.cluster.census;
+        let census = &self.cluster.pod_index;
         let real = subject.classes(census, self.cluster).into_iter().flat_map(|class| census.nodes_of(class));
         let real = real.filter_map(|(name, tally)| Some((nodes.find(name)?, tally)));
         let changed = subject.classes(&self.changes, self.cluster).into_iter();
@@ -257,12 +257,12 @@ impl<'a> Counters<'a> {
     }
 
     /// Notes that pods have come to a node or left it.
-    pub fn record(&mut self, pod: &Class, node: NodeIx, change: Tally) {
+    pub fn record(&mut self, pod: &Class, node: NodeIx, change: PodCount) {
         self.changes.add(pod, &node, change);
         self.count(pod, node, change);
     }
 
-    fn count(&mut self, pod: &Class, node: NodeIx, change: Tally) {
+    fn count(&mut self, pod: &Class, node: NodeIx, change: PodCount) {
         let carried = distinct(&pod.constraints.anti_affinity).filter_map(|term| self.by_term.get(term));
         for at in self.by_selector.candidates(&pod.labels).chain(carried) {
             let counter = &mut self.counters[at.0];
@@ -290,7 +290,7 @@ impl<'a> Counters<'a> {
     fn count_all(&mut self, node: NodeIx, nodes: &Nodes, change: i32) {
         if !self.counters.is_empty() {
             for (pod, terminating) in nodes.slots[node.at()].occupants() {
-                self.count(pod, node, Tally::of(change, terminating));
+                self.count(pod, node, PodCount::of(change, terminating));
             }
         }
     }

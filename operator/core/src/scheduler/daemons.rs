@@ -30,7 +30,7 @@ pub(super) fn wanted_on(host: &Host, template: &NodeTemplate, cluster: &Cluster)
 
 /// Whether a DaemonSet has yet to put its pod on a real node, and that pod would find room or make some.
 pub(crate) fn awaits_daemon_pod(cluster: &Cluster, node: &Node) -> bool {
-    let residents = &cluster.residents(&node.name).pods;
+    let residents = &cluster.node_pods(&node.name).pods;
     let present: Vec<Key> = residents.iter().filter_map(|pod| daemon_set_of(pod)).collect();
     for (key, daemon_set) in &cluster.daemon_sets {
         if present.contains(key) || !admits(node, &daemon_set.pod.constraints) {

@@ -35,7 +35,7 @@ use self::{
 };
 use crate::{
     cluster::Cluster,
-    cluster::pod_index::Tally,
+    cluster::pod_index::PodCount,
     model::{Class, Name, Node, NodeTemplate, Pod, Resources, Taint},
 };
 
@@ -308,7 +308,7 @@ impl<'a> Simulation<'a> {
         if self.is_present(node) {
             self.volumes.hold(&guest.bindings, 1);
         }
-        self.account(&guest.class, node, Tally::of(1, false));
+        self.account(&guest.class, node, PodCount::of(1, false));
         self.nodes.slots[node.at()].guests.insert(at, guest);
     }
 
@@ -317,7 +317,7 @@ impl<'a> Simulation<'a> {
         if self.is_present(node) {
             self.volumes.hold(&guest.bindings, -1);
         }
-        self.account(&guest.class, node, Tally::of(-1, false));
+        self.account(&guest.class, node, PodCount::of(-1, false));
         guest
     }
 
@@ -325,11 +325,11 @@ impl<'a> Simulation<'a> {
         let slot = &mut self.nodes.slots[node.at()];
         slot.set_evicted(at, evicted);
         let pod = &slot.residents()[at];
-        self.account(&pod.class, node, Tally::of(if evicted { -1 } else { 1 }, pod.deleting.is_some()));
+        self.account(&pod.class, node, PodCount::of(if evicted { -1 } else { 1 }, pod.deleting.is_some()));
     }
 
     /// Brings every sum up to date for one pod that comes or has gone.
-    fn account(&mut self, pod: &Class, node: NodeIx, change: Tally) {
+    fn account(&mut self, pod: &Class, node: NodeIx, change: PodCount) {
         self.nodes.charge(pod, node, change.all);
         self.counters.record(pod, node, change);
         if self.is_present(node) {
@@ -339,7 +339,7 @@ impl<'a> Simulation<'a> {
 
     fn record_daemons(&mut self, node: NodeIx, change: i32) {
         for pod in self.nodes.slots[node.at()].daemons() {
-            self.counters.changes.add(pod, &node, Tally::of(change, false));
+            self.counters.changes.add(pod, &node, PodCount::of(change, false));
         }
     }
 

@@ -35,7 +35,7 @@ impl<'a> Nodes<'a> {
         let count = cluster.nodes().len();
         let mut nodes = Self { slots: Vec::with_capacity(count), rooms: Vec::with_capacity(count), real };
         for node in cluster.nodes() {
-            let residents = cluster.residents(&node.name);
+            let residents = cluster.node_pods(&node.name);
             let mut free = node.allocatable.clone();
             free -= &residents.requested;
             nodes.push(Origin::Real(node, &residents.pods), free, true);

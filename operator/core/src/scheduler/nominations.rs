@@ -66,7 +66,7 @@ impl Cluster {
         if host.taint(DRAINING_TAINT).is_some() {
             return true;
         }
-        let residents = &self.residents(&host.name).pods;
+        let residents = &self.node_pods(&host.name).pods;
         // The scheduler knows better about what we do not simulate, and about a claim that it is just binding.
         if simulation.pre_filter_failure(class).is_some() || simulation.fits(class, node) {
             return true;

@@ -31,7 +31,7 @@ impl Topology {
     /// What a pod is judged by, unless no pod on another node can matter to it.
     pub fn rules(&mut self, pod: &Class, counters: &mut Counters, nodes: &Nodes) -> Option<&Rules> {
         let Constraints { affinity, anti_affinity, spread, .. } = &*pod.constraints;
-        let terms = counters.cluster.census.term_count() + counters.changes.term_count();
+        let terms = counters.cluster.pod_index.term_count() + counters.changes.term_count();
         if terms == 0 && affinity.is_empty() && anti_affinity.is_empty() && spread.is_empty() {
             return None;
         }
@@ -154,7 +154,7 @@ fn spread_scope(spread: &Spread, rules: &Constraints) -> Scope {
 /// Counters of the pods whose anti-affinity is about this one.
 fn shunned_by(pod: &Class, counters: &mut Counters, nodes: &Nodes) -> Vec<CounterIx> {
     let cluster = counters.cluster;
-    let terms = cluster.census.terms_about(&pod.labels).chain(counters.changes.terms_about(&pod.labels));
+    let terms = cluster.pod_index.terms_about(&pod.labels).chain(counters.changes.terms_about(&pod.labels));
     let terms: Vec<_> = terms.filter(|term| is_about(term, pod, cluster)).cloned().collect();
     let count = |term: std::sync::Arc<PodTerm>| {
         let scope = Scope::all(&term.topology_key);

@@ -3,8 +3,8 @@
 use nodetide_core::{
     SignedDuration,
     model::*,
-    node_group::{Blocked, Member, Upgrade},
-    plan::{IncreaseCause, RemovalCause},
+    node_group::{Blocked, Member, Upgrade, purchases::IncreaseCause},
+    plan::RemovalCause,
     settings::{Consolidation, DrainBudget, NodeCount},
 };
 

@@ -37,7 +37,7 @@ fn retired(replicas: u32) -> World {
 
 fn end_pods_on(world: &mut World, nodes: &[&str]) {
     for node in nodes {
-        for pod in world.cluster.residents(&(*node).into()).pods.clone() {
+        for pod in world.cluster.node_pods(&(*node).into()).pods.clone() {
             world.cluster.remove_pod(&pod.key);
         }
     }

@@ -12,10 +12,7 @@ use nodetide_core::{
     cloud::{GroupId, GroupSelector, Scope},
     cluster::Cluster,
     model::*,
-    node_group::{
-        Group, Member, MemberState, NodeGroups,
-        templates::{Source, Template},
-    },
+    node_group::{Group, Member, MemberState, NodeGroups, Template, TemplateSource},
     plan::{Increase, Inputs, Removal, ScaleDownPlan, UnremovableReason, notice::Notice},
     planner::{disruption::ScaleDown, scale_up},
     scheduler::Simulation,
@@ -120,7 +117,7 @@ impl World {
         let scope = Scope::new("cloud", "here");
         let policy = Policy::new(name.into(), scope.clone(), GroupSelector::default(), &self.config);
         let mut group = Group::new(GroupId { scope, name: name.into() }, policy.into(), Arc::default());
-        group.template = Some(Template { node: machine(name, "").template(), source: Source::Declared });
+        group.template = Some(Template { node: machine(name, "").template(), source: TemplateSource::Declared });
         group.target = size;
         self.groups.insert(name, group);
         (0..size).for_each(|number| self.join(name, &format!("{name}-{number}"), Timestamp::UNIX_EPOCH));
@@ -307,7 +304,7 @@ impl World {
             ClusterCall::Evict { pod, uid, grace_period } => self.evict(pod, uid, *grace_period)?,
             ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => unreachable!("only the gate makes these"),
             ClusterCall::ListPods { node } => {
-                let pods = self.cluster.residents(node).pods.iter();
+                let pods = self.cluster.node_pods(node).pods.iter();
                 return Ok(ClusterReply::Pods(pods.map(|pod| Pod::clone(pod)).collect()));
             }
         }
@@ -417,7 +414,7 @@ impl World {
     }
 
     fn terminate(&mut self, removal: Removal) {
-        for pod in self.cluster.residents(&removal.node).pods.clone() {
+        for pod in self.cluster.node_pods(&removal.node).pods.clone() {
             let has_had_its_time = pod.deleting.is_some_and(|end| end < self.now);
             let belongs_to_node = pod.class.role != Role::Workload && pod.deleting.is_none();
             assert!(has_had_its_time || belongs_to_node, "{} died with {}", pod.key, removal.node);

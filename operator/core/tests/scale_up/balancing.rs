@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nodetide_core::{cloud::Conventions, model::ZONE_LABEL, node_group::templates::Source, testing::class};
+use nodetide_core::{cloud::Conventions, model::ZONE_LABEL, node_group::TemplateSource, testing::class};
 
 use crate::{
     planning::big,
@@ -54,7 +54,7 @@ fn empty_groups_borrow_a_real_node_and_keep_their_own_zone_and_identity() {
     };
     let mut world = sized([pool("one", "a"), pool("three", "c").price(0.2), pool("two", "b").price(0.2)], [1, 0, 0]);
     let (template, lender) = (world.template("two"), world.template("one"));
-    assert_eq!(template.source, Source::Borrowed(world.group("one").id.clone()));
+    assert_eq!(template.source, TemplateSource::Borrowed(world.group("one").id.clone()));
     assert_eq!(template.node.allocatable, lender.node.allocatable);
     let label = |key| template.node.labels.value(key).map(|value| &**value);
     assert_eq!(
@@ -95,7 +95,7 @@ fn a_pool_label_or_the_listed_labels_alone_make_groups_similar() {
     let conventions = Arc::new(Conventions { pool_labels: vec!["pool".into()], ..Conventions::default() });
     let [medium, small] = unlike().map(|spec| spec.with(|it| it.description.conventions = conventions.clone()));
     let mut world = World::new([medium.size(1), small]);
-    assert_eq!(world.template("small").source, Source::Declared, "another machine's node is not borrowed");
+    assert_eq!(world.template("small").source, TemplateSource::Declared, "another machine's node is not borrowed");
     assert_eq!(grown_for(6, world), [2, 2]);
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nodetide_core::{
     model::{DaemonSet, INSTANCE_TYPE_LABEL, Key, Labels, NodeTemplate, Pod},
-    node_group::templates::{Learned, Source, Templates},
+    node_group::{Learned, TemplateSource, templates::Templates},
     testing::{Replicas, class},
 };
 
@@ -267,7 +267,7 @@ fn daemon_set_pods_request_what_real_ones_did_even_once_they_are_gone() {
     restart(&mut world);
     assert_eq!(choice(&mut world), [""; 0]);
     world.wait(PAUSE);
-    assert_eq!(world.template("general").source, Source::Retest);
+    assert_eq!(world.template("general").source, TemplateSource::Retest);
 }
 
 /// Replaces the description with one that lacks what this look-up tells, and returns the whole one.
@@ -314,9 +314,9 @@ fn a_changed_tag_is_noticed_while_a_look_up_is_denied() {
     let mut world = World::new([general().size(1)]);
     world.resolve();
     fail_lookup(&mut world, SMALL.template("a"));
-    assert_eq!(world.template("general").source, Source::Learned);
+    assert_eq!(world.template("general").source, TemplateSource::Learned);
     fail_lookup(&mut world, NodeTemplate { taints: vec![taint("new")], ..SMALL.template("a") });
-    assert_eq!(world.template("general").source, Source::Declared);
+    assert_eq!(world.template("general").source, TemplateSource::Declared);
 }
 
 #[test]

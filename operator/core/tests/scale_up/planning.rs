@@ -5,8 +5,8 @@ use std::sync::Arc;
 use nodetide_core::{
     SignedDuration,
     model::{DRAINING_TAINT, Effect, Placement, Pod, Taint},
-    node_group::{Blocked, MemberState},
-    plan::{IncreaseCause, NoScaleUpReason, WaitsFor},
+    node_group::{Blocked, MemberState, purchases::IncreaseCause},
+    plan::{NoScaleUpReason, WaitsFor},
     planner::scale_up,
     scheduler::Simulation,
     settings::Headroom,

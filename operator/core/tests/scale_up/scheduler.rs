@@ -52,7 +52,7 @@ impl World {
         rng.shuffle(&mut feasible);
         let zone = |node| simulation.node(node).labels.value(ZONE_LABEL);
         let siblings = |node| {
-            let residents = self.cluster.residents(&simulation.node(node).name).pods.iter().map(|pod| &pod.class);
+            let residents = self.cluster.node_pods(&simulation.node(node).name).pods.iter().map(|pod| &pod.class);
             residents.chain(simulation.placed(node)).filter(|other| *other == class).count() as f64
         };
         let mut in_zone: BTreeMap<_, f64> = feasible.iter().map(|&node| (zone(node), 0.0)).collect();

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use nodetide_core::{
     cloud::{Conventions, ReservedMemory},
     model::{DaemonSet, Effect, HOSTNAME_LABEL, Key, Labels, Node, Role, Taint, UNNEEDED_TAINT},
-    node_group::templates::{Source, Templates, lacking},
+    node_group::{
+        TemplateSource,
+        templates::{Templates, lacking},
+    },
     settings::Config,
     testing::{class, node, resources},
 };
@@ -55,7 +58,7 @@ fn what_is_temporary_or_one_nodes_own_is_not_learned() {
         node.taints.push(taint("maintenance"));
     });
     let learned = world.template("general");
-    assert_eq!((learned.source, learned.node.taints), (Source::Learned, vec![taint("dedicated")]));
+    assert_eq!((learned.source, learned.node.taints), (TemplateSource::Learned, vec![taint("dedicated")]));
     let has = |key| learned.node.labels.value(key).is_some();
     assert_eq!(["image", "instance-id", "debugging", HOSTNAME_LABEL].map(has), [true, false, false, false]);
 }
@@ -103,19 +106,23 @@ fn a_new_declaration_drops_what_was_learned_until_a_new_node_comes() {
     world.resolve();
     let declared = world.group("general").description.template.clone();
     Arc::make_mut(&mut world.group("general").description).template = Default::default();
-    assert_eq!(world.template("general").source, Source::Learned, "a failed look-up is no new declaration");
+    assert_eq!(world.template("general").source, TemplateSource::Learned, "a failed look-up is no new declaration");
     Arc::make_mut(&mut world.group("general").description).template = declared;
-    assert_eq!(world.template("general").source, Source::Learned);
+    assert_eq!(world.template("general").source, TemplateSource::Learned);
 
     world.real[0] = LARGE.template("a");
     Arc::make_mut(&mut world.group("general").description).template = LARGE.template("a");
-    assert_eq!(world.template("general").source, Source::Declared);
+    assert_eq!(world.template("general").source, TemplateSource::Declared);
     world.templates = Templates::default();
-    assert_eq!(world.template("general").source, Source::Declared, "the old node teaches nothing after a restart");
+    assert_eq!(
+        world.template("general").source,
+        TemplateSource::Declared,
+        "the old node teaches nothing after a restart"
+    );
     world.create(&class("web", 9000, 128).build(), 1);
     assert_eq!(world.settle(), 1);
     let template = world.template("general");
-    assert_eq!((template.source, template.node.capacity.cpu), (Source::Learned, 16_000));
+    assert_eq!((template.source, template.node.capacity.cpu), (TemplateSource::Learned, 16_000));
 }
 
 #[test]

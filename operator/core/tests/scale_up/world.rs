@@ -7,10 +7,7 @@ use nodetide_core::{
     cloud::{Description, GroupId, GroupSelector, Scope},
     cluster::Cluster,
     model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Labels, Name, Node, NodeTemplate, Placement, Pod, ZONE_LABEL},
-    node_group::{
-        Group, Member, MemberState, NodeGroups,
-        templates::{Template, Templates},
-    },
+    node_group::{Group, Member, MemberState, NodeGroups, Template, templates::Templates},
     plan::{Inputs, ScaleUpPlan},
     planner::scale_up,
     scheduler::Simulation,

@@ -2,8 +2,8 @@
 
 use nodetide_core::{
     SignedDuration,
-    actuator::calls::{CallId, CloudCall, CloudReply, Operation, Termination},
-    cloud::{CloudError, CloudErrorKind, GroupId, Listing, UnreadableGroup},
+    actuator::calls::{CloudCall, CloudReply, Operation, Termination},
+    cloud::{CallId, CloudError, CloudErrorKind, GroupId, Listing, UnreadableGroup},
     model::Name,
 };
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use nodetide_core::{
     SignedDuration, Timestamp,
-    actuator::calls::{CallId, CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply},
+    actuator::calls::{CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply},
     autoscaler::Report,
-    cloud::{CloudError, CloudErrorKind, GroupId, GroupSelector},
+    cloud::{CallId, CloudError, CloudErrorKind, GroupId, GroupSelector},
     model::Name,
     node_group::memory::GroupMemory,
     plan::notice::Notice,

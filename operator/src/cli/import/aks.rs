@@ -130,7 +130,6 @@ fn template(pool: &Value) -> Result<Template> {
 }
 
 fn taint(text: &str) -> Option<Taint> {
-    let (pair, effect) = text.rsplit_once(':')?;
-    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-    serde_json::from_value(json!({"key": key, "value": value, "effect": effect})).ok()
+    let nodetide_core::model::Taint { key, value, effect } = text.parse().ok()?;
+    serde_json::from_value(json!({"key": key, "value": value, "effect": effect.as_str()})).ok()
 }

@@ -67,7 +67,7 @@ impl Preview {
     }
 
     fn has_stopping_pods(&self, node: &Name) -> bool {
-        self.cluster.residents(node).pods.iter().any(|pod| pod.deleting.is_some())
+        self.cluster.node_pods(node).pods.iter().any(|pod| pod.deleting.is_some())
     }
 
     /// Why a node stays or goes, and what would change that.
@@ -103,7 +103,7 @@ impl Preview {
     }
 
     fn load(&self, node: &Node) -> String {
-        let residents = self.cluster.residents(&node.name);
+        let residents = self.cluster.node_pods(&node.name);
         let telling =
             node.allocatable.iter().filter(|(name, _)| matches!(*name, "cpu" | "memory") || name.contains('/'));
         let shares = telling.map(|(name, all)| {

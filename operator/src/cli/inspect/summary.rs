@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use nodetide_core::{
     cloud::GroupId,
     model::{Key, Name, Placement, Resources, units::format_amount},
-    node_group::{Group, MemberState},
-    plan::{Increase, IncreaseCause, Rejection, Removal, UnremovableReason, WaitsFor},
+    node_group::{Group, MemberState, purchases::IncreaseCause},
+    plan::{Increase, Rejection, Removal, UnremovableReason, WaitsFor},
 };
 use serde::Serialize;
 

@@ -2,7 +2,8 @@ use std::collections::BTreeSet;
 
 use nodetide_core::{
     model::Key,
-    plan::{Increase, IncreaseCause, NoScaleUpReason, Removal, RemovalCause},
+    node_group::purchases::IncreaseCause,
+    plan::{Increase, NoScaleUpReason, Removal, RemovalCause},
 };
 
 use super::*;

@@ -5,10 +5,10 @@ use nodetide_core::{
     cloud::GroupId,
     model::{Key, Name},
     node_group::{
-        memory::{Backoff, BackoffCause},
-        purchases::{DemandBackoff, Fault, LaunchReason, Outcome},
+        Backoff, BackoffCause,
+        purchases::{DemandBackoff, Fault, IncreaseCause, LaunchReason, Outcome},
     },
-    plan::{Increase, IncreaseCause, NoScaleUpReason, Removal, RemovalCause, Unplaced, notice::Notice},
+    plan::{Increase, NoScaleUpReason, Removal, RemovalCause, Unplaced, notice::Notice},
 };
 
 use super::event::{Subject, Telling};

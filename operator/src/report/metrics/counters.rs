@@ -6,8 +6,11 @@ use jiff::Timestamp;
 use nodetide_core::{
     actuator::calls::CloudCall,
     cloud::{CloudError, CloudErrorKind, GroupId},
-    node_group::{memory::BackoffCause, purchases::VainCause},
-    plan::{IncreaseCause, RemovalCause, notice::Notice},
+    node_group::{
+        BackoffCause,
+        purchases::{IncreaseCause, VainCause},
+    },
+    plan::{RemovalCause, notice::Notice},
 };
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -191,7 +194,7 @@ fn gpu_labels(resource: &str, model: &str) -> Labels {
 fn gpu_of(id: &GroupId, view: &View) -> Labels {
     let found = view.report.node_groups.group(id).and_then(|group| {
         let node = &group.template.as_ref()?.node;
-        let (resource, _) = node.allocatable.extended.iter().find(|(name, _)| name.ends_with("/gpu"))?;
+        let (resource, _) = node.allocatable.accelerators().next()?;
         let model = group.description.conventions.gpu_labels.iter().find_map(|key| node.labels.get(key));
         Some(gpu_labels(resource, model.map_or("", |model| model)))
     });

@@ -173,7 +173,7 @@ fn groups(view: &View) -> Vec<Gauge> {
 }
 
 fn backed_off_demands(group: &Group, view: &View) -> f64 {
-    view.report.node_groups.restraints.in_force_for(&group.id).len() as f64
+    view.report.node_groups.restrictions.in_force_for(&group.id).len() as f64
 }
 
 fn policies(view: &View) -> Vec<Gauge> {

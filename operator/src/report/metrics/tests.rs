@@ -3,8 +3,8 @@ use std::collections::BTreeSet;
 use nodetide_core::{
     cloud::CloudErrorKind,
     model::Key,
-    node_group::{Blocked, NodeGroups},
-    plan::{Increase, IncreaseCause, NoScaleUpReason, Removal, RemovalCause, UnremovableReason},
+    node_group::{Blocked, NodeGroups, purchases::IncreaseCause},
+    plan::{Increase, NoScaleUpReason, Removal, RemovalCause, UnremovableReason},
 };
 use serde_json::json;
 

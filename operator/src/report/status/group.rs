@@ -4,10 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use nodetide_core::{
     cloud::GroupId,
-    node_group::{
-        Blocked, Group, MemberState,
-        templates::{Source, Template},
-    },
+    node_group::{Blocked, Group, MemberState, Template, TemplateSource},
     plan::UnremovableReason,
 };
 use nodetide_crds::{BackoffStatus, GroupStatus, Instant, KeptNodes, TemplateStatus};
@@ -78,9 +75,9 @@ pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, view: &View)
 
 fn template(template: &Template) -> TemplateStatus {
     let (source, borrowed_from) = match &template.source {
-        Source::Declared | Source::Retest => ("Declared", None),
-        Source::Learned => ("Learned", None),
-        Source::Borrowed(lender) => ("Borrowed", Some(lender.to_string())),
+        TemplateSource::Declared | TemplateSource::Retest => ("Declared", None),
+        TemplateSource::Learned => ("Learned", None),
+        TemplateSource::Borrowed(lender) => ("Borrowed", Some(lender.to_string())),
     };
     let node = shape::write(&template.node);
     let (allocatable, labels, taints) = (node.allocatable, node.labels, node.taints);

@@ -1,6 +1,6 @@
 //! Keeps what real nodes have taught about a group, and gives it back exactly.
 
-use nodetide_core::node_group::templates::{Difference, Learned};
+use nodetide_core::node_group::{Difference, Learned};
 use nodetide_crds::{Instant, LearnedNode};
 
 use super::shape;

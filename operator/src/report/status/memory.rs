@@ -4,7 +4,10 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use nodetide_core::{
     cloud::{GroupId, Launch, LaunchFault},
     model::Name,
-    node_group::memory::{Backoff, BackoffCause, Change, GroupMemory, Request, Write},
+    node_group::{
+        Backoff, BackoffCause,
+        memory::{Change, GroupMemory, Request, Write},
+    },
 };
 use nodetide_crds::{
     BackoffStatus, CloudLaunch, CloudWrite, GroupState, Instant, NodeGroupPolicy, OpenRequest, ZoneCount,

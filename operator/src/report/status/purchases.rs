@@ -4,9 +4,8 @@ use nodetide_core::{
     model::Name,
     node_group::{
         Group, NodeGroups,
-        purchases::{DemandBackoff, Fault, LaunchReason, Purchase, VainCause, VainPurchase},
+        purchases::{DemandBackoff, Fault, IncreaseCause, LaunchReason, Purchase, VainCause, VainPurchase},
     },
-    plan::IncreaseCause,
 };
 use nodetide_crds::{DemandBackoffStatus, Instant, OpenPurchase, PurchaseReason, VainNodes};
 
@@ -25,7 +24,7 @@ pub(super) fn backoffs(group: &Group, node_groups: &NodeGroups) -> Vec<DemandBac
         until: Instant(whole_seconds(backoff.until)),
         all_groups: backoff.everywhere,
     };
-    node_groups.restraints.in_force_for(&group.id).into_iter().take(SHOWN_BACKOFFS).map(render).collect()
+    node_groups.restrictions.in_force_for(&group.id).into_iter().take(SHOWN_BACKOFFS).map(render).collect()
 }
 
 pub(super) fn write_open(Purchase { since, reason, unfilled, instances }: &Purchase) -> OpenPurchase {

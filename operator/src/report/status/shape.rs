@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nodetide_core::model::{
-    Effect, Key, Labels, NodeTemplate, Resources, Taint,
+    Key, Labels, NodeTemplate, Resources, Taint,
     units::{Quantity, format_amount},
 };
 use nodetide_crds::NodeShape;
@@ -86,10 +86,7 @@ pub(super) fn read(shape: &NodeShape) -> Option<NodeTemplate> {
         let amount = sign * size.parse::<Quantity>().ok()?.amount_of(&resource);
         Some((resource, amount))
     };
-    let taint = |key: String, rest: String| {
-        let (value, effect) = rest.rsplit_once(':')?;
-        Some(Taint::new(key, value, Effect::parse(effect)?))
-    };
+    let taint = |key: String, rest: String| Taint::with_key(&key, &rest).ok();
     Some(NodeTemplate {
         labels: read_labels(&shape.labels)?,
         taints: split(&shape.taints, taint)?,

@@ -48,7 +48,7 @@ impl Subject<'_> {
         let may_have_pods = |node: &Node| {
             node.ready
                 || self.may_recover(node)
-                || cluster.residents(&node.name).pods.iter().any(|pod| pod.may_be_at_work(now))
+                || cluster.node_pods(&node.name).pods.iter().any(|pod| pod.may_be_at_work(now))
         };
         let mut likely = None;
         for node in nodes.filter(|node| self.node.is_none_or(|own| own.name != node.name)) {

@@ -39,7 +39,7 @@ use crate::{
     model::{Name, Node},
     node_group::{
         Group, MemberState, NodeGroups, Upgrade,
-        ledger::{Ledger, WATCH},
+        ledger::{Ledger, SURPLUS_WATCH},
     },
     plan::Removal,
 };
@@ -234,6 +234,6 @@ fn may_remove(context: &Context) -> bool {
 
 /// Whether our protection has done its work.
 pub(crate) fn may_unprotect(ledger: &Ledger, now: Timestamp) -> bool {
-    let is_settled = ledger.protection.set_at().is_none_or(|at| now >= at + WATCH);
+    let is_settled = ledger.protection.set_at().is_none_or(|at| now >= at + SURPLUS_WATCH);
     is_settled && !ledger.risks.is_open() && !ledger.writes.is_resizing()
 }

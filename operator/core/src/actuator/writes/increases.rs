@@ -12,7 +12,7 @@ use crate::{
     model::Name,
     node_group::{
         Group,
-        ledger::{Entry, Estimate, Ledger},
+        ledger::{Ledger, SizeEstimate, TrackedWrite},
         memory::Change,
     },
 };
@@ -60,8 +60,8 @@ impl Executor {
 
 /// The sizes before and after adding `count` nodes, if that can be written without lowering the true size.
 pub(super) fn raise(ledger: &Ledger, reading: &GroupReading, group: &Group, count: u32) -> Option<(u32, u32)> {
-    let from = ledger.writes.size(reading, Estimate::High);
-    let ceiling = if reading.version.is_some() { from } else { ledger.writes.size(reading, Estimate::Ceiling) };
+    let from = ledger.writes.size(reading, SizeEstimate::High);
+    let ceiling = if reading.version.is_some() { from } else { ledger.writes.size(reading, SizeEstimate::Ceiling) };
     let to = from.saturating_add(count).max(ceiling).min(group.bounds.max);
     (count > 0 && to > from && to >= ceiling).then_some((from, to))
 }
@@ -101,7 +101,7 @@ pub(super) fn repeated_increase(
     launches.chain([last]).find_map(|entry| repeat(entry, reading, group, now))
 }
 
-fn repeat(entry: &Entry, reading: &GroupReading, group: &Group, now: Timestamp) -> Option<Intent> {
+fn repeat(entry: &TrackedWrite, reading: &GroupReading, group: &Group, now: Timestamp) -> Option<Intent> {
     let Change::Resize { from, to } = entry.write.change else { return None };
     let is_due = to > from && entry.is_in_doubt() && !entry.write.shown && now >= entry.write.at + RESEND_AFTER;
     let launch = entry.write.launch.clone();

@@ -28,7 +28,7 @@ use crate::{
     model::Name,
     node_group::{
         Blocked, Group,
-        ledger::{Estimate, Ledger},
+        ledger::{Ledger, SizeEstimate},
         memory::GroupMemory,
     },
     plan::{Increase, Removal},
@@ -88,7 +88,7 @@ impl Executor {
         now: Timestamp,
     ) -> bool {
         let outdated = self.planned.first().is_some_and(|first| {
-            first.from != ledger.writes.size(reading, Estimate::Likely)
+            first.from != ledger.writes.size(reading, SizeEstimate::Likely)
                 || group.is_none_or(|group| group.blocked.is_some() || first.from >= group.bounds.max)
                 || now > self.planned_at + PLAN_KEEPS
         });
@@ -115,11 +115,11 @@ impl Executor {
         }
         // The next size would be that from before the withdrawal, which is more than plans and limits allow for.
         if reading.version.is_none()
-            && ledger.writes.size(reading, Estimate::Ceiling) > ledger.writes.greatest_size(reading)
+            && ledger.writes.size(reading, SizeEstimate::Ceiling) > ledger.writes.greatest_size(reading)
         {
             return Some(Blocked::CannotLaunch("the cloud has not answered a withdrawal".to_owned()));
         }
-        let has_room = ledger.writes.size(reading, Estimate::Likely) < group.bounds.max;
+        let has_room = ledger.writes.size(reading, SizeEstimate::Likely) < group.bounds.max;
         (has_room && increases::raise(ledger, reading, group, 1).is_none())
             .then(|| Blocked::CannotLaunch("it may still be at its maximum, until a decrease is confirmed".to_owned()))
     }

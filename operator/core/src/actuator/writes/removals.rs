@@ -11,7 +11,7 @@ use crate::{
     cloud::{GroupReading, InstanceState},
     node_group::{
         Group, MemberState,
-        ledger::{Entry, Estimate, Ledger, counts},
+        ledger::{Ledger, SizeEstimate, TrackedWrite, counts_towards_size},
         memory::Change,
     },
 };
@@ -31,7 +31,8 @@ impl Executor {
     ) -> Option<Intent> {
         for entry in ledger.writes.iter() {
             let Change::Remove { instance: uid, shrink } = &entry.write.change else { continue };
-            if !entry.is_in_doubt() || context.now < entry.write.at + RESEND_AFTER || !counts(reading, uid) {
+            if !entry.is_in_doubt() || context.now < entry.write.at + RESEND_AFTER || !counts_towards_size(reading, uid)
+            {
                 continue;
             }
             let listed = reading.instances.iter().filter(|instance| instance.uid == *uid);
@@ -60,14 +61,14 @@ impl Executor {
         let conventions = &reading.description.conventions;
         let mut shrink = true;
         if conventions.size_is_goal {
-            let size = ledger.writes.size(reading, Estimate::Likely);
+            let size = ledger.writes.size(reading, SizeEstimate::Likely);
             let surplus = (ledger.writes.staying(reading).count() as u32).saturating_sub(size);
             let above_floor = size.saturating_sub(reading.description.hard_bounds.min);
             // If someone has lowered the size, the cloud is about to pick victims. Ours can go in their stead.
             let (lowers, most) = if surplus > 0 { (false, surplus) } else { (above_floor > 0, above_floor) };
             shrink = lowers;
             // Until reads show that, the cloud may have picked its victim after all, and a decrement for it would cost another.
-            let unshown = |entry: &Entry| {
+            let unshown = |entry: &TrackedWrite| {
                 !entry.write.shown && matches!(entry.write.change, Change::Remove { shrink: false, .. })
             };
             if shrink && ledger.writes.iter().any(unshown) {

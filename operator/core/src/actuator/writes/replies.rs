@@ -8,9 +8,9 @@ use crate::{
     cloud::{CloudError, CloudErrorKind, GroupReading, Launched},
     model::Name,
     node_group::{
-        Group,
-        ledger::{Failure, Ledger},
-        memory::{BackoffCause, Change},
+        BackoffCause, Group,
+        ledger::{Ledger, ScaleUpFailure},
+        memory::Change,
     },
     plan::{Increase, notice::Notice},
 };
@@ -259,7 +259,7 @@ impl Executor {
                 // Plans go by the reads again, while no write goes below it for now.
                 let entry = ledger.writes.find(&Change::Resize { from: *from, to: *to });
                 entry.into_iter().for_each(|entry| entry.write.shown = true);
-                ledger.failure = Some(Failure { asked: now, ..failure(sent, error) });
+                ledger.failure = Some(ScaleUpFailure { asked: now, ..failure(sent, error) });
             }
             Intent::Remove { targets, repeat: false, .. } if !passing => return not_removed(targets, error, group),
             _ => {}
@@ -310,12 +310,12 @@ fn already_gone(ledger: &mut Ledger, sent: &Sent) {
     }
 }
 
-fn failure(sent: &Sent, error: &CloudError) -> Failure {
+fn failure(sent: &Sent, error: &CloudError) -> ScaleUpFailure {
     let cause = match error.kind {
         CloudErrorKind::Launch(fault) => BackoffCause::Launch(fault),
         _ => BackoffCause::Refused,
     };
-    Failure { asked: sent.at, cause, message: error.message.clone() }
+    ScaleUpFailure { asked: sent.at, cause, message: error.message.clone() }
 }
 
 fn not_removed(targets: &[Target], error: &CloudError, group: Option<&Group>) -> Outcome {

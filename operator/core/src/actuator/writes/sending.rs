@@ -5,14 +5,14 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Executor, Sent, pauses::Sort};
 use crate::{
     actuator::{
-        calls::{CallId, CloudCall, ClusterCall},
+        calls::{CloudCall, ClusterCall},
         context::Context,
         gate::{Decision, Gate},
         intent::{Intent, Purpose},
     },
-    cloud::{GroupId, GroupReading},
+    cloud::{CallId, GroupId, GroupReading},
     model::Name,
-    node_group::ledger::{Ledger, Observed},
+    node_group::ledger::{Ledger, Observation},
 };
 
 /// How old the read before a write may be. The longer this is, the more room other writers have to get in between.
@@ -59,7 +59,7 @@ pub(crate) struct Stored {
 
 impl Stored {
     /// Before counting an unlisted Node as ours, ask the cloud whose it is, and read the groups that are launching.
-    fn doubt(&mut self, gate: &Gate, ledger: &Ledger, observed: &Observed, context: &Context) -> Option<Need> {
+    fn doubt(&mut self, gate: &Gate, ledger: &Ledger, observed: &Observation, context: &Context) -> Option<Need> {
         let Intent::Resize { from, purpose: Purpose::Adopt, .. } = self.intent else { return None };
         let until = self.at + DOUBT_KEEPS;
         if context.now >= until || ledger.writes.staying(&observed.reading).count() as u32 > from {
@@ -73,7 +73,7 @@ impl Stored {
     }
 
     /// What is still missing before the gate is asked.
-    fn need(&mut self, gate: &Gate, ledger: &Ledger, observed: &Observed, context: &Context) -> Option<Need> {
+    fn need(&mut self, gate: &Gate, ledger: &Ledger, observed: &Observation, context: &Context) -> Option<Need> {
         if context.saved < self.revision {
             return Some(Need::Save);
         }
@@ -89,7 +89,7 @@ impl Stored {
 
 impl Executor {
     /// Takes the next step towards the group's most urgent write.
-    pub fn advance(&mut self, ledger: &mut Ledger, observed: &Observed, context: &Context) -> Option<Need> {
+    pub fn advance(&mut self, ledger: &mut Ledger, observed: &Observation, context: &Context) -> Option<Need> {
         if self.sending {
             return None;
         }

@@ -14,7 +14,7 @@ use crate::{
     },
     cloud::GroupReading,
     node_group::{
-        ledger::{Estimate, Ledger, WATCH},
+        ledger::{Ledger, SURPLUS_WATCH, SizeEstimate},
         memory::Change,
     },
 };
@@ -37,7 +37,7 @@ pub(super) fn keep(ledger: &Ledger, reading: &GroupReading, context: &Context) -
         return None;
     }
     let listed = ledger.writes.staying(reading).count() as u32;
-    let to = listed.max(ledger.writes.size(reading, Estimate::Ceiling)).min(reading.description.hard_bounds.max);
+    let to = listed.max(ledger.writes.size(reading, SizeEstimate::Ceiling)).min(reading.description.hard_bounds.max);
     (to > reading.size).then(|| Intent::set_size(reading.size, to, Purpose::KeepSurplus))
 }
 
@@ -58,7 +58,7 @@ pub(super) fn unprotect(ledger: &Ledger, now: Timestamp) -> Option<Intent> {
 pub(super) fn next_read(ledger: &Ledger, withdrawing: bool, read_at: Timestamp) -> Option<Timestamp> {
     let protected_at = ledger.protection.set_at().filter(|_| withdrawing);
     let latest = last_lowering(ledger).map(|(at, ..)| at).max(protected_at);
-    if latest.is_some_and(|at| read_at < at + WATCH) {
+    if latest.is_some_and(|at| read_at < at + SURPLUS_WATCH) {
         return Some(read_at + CLOSE_READS);
     }
     (ledger.risks.is_open() || ledger.protection.needs_reads()).then_some(read_at + READS)

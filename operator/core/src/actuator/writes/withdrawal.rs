@@ -14,7 +14,7 @@ use crate::{
     cloud::GroupReading,
     node_group::{
         Group,
-        ledger::{Estimate, Ledger, WATCH},
+        ledger::{Ledger, SURPLUS_WATCH, SizeEstimate},
         memory::Change,
     },
 };
@@ -29,7 +29,8 @@ pub(super) fn lowering(ledger: &Ledger, reading: &GroupReading, group: &Group) -
     let from = reading.size;
     let to = from.saturating_sub(failed).max(ledger.writes.staying(reading).count() as u32).max(group.bounds.min);
     // A read that misses any write that we know of may miss instances too, and those would go unprotected.
-    let current = [Estimate::Likely, Estimate::Ceiling].iter().all(|kind| ledger.writes.size(reading, *kind) == from);
+    let current =
+        [SizeEstimate::Likely, SizeEstimate::Ceiling].iter().all(|kind| ledger.writes.size(reading, *kind) == from);
     (to < from && current).then(|| Intent::set_size(from, to, Purpose::Withdraw))
 }
 
@@ -38,14 +39,14 @@ pub(super) fn adoption(gate: &mut Gate, ledger: &Ledger, reading: &GroupReading,
     let (at, before, lowered) = last_lowering(ledger)?;
     let unconfirmed =
         ledger.writes.iter().next_back().is_some_and(|last| last.is_doubtful_lowering() && !last.write.shown);
-    let size = if unconfirmed { lowered } else { ledger.writes.size(reading, Estimate::Likely) };
+    let size = if unconfirmed { lowered } else { ledger.writes.size(reading, SizeEstimate::Likely) };
     let mut present = ledger.writes.staying(reading).count() as u32;
-    if context.now < at + WATCH {
+    if context.now < at + SURPLUS_WATCH {
         present += gate.latecomers(context.cluster.nodes(), at, reading, context);
     }
     let present = present.min(before);
     // Any other size is someone else's doing, and theirs to keep.
-    let to = present.max(ledger.writes.size(reading, Estimate::Ceiling));
+    let to = present.max(ledger.writes.size(reading, SizeEstimate::Ceiling));
     ((lowered..before).contains(&size) && present > size).then(|| Intent::set_size(size, to, Purpose::Adopt))
 }
 

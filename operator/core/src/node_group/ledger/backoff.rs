@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Ledger;
 use crate::{
     cloud::retry::doubling_pause,
-    node_group::memory::{Backoff, BackoffCause},
+    node_group::{Backoff, BackoffCause},
     settings::ScaleUpSettings,
 };
 
@@ -16,7 +16,7 @@ const LONGEST_MESSAGE: usize = 400;
 
 /// A group did not deliver what was asked of it.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Failure {
+pub(crate) struct ScaleUpFailure {
     pub asked: Timestamp,
     pub cause: BackoffCause,
     pub message: String,
@@ -29,7 +29,12 @@ impl Ledger {
     }
 
     /// Starts a backoff, twice as long as the last, unless one is in force.
-    pub fn back_off(&mut self, failure: &Failure, settings: &ScaleUpSettings, now: Timestamp) -> Option<&Backoff> {
+    pub fn back_off(
+        &mut self,
+        failure: &ScaleUpFailure,
+        settings: &ScaleUpSettings,
+        now: Timestamp,
+    ) -> Option<&Backoff> {
         if self.backoff(now).is_some() {
             return None;
         }
@@ -48,7 +53,7 @@ impl Ledger {
 
     /// Another group has failed. If it was asked in this one's stead, this one stays backed off for now. Otherwise
     /// two groups whose time-out is as long as their backoff would take turns for ever, and a third never be tried.
-    pub fn outlast(&mut self, other: &Failure, now: Timestamp) {
+    pub fn extend_backoff(&mut self, other: &ScaleUpFailure, now: Timestamp) {
         if let Some(backoff) = &mut self.backoff
             && (backoff.since..backoff.until).contains(&other.asked)
         {

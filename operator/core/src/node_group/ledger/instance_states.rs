@@ -3,12 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Estimate, Failure, Ledger, NodeIndex, Observed, is_counted};
+use super::{Ledger, NodeIndex, Observation, ScaleUpFailure, SizeEstimate, is_counted};
 use crate::{
     cloud::{Description, Instance, InstanceState},
     cluster::Cluster,
     model::{Name, Node, NodeTemplate, units::format_duration},
-    node_group::{Hold, Member, MemberState, memory::BackoffCause},
+    node_group::{BackoffCause, Hold, Member, MemberState},
     settings::{Config, Policy},
 };
 
@@ -18,7 +18,7 @@ const READ_TAKES: SignedDuration = SignedDuration::from_secs(10);
 const REGISTRATION: SignedDuration = SignedDuration::from_secs(5);
 
 /// What a census is taken from, besides the ledger.
-pub(crate) struct Surroundings<'a> {
+pub(crate) struct LedgerInputs<'a> {
     pub cluster: &'a Cluster,
     pub nodes: &'a NodeIndex<'a>,
     pub policy: &'a Policy,
@@ -42,7 +42,7 @@ pub(crate) struct InstanceStates {
     /// The stuck instances that have no Node to drain, each with whether we asked for it.
     pub unregistered: Vec<(Instance, bool)>,
     /// A failure that this census is the first to see.
-    pub failure: Option<Failure>,
+    pub failure: Option<ScaleUpFailure>,
 }
 
 /// An instance that counts towards the size and that we are not removing.
@@ -54,11 +54,11 @@ struct Present<'a> {
 
 impl Ledger {
     /// Brings the requests up to date, and says how every instance stands.
-    pub fn census(&mut self, observed: &Observed, around: &Surroundings) -> InstanceStates {
+    pub fn instance_states(&mut self, observed: &Observation, around: &LedgerInputs) -> InstanceStates {
         let reading = &observed.reading;
         self.recall_worked(reading);
         self.take_back_returned(observed, around.nodes);
-        let target = self.writes.size(reading, Estimate::Likely).saturating_add(around.unsent);
+        let target = self.writes.size(reading, SizeEstimate::Likely).saturating_add(around.unsent);
         let mut census = InstanceStates { target, ..InstanceStates::default() };
         let present = self.sort_out_leavers(observed, around, &mut census.members);
         self.had_node |= present.iter().any(|one| one.node.is_some());
@@ -83,8 +83,8 @@ impl Ledger {
     /// Lists those that are leaving as members, and returns the rest.
     fn sort_out_leavers<'a>(
         &mut self,
-        observed: &'a Observed,
-        around: &Surroundings<'a>,
+        observed: &'a Observation,
+        around: &LedgerInputs<'a>,
         members: &mut Vec<Member>,
     ) -> Vec<Present<'a>> {
         let reading = &observed.reading;
@@ -130,7 +130,7 @@ impl Ledger {
     }
 
     /// Moves instances into and out of the requests.
-    fn track(&mut self, present: &[Present], target: u32, around: &Surroundings) {
+    fn track(&mut self, present: &[Present], target: u32, around: &LedgerInputs) {
         let (now, doubted) = (around.now, self.backoff(around.now).is_some());
         let limit = around.policy.scale_up.max_node_provision_time;
         // Nobody waits for an instance that a person has stopped, so its clock ends as a usable one's does.
@@ -198,9 +198,15 @@ impl Ledger {
     }
 
     /// Lists the present instances as members, and finds those whose time is up.
-    fn judge(&mut self, present: &[Present], observed: &Observed, around: &Surroundings, census: &mut InstanceStates) {
+    fn judge(
+        &mut self,
+        present: &[Present],
+        observed: &Observation,
+        around: &LedgerInputs,
+        census: &mut InstanceStates,
+    ) {
         let limit = around.policy.scale_up.max_node_provision_time;
-        let timeout = |asked| Failure {
+        let timeout = |asked| ScaleUpFailure {
             asked,
             cause: BackoffCause::Timeout,
             message: format!("a node was not usable within {}", format_duration(limit)),
@@ -232,7 +238,7 @@ impl Ledger {
                 }
                 (InstanceState::Failed(fault, message), Some(request)) if node.is_none() => {
                     let cause = BackoffCause::Launch(*fault);
-                    (MemberState::Stuck, Some(Failure { asked: request.since, cause, message: message.clone() }))
+                    (MemberState::Stuck, Some(ScaleUpFailure { asked: request.since, cause, message: message.clone() }))
                 }
                 (_, Some(request)) if overdue(request.since) => (MemberState::Stuck, Some(timeout(request.since))),
                 (_, Some(request)) => {

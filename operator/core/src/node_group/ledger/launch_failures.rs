@@ -5,11 +5,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Failure, Observed, READ_LAG, Requests};
+use super::{Observation, READ_LAG, Requests, ScaleUpFailure};
 use crate::{
     cloud::{LaunchFailure, LaunchFault},
     model::Name,
-    node_group::memory::{BackoffCause, Request},
+    node_group::{BackoffCause, memory::Request},
 };
 
 /// How far a cloud's clock, which may also drop fractions of a second, is allowed to be behind ours.
@@ -34,7 +34,7 @@ impl LaunchFailures {
     }
 
     /// Gives up on the unfilled places that the group has failed to fill.
-    pub fn judge(&mut self, requests: &mut Requests, observed: &Observed) -> Option<Failure> {
+    pub fn judge(&mut self, requests: &mut Requests, observed: &Observation) -> Option<ScaleUpFailure> {
         let reading = &observed.reading;
         let mut news: Vec<&LaunchFailure> = reading.launch_failures.iter().collect();
         news.retain(|failure| requests.unfilled(|request| self.explains(failure, request, observed)) > 0);
@@ -50,11 +50,11 @@ impl LaunchFailures {
         }
         let asked = requests.fail_unfilled(|request| self.explains(newest, request, observed))?;
         (self.handled, self.wait_until) = (Some(newest.at), None);
-        Some(Failure { asked, cause: BackoffCause::Launch(newest.fault), message: newest.message.clone() })
+        Some(ScaleUpFailure { asked, cause: BackoffCause::Launch(newest.fault), message: newest.message.clone() })
     }
 
     /// Whether this failure is news, and can be why this request is open.
-    fn explains(&self, failure: &LaunchFailure, request: &Request, observed: &Observed) -> bool {
+    fn explains(&self, failure: &LaunchFailure, request: &Request, observed: &Observation) -> bool {
         if request.failed || Some(failure.at) <= self.handled || request.ours && observed.began < request.since {
             return false;
         }

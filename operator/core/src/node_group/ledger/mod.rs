@@ -16,8 +16,8 @@ mod writes;
 
 use std::collections::BTreeMap;
 
-pub(crate) use backoff::Failure;
-pub(crate) use instance_states::Surroundings;
+pub(crate) use backoff::ScaleUpFailure;
+pub(crate) use instance_states::LedgerInputs;
 pub(crate) use instance_states::was_never_ready;
 use jiff::{SignedDuration, Timestamp};
 use launch_failures::LaunchFailures;
@@ -26,16 +26,15 @@ use protection::Protection;
 use requests::Requests;
 use returns::Returns;
 use risks::Risks;
-pub(crate) use risks::WATCH;
+pub(crate) use risks::SURPLUS_WATCH;
 use rustc_hash::{FxHashMap, FxHashSet};
-pub(crate) use writes::{Entry, Estimate, counts};
+pub(crate) use writes::{SizeEstimate, TrackedWrite, counts_towards_size};
 use writes::{Writes, is_counted};
 
 use crate::{
-    actuator::calls::CallId,
-    cloud::{Description, GroupReading, Instance},
+    cloud::{CallId, Description, GroupReading, Instance},
     model::{Name, Uid},
-    node_group::memory::{Backoff, GroupMemory},
+    node_group::{Backoff, memory::GroupMemory},
 };
 
 /// How far behind the truth a read is taken to be at most.
@@ -45,7 +44,7 @@ const MISSED_FOR: SignedDuration = SignedDuration::from_mins(5);
 
 /// A reading, and when the call for it was made and answered.
 #[derive(Debug, Clone)]
-pub(crate) struct Observed {
+pub(crate) struct Observation {
     pub reading: GroupReading,
     pub call: CallId,
     pub began: Timestamp,
@@ -66,7 +65,7 @@ pub(crate) struct Ledger {
     /// The upgrade that the cloud was carrying out when it was last asked.
     pub upgrade: Option<Name>,
     /// A failure that a reply has reported and the next census will pass on.
-    pub failure: Option<Failure>,
+    pub failure: Option<ScaleUpFailure>,
     backoff: Option<Backoff>,
     /// Instances that have had a usable Node, and so are unready rather than stuck if it fails.
     proven: FxHashSet<Name>,
@@ -138,9 +137,9 @@ impl Ledger {
     }
 
     /// Takes in a reading that follows `earlier`.
-    pub fn observe(&mut self, observed: &Observed, earlier: Option<&Observed>) {
+    pub fn observe(&mut self, observed: &Observation, earlier: Option<&Observation>) {
         let reading = &observed.reading;
-        let before = earlier.map(|earlier| self.writes.size(&earlier.reading, Estimate::Ceiling));
+        let before = earlier.map(|earlier| self.writes.size(&earlier.reading, SizeEstimate::Ceiling));
         if let Some(earlier) = earlier {
             self.compare_instances(observed, earlier);
         }
@@ -153,7 +152,7 @@ impl Ledger {
         self.risks.observe(reading, self.has_surplus(reading), self.writes.is_resizing(), observed.began);
         self.writes.confirm(reading);
         self.writes.expire(observed.began);
-        let size = self.writes.size(reading, Estimate::High);
+        let size = self.writes.size(reading, SizeEstimate::High);
         // A conditional write cannot act on an old read, so such a cloud needs no witness.
         if let Some(before) = before.filter(|before| size > *before && reading.version.is_none()) {
             self.writes.witness(before, size, observed.began);
@@ -161,8 +160,8 @@ impl Ledger {
     }
 
     /// Notes which instances have vanished since the earlier reading, and which have appeared.
-    fn compare_instances(&mut self, observed: &Observed, earlier: &Observed) {
-        let ids = |observed: &'_ Observed| -> FxHashSet<Name> {
+    fn compare_instances(&mut self, observed: &Observation, earlier: &Observation) {
+        let ids = |observed: &'_ Observation| -> FxHashSet<Name> {
             observed.reading.instances.iter().map(|instance| instance.id.clone()).collect()
         };
         let (listed, listed_before) = (ids(observed), ids(earlier));
@@ -223,7 +222,7 @@ impl Ledger {
     }
 
     /// When the group should be read again because something is under way, if something is.
-    pub fn next_read(&self, observed: &Observed, provision_time: SignedDuration) -> Option<Timestamp> {
+    pub fn next_read(&self, observed: &Observation, provision_time: SignedDuration) -> Option<Timestamp> {
         let read_at = observed.began;
         // Most failures come in the first seconds, so reads thin out as the wait grows.
         let thinning = |since: Timestamp, soonest: i64| {

@@ -68,5 +68,5 @@ fn keys(node: &Node) -> impl Iterator<Item = &str> {
 
 /// Whether the watch shows a workload's running pod on this Node.
 pub(crate) fn is_busy(node: &Node, cluster: &Cluster) -> bool {
-    cluster.residents(&node.name).pods.iter().any(|pod| pod.is_running_workload())
+    cluster.node_pods(&node.name).pods.iter().any(|pod| pod.is_running_workload())
 }

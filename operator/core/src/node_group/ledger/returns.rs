@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Ledger, NodeIndex, Observed, is_counted};
+use super::{Ledger, NodeIndex, Observation, is_counted};
 use crate::{
     cloud::Instance,
     model::{DRAINING_TAINT, Name, Node},
@@ -47,7 +47,7 @@ impl Returns {
 
 impl Ledger {
     /// Forgets the removal of each instance that has come back.
-    pub(super) fn take_back_returned(&mut self, observed: &Observed, nodes: &NodeIndex) {
+    pub(super) fn take_back_returned(&mut self, observed: &Observation, nodes: &NodeIndex) {
         let instances = &observed.reading.instances;
         self.returns.arrivals.retain(|uid| instances.iter().any(|instance| instance.uid == *uid));
         self.returns.gone_at.retain(|uid, _| self.writes.removes(uid));

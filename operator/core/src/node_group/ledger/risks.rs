@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// How long after a write a surplus is watched for. Clouds trim one in about a third of this.
-pub(crate) const WATCH: SignedDuration = SignedDuration::from_secs(60);
+pub(crate) const SURPLUS_WATCH: SignedDuration = SignedDuration::from_secs(60);
 /// How long after it was signed AWS still accepts a request.
 pub(super) const LANDS_WITHIN: SignedDuration = SignedDuration::from_mins(15);
 /// How often in a row a surplus is held. A size that holds one can cross another change too. But an instance refresh
@@ -88,7 +88,7 @@ impl Risks {
     pub fn resized(&mut self, size: u32, keeps_surplus: bool, now: Timestamp) {
         self.holds = if keeps_surplus { self.holds + 1 } else { 0 };
         self.kept_at = (self.holds >= MAX_HOLDS).then_some(size);
-        self.watch(size, now + WATCH);
+        self.watch(size, now + SURPLUS_WATCH);
     }
 
     /// Notes that the cloud has carried out a decrement. That applies to whatever size it finds, so no read is sure
@@ -130,7 +130,7 @@ impl Risks {
         }
         for write in &mut self.unanswered {
             if let Some((sent_at, _)) = write.telltale.take_if(|(_, size)| *size == reading.size) {
-                write.until = (sent_at + READ_LAG).max(read_at + WATCH);
+                write.until = (sent_at + READ_LAG).max(read_at + SURPLUS_WATCH);
             }
         }
         self.unanswered.retain(|write| read_at < write.until);

@@ -1,6 +1,6 @@
 //! Decides when a registered node has stopped starting.
 
-use super::{Ledger, Surroundings, is_busy};
+use super::{Ledger, LedgerInputs, is_busy};
 use crate::{
     cloud::{Description, Instance},
     model::{Name, Node},
@@ -15,7 +15,7 @@ impl Ledger {
         instance: &Instance,
         node: &Node,
         description: &Description,
-        around: &Surroundings,
+        around: &LedgerInputs,
     ) -> bool {
         let uid = &instance.uid;
         if lacking(node, description, around.policy, around.config).is_none() {
@@ -38,7 +38,7 @@ impl Ledger {
 
     /// Whether a node that works is still waited for, to get the rest of what its template promised. The wait ends
     /// with its request's time at the latest, so it is never stuck for that.
-    fn is_settling(&mut self, uid: &Name, node: &Node, description: &Description, around: &Surroundings) -> bool {
+    fn is_settling(&mut self, uid: &Name, node: &Node, description: &Description, around: &LedgerInputs) -> bool {
         let requests = &self.requests.0;
         let own = requests.iter().find(|request| request.instances.contains(uid));
         // An instance that no read has listed before is about to get the oldest free place.

@@ -1,10 +1,10 @@
 //! Instances that have had a usable Node. Whatever becomes of that Node, they are not starting, and may run pods.
 
-use super::{Ledger, Surroundings};
+use super::{Ledger, LedgerInputs};
 use crate::{
     cloud::GroupReading,
     model::{Name, Pod},
-    node_group::memory::digest,
+    node_group::digest::digest,
 };
 
 impl Ledger {
@@ -38,10 +38,10 @@ impl Ledger {
     }
 
     /// Whether a workload's pod may still run on an instance that has no Node. Deleting a Node stops no container.
-    pub(super) fn may_run_pods(&self, uid: &Name, around: &Surroundings) -> bool {
+    pub(super) fn may_run_pods(&self, uid: &Name, around: &LedgerInputs) -> bool {
         let is_at_work = |pod: &Pod| pod.may_be_at_work(around.now);
         match self.node_names.get(uid) {
-            Some(name) => around.cluster.residents(name).pods.iter().any(|pod| is_at_work(pod)),
+            Some(name) => around.cluster.node_pods(name).pods.iter().any(|pod| is_at_work(pod)),
             // A restart has lost the name, so any Node that is missing could have been its own.
             None => self.node_deleted.contains_key(uid) && around.cluster.orphans().any(is_at_work),
         }

@@ -16,7 +16,7 @@ const UNSHOWN_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 /// A write, and what we have seen of it.
 #[derive(Debug, Clone)]
-pub(crate) struct Entry {
+pub(crate) struct TrackedWrite {
     pub write: Write,
     /// Whether its reply or its operation is outstanding.
     pub open: bool,
@@ -26,7 +26,7 @@ pub(crate) struct Entry {
     pub launched: Option<Name>,
 }
 
-impl Entry {
+impl TrackedWrite {
     /// Whether it may never have reached the cloud, and nothing will tell us but a read.
     pub fn is_in_doubt(&self) -> bool {
         !self.write.done && !self.open
@@ -40,7 +40,7 @@ impl Entry {
 
 /// Which way to err where the true size is not known.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Estimate {
+pub(crate) enum SizeEstimate {
     /// Every increase and removal takes effect, and a size that others set afterwards stands. Plans use this.
     Likely,
     /// The same, but a removal counts only once it is certain. An increase is added to this.
@@ -51,22 +51,27 @@ pub(crate) enum Estimate {
 
 /// A group's recent writes, oldest first.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Writes(Vec<Entry>);
+pub(crate) struct Writes(Vec<TrackedWrite>);
 
 impl Writes {
     pub fn restore(writes: Vec<Write>) -> Self {
-        Self(writes.into_iter().map(|write| Entry { write, open: false, version: None, launched: None }).collect())
+        Self(
+            writes
+                .into_iter()
+                .map(|write| TrackedWrite { write, open: false, version: None, launched: None })
+                .collect(),
+        )
     }
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &TrackedWrite> {
         self.0.iter()
     }
 
     /// Enters a write that is being sent. A repeat takes the place of the first, whose time this returns.
     pub fn begin(&mut self, write: Write, version: Option<Name>) -> Option<Timestamp> {
-        let entry = Entry { write, open: true, version, launched: None };
+        let entry = TrackedWrite { write, open: true, version, launched: None };
         // A resize that a read has shown is over, and the same sizes again are a write of their own.
-        let is_open = |old: &Entry| old.is_in_doubt() && !(old.write.shown && is_resize(old));
+        let is_open = |old: &TrackedWrite| old.is_in_doubt() && !(old.write.shown && is_resize(old));
         let is_same = |old: &Write| old.change == entry.write.change && old.launch == entry.write.launch;
         let first = self.0.iter().position(|old| is_open(old) && is_same(&old.write));
         match first {
@@ -81,16 +86,16 @@ impl Writes {
     /// Enters an increase that someone else made, so that an older read cannot lead us to write less.
     pub fn witness(&mut self, from: u32, to: u32, now: Timestamp) {
         let write = Write { at: now, change: Change::Resize { from, to }, launch: None, done: true, shown: true };
-        self.0.push(Entry { write, open: false, version: None, launched: None });
+        self.0.push(TrackedWrite { write, open: false, version: None, launched: None });
     }
 
     /// The latest entry for this change.
-    pub fn find(&mut self, change: &Change) -> Option<&mut Entry> {
+    pub fn find(&mut self, change: &Change) -> Option<&mut TrackedWrite> {
         self.0.iter_mut().rev().find(|entry| entry.write.change == *change)
     }
 
     /// The entry for the launch with this token.
-    pub fn find_launch(&mut self, token: &Name) -> Option<&mut Entry> {
+    pub fn find_launch(&mut self, token: &Name) -> Option<&mut TrackedWrite> {
         self.0.iter_mut().find(|entry| entry.write.launch.as_ref().is_some_and(|launch| launch.token == *token))
     }
 
@@ -116,11 +121,11 @@ impl Writes {
     /// also lists an instance that was launched just before.
     pub fn greatest_size(&self, reading: &GroupReading) -> u32 {
         match self.0.iter().rfind(|entry| is_resize(entry)) {
-            Some(Entry { write: Write { change: Change::Resize { from, to }, shown, .. }, .. }) if to < from => {
-                self.size(reading, Estimate::High).max(if *shown { 0 } else { *from })
+            Some(TrackedWrite { write: Write { change: Change::Resize { from, to }, shown, .. }, .. }) if to < from => {
+                self.size(reading, SizeEstimate::High).max(if *shown { 0 } else { *from })
             }
-            _ if reading.version.is_some() => self.size(reading, Estimate::High),
-            _ => self.size(reading, Estimate::Ceiling),
+            _ if reading.version.is_some() => self.size(reading, SizeEstimate::High),
+            _ => self.size(reading, SizeEstimate::Ceiling),
         }
     }
 
@@ -140,7 +145,7 @@ impl Writes {
         let mut behind = false;
         for entry in &mut self.0 {
             match &entry.write.change {
-                Change::Remove { instance, .. } if counts(reading, instance) => behind |= entry.write.done,
+                Change::Remove { instance, .. } if counts_towards_size(reading, instance) => behind |= entry.write.done,
                 Change::Remove { .. } => entry.write.shown = true,
                 Change::Resize { from, to } => {
                     let reached = if to >= from { reading.size >= *to } else { reading.size != *from };
@@ -173,15 +178,15 @@ impl Writes {
     }
 
     /// The group's size, with the writes that this reading misses.
-    pub fn size(&self, reading: &GroupReading, estimate: Estimate) -> u32 {
+    pub fn size(&self, reading: &GroupReading, estimate: SizeEstimate) -> u32 {
         // Going by the reading is right if someone has raised the size since our writes, and going by our last
         // increase is right if the reading is older than that. Too high is the safe side.
         let size = self.replay(reading, estimate, false).max(self.replay(reading, estimate, true));
         // A conditional write only succeeds if the size that was read still stands, however old the instances are.
-        if estimate != Estimate::Likely && reading.version.is_some() { size.max(reading.size) } else { size }
+        if estimate != SizeEstimate::Likely && reading.version.is_some() { size.max(reading.size) } else { size }
     }
 
-    fn replay(&self, reading: &GroupReading, estimate: Estimate, with_increases: bool) -> u32 {
+    fn replay(&self, reading: &GroupReading, estimate: SizeEstimate, with_increases: bool) -> u32 {
         let mut size = reading.size;
         // Once a resize has replaced the reading's size, the reading has no say in what came after.
         let mut replaced = false;
@@ -192,14 +197,16 @@ impl Writes {
             is_older |= entry.write.done && entry.version.is_some() && entry.version == reading.version;
             match entry.write.change {
                 Change::Remove { ref instance, shrink } => {
-                    let lowers = shrink && (entry.write.done || estimate == Estimate::Likely);
+                    let lowers = shrink && (entry.write.done || estimate == SizeEstimate::Likely);
                     // A cloud may lower the size before it stops listing the instance. The others then show that.
-                    if lowers && (replaced || counts(reading, instance) && size as usize > *staying) {
+                    if lowers && (replaced || counts_towards_size(reading, instance) && size as usize > *staying) {
                         size = size.saturating_sub(1);
                     }
                 }
                 Change::Resize { from, to } if to >= from => {
-                    if with_increases && size < to && (!entry.write.shown || is_older || estimate == Estimate::Ceiling)
+                    if with_increases
+                        && size < to
+                        && (!entry.write.shown || is_older || estimate == SizeEstimate::Ceiling)
                     {
                         (size, replaced) = (to, true);
                     }
@@ -215,16 +222,16 @@ impl Writes {
     }
 }
 
-fn is_resize(entry: &Entry) -> bool {
+fn is_resize(entry: &TrackedWrite) -> bool {
     matches!(entry.write.change, Change::Resize { .. })
 }
 
-fn is_raise(entry: &Entry) -> bool {
+fn is_raise(entry: &TrackedWrite) -> bool {
     matches!(entry.write.change, Change::Resize { from, to } if to >= from)
 }
 
 /// Whether the reading lists this instance as part of the group's size.
-pub(crate) fn counts(reading: &GroupReading, uid: &Name) -> bool {
+pub(crate) fn counts_towards_size(reading: &GroupReading, uid: &Name) -> bool {
     reading.instances.iter().any(|instance| instance.uid == *uid && is_counted(instance))
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use crate::{
     model::{Effect, PodClass},
-    node_group::memory::digest,
+    node_group::digest::digest,
 };
 
 /// The most labels of a pod that count. Status holds keys, so they are bounded.
@@ -88,7 +88,7 @@ impl DemandKey {
 }
 
 /// What these pods ask of a node. Rules that name other pods are left out, since those change with every rollout.
-pub(super) fn needs_of(class: &PodClass) -> Attribute {
+pub(crate) fn needs_of(class: &PodClass) -> Attribute {
     let rules = &class.constraints;
     let needs = fmt::from_fn(|text| {
         for (resource, amount) in class.requests.iter() {

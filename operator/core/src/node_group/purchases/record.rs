@@ -6,8 +6,35 @@ use super::DemandKey;
 use crate::{
     cloud::GroupId,
     model::{Name, Pod},
-    plan::IncreaseCause,
 };
+
+/// Why a group grows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IncreaseCause {
+    /// Pods are pending.
+    Pods,
+    /// It is below its minimum.
+    Minimum,
+    /// Its policy is short of headroom.
+    Headroom,
+    /// A dearer node is to be replaced.
+    Replacement,
+}
+
+impl IncreaseCause {
+    /// Every cause, with the fixed word that stands for it in status and metrics.
+    pub const ALL: [(Self, &'static str); 4] = [
+        (Self::Pods, "Pods"),
+        (Self::Minimum, "Minimum"),
+        (Self::Headroom, "Headroom"),
+        (Self::Replacement, "Replacement"),
+    ];
+
+    /// Its fixed word.
+    pub fn as_str(self) -> &'static str {
+        Self::ALL.iter().find(|(cause, _)| *cause == self).map_or("", |(_, word)| word)
+    }
+}
 
 /// Why a node is bought.
 #[derive(Debug, Clone, PartialEq)]
@@ -84,7 +111,7 @@ pub struct VainPurchase {
 
 impl VainPurchase {
     /// Whether this can happen to many sound nodes at once, as in a wave of spot interruptions.
-    pub(super) fn may_be_chance(&self) -> bool {
+    pub(crate) fn may_be_chance(&self) -> bool {
         self.was_used || matches!(self.fault.cause, VainCause::Failed | VainCause::Lost)
     }
 }

@@ -2,14 +2,11 @@
 
 use jiff::SignedDuration;
 
-use super::{
-    declared::{is_platform, overridden},
-    usable::{is_device, stands_for},
-};
+use super::declared::{is_platform, overridden};
 use crate::{
     cloud::Description,
     cluster::Cluster,
-    model::{Effect, Node, NodeTemplate, Taint},
+    model::{Effect, Node, NodeTemplate, Taint, is_device, is_same_device},
     scheduler::awaits_daemon_pod,
     settings::Policy,
 };
@@ -48,7 +45,7 @@ pub(crate) fn is_awaited(
     }
     for (promised, _) in &template.allocatable.extended {
         let mut offered = node.allocatable.extended.iter();
-        if !offered.any(|(name, _)| name == promised || (is_device(promised) && stands_for(name, promised))) {
+        if !offered.any(|(name, _)| name == promised || (is_device(promised) && is_same_device(name, promised))) {
             return true;
         }
     }

@@ -5,14 +5,11 @@ use super::{
     promise::Promise,
     sample::Sample,
     taints::is_listed,
-    usable::stands_for,
 };
-use crate::model::{Name, NodeTemplate};
+use crate::model::{Name, NodeTemplate, is_accelerator, is_same_device};
 
 /// Prefixes of the labels that node agents derive from the hardware.
 const HARDWARE_LABELS: [&str; 3] = ["feature.node.kubernetes.io/", "nvidia.com/", "amd.com/"];
-/// The vendors of the accelerators that come with a machine type. A cloud declares those that every type has.
-const ACCELERATORS: [&str; 5] = ["nvidia.com/", "amd.com/", "habana.ai/", "gpu.intel.com/", "aws.amazon.com/"];
 
 /// Cuts a learned node down to what the smallest type gives, and to the labels that all types share.
 pub(super) fn keep_what_all_types_have(node: &mut NodeTemplate, samples: &[&Sample], promise: &Promise) {
@@ -57,8 +54,8 @@ fn stand_in_for_smallest<'a>(
     }
     let least = declared.capacity.get(resource);
     if least == 0 {
-        let is_renamed = declared.capacity.extended.iter().any(|(name, _)| stands_for(resource, name));
-        return (is_listed(resource, &ACCELERATORS, &[]) && !is_renamed).then_some(declared);
+        let is_renamed = declared.capacity.extended.iter().any(|(name, _)| is_same_device(resource, name));
+        return (is_accelerator(resource) && !is_renamed).then_some(declared);
     }
     // The disk comes from the launch template, whatever the type.
     if resource == "ephemeral-storage" {

@@ -8,7 +8,6 @@ mod declared;
 mod digest;
 mod evidence;
 mod learn;
-mod lesson;
 mod mixed;
 mod next_node;
 mod promise;
@@ -23,7 +22,6 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use awaited::is_awaited;
 use jiff::Timestamp;
-pub use lesson::{Difference, Learned};
 pub use taints::is_temporary;
 pub use usable::lacking;
 
@@ -32,40 +30,9 @@ use crate::{
     cloud::{Description, GroupId},
     cluster::Cluster,
     model::{NodeTemplate, Resources},
-    node_group::{Group, NodeGroups},
+    node_group::{Difference, Group, Learned, NodeGroups, Similarity, Template, TemplateSource},
     settings::{Config, Policy},
 };
-
-/// A group's next node.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Template {
-    /// The node, with the policy's overrides applied.
-    pub node: NodeTemplate,
-    /// Where it comes from.
-    pub source: Source,
-}
-
-/// Where a template comes from.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Source {
-    /// The cloud's description and the tags.
-    Declared,
-    /// A real node of the group.
-    Learned,
-    /// A real node of this similar group.
-    Borrowed(GroupId),
-    /// The declaration, in place of a lesson that is due to be tested. It is good for one node.
-    Retest,
-}
-
-/// The groups that a group balances with.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Similarity {
-    /// The similar groups, by id.
-    pub similar: Vec<GroupId>,
-    /// A few groups that are nearly similar, each with the label or resource that differs.
-    pub near_misses: Vec<(GroupId, String)>,
-}
 
 /// Works out templates and similarity, and remembers what it has learned.
 #[derive(Debug, Default)]
@@ -172,7 +139,7 @@ impl Templates {
             let was_offered = std::mem::take(&mut known.is_retested);
             let Some(lesson) = self.learned.get_mut(&group.id) else { continue };
             // A node that was bought in vain may be an odd one, or be left from before the cause was mended.
-            let is_vain = known.study.newest().is_some_and(|node| node_groups.restraints.vain_nodes.contains(node));
+            let is_vain = known.study.newest().is_some_and(|node| node_groups.restrictions.vain_nodes.contains(node));
             if known.study.is_borne_out && !is_vain {
                 lesson.retest_at = None;
             } else if retest::is_due(lesson, group, was_offered, now)
@@ -182,7 +149,7 @@ impl Templates {
                 let node = finished(hoped, &group.policy, &[], config);
                 let pods = waiting.get_or_insert_with(|| retest::waiting(cluster));
                 if retest::keeps_off(pods, &learned.node, &node, group, cluster) {
-                    group.template = Some(Template { node, source: Source::Retest });
+                    group.template = Some(Template { node, source: TemplateSource::Retest });
                     known.is_retested = true;
                 }
             }
@@ -220,10 +187,11 @@ impl Templates {
                 let (lender, node) = lenders.find(|(lender, _)| {
                     profiles[at].is_alike(lender) && !self.learned[&lender.group.id].is_resized()
                 })?;
-                Some((profiles[at].borrow(lender, node), Source::Borrowed(lender.group.id.clone())))
+                Some((profiles[at].borrow(lender, node), TemplateSource::Borrowed(lender.group.id.clone())))
             };
-            let own = learned[at].map(|node| (node.clone(), Source::Learned));
-            let declared = |description| (declared::estimated(description, &known.policy.template), Source::Declared);
+            let own = learned[at].map(|node| (node.clone(), TemplateSource::Learned));
+            let declared =
+                |description| (declared::estimated(description, &known.policy.template), TemplateSource::Declared);
             // A group that is known only in part may look like another that it is not, so this comes before borrowing.
             let completed = self.remembered.get(&known.id).and_then(|old| old.complete(&known.description));
             let (node, source) = own

@@ -5,10 +5,9 @@ use super::{
     declared::{estimated, has_size, is_platform},
     digest::was_whole,
     taints::is_temporary,
-    usable::{is_device, stands_for},
 };
 use crate::{
-    model::{Name, NodeTemplate, Taint},
+    model::{Name, NodeTemplate, Taint, is_device, is_same_device},
     node_group::Group,
     settings::Config,
 };
@@ -123,5 +122,5 @@ impl<'a> Promise<'a> {
 /// Whether a node offers a device under another name than the promised one.
 fn is_renamed(promised: &str, node: &NodeTemplate) -> bool {
     let mut offered = node.allocatable.extended.iter();
-    is_device(promised) && offered.any(|(name, _)| *name != promised && stands_for(name, promised))
+    is_device(promised) && offered.any(|(name, _)| *name != promised && is_same_device(name, promised))
 }

@@ -58,7 +58,7 @@ impl Sample {
 
 fn static_pods(node: &Node, cluster: &Cluster) -> Resources {
     let mut sum = Resources::default();
-    let pods = cluster.residents(&node.name).pods.iter();
+    let pods = cluster.node_pods(&node.name).pods.iter();
     pods.filter(|pod| pod.class.role == Role::Mirror).for_each(|pod| sum += &pod.class.requests);
     sum
 }

@@ -156,18 +156,33 @@ pub(super) fn similarities(profiles: &[Profile], config: &Config) -> Vec<Similar
     if !config.balancing {
         return all;
     }
-    for (at, one) in profiles.iter().enumerate() {
-        for (other_at, other) in profiles.iter().enumerate().skip(at + 1) {
-            let Some([difference, None]) = one.compare(other, config) else { continue };
-            for (place, id) in [(at, &other.group.id), (other_at, &one.group.id)] {
-                let Similarity { similar, near_misses } = &mut all[place];
-                match difference {
-                    None => similar.push(id.clone()),
-                    Some(what) if near_misses.len() < NEAR_MISSES => near_misses.push((id.clone(), what.describe())),
-                    Some(_) => {}
+    // Each group starts as a family of its own, and two families merge when any of their groups are alike.
+    let mut family: Vec<usize> = (0..profiles.len()).collect();
+    for (first, one) in profiles.iter().enumerate() {
+        for (second, other) in profiles.iter().enumerate().skip(first + 1) {
+            let (kept, merged) = (family[first], family[second]);
+            if kept == merged {
+                continue;
+            }
+            match one.compare(other, config) {
+                Some([None, _]) => {
+                    family.iter_mut().filter(|number| **number == merged).for_each(|number| *number = kept)
                 }
+                Some([Some(difference), None]) => {
+                    for (index, id) in [(first, &other.group.id), (second, &one.group.id)] {
+                        if all[index].near_misses.len() < NEAR_MISSES {
+                            all[index].near_misses.push((id.clone(), difference.describe()));
+                        }
+                    }
+                }
+                _ => {}
             }
         }
+    }
+    for (index, Similarity { similar, near_misses }) in all.iter_mut().enumerate() {
+        let others = (0..profiles.len()).filter(|&other| other != index && family[other] == family[index]);
+        similar.extend(others.map(|other| profiles[other].group.id.clone()));
+        near_misses.retain(|(id, _)| !similar.contains(id));
     }
     all
 }

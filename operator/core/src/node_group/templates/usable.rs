@@ -3,7 +3,7 @@
 use super::taints::is_startup;
 use crate::{
     cloud::Description,
-    model::{Effect, INSTANCE_TYPE_LABEL, Node, Taint},
+    model::{Effect, INSTANCE_TYPE_LABEL, Node, Taint, is_device, is_same_device},
     settings::{Config, Policy},
 };
 
@@ -30,22 +30,11 @@ fn missing_device<'a>(node: &Node, description: &'a Description, policy: &'a Pol
     let by_cloud = declared.allocatable.extended.iter();
     let by_cloud = by_cloud.filter(|(name, _)| overrides.iter().all(|(other, _)| other != name) && !other_type());
     let promised = by_cloud.chain(overrides).filter(|(name, amount)| *amount > 0 && is_device(name));
-    let absent = |name: &&str| !offered().any(|other| stands_for(other, name));
+    let absent = |name: &&str| !offered().any(|other| is_same_device(other, name));
     if let Some(device) = promised.map(|(name, _)| &**name).find(absent) {
         return Some(device);
     }
     let labelled = description.conventions.gpu_labels.iter().any(|label| node.labels.get(label).is_some());
     let waived = overrides.iter().any(|(name, amount)| *amount == 0 && is_device(name));
     (labelled && !waived && !offered().any(is_device)).then_some("GPU")
-}
-
-/// Devices have a vendor's domain before their name, which the kubelet's own resources have not.
-pub(super) fn is_device(resource: &str) -> bool {
-    resource.contains('/')
-}
-
-/// Whether a resource is the promised device, perhaps renamed by its plug-in for sharing or partitioning.
-pub(super) fn stands_for(offered: &str, promised: &str) -> bool {
-    let same_vendor = offered.split('/').next() == promised.split('/').next();
-    offered.starts_with(promised) || (promised.contains("gpu") && (same_vendor || offered.contains("gpu")))
 }

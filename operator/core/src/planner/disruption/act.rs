@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     actuator::calls::{ClusterCall, ClusterError, ClusterReply, Effects},
-    cloud::retry::by,
+    cloud::retry::keep_earliest,
     eviction::bindings::Bindings,
     model::{Attachment, Name},
     node_group::MemberState,
@@ -101,7 +101,7 @@ impl ScaleDown {
         let is_bought = |replacement: &Replacement| plan.replacements.iter().any(|one| one.group == replacement.group);
         for (node, replacement) in self.proposed.drain(..).filter(|(_, replacement)| is_bought(replacement)) {
             self.replacements.insert(node, replacement);
-            by(&mut self.plan_at, inputs.now);
+            keep_earliest(&mut self.plan_at, inputs.now);
         }
     }
 
@@ -130,7 +130,7 @@ impl ScaleDown {
             self.drains.remove(name);
             self.timers.remove(name);
             self.replacements.remove(name);
-            by(&mut self.plan_at, inputs.now);
+            keep_earliest(&mut self.plan_at, inputs.now);
             return None;
         };
         let replacement = self.replacements.get(name).map(Replacement::to_mark);
@@ -151,7 +151,7 @@ impl ScaleDown {
         };
         match drain.advance(&mut context) {
             Ok(Step::Waiting) => {}
-            Ok(Step::NeedsPlan) => by(&mut self.plan_at, inputs.now),
+            Ok(Step::NeedsPlan) => keep_earliest(&mut self.plan_at, inputs.now),
             Ok(Step::Drained) => {
                 self.standings.insert(name.clone(), Standing::HandedOver);
                 if let Some(replacement) = self.replacements.get(name) {
@@ -184,6 +184,6 @@ impl ScaleDown {
         if !never_began {
             self.notices.push(Notice::DrainUndone { node: node.clone(), why });
         }
-        by(&mut self.plan_at, now);
+        keep_earliest(&mut self.plan_at, now);
     }
 }

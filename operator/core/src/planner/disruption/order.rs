@@ -22,7 +22,7 @@ pub(super) struct Candidate<'a> {
     pub position: GroupIx,
     pub state: MemberState,
     pub cause: RemovalCause,
-    pub load: Utilization,
+    pub load: Utilization<'a>,
     /// Its place among the last plan's choices, if it was one.
     pub rank: Option<usize>,
 }
@@ -86,5 +86,5 @@ fn take_turns(candidates: &mut [Candidate], mut sizes: Vec<i64>) {
 
 /// What a group has in common with those that it balances with.
 fn family(group: &Group) -> Option<(&GroupId, i32)> {
-    Some((group.similarity.similar.first()?.min(&group.id), group.policy.priority))
+    (!group.similarity.similar.is_empty()).then(|| (group.family(), group.policy.priority))
 }

@@ -12,8 +12,11 @@ use crate::{
     cloud::{GroupId, retry::doubling_pause},
     eviction::DrainAction,
     model::{Name, Node, NodeTemplate, Pod, Resources, Uid, after},
-    node_group::{Group, GroupIx, MemberState, Upgrade, purchases::LaunchReason},
-    plan::{Increase, IncreaseCause, Inputs},
+    node_group::{
+        Group, GroupIx, MemberState, Upgrade,
+        purchases::{IncreaseCause, LaunchReason},
+    },
+    plan::{Increase, Inputs},
     planner::{capacity::Capacity, price::price_or_guess},
     scheduler::{admits, admits_new},
     settings::Consolidation,
@@ -62,7 +65,7 @@ impl Replacement {
     /// grown for pending pods as well, so while more nodes are to come, one that has been filled does not count.
     pub(super) fn has_arrived(&self, old: &Node, inputs: &Inputs) -> bool {
         let Some(group) = inputs.node_groups.group(&self.group) else { return false };
-        let residents = inputs.cluster.residents(&old.name).pods.iter();
+        let residents = inputs.cluster.node_pods(&old.name).pods.iter();
         let moving = residents.filter(|pod| DrainAction::of(pod, inputs.config) == DrainAction::Move);
         let mut requests = Resources::default();
         moving.clone().for_each(|pod| requests += &inputs.cluster.successor(pod).requests);
@@ -74,7 +77,7 @@ impl Replacement {
         ready.filter_map(|member| inputs.cluster.node(member.node.as_ref()?)).any(|node| {
             let mut room = node.allocatable.clone();
             if !all_have_come {
-                room -= &inputs.cluster.residents(&node.name).requested;
+                room -= &inputs.cluster.node_pods(&node.name).requested;
             }
             after(node.created, CLOCK_SKEW) >= self.since
                 && requests.fits_in(&room)
@@ -171,7 +174,7 @@ impl<'a> Market<'a> {
             let most = group.target.saturating_add(allowed);
             let demand = LaunchReason::replacement(&group.id).demand;
             let is_open =
-                group.blocked.is_none() && inputs.node_groups.restraints.forbids(&demand, &group.id).is_none();
+                group.blocked.is_none() && inputs.node_groups.restrictions.forbids(&demand, &group.id).is_none();
             (is_open && is_steady && !grows).then_some(Seller { group, position, most, template, price })
         };
         let is_used =
@@ -246,7 +249,7 @@ impl Seller<'_> {
         match self.group.policy.priority.cmp(&old.group.policy.priority) {
             std::cmp::Ordering::Less => false,
             // Similar groups balance whatever their prices, and scale-up would only even them out again.
-            std::cmp::Ordering::Equal if old.group.similarity.similar.contains(&self.group.id) => false,
+            std::cmp::Ordering::Equal if old.group.is_similar_to(self.group) => false,
             std::cmp::Ordering::Equal => prices.is_some_and(|(new, price)| {
                 new < price && price - new >= price * old.group.scale_down.replace_min_saving - 1e-9
             }),
@@ -259,6 +262,6 @@ impl Seller<'_> {
 
     fn is_as_good_as(&self, other: &Self) -> bool {
         self.group.policy.priority == other.group.policy.priority
-            && (self.price == other.price || self.group.similarity.similar.contains(&other.group.id))
+            && (self.price == other.price || self.group.is_similar_to(other.group))
     }
 }

@@ -16,9 +16,6 @@ use crate::{
     settings::{Config, Consolidation},
 };
 
-const GPU_RESOURCES: [&str; 5] =
-    ["nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "gpu.intel.com/xe", "microsoft.com/directx"];
-
 pub(super) fn is_unreadable(group: &Group) -> bool {
     matches!(group.blocked, Some(Blocked::Unreadable(_)))
 }
@@ -69,7 +66,7 @@ pub(super) fn in_use<'p>(
 
 /// What a node carries.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Utilization {
+pub(super) struct Utilization<'a> {
     /// How many pods need room elsewhere.
     pub moves: u32,
     /// How many workload pods a drain would evict.
@@ -77,14 +74,22 @@ pub(super) struct Utilization {
     /// The requested share of `resource`.
     pub share: f64,
     /// Its GPUs if it has any, else the fuller of CPU and memory.
-    resource: &'static str,
+    resource: &'a str,
     threshold: f64,
 }
 
-impl Utilization {
-    pub(super) fn of<'a>(pods: impl Iterator<Item = &'a Pod>, node: &Node, group: &Group, config: &Config) -> Self {
+impl<'a> Utilization<'a> {
+    pub(super) fn of<'p>(
+        pods: impl Iterator<Item = &'p Pod> + Clone,
+        node: &'a Node,
+        group: &Group,
+        config: &Config,
+    ) -> Self {
         let settings = &group.scale_down;
-        let gpu = GPU_RESOURCES.into_iter().find(|gpu| node.allocatable.get(gpu) > 0);
+        let counted = pods.clone().filter(|pod| {
+            !matches!(DrainAction::of(pod, config), DrainAction::AwaitTermination | DrainAction::EvictExpendable)
+        });
+        let gpu = node.allocatable.fullest_accelerator(counted.map(|pod| &pod.class.requests)).map(|name| &**name);
         let amounts = |of: &Resources| [of.cpu, of.memory, gpu.map_or(0, |gpu| of.get(gpu))];
         let (mut load, mut used, mut room) = (Self::default(), [0_i64; 3], amounts(&node.allocatable));
         for pod in pods {

@@ -32,7 +32,7 @@ impl<'a> Slice<'a> {
             } else if slice.next.is_some() || memory.next_slice.as_ref().is_some_and(|first| name < first) {
                 continue;
             } else if nodes < MOST_NODES && pods < MOST_PODS {
-                (nodes, pods) = (nodes + 1, pods + inputs.cluster.residents(name).pods.len());
+                (nodes, pods) = (nodes + 1, pods + inputs.cluster.node_pods(name).pods.len());
                 slice.nodes.insert(name);
             } else {
                 slice.next = Some(name.clone());

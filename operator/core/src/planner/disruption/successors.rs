@@ -70,7 +70,7 @@ impl Successors {
 
     /// Notes the pods on a drain's node that someone else has told to stop, as in a rollout.
     pub(super) fn expect_for_stopping_pods(&mut self, node: &Name, inputs: &Inputs) {
-        for pod in &inputs.cluster.residents(node).pods {
+        for pod in &inputs.cluster.node_pods(node).pods {
             if let Some(deadline) = awaited_deadline(pod, inputs).filter(|_| !self.is_expected(pod)) {
                 self.note(pod, node, deadline, false, inputs.cluster);
             }
@@ -80,7 +80,7 @@ impl Successors {
     fn note(&mut self, pod: &Pod, node: &Name, deadline: Timestamp, is_ours: bool, cluster: &Cluster) {
         let Some(controller) = controller_of(pod) else { return };
         let (siblings, last_turn) = match pod.deleting {
-            None => (cluster.pods_owned_by(&controller), cluster.last_turn()),
+            None => (cluster.pods_owned_by(&controller), cluster.last_sequence_number()),
             // Its successor may be there already.
             Some(_) => (cluster.controllers.get(&controller).map_or(0, |controller| controller.replicas), 0),
         };
@@ -141,7 +141,8 @@ impl Successors {
                         _ => continue,
                     },
                     _ => {
-                        let newer = pending.iter().position(|pod| cluster.turn(&pod.key) > Some(one.last_turn));
+                        let newer =
+                            pending.iter().position(|pod| cluster.sequence_number(&pod.key) > Some(one.last_turn));
                         newer.map(|at| pending.swap_remove(at))
                     }
                 };

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     actuator::calls::Effects,
-    cloud::retry::by,
+    cloud::retry::keep_earliest,
     model::{Node, after},
     node_group::MemberState,
     plan::{Inputs, notice::Notice},
@@ -49,7 +49,7 @@ impl ScaleDown {
             };
             self.standings.insert(node.name.clone(), standing);
             if let Some(at) = self.clears_at(standing).filter(|at| inputs.now < *at) {
-                by(&mut self.sweep_at, at);
+                keep_earliest(&mut self.sweep_at, at);
             }
             let Some((wanted, scope)) = self.wanted(node, inputs) else { continue };
             if known.is_some_and(|known| known.within(scope) == wanted) {
@@ -88,7 +88,7 @@ impl ScaleDown {
             }
             self.marker.ensure(node, wanted, scope, inputs.now, effects);
             if let Some((retry_at, _)) = self.marker.failure(&name) {
-                by(&mut self.sweep_at, retry_at);
+                keep_earliest(&mut self.sweep_at, retry_at);
             }
         }
     }

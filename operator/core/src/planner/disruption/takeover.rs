@@ -8,7 +8,7 @@ use super::{
     rules::{budgets_over, is_unreadable},
 };
 use crate::{
-    cloud::retry::by,
+    cloud::retry::keep_earliest,
     model::{Node, Role},
     node_group::{Group, MemberState},
     plan::{Inputs, Removal, RemovalCause},
@@ -27,8 +27,8 @@ impl ScaleDown {
         self.drains.clear();
         self.replacements.clear();
         self.proposed.clear();
-        by(&mut self.plan_at, inputs.now);
-        by(&mut self.sweep_at, inputs.now);
+        keep_earliest(&mut self.plan_at, inputs.now);
+        keep_earliest(&mut self.sweep_at, inputs.now);
     }
 
     /// Takes up the timers, drains and replacements of each group that has just joined the fleet.
@@ -66,7 +66,7 @@ impl ScaleDown {
             let removal = Removal { node: name.clone(), group: group.id.clone(), cause, pods: Vec::new() };
             let since = read_stamp(value, now).unwrap_or(now);
             self.drains.insert(name.clone(), Drain::resume(removal, node, since, &marks, inputs));
-            let pods = inputs.cluster.residents(name).pods.iter();
+            let pods = inputs.cluster.node_pods(name).pods.iter();
             for pod in pods.clone().filter(|pod| pod.class.role == Role::Workload) {
                 if let Some(deadline) = pod.deleting.filter(|_| pod.class.priority >= inputs.config.expendable_below) {
                     self.traffic.successors.expect(pod, name, deadline, inputs.cluster);

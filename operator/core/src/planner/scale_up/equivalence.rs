@@ -41,7 +41,7 @@ pub(super) struct PodEquivalenceGroup<'a> {
     pub(super) avoided: Vec<usize>,
     /// The groups that it tries just before those, because they are similar.
     pub(super) doubted: Vec<usize>,
-    /// The backoffs that hold for it, by place in the fleet's restraints.
+    /// The backoffs that hold for it, by place in the fleet's restrictions.
     pub(super) backoffs: Vec<usize>,
     /// Whether it gets no new node in this pass, because it is backed off and comes after all others.
     pub(super) sits_out: bool,

@@ -109,7 +109,7 @@ impl Candidate<'_> {
             let used = self.offer.free.get(name).saturating_sub(self.load.room.get(name));
             1.0 - used as f64 / capacity.get(name).max(1) as f64
         };
-        let gpus = capacity.extended.iter().map(|(name, _)| &**name).filter(|name| name.contains("gpu"));
+        let gpus = capacity.accelerators().map(|(name, _)| &**name);
         ["cpu", "memory"].into_iter().chain(gpus).map(unused).sum()
     }
 }

@@ -41,7 +41,8 @@ use self::{
 };
 use crate::{
     model::Name,
-    plan::{IncreaseCause, Inputs, ScaleUpPlan},
+    node_group::purchases::IncreaseCause,
+    plan::{Inputs, ScaleUpPlan},
     planner::headroom::place_headroom,
     scheduler::Simulation,
 };

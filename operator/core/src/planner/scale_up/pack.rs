@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     model::{Constraints, Interned},
-    plan::IncreaseCause,
+    node_group::purchases::IncreaseCause,
     scheduler::Simulation,
     settings::Expander,
 };

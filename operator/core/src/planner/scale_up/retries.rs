@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use super::{equivalence::PodEquivalenceGroup, pack::Packer, stages, supply::Supply};
 use crate::{
     cloud::GroupId,
-    node_group::purchases::{DemandKey, LaunchReason},
-    plan::{IncreaseCause, Inputs},
+    node_group::purchases::{DemandKey, IncreaseCause, LaunchReason},
+    plan::Inputs,
     scheduler::{NodeIx, Simulation},
 };
 
 /// Notes on each demand the backoffs that hold for it, and the groups that it should try last.
 pub(super) fn restrain(supply: &Supply, demands: &mut [PodEquivalenceGroup]) {
     let Inputs { node_groups, .. } = supply.inputs;
-    let restraints = &node_groups.restraints;
-    if restraints.backoffs.is_empty() && restraints.avoided.is_empty() {
+    let restrictions = &node_groups.restrictions;
+    if restrictions.backoffs.is_empty() && restrictions.avoided.is_empty() {
         return;
     }
     for demand in demands {
@@ -22,8 +22,8 @@ pub(super) fn restrain(supply: &Supply, demands: &mut [PodEquivalenceGroup]) {
             Some(policy) => LaunchReason::headroom(policy).demand,
             None => DemandKey::of_pods(&demand.class),
         };
-        demand.backoffs = restraints.selecting(&key);
-        let failed = key.needs().and_then(|needs| restraints.avoided.get(&needs)).map_or(&[][..], Vec::as_slice);
+        demand.backoffs = restrictions.selecting(&key);
+        let failed = key.needs().and_then(|needs| restrictions.avoided.get(&needs)).map_or(&[][..], Vec::as_slice);
         demand.avoided = places(supply, failed.iter());
         // Similar groups are mostly made the same way, so after two failures the next try goes to one that is not.
         if failed.len() > 1 {

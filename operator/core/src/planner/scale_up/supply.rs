@@ -4,8 +4,11 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     model::{HOSTNAME_LABEL, Labels, Node, NodeTemplate, Resources, Role, ZONE_LABEL},
-    node_group::{Group, GroupIx, MemberState, purchases::LaunchReason},
-    plan::{IncreaseCause, Inputs, NoScaleUpReason},
+    node_group::{
+        Group, GroupIx, MemberState,
+        purchases::{IncreaseCause, LaunchReason},
+    },
+    plan::{Inputs, NoScaleUpReason},
     planner::capacity::Capacity,
     scheduler::{NodeIx, Simulation},
 };
@@ -26,7 +29,7 @@ pub(super) struct Supply<'a> {
     pub(super) families: Vec<Vec<usize>>,
     /// The imagined nodes: each one's group, and whether this plan buys it.
     pub(super) added: FxHashMap<NodeIx, (usize, bool)>,
-    /// The backoffs of the demands that are being served just now, by place in the fleet's restraints.
+    /// The backoffs of the demands that are being served just now, by place in the fleet's restrictions.
     pub(super) heeded: Vec<usize>,
     /// How many nodes each backoff still allows.
     trials: Vec<u32>,
@@ -76,7 +79,7 @@ fn registered<'a>(inputs: &Inputs<'a>, group: &'a Group) -> impl Iterator<Item =
 }
 
 fn has_workload(inputs: &Inputs, node: &Node) -> bool {
-    inputs.cluster.residents(&node.name).pods.iter().any(|pod| pod.class.role == Role::Workload)
+    inputs.cluster.node_pods(&node.name).pods.iter().any(|pod| pod.class.role == Role::Workload)
 }
 
 impl<'a> Supply<'a> {
@@ -84,7 +87,7 @@ impl<'a> Supply<'a> {
     pub(super) fn new(inputs: &Inputs<'a>, simulation: &mut Simulation) -> Self {
         let capacity = Capacity::new(inputs);
         let (accounts, offers, families, added) = Default::default();
-        let trials = inputs.node_groups.restraints.backoffs.iter().map(|backoff| backoff.allowance()).collect();
+        let trials = inputs.node_groups.restrictions.backoffs.iter().map(|backoff| backoff.allowance()).collect();
         let mut supply =
             Self { inputs: *inputs, accounts, offers, families, added, heeded: Vec::new(), trials, capacity };
         for (at, group) in inputs.node_groups.groups.iter().enumerate() {
@@ -121,7 +124,7 @@ impl<'a> Supply<'a> {
             zone.into_iter().flat_map(Labels::iter).chain(own).map(|(key, value)| (key.clone(), value.clone()));
         let Some(template) = template_with(self.group(group), &labels.collect()) else { return false };
         let index = simulation.add_node(&template);
-        let pods = self.inputs.cluster.residents(&node.name).pods.iter();
+        let pods = self.inputs.cluster.node_pods(&node.name).pods.iter();
         pods.filter(|pod| pod.class.role == Role::Workload).for_each(|pod| simulation.place(&pod.class, index));
         simulation.set_group(index, group);
         self.added.insert(index, (group, false));
@@ -134,7 +137,7 @@ impl<'a> Supply<'a> {
         if missing == 0 {
             return;
         }
-        self.heeded = self.inputs.node_groups.restraints.selecting(&LaunchReason::minimum(&group.id).demand);
+        self.heeded = self.inputs.node_groups.restrictions.selecting(&LaunchReason::minimum(&group.id).demand);
         for _ in 0..missing.min(MAX_NEW_NODES as u32) {
             if self.can_buy(at).is_err() {
                 break;
@@ -157,7 +160,7 @@ impl<'a> Supply<'a> {
     /// Whether a demand with these backoffs may have a node of the group.
     pub(super) fn within_backoffs(&self, backoffs: &[usize], at: usize) -> Result<(), NoScaleUpReason> {
         for &place in backoffs {
-            let backoff = &self.inputs.node_groups.restraints.backoffs[place];
+            let backoff = &self.inputs.node_groups.restrictions.backoffs[place];
             if self.trials[place] == 0 && backoff.holds_in(&self.group(at).id) {
                 return Err(NoScaleUpReason::NewNodeUnused(Box::new(backoff.clone())));
             }
@@ -204,7 +207,7 @@ impl<'a> Supply<'a> {
     pub(super) fn buy(&mut self, at: usize, cause: IncreaseCause) {
         self.capacity.buy(GroupIx(at), 1);
         for &place in &self.heeded {
-            if self.inputs.node_groups.restraints.backoffs[place].holds_in(&self.inputs.node_groups.groups[at].id) {
+            if self.inputs.node_groups.restrictions.backoffs[place].holds_in(&self.inputs.node_groups.groups[at].id) {
                 self.trials[place] = self.trials[place].saturating_sub(1);
             }
         }
@@ -267,17 +270,14 @@ impl<'a> Supply<'a> {
     }
 
     fn find_families(&self) -> Vec<Vec<usize>> {
-        let mut unassigned: FxHashMap<_, _> = self.offers.iter().map(|it| (&self.group(it.group).id, it)).collect();
-        let mut families = Vec::new();
-        for offer in &self.offers {
-            let mut family = Vec::new();
-            let mut queue: Vec<_> = unassigned.remove(&self.group(offer.group).id).into_iter().collect();
-            while let Some(member) = queue.pop() {
-                family.extend(member.zones.clone());
-                queue.extend(self.group(member.group).similarity.similar.iter().filter_map(|id| unassigned.remove(id)));
+        let mut families: Vec<Vec<usize>> = Vec::new();
+        let mut positions = FxHashMap::default();
+        for (index, offer) in self.offers.iter().enumerate() {
+            let position = *positions.entry(self.group(offer.group).family()).or_insert(families.len());
+            if position == families.len() {
+                families.push(Vec::new());
             }
-            family.sort_unstable();
-            families.extend((!family.is_empty()).then_some(family));
+            families[position].push(index);
         }
         families
     }

@@ -20,7 +20,7 @@ pub(super) fn note_misses(supply: &Supply, simulation: &mut Simulation, demands:
         let nodes = ready.filter_map(|member| cluster.node(member.node.as_ref()?));
         let Some(newest) = nodes.max_by_key(|node| node.created) else { continue };
         let Some(index) = simulation.find(&newest.name) else { continue };
-        let is_empty = cluster.residents(&newest.name).pods.iter().all(|pod| pod.class.role != Role::Workload);
+        let is_empty = cluster.node_pods(&newest.name).pods.iter().all(|pod| pod.class.role != Role::Workload);
         if !is_empty || !may_take_pods(node_groups, simulation.node(index)) {
             continue;
         }

@@ -15,9 +15,7 @@ use nodetide_core::{
     cluster::Cluster,
     model::NodeTemplate,
     node_group::{
-        Group, Member, MemberState, NodeGroups,
-        memory::{Backoff, BackoffCause, GroupMemory},
-        templates::{Source, Template},
+        Backoff, BackoffCause, Group, Member, MemberState, NodeGroups, Template, TemplateSource, memory::GroupMemory,
     },
     plan::{NoScaleUpReason, Rejection, Unplaced},
     testing,
@@ -75,7 +73,7 @@ impl Scene {
         };
         let mut group = Group::new(id(name), self.reconciled.settings.policies[0].clone().into(), description.into());
         group.target = nodes;
-        group.template = Some(Template { node: template(), source: Source::Declared });
+        group.template = Some(Template { node: template(), source: TemplateSource::Declared });
         for node in (0..nodes).map(|number| format!("{name}-{number}")) {
             let provider_id = format!("aws:///us-east-1a/i-{node}").into();
             self.cluster.put_node(testing::node(&node, 4000, 16384).with(|it| it.provider_id = provider_id).build());

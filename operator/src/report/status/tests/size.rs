@@ -1,8 +1,8 @@
 use nodetide_core::{
     node_group::{
+        Learned,
         memory::{Change, Request, Write},
         purchases::{LaunchReason, Purchase},
-        templates::Learned,
     },
     plan::UnremovableReason,
 };
@@ -24,7 +24,7 @@ fn largest_policy(labels: usize, nodes: impl Fn(usize) -> u32) -> Scene {
     for (number, id) in ids.iter().enumerate() {
         let mut group = scene.group(&id.name, nodes(number));
         Arc::make_mut(&mut group.description).template = declared.clone();
-        group.template = Some(Template { node: node.clone(), source: Source::Learned });
+        group.template = Some(Template { node: node.clone(), source: TemplateSource::Learned });
         group.similarity.similar.clone_from(&ids);
         let change = Change::Resize { from: 1, to: 2 };
         let write = Write { at: scene.now, change, launch: None, done: false, shown: false };

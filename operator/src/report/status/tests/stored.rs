@@ -3,9 +3,9 @@ use nodetide_core::{
     cloud::{Bounds, Launch, TagOptions},
     model::{Effect, Taint},
     node_group::{
+        Difference, Learned,
         memory::{Change, Request, Write},
         purchases::{Fault, LaunchReason, Purchase, VainCause, VainPurchase},
-        templates::{Difference, Learned},
     },
 };
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};

@@ -14,7 +14,7 @@ use crate::{
 impl Drain {
     pub(super) fn still_holds(&mut self, context: &Context) -> Result<(), Undo> {
         let Context { inputs, node, group, member, bindings, .. } = *context;
-        let pods = || inputs.cluster.residents(&node.name).pods.iter().map(|pod| &**pod);
+        let pods = || inputs.cluster.node_pods(&node.name).pods.iter().map(|pod| &**pod);
         let protected = || {
             pods().find_map(|pod| {
                 Some(UnremovableReason::Pod { why: protection(pod, inputs.now)?, pod: pod.key.clone() })

@@ -156,7 +156,7 @@ pub(super) struct Drain {
 
 impl Drain {
     pub(super) fn new(removal: Removal, node: &Node, inputs: &Inputs) -> Self {
-        let pods = &inputs.cluster.residents(&node.name).pods;
+        let pods = &inputs.cluster.node_pods(&node.name).pods;
         Self {
             uid: node.uid.clone(),
             removal,
@@ -335,7 +335,7 @@ impl Drain {
         }
         // The volume of a pod that came after the review will not detach until that pod is evicted too.
         let is_new = |pod: &Pod| pod.is_running_workload() && !self.is_approved(pod);
-        let residents = &context.inputs.cluster.residents(&context.node.name).pods;
+        let residents = &context.inputs.cluster.node_pods(&context.node.name).pods;
         residents.iter().any(|pod| is_new(pod)).then_some(Stage::Listing)
     }
 
@@ -354,7 +354,7 @@ impl Drain {
             }
             self.list = List::Due(after(now, if confirmed.is_some() { LIST_RENEWAL } else { LIST_RETRY }));
         }
-        let residents = &context.inputs.cluster.residents(&node.name).pods;
+        let residents = &context.inputs.cluster.node_pods(&node.name).pods;
         // The watch of attachments may have been behind when the drain first looked.
         let is_attached = self.awaits_volumes(context);
         if is_attached {

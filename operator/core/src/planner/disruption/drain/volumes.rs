@@ -35,7 +35,7 @@ impl Drain {
         let (cluster, node) = (context.inputs.cluster, context.node);
         let deadline = *self.detach_by.get_or_insert(after(context.inputs.now, DETACH_TIME));
         // The list has the DaemonSet pods that have been evicted since, and the watch those that have come since.
-        let pods = self.approved.iter().chain(cluster.residents(&node.name).pods.iter().map(|pod| &**pod));
+        let pods = self.approved.iter().chain(cluster.node_pods(&node.name).pods.iter().map(|pod| &**pod));
         let staying = pods.filter(|pod| pod.class.role != Role::Workload);
         let is_awaited = |attachment: &&Attachment| !staying.clone().any(|pod| mounts(pod, attachment, cluster));
         // Only the node's kubelet can unmount a volume.

@@ -155,7 +155,7 @@ impl<'a> Pass<'a> {
     }
 
     fn residents(&self, node: &Node) -> impl Iterator<Item = &'a Pod> + Clone + use<'a> {
-        self.inputs.cluster.residents(&node.name).pods.iter().map(|pod| &**pod)
+        self.inputs.cluster.node_pods(&node.name).pods.iter().map(|pod| &**pod)
     }
 
     /// Leaves a node as it was last judged. If it was unneeded, its timer runs on and it counts as going.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Pass;
 use crate::{
-    cloud::retry::by,
+    cloud::retry::keep_earliest,
     model::{Pod, after},
     node_group::MemberState,
     plan::{RemovalCause, UnremovableReason},
@@ -27,7 +27,7 @@ impl<'a> Pass<'a> {
         let due = after(candidate.node.created, settings.replace_min_node_age.max(settings.delay_after_add))
             .max(candidate.group.last_increase.map_or(Timestamp::MIN, |at| after(at, settings.delay_after_add)))
             .max(self.memory.replace_pauses.get(&candidate.node.name).copied().unwrap_or(Timestamp::MIN));
-        if due <= now { self.replaceable.push(*candidate) } else { by(&mut self.outcome.plan_at, due) }
+        if due <= now { self.replaceable.push(*candidate) } else { keep_earliest(&mut self.outcome.plan_at, due) }
     }
 
     /// Asks for cheaper nodes in place of the dearest, but only for nodes whose drain could start now.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::slots::SlotSet;
 use crate::{
-    cluster::pod_index::anchors,
+    cluster::pod_index::required_labels,
     model::{Constraints, Name, Node, Selector},
     scheduler::admits,
 };
@@ -54,6 +54,6 @@ impl<'a> LabelIndex<'a> {
 
     /// The slots that have all the labels that a selector names by value, if it names any.
     fn anchored(&mut self, selector: &Selector) -> Option<SlotSet> {
-        anchors(selector).map(|(key, values)| self.having(key, values)).reduce(SlotSet::intersection)
+        required_labels(selector).map(|(key, values)| self.having(key, values)).reduce(SlotSet::intersection)
     }
 }

@@ -162,7 +162,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
     fn empty(&mut self, node: &Name, index: NodeIx) -> Vec<Class> {
         let promised: Vec<Class> = self.simulation.placed(index).cloned().collect();
         promised.iter().for_each(|class| self.simulation.unplace(class, index));
-        for pod in self.inputs.cluster.residents(node).pods.iter().filter(|pod| pod.class.role == Role::Workload) {
+        for pod in self.inputs.cluster.node_pods(node).pods.iter().filter(|pod| pod.class.role == Role::Workload) {
             self.simulation.evict(pod, index);
         }
         self.simulation.taint(index, self.taint.clone());

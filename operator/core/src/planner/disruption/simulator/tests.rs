@@ -85,7 +85,7 @@ fn every_pod_goes_to_the_first_node_that_takes_it() {
             if fast.needed(name).is_some() {
                 continue;
             }
-            let pods: Vec<&Pod> = cluster.residents(name).pods.iter().map(|pod| &**pod).collect();
+            let pods: Vec<&Pod> = cluster.node_pods(name).pods.iter().map(|pod| &**pod).collect();
             match (fast.vacate(name, &pods), vacate_slowly(&mut slow, name, &pods, &open)) {
                 (Ok(()), None) => {
                     open.retain(|node| slow.simulation.find(name) != Some(*node));

@@ -124,7 +124,7 @@ impl Pool {
         let mut queue = Vec::new();
         for (kind, demand) in self.demands.iter().map(|&at| &demands[at]).enumerate() {
             let pods = demand.pods.iter().skip(demand.homes.len());
-            let turn = |pod| supply.inputs.cluster.turn(pod);
+            let turn = |pod| supply.inputs.cluster.sequence_number(pod);
             queue.extend(pods.map(|pod| (Reverse(pod.class.priority), pod.created, turn(&pod.key), kind)));
         }
         queue.sort_unstable();

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{
-    DemandKey, Fault, LaunchReason, Outcome, Purchase, VainCause, VainPurchase,
-    key::Attribute,
-    verdict::{Case, Judge, MISSED_FOR, Progress, Verdict},
-};
+use super::verdict::{Case, Judge, MISSED_FOR, Progress, Verdict};
 use crate::{
     cloud::Description,
     cluster::Cluster,
     model::Name,
-    node_group::{Group, Member, MemberState, memory::GroupMemory},
+    node_group::{
+        Group, Member, MemberState,
+        memory::GroupMemory,
+        purchases::{Attribute, DemandKey, Fault, LaunchReason, Outcome, Purchase, VainCause, VainPurchase},
+    },
     settings::Policy,
 };
 

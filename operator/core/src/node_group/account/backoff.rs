@@ -9,64 +9,16 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{DemandKey, Fault, VainPurchase, key::Attribute};
 use crate::{
     cloud::{GroupId, retry::doubling_pause},
-    node_group::Group,
+    node_group::{
+        Group,
+        purchases::{Attribute, BackoffPhase, DemandBackoff, DemandKey, VainPurchase},
+    },
 };
 
 /// How many vain nodes start a backoff.
 const VAIN_NODES: u32 = 3;
-
-/// A time in which nothing is bought for a demand, after which it gets one node on trial.
-#[derive(Debug, Clone, PartialEq)]
-pub struct DemandBackoff {
-    /// Selects the demands that it holds for.
-    pub demand: DemandKey,
-    /// The last of them, in words.
-    pub subject: String,
-    /// The group of the last vain node.
-    pub group: GroupId,
-    /// Whether it holds in every group, and not only in that one.
-    pub everywhere: bool,
-    /// How many nodes were bought in vain.
-    pub nodes: u32,
-    /// How many of them had been in use.
-    pub failed_in_use: u32,
-    /// What was wrong with the last.
-    pub fault: Fault,
-    /// When it was bought.
-    pub bought: Timestamp,
-    /// When it was judged.
-    pub since: Timestamp,
-    /// When a node may be tried again.
-    pub until: Timestamp,
-    /// How far it has come.
-    pub phase: BackoffPhase,
-}
-
-/// How far a [`DemandBackoff`] has come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum BackoffPhase {
-    /// Its time is not over.
-    Paused,
-    /// One node may be bought.
-    TrialDue,
-    /// That node has been bought, and has not been judged yet.
-    OnTrial,
-}
-
-impl DemandBackoff {
-    /// Whether it bears on purchases in this group.
-    pub fn holds_in(&self, group: &GroupId) -> bool {
-        self.everywhere || self.group == *group
-    }
-
-    /// How many nodes may be bought now.
-    pub fn allowance(&self) -> u32 {
-        u32::from(self.phase == BackoffPhase::TrialDue)
-    }
-}
 
 /// A vain purchase, with the group that it was made in.
 #[derive(Clone, Copy)]

@@ -5,15 +5,13 @@ use std::cell::OnceCell;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{
-    DemandKey, Fault, LaunchReason, Outcome, VainCause,
-    key::{Attribute, needs_of},
-};
 use crate::{
     cluster::Cluster,
     model::{Class, DRAINING_TAINT, Effect, Name, Node, Placement, Pod, Role},
-    node_group::{Blocked, Group, Member, MemberState},
-    plan::IncreaseCause,
+    node_group::{
+        Blocked, Group, Member, MemberState,
+        purchases::{Attribute, DemandKey, Fault, IncreaseCause, LaunchReason, Outcome, VainCause, needs_of},
+    },
     scheduler::{FilterFailure, NodeIx, Simulation},
     settings::Config,
 };
@@ -199,7 +197,7 @@ impl<'a> Judge<'a> {
         let simulation = self.simulation.get_or_insert_with(|| Simulation::new(cluster));
         let index = simulation.find(&node.name)?;
         let mark = simulation.checkpoint();
-        for stopping in cluster.residents(&node.name).pods.iter().filter(|pod| pod.deleting.is_some()) {
+        for stopping in cluster.node_pods(&node.name).pods.iter().filter(|pod| pod.deleting.is_some()) {
             simulation.evict(stopping, index);
         }
         let misfit = first_misfit(simulation, pods, index);
@@ -225,7 +223,7 @@ impl<'a> Judge<'a> {
         let simulation = self.simulation.get_or_insert_with(|| Simulation::new(cluster));
         let promised = simulation.free_on_new(&template.node);
         let mut free = node.allocatable.clone();
-        for pod in cluster.residents(&node.name).pods.iter().filter(|pod| pod.class.role != Role::Workload) {
+        for pod in cluster.node_pods(&node.name).pods.iter().filter(|pod| pod.class.role != Role::Workload) {
             free -= &pod.class.requests;
         }
         let mut replicas = group.policy.headroom.iter().map(|entry| &entry.requests);
@@ -237,7 +235,7 @@ impl<'a> Judge<'a> {
     /// The pods on a node that a node is ever bought for.
     fn workload(&self, node: &Node) -> impl Iterator<Item = &'a Pod> + use<'a> {
         let cutoff = self.config.expendable_below;
-        let pods = self.cluster.residents(&node.name).pods.iter().map(|pod| &**pod);
+        let pods = self.cluster.node_pods(&node.name).pods.iter().map(|pod| &**pod);
         pods.filter(move |pod| pod.is_running_workload() && pod.class.priority >= cutoff)
     }
 
