@@ -127,7 +127,7 @@ impl Detour {
         let is_bound = |claim| real.storage.claims.get(&claim).is_none_or(|claim| claim.bound);
         let can_place = |pod: &Pod| pod.deleting.is_none() && pod.class.claims().all(is_bound);
         for node in real.nodes() {
-            let pods = &real.residents(&node.name).pods;
+            let pods = &real.node_pods(&node.name).pods;
             let imagine = node.name == ANONYMOUS_NODE && !node.unschedulable && pods.iter().all(|pod| can_place(pod));
             if imagine {
                 detour.start.remove_node(&node.name);
@@ -148,7 +148,7 @@ impl Detour {
             }
         }
         let hosts: Vec<Name> = detour.start.nodes().map(|node| node.name.clone()).collect();
-        for pod in real.nodes().flat_map(|node| &real.residents(&node.name).pods) {
+        for pod in real.nodes().flat_map(|node| &real.node_pods(&node.name).pods) {
             let Some(host) = rng.choice(&hosts) else { break };
             let key = Key::new(pod.key.namespace.clone(), format!("twin-of-{}", pod.key.name));
             let twin = Pod { key, placement: Placement::Bound(host.clone()), ..Pod::clone(pod) };
@@ -189,7 +189,7 @@ impl Detour {
                 0 => simulation.remove_node(node),
                 1 => drop(simulation.add_node(&template(&seen, &self.start))),
                 2 => simulation.taint(node, Taint::new("stray", "", Effect::NoSchedule)),
-                3 => self.start.residents(&seen.name).pods.iter().for_each(|pod| simulation.evict(pod, node)),
+                3 => self.start.node_pods(&seen.name).pods.iter().for_each(|pod| simulation.evict(pod, node)),
                 4 | 5 => {
                     let placed = simulation.placed(node).next().cloned();
                     placed.iter().for_each(|pod| simulation.unplace(pod, node));

@@ -16,6 +16,7 @@ use std::{
 };
 
 pub use backoff::{Backoff, BackoffCause};
+pub use digest::digest;
 use jiff::Timestamp;
 pub use learned::{Difference, Learned};
 use rustc_hash::FxHashMap;

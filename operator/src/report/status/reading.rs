@@ -253,7 +253,7 @@ fn read(
     let digests = stored.nodes.as_bytes().chunks(DIGEST_LENGTH);
     let present = digests.clone().filter_map(|digest| nodes.get(str::from_utf8(digest).ok()?));
     let mut instances: Vec<_> = present.map(|node| instance(&node.name, Some(node), State::Live)).collect();
-    let worked = instances.iter().map(|instance| nodetide_core::node_group::digest::digest(&instance.uid)).collect();
+    let worked = instances.iter().map(|instance| nodetide_core::node_group::digest(&instance.uid)).collect();
     let size = stored.size.saturating_sub((digests.len() - instances.len()) as u32);
     instances.extend(stored.others.iter().map(|(uid, node, state)| instance(uid, nodes.get(node), *state)));
     let conventions = stored.conventions.as_ref().unwrap_or(&status.working_state.conventions);
