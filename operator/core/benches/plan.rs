@@ -8,12 +8,10 @@ mod world;
 
 use divan::Bencher;
 use nodetide_core::{
+    autoscaler::DisruptionController,
     model::{Controller, ControllerKey, DaemonSet, HOSTNAME_LABEL, Key, ZONE_LABEL},
     plan::ScaleUpPlan,
-    planner::{
-        disruption::ScaleDown,
-        scale_up::{self, Batch, NoFitCache},
-    },
+    planner::scale_up::{self, Batch, NoFitCache},
     scheduler::Simulation,
     testing::{ClassBuilder, class},
 };
@@ -185,7 +183,9 @@ mod scale_down {
     fn pass(world: &World) -> ScaleDownPlan {
         let mut simulation = Simulation::new(&world.cluster);
         scale_up::plan(&world.inputs(), &mut simulation);
-        ScaleDown::default().plan(&world.inputs(), &mut simulation, None, &|| false).expect("nothing interrupts it")
+        DisruptionController::default()
+            .plan(&world.inputs(), &mut simulation, None, &|| false)
+            .expect("nothing interrupts it")
     }
 
     /// Times a pass, in which over a twentieth of the nodes must stay for this reason.
@@ -356,7 +356,7 @@ mod scale_down {
 
     /// Times slices as they go round, after a whole pass whose drains have begun.
     fn bench_slices(bencher: Bencher, world: &World) {
-        let (inputs, mut down) = (world.inputs(), ScaleDown::default());
+        let (inputs, mut down) = (world.inputs(), DisruptionController::default());
         let mut last = down.plan(&inputs, &mut Simulation::new(&world.cluster), None, &|| false).unwrap();
         down.act(&inputs, Some(&last), None, &mut Effects::default());
         bencher.with_inputs(|| Simulation::new(&world.cluster)).bench_local_values(|mut simulation| {

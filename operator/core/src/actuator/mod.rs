@@ -2,6 +2,8 @@
 
 pub mod calls;
 pub(crate) mod context;
+pub(crate) mod drains;
 pub(crate) mod gate;
 pub(crate) mod intent;
+mod marks;
 pub(crate) mod writes;

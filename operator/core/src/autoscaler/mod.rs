@@ -5,6 +5,7 @@
 
 mod discovery;
 mod dispatch;
+mod disruption;
 mod group_state;
 mod inspections;
 mod owners;
@@ -19,6 +20,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use discovery::Discovery;
 use dispatch::Calls;
+pub use disruption::DisruptionController;
 use group_state::NodeGroupState;
 use jiff::Timestamp;
 use owners::GroupOwners;
@@ -42,10 +44,7 @@ use crate::{
         templates::Templates,
     },
     plan::{Inputs, Plan, notice::Notice},
-    planner::{
-        disruption::ScaleDown,
-        scale_up::{self, Batch, NoFitCache},
-    },
+    planner::scale_up::{self, Batch, NoFitCache},
     scheduler::Simulation,
     settings::{Config, Mode, Policy, Settings},
 };
@@ -84,7 +83,7 @@ pub struct Autoscaler {
     batch: Batch,
     misfits: NoFitCache,
     held_until: Option<Timestamp>,
-    scale_down: ScaleDown,
+    scale_down: DisruptionController,
     rehearsal: DryRunEvents,
     /// Whether the API server has answered a call since the last step.
     answered: bool,
@@ -113,7 +112,7 @@ impl Autoscaler {
             batch: Batch::default(),
             misfits: NoFitCache::default(),
             held_until: None,
-            scale_down: ScaleDown::default(),
+            scale_down: DisruptionController::default(),
             rehearsal: DryRunEvents::default(),
             answered: false,
             started: None,

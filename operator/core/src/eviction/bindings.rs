@@ -27,10 +27,13 @@ impl<'a> Bindings<'a> {
         Self(chosen)
     }
 
-    /// A node that is not ready is not kept: no pod gets there, and a claim could name it for ever.
-    pub(crate) fn objection(&self, node: &Node) -> Option<UnremovableReason> {
-        let pod = self.0.get(&node.name).filter(|_| node.ready)?;
-        Some(UnremovableReason::Binding(Key::clone(pod)))
+    /// Checks that no pod is on its way to this node. A node that is not ready passes: no pod gets there, and a claim
+    /// could name it for ever.
+    pub(crate) fn check(&self, node: &Node) -> Result<(), UnremovableReason> {
+        match self.0.get(&node.name) {
+            Some(&pod) if node.ready => Err(UnremovableReason::Binding(pod.clone())),
+            _ => Ok(()),
+        }
     }
 }
 

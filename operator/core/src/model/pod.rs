@@ -2,7 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Interned, Key, Labels, Name, NodeTerm, Owner, Resources, Selector, Toleration, Uid, Volume};
+use super::{
+    ControllerKey, Interned, Key, Labels, Name, NodeTerm, Owner, Resources, Selector, Toleration, Uid, Volume,
+};
 
 /// A pod that has not finished. Succeeded and failed pods are not in the model.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -106,6 +108,11 @@ pub struct PodClass {
 pub const OTHER_SCHEDULER_LABEL: &str = "nodetide scheduler";
 
 impl PodClass {
+    /// The key of the controller that owns pods of this class.
+    pub fn controller_key(&self) -> Option<ControllerKey> {
+        Some(ControllerKey { namespace: self.namespace.clone(), owner: self.owner.clone()? })
+    }
+
     /// Whether it is the default scheduler that places these pods.
     pub fn has_default_scheduler(&self) -> bool {
         self.labels.value(OTHER_SCHEDULER_LABEL).is_none()

@@ -53,6 +53,11 @@ impl RemovalCause {
     /// Every cause.
     pub const ALL: [Self; 5] = [Self::Empty, Self::Underutilized, Self::Unready, Self::NeverUsable, Self::Replaced];
 
+    /// The cause whose word this is.
+    pub(crate) fn parse(word: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|cause| cause.as_str() == word)
+    }
+
     /// Whether the node goes for being broken, and not to save its cost.
     pub fn is_breakage(self) -> bool {
         matches!(self, Self::Unready | Self::NeverUsable)

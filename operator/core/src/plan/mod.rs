@@ -1,8 +1,10 @@
 //! A plan: what to add and remove, and the reason for every pod left pending and every node kept.
 
 mod down;
+pub(crate) mod drains;
 pub(crate) mod marks;
 pub mod notice;
+pub(crate) mod pending_removals;
 mod unremovable;
 mod up;
 
@@ -11,7 +13,12 @@ use jiff::Timestamp;
 pub use unremovable::*;
 pub use up::*;
 
-use crate::{cluster::Cluster, node_group::NodeGroups, settings::Config};
+use crate::{
+    cluster::Cluster,
+    model::Node,
+    node_group::{Group, Member, NodeGroups},
+    settings::Config,
+};
 
 /// All that a plan is made from.
 #[derive(Debug, Clone, Copy)]
@@ -24,6 +31,17 @@ pub struct Inputs<'a> {
     pub config: &'a Config,
     /// The time.
     pub now: Timestamp,
+}
+
+impl<'a> Inputs<'a> {
+    /// The nodes of the managed groups, by name.
+    pub(crate) fn managed_nodes(&self) -> impl Iterator<Item = (&'a Node, &'a Group, &'a Member)> + use<'a> {
+        let node_groups = self.node_groups;
+        self.cluster.nodes().filter_map(|node| {
+            let (group, member) = node_groups.member(&node.name)?;
+            Some((node, group, member))
+        })
+    }
 }
 
 /// What to do, and why nothing more.

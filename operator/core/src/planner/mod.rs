@@ -2,7 +2,7 @@
 
 pub(crate) mod capacity;
 pub(crate) mod destinations;
-pub mod disruption;
+pub(crate) mod disruption;
 pub(crate) mod headroom;
 mod price;
 pub mod scale_up;

@@ -9,12 +9,13 @@ use std::{
 use nodetide_core::{
     SignedDuration, Timestamp,
     actuator::calls::{ClusterCall, ClusterError, ClusterReply, Effects, NodeEdit},
+    autoscaler::DisruptionController,
     cloud::{GroupId, GroupSelector, Scope},
     cluster::Cluster,
     model::*,
     node_group::{Group, Member, MemberState, NodeGroups, Template, TemplateSource},
     plan::{Increase, Inputs, Removal, ScaleDownPlan, UnremovableReason, notice::Notice},
-    planner::{disruption::ScaleDown, scale_up},
+    planner::scale_up,
     scheduler::Simulation,
     settings::{Config, Policy},
     testing::{self, ClassBuilder, NAMESPACE},
@@ -51,7 +52,7 @@ pub struct World {
     pub terminates: bool,
     /// A node that the scheduler puts no pod on, for a reason that a plan cannot see.
     pub shunned: Option<&'static str>,
-    pub down: ScaleDown,
+    pub down: DisruptionController,
     pub plan: ScaleDownPlan,
     pub calls: Vec<ClusterCall>,
     pub notices: Vec<Notice>,
@@ -86,7 +87,7 @@ impl World {
             boots_cordoned: false,
             terminates: true,
             shunned: None,
-            down: ScaleDown::default(),
+            down: DisruptionController::default(),
             plan: ScaleDownPlan::default(),
             calls: Vec::new(),
             notices: Vec::new(),
@@ -181,7 +182,7 @@ impl World {
         for call in std::mem::take(&mut self.in_flight) {
             self.serve(&call).ok();
         }
-        (self.down, self.next_scan) = (ScaleDown::default(), self.now);
+        (self.down, self.next_scan) = (DisruptionController::default(), self.now);
         self.views.clear();
     }
 

@@ -48,7 +48,7 @@ impl Gate {
                 && node.taint(DRAINING_TAINT).is_some()
                 && node.protection().is_none()
                 && !is_busy(node, context.cluster)
-                && bindings.objection(node).is_none()
+                && bindings.check(node).is_ok()
         });
         targets
     }

@@ -1,239 +1,197 @@
-//! Plans which nodes to remove, and drains them.
+//! Decides which nodes to remove or replace, and says why every other node stays.
 //!
-//! [`ScaleDown::plan`] decides: `rules` screens each node, `order` ranks the candidates, `room` moves their pods in one
-//! simulation, `pace` says which may start now, and `replace` looks for cheaper nodes. [`ScaleDown::act`] carries that
-//! out: a `drain` takes one node through its steps, and `sweep` keeps on the nodes the `marks` that a restart needs.
-//! [`ScaleDown::plan_slice`] decides for one `slice` of the nodes, when there is no time for them all.
+//! Each reason to remove a node has a file in `reasons`, which says what nodes it applies to and on what terms they go.
+//! A `pass` takes the candidates of all reasons down one path: check, simulate, budget. What comes out is a
+//! `Disruption`, which goes into the plan. Nothing here taints or evicts; the actuator does that.
 
-mod act;
-mod drain;
-mod evictions;
+mod budgets;
+mod candidate;
 mod forecast;
-mod jobs;
-mod marks;
+mod history;
+mod minimum;
 mod order;
-mod pace;
-mod planner;
-mod replace;
-mod rollouts;
-mod rules;
+mod pass;
+mod reasons;
+mod replacement;
 mod simulator;
 mod slice;
-mod successors;
-mod sweep;
-mod takeover;
+mod utilization;
 
-use std::collections::BTreeMap;
-
-use jiff::{SignedDuration, Timestamp};
-use rustc_hash::{FxHashMap, FxHashSet};
+use jiff::Timestamp;
 
 use self::{
-    drain::Drain,
-    evictions::Traffic,
-    marks::Marker,
-    planner::Outcome,
-    replace::{Replacement, TrackRecords},
+    history::History,
+    pass::{Pass, PassResult},
     slice::Slice,
-    sweep::Standing,
 };
 use crate::{
-    cloud::{GroupId, retry::doubling_pause},
-    model::after,
-    model::{Name, UNNEEDED_TAINT, Uid},
-    plan::{Inputs, ScaleDownPlan, ScaleUpPlan, notice::Notice},
+    cloud::{GroupId, retry::keep_earliest},
+    eviction::{RecentEvictions, nodes::reason_for_hold},
+    model::{Name, Node, UNNEEDED_TAINT},
+    node_group::MemberState,
+    plan::{
+        Inputs, ScaleDownPlan, ScaleUpPlan, UnremovableReason,
+        drains::{DrainDecisions, DrainEvent, DrainsInProgress},
+        marks::{Marks, time_in_taint},
+        pending_removals::{PendingRemovals, Replacement, UnneededTimer},
+    },
     scheduler::Simulation,
+    settings::Mode,
 };
 
-/// The timers and the drains in progress. A restart rebuilds them from what was written on the nodes.
+/// What the planner goes by: the cluster and the groups, and what the actuator has set in motion.
+#[derive(Clone, Copy)]
+pub(crate) struct PlanInputs<'a> {
+    pub inputs: Inputs<'a>,
+    pub drains: &'a DrainsInProgress<'a>,
+    pub recent_evictions: &'a RecentEvictions,
+}
+
+/// Makes scale-down plans, and keeps the timers and pauses that run from one plan to the next.
 #[derive(Debug, Default)]
-pub struct ScaleDown {
-    timers: FxHashMap<Name, Timer>,
-    /// When each of these nodes stopped being unneeded, and the rank that it had then.
-    lost_timers: FxHashMap<Name, (Timestamp, usize)>,
-    /// The candidates whose pods were found to threaten headroom when their drain was due.
-    held_for_headroom: FxHashSet<Name>,
-    drains: BTreeMap<Name, Drain>,
-    replacements: BTreeMap<Name, Replacement>,
-    /// The replacements that the last plan asked for. They begin only if that plan is acted on.
+pub(crate) struct DisruptionPlanner {
+    history: History,
+    /// How many nodes the last scale-up plan adds to each group. The groups do not show them yet.
+    planned_growth: Vec<(GroupId, u32)>,
+    /// The replacements that the last plan asked for, by old node. They begin only if that plan is acted on.
     proposed: Vec<(Name, Replacement)>,
-    failures: FxHashMap<Name, Failure>,
-    /// When the replacement of each of these nodes may be tried again.
-    replace_pauses: FxHashMap<Name, Timestamp>,
-    replaced: TrackRecords,
-    /// How many nodes the last scale-up plan adds to each group. The fleet does not show them yet.
-    growth: Vec<(GroupId, u32)>,
-    /// The groups whose nodes' marks have been read back. For these, memory is the truth and the marks follow it.
-    adopted: FxHashSet<GroupId>,
-    /// How each marked node stood at the last sweep.
-    standings: FxHashMap<Name, Standing>,
-    /// The mode of the last call.
-    dry_run: bool,
-    /// Whether the last `act` was during a halt.
-    halted: bool,
-    no_policies: bool,
-    marker: Marker,
-    traffic: Traffic,
-    /// What has happened since the last `act`.
-    notices: Vec<Notice>,
     /// The node that the next slice starts from.
     next_slice: Option<Name>,
-    plan_at: Option<Timestamp>,
-    sweep_at: Option<Timestamp>,
+    next_plan: Option<Timestamp>,
 }
 
-/// A node that has been unneeded without a break.
-#[derive(Debug)]
-struct Timer {
-    uid: Uid,
-    since: Timestamp,
-    /// Its place among the last plan's choices. The next plan tries them in the same order, so that they stay.
-    rank: usize,
-}
-
-/// A drain or a termination that went wrong.
-#[derive(Debug)]
-struct Failure {
-    at: Timestamp,
-    why: String,
-    /// How many of the node's drains have moved pods and then been called off for want of room.
-    in_vain: u32,
-}
-
-impl Failure {
-    /// When the node may be tried again. Each drain in vain has disturbed pods, so the pause doubles up to 32 times.
-    fn until(&self, delay: SignedDuration) -> Timestamp {
-        after(self.at, doubling_pause(delay, self.in_vain.saturating_sub(1), delay.saturating_mul(32)))
-    }
-}
-
-impl ScaleDown {
-    /// Takes note of whether any policy exists. An empty fleet does not tell: its groups may not be listed yet.
-    pub fn set_has_policies(&mut self, has_policies: bool) {
-        self.no_policies = !has_policies;
-        self.sweep_at = Some(Timestamp::MIN);
-    }
-
-    /// Takes each scale-up plan, before the pass that follows it, if any. The drains whose nodes it needs are called
-    /// off, and replacements get only what it leaves of the maximums and limits.
-    pub fn give_way_to(&mut self, up: &ScaleUpPlan) {
-        self.growth = up.increases.iter().map(|one| (one.group.clone(), one.to.saturating_sub(one.from))).collect();
-        for (node, why) in &up.called_off {
-            if let Some(drain) = self.drains.get_mut(node).filter(|drain| !drain.is_handed_over()) {
-                drain.call_off(why.clone());
-            }
-        }
-    }
-
-    /// Plans on the simulation that scale-up left, and leaves that changed. With `halt`, which says why nothing may be
-    /// removed, every node is kept. Gives up, with no timer changed, as soon as `interrupted` says that more urgent
-    /// work is waiting.
-    pub fn plan(
+impl DisruptionPlanner {
+    /// Plans for all nodes, unless `interrupted` says that more urgent work is waiting. Then nothing is changed.
+    pub(crate) fn plan(
         &mut self,
-        inputs: &Inputs,
+        known: PlanInputs,
         simulation: &mut Simulation,
-        halt: Option<&str>,
         interrupted: &dyn Fn() -> bool,
-    ) -> Option<ScaleDownPlan> {
-        if let Some(halted) = self.begin_pass(inputs, halt) {
-            return Some(halted);
-        }
-        let outcome = planner::plan(self, inputs, simulation, None, interrupted)?;
-        Some(self.end_pass(outcome, inputs))
+    ) -> Option<(ScaleDownPlan, DrainDecisions)> {
+        self.history.drop_outdated(&known.inputs);
+        let result = Pass::new(known, &self.history, &self.planned_growth).run(simulation, None, interrupted)?;
+        Some(self.record(result, known.inputs.now))
     }
 
-    /// Plans for the drains under way and for the next few nodes in turn, which is too short to need interrupting.
-    /// No other node is removed or has its timer changed, and each keeps the reason that it has in the `last` plan.
-    pub fn plan_slice(
+    /// Plans for the next slice of the nodes. The others keep their timers, and the reasons that the `last` plan gave.
+    pub(crate) fn plan_slice(
         &mut self,
-        inputs: &Inputs,
+        known: PlanInputs,
         simulation: &mut Simulation,
-        halt: Option<&str>,
         last: ScaleDownPlan,
-    ) -> ScaleDownPlan {
-        if let Some(halted) = self.begin_pass(inputs, halt) {
-            return halted;
-        }
-        let slice = Slice::new(self, inputs);
-        let mut outcome =
-            planner::plan(self, inputs, simulation, Some(&slice), &|| false).expect("nothing interrupts it");
-        slice::keep_ranks(&mut outcome.timers, &self.timers);
-        slice.fill_in(&mut outcome.plan, last, inputs);
+    ) -> (ScaleDownPlan, DrainDecisions) {
+        self.history.drop_outdated(&known.inputs);
+        let slice = Slice::new(known, &self.history.pending, self.next_slice.as_ref());
+        let pass = Pass::new(known, &self.history, &self.planned_growth);
+        let mut result = pass.run(simulation, Some(&slice), &|| false).expect("nothing interrupts it");
+        slice::keep_ranks(&mut result.timers, &self.history.pending.timers);
+        slice.add_other_nodes(&mut result.plan, last, &known.inputs);
         self.next_slice = slice.next;
-        self.end_pass(outcome, inputs)
+        self.record(result, known.inputs.now)
     }
 
-    /// Brings memory up to date. During a halt there is no more to do, and this is the plan.
-    fn begin_pass(&mut self, inputs: &Inputs, halt: Option<&str>) -> Option<ScaleDownPlan> {
-        self.follow_mode(inputs);
-        self.adopt(inputs);
-        self.forget_the_past(inputs);
-        self.traffic.rollouts.observe(inputs);
-        for node in self.drains.keys() {
-            self.traffic.successors.expect_for_stopping_pods(node, inputs);
-        }
-        let why = halt?;
-        if !self.dry_run {
-            // No node is judged during a halt. If another autoscaler lifts the taint meanwhile, the node was needed.
-            self.timers
-                .retain(|name, _| inputs.cluster.node(name).is_some_and(|it| it.taint(UNNEEDED_TAINT).is_some()));
+    /// The plan that keeps every node, because nothing may be removed for the reason `why`.
+    pub(crate) fn plan_halt(&mut self, known: PlanInputs, why: &str) -> ScaleDownPlan {
+        let inputs = known.inputs;
+        self.history.drop_outdated(&inputs);
+        if inputs.config.mode == Mode::Active {
+            // We check no node during a halt. If another autoscaler lifts the taint meanwhile, the node was needed.
+            let has_taint = |name: &Name| inputs.cluster.node(name).is_some_and(|n| n.taint(UNNEEDED_TAINT).is_some());
+            self.history.pending.timers.retain(|name, _| has_taint(name));
         }
         self.proposed.clear();
-        self.plan_at = None;
-        Some(planner::halted(self, inputs, why))
-    }
+        self.next_plan = None;
 
-    fn end_pass(&mut self, outcome: Outcome, inputs: &Inputs) -> ScaleDownPlan {
-        for (node, timer) in &self.timers {
-            if !outcome.timers.contains_key(node) {
-                self.lost_timers.insert(node.clone(), (inputs.now, timer.rank));
+        let why = Name::from(why);
+        let mut plan = ScaleDownPlan::default();
+        for (node, _, member) in inputs.managed_nodes() {
+            let name = node.name.clone();
+            if member.state == MemberState::Leaving {
+                plan.kept.push((name, UnremovableReason::Leaving));
+            } else if known.drains.contains_key(&name) {
+                plan.draining.push(name);
+            } else if let Some(hold) = &member.hold {
+                // A hold outlasts the halt, and stopped instances may be the very cause of the halt.
+                plan.kept.push((name, reason_for_hold(hold)));
+            } else {
+                plan.kept.push((name, UnremovableReason::Halted(why.clone())));
             }
         }
-        self.timers = outcome.timers;
-        self.held_for_headroom = outcome.held_for_headroom;
-        self.traffic.turns = outcome.turns;
-        self.proposed = outcome.proposed;
-        self.plan_at = outcome.plan_at;
-        for node in outcome.abandoned {
-            self.abandon_replacement(&node, inputs.now);
+        plan
+    }
+
+    fn record(&mut self, result: PassResult, now: Timestamp) -> (ScaleDownPlan, DrainDecisions) {
+        self.history.replace_timers(result.timers, now);
+        self.history.held_for_headroom = result.held_for_headroom;
+        for node in &result.abandoned_replacements {
+            self.history.abandon_replacement(node, now);
         }
-        for (node, verdict) in outcome.verdicts {
-            if let Some(drain) = self.drains.get_mut(&node) {
-                drain.judged(verdict, inputs.now);
+        self.proposed = result.proposed_replacements;
+        self.next_plan = result.next_plan;
+        (result.plan, result.decisions)
+    }
+
+    pub(crate) fn note_scale_up(&mut self, up: &ScaleUpPlan) {
+        self.planned_growth.clear();
+        for increase in &up.increases {
+            self.planned_growth.push((increase.group.clone(), increase.to.saturating_sub(increase.from)));
+        }
+    }
+
+    /// Takes the news that this plan is acted on, so that the replacements in it have been ordered.
+    pub(crate) fn begin_replacements(&mut self, plan: &ScaleDownPlan, now: Timestamp) {
+        for (node, replacement) in self.proposed.drain(..) {
+            if plan.replacements.iter().any(|increase| increase.group == replacement.group) {
+                self.history.pending.replacements.insert(node, replacement);
+                keep_earliest(&mut self.next_plan, now);
             }
         }
-        outcome.plan
     }
 
-    /// When to plan again even if nothing changes: a timer or window ends, or a drain waits for a second look.
-    /// A time that has passed means at once. Ask after every `plan` and `act`.
-    pub fn next_plan(&self) -> Option<Timestamp> {
-        self.plan_at
-    }
-
-    /// Whether a drain is in progress, so that changes in the cluster should be followed closely.
-    pub fn is_draining(&self) -> bool {
-        !self.drains.is_empty()
-    }
-
-    /// Drops what is about nodes that are gone, or has run out, so that nothing here outgrows the cluster.
-    fn forget_the_past(&mut self, inputs: &Inputs) {
-        let is_there = |name: &Name, uid: &Uid| inputs.cluster.node(name).is_some_and(|node| node.uid == *uid);
-        self.drains.retain(|name, drain| is_there(name, &drain.uid));
-        self.timers.retain(|name, timer| is_there(name, &timer.uid));
-        self.replacements
-            .retain(|name, replacement| is_there(name, &replacement.uid) && inputs.node_groups.member(name).is_some());
-        self.lost_timers.retain(|name, _| inputs.cluster.node(name).is_some());
-        self.failures.retain(|name, _| inputs.cluster.node(name).is_some());
-        self.replace_pauses.retain(|_, until| *until > inputs.now);
-        self.replaced.forget_the_past(inputs);
-        self.traffic.forget_the_past(inputs);
-    }
-
-    fn abandon_replacement(&mut self, node: &Name, now: Timestamp) {
-        if let Some(replacement) = self.replacements.remove(node) {
-            self.replaced.failed(&replacement.group, now);
-            self.replace_pauses.insert(node.clone(), after(now, replace::PAUSE));
+    /// Takes what has become of a drain.
+    pub(crate) fn handle(&mut self, event: &DrainEvent, now: Timestamp) {
+        match event {
+            // Nothing changes for the planner until the node has gone.
+            DrainEvent::Drained(removal) => return self.history.drain_completed(&removal.node),
+            DrainEvent::Ended(node) => self.history.drain_ended(node),
+            DrainEvent::Undone { node, undo } => self.history.drain_undone(node, undo, now),
+            DrainEvent::AwaitsReview => {}
         }
+        keep_earliest(&mut self.next_plan, now);
+    }
+
+    /// Resumes the replacement that an earlier process ordered for this node, if its marks show one.
+    pub(crate) fn resume_replacement(&mut self, node: &Node, inputs: &Inputs) {
+        if let Some(annotation) = Marks::on(node).replacement
+            && let Some(replacement) = Replacement::from_annotation(&annotation, node, inputs)
+        {
+            self.history.pending.replacements.insert(node.name.clone(), replacement);
+        }
+    }
+
+    /// Resumes the timer in this node's soft taint, whether we or the Cluster Autoscaler set it.
+    pub(crate) fn resume_timer(&mut self, node: &Node, now: Timestamp) {
+        if let Some(taint) = node.taint(UNNEEDED_TAINT)
+            && let Some(since) = time_in_taint(&taint.value, now)
+        {
+            let timer = UnneededTimer { node_uid: node.uid.clone(), since, rank: 0 };
+            self.history.pending.timers.insert(node.name.clone(), timer);
+        }
+    }
+
+    /// Drops every timer and replacement.
+    pub(crate) fn reset(&mut self, now: Timestamp) {
+        self.history.pending = PendingRemovals::default();
+        self.proposed.clear();
+        keep_earliest(&mut self.next_plan, now);
+    }
+
+    pub(crate) fn pending(&self) -> &PendingRemovals {
+        &self.history.pending
+    }
+
+    /// When to plan again even if nothing changes.
+    pub(crate) fn next_plan(&self) -> Option<Timestamp> {
+        self.next_plan
     }
 }

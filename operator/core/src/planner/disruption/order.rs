@@ -1,90 +1,100 @@
 //! The order in which candidates are tried. Read backwards, it is the order in which they take each other's pods.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use rustc_hash::FxHashMap;
 
-use super::rules::Utilization;
-use crate::{
-    cloud::GroupId,
-    model::Node,
-    node_group::{Group, GroupIx, MemberState},
-    plan::{Inputs, RemovalCause},
-    planner::price::price_or_guess,
-};
+use super::candidate::Candidate;
+use crate::{node_group::MemberState, plan::Inputs, planner::price::price_or_guess};
 
-/// A node that no rule keeps.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Candidate<'a> {
-    pub node: &'a Node,
-    pub group: &'a Group,
-    /// Its group's place in the fleet.
-    pub position: GroupIx,
-    pub state: MemberState,
-    pub cause: RemovalCause,
-    pub load: Utilization<'a>,
-    /// Its place among the last plan's choices, if it was one.
-    pub rank: Option<usize>,
+/// What decides a candidate's place before its saving does. The fields count in this order, and lower goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Tier {
+    is_consolidation: bool,
+    /// A cordoned node takes no pods, so it has the first claim on the room that the others have.
+    can_take_pods: bool,
+    precedence: usize,
+    /// What was chosen before is chosen again: its timer is running, and its soft taint keeps pods away.
+    last_rank: usize,
 }
 
-impl Candidate<'_> {
-    /// Lower goes first. Within a cause, what was chosen before is chosen again: its timer runs, and pods avoid it.
-    fn tier(&self) -> (u8, usize) {
-        let cause = match self.cause {
-            RemovalCause::NeverUsable => 0,
-            RemovalCause::Unready => 1,
-            RemovalCause::Replaced => 2,
-            // A cordoned node takes no pods, so it has the first claim on the room that the others have.
-            RemovalCause::Empty if self.node.unschedulable => 3,
-            RemovalCause::Underutilized if self.node.unschedulable => 4,
-            RemovalCause::Empty => 5,
-            RemovalCause::Underutilized => 6,
-        };
-        (cause, self.rank.unwrap_or(usize::MAX))
-    }
-
-    fn saving_per_move(&self) -> f64 {
-        let price = price_or_guess(self.group, &self.node.capacity);
-        price / f64::from(self.load.evictions.max(1))
+impl Tier {
+    fn of(candidate: &Candidate) -> Self {
+        let is_consolidation = candidate.method.is_consolidation;
+        Self {
+            is_consolidation,
+            can_take_pods: is_consolidation && !candidate.node.unschedulable,
+            precedence: candidate.method.precedence(),
+            last_rank: candidate.rank.unwrap_or(usize::MAX),
+        }
     }
 }
 
-/// Sorts the best saving for the fewest moves first, then lets similar groups take turns, the largest first.
-/// `sizes` holds each group's ready nodes that are not being drained.
-pub(super) fn sort(candidates: &mut [Candidate], sizes: Vec<i64>, inputs: &Inputs) {
-    candidates.sort_by(|one, other| {
-        (one.tier().cmp(&other.tier()))
-            .then_with(|| other.saving_per_move().total_cmp(&one.saving_per_move()))
-            .then_with(|| one.group.policy.priority.cmp(&other.group.policy.priority))
-            .then_with(|| one.load.share.total_cmp(&other.load.share))
-            .then_with(|| one.node.name.cmp(&other.node.name))
-    });
+/// Sorts the best saving for the fewest evictions first, and then lets similar groups take turns.
+/// `group_sizes` holds each group's ready nodes that are not being drained.
+pub(super) fn sort(candidates: &mut [Candidate], group_sizes: Vec<i64>, inputs: &Inputs) {
+    // Candidates are large and their keys cost something to work out, so the keys are sorted in their place.
+    let mut keyed: Vec<SortKey> = candidates.iter().map(SortKey::of).collect();
+    keyed.sort_by(SortKey::compare);
+    let sorted: Vec<Candidate> = keyed.into_iter().map(|key| *key.candidate).collect();
+    candidates.copy_from_slice(&sorted);
     if inputs.config.balancing {
-        take_turns(candidates, sizes);
+        balance_similar_groups(candidates, group_sizes);
     }
 }
 
-/// Deals the places that a family of similar groups has within a tier out again, by how large each candidate's group
-/// would still be when its turn came.
-fn take_turns(candidates: &mut [Candidate], mut sizes: Vec<i64>) {
-    let mut families = FxHashMap::<_, Vec<_>>::default();
-    for (place, candidate) in candidates.iter().enumerate().filter(|(_, one)| one.state == MemberState::Ready) {
-        let size = &mut sizes[candidate.position];
-        *size -= 1;
-        if let (None, Some(family)) = (candidate.rank, family(candidate.group)) {
-            families.entry((family, candidate.tier())).or_default().push((place, *size, *candidate));
-        }
+struct SortKey<'c, 'a> {
+    tier: Tier,
+    saving_per_eviction: f64,
+    candidate: &'c Candidate<'a>,
+}
+
+impl<'c, 'a> SortKey<'c, 'a> {
+    fn of(candidate: &'c Candidate<'a>) -> Self {
+        let price = price_or_guess(candidate.group, &candidate.node.capacity);
+        let saving_per_eviction = price / f64::from(candidate.utilization.pods_to_evict.max(1));
+        Self { tier: Tier::of(candidate), saving_per_eviction, candidate }
     }
-    for mut members in families.into_values() {
-        let places: Vec<usize> = members.iter().map(|(place, ..)| *place).collect();
-        members.sort_by_key(|(_, size, _)| Reverse(*size));
-        for (place, (.., candidate)) in places.into_iter().zip(members) {
-            candidates[place] = candidate;
-        }
+
+    fn compare(&self, other: &Self) -> Ordering {
+        let (left, right) = (self.candidate, other.candidate);
+        self.tier
+            .cmp(&other.tier)
+            .then_with(|| other.saving_per_eviction.total_cmp(&self.saving_per_eviction))
+            .then_with(|| left.group.policy.priority.cmp(&right.group.policy.priority))
+            .then_with(|| left.utilization.share.total_cmp(&right.utilization.share))
+            .then_with(|| left.node.name.cmp(&right.node.name))
     }
 }
 
-/// What a group has in common with those that it balances with.
-fn family(group: &Group) -> Option<(&GroupId, i32)> {
-    (!group.similarity.similar.is_empty()).then(|| (group.family(), group.policy.priority))
+/// A candidate whose group balances with others.
+struct BalancedCandidate<'a> {
+    index: usize,
+    /// How large its group would be once it, and the group's candidates before it, had gone.
+    group_size_after: i64,
+    candidate: Candidate<'a>,
+}
+
+/// Lets the candidates of similar groups swap places within a tier, so that the largest group always shrinks next.
+/// Those that were chosen before keep their places.
+fn balance_similar_groups(candidates: &mut [Candidate], mut group_sizes: Vec<i64>) {
+    let mut families = FxHashMap::<_, Vec<BalancedCandidate>>::default();
+    for (index, &candidate) in candidates.iter().enumerate() {
+        if candidate.state != MemberState::Ready {
+            continue;
+        }
+        let group = candidate.group;
+        group_sizes[candidate.group_ix] -= 1;
+        if candidate.rank.is_none() && !group.similarity.similar.is_empty() {
+            let family = families.entry((group.family(), group.policy.priority, Tier::of(&candidate))).or_default();
+            family.push(BalancedCandidate { index, group_size_after: group_sizes[candidate.group_ix], candidate });
+        }
+    }
+    for mut family in families.into_values() {
+        let indexes: Vec<usize> = family.iter().map(|member| member.index).collect();
+        family.sort_by_key(|member| Reverse(member.group_size_after));
+        for (index, member) in indexes.into_iter().zip(family) {
+            candidates[index] = member.candidate;
+        }
+    }
 }

@@ -1,17 +1,20 @@
-//! The few nodes that a short pass judges, and how its result joins what is known of the rest.
+//! When scale-up leaves no time to plan for all nodes, scale-down goes on with a slice of them at a time.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{ScaleDown, Timer, planner::managed};
+use super::PlanInputs;
 use crate::{
     model::Name,
     node_group::MemberState,
-    plan::{Inputs, ScaleDownPlan},
+    plan::{
+        Inputs, ScaleDownPlan,
+        pending_removals::{PendingRemovals, UnneededTimer},
+    },
 };
 
-/// A slice ends at this many nodes or pods, which take a few milliseconds to judge. A scale-up may wait for it.
-const MOST_NODES: usize = 100;
-const MOST_PODS: usize = 2000;
+/// A slice ends at this many nodes or pods, which take a few milliseconds to plan for. A scale-up may wait that long.
+const MAX_NODES: usize = 100;
+const MAX_PODS: usize = 2000;
 
 /// The managed nodes whose turn it is, and those that are on their way out and cannot wait for a turn.
 pub(super) struct Slice<'a> {
@@ -21,18 +24,23 @@ pub(super) struct Slice<'a> {
 }
 
 impl<'a> Slice<'a> {
-    pub(super) fn new(memory: &ScaleDown, inputs: &Inputs<'a>) -> Self {
+    pub(super) fn new(known: PlanInputs<'a>, pending: &PendingRemovals, first: Option<&Name>) -> Self {
         let mut slice = Self { nodes: FxHashSet::default(), next: None };
         let (mut nodes, mut pods) = (0, 0);
-        for (node, _, member) in managed(inputs) {
+        for (node, _, member) in known.inputs.managed_nodes() {
             let name = &node.name;
-            let is_going = memory.drains.contains_key(name) || memory.replacements.contains_key(name);
+            let is_going = known.drains.contains_key(name) || pending.replacements.contains_key(name);
             if is_going || member.state == MemberState::Leaving {
                 slice.nodes.insert(name);
-            } else if slice.next.is_some() || memory.next_slice.as_ref().is_some_and(|first| name < first) {
                 continue;
-            } else if nodes < MOST_NODES && pods < MOST_PODS {
-                (nodes, pods) = (nodes + 1, pods + inputs.cluster.node_pods(name).pods.len());
+            }
+            let has_had_its_turn = first.is_some_and(|first| name < first);
+            if has_had_its_turn || slice.next.is_some() {
+                continue;
+            }
+            if nodes < MAX_NODES && pods < MAX_PODS {
+                nodes += 1;
+                pods += known.inputs.cluster.node_pods(name).pods.len();
                 slice.nodes.insert(name);
             } else {
                 slice.next = Some(name.clone());
@@ -45,20 +53,23 @@ impl<'a> Slice<'a> {
         self.nodes.contains(node)
     }
 
-    /// Adds what the last plan said of the other nodes. Its removals are left out: only a fresh look starts one.
-    pub(super) fn fill_in(&self, plan: &mut ScaleDownPlan, last: ScaleDownPlan, inputs: &Inputs) {
+    /// Adds what the `last` plan said of the other nodes. Its removals are left out: only a fresh look starts one.
+    pub(super) fn add_other_nodes(&self, plan: &mut ScaleDownPlan, last: ScaleDownPlan, inputs: &Inputs) {
         let is_other = |node: &Name| !self.contains(node) && inputs.node_groups.member(node).is_some();
         plan.unneeded.extend(last.unneeded.into_iter().filter(|removal| is_other(&removal.node)));
         plan.kept.extend(last.kept.into_iter().filter(|(node, _)| is_other(node)));
-        plan.kept.sort_by(|(one, _), (other, _)| one.cmp(other));
+        plan.kept.sort_by(|(left, _), (right, _)| left.cmp(right));
     }
 }
 
-/// Gives the nodes that were chosen before their old places, and puts the others behind them. A slice has not weighed
+/// Gives the nodes that were chosen `before` their old ranks, and puts the others behind them. A slice has not weighed
 /// its nodes against the rest, so it must not reorder them.
-pub(super) fn keep_ranks(timers: &mut FxHashMap<Name, Timer>, before: &FxHashMap<Name, Timer>) {
-    let end = before.values().map(|timer| timer.rank + 1).max().unwrap_or(0);
+pub(super) fn keep_ranks(timers: &mut FxHashMap<Name, UnneededTimer>, before: &FxHashMap<Name, UnneededTimer>) {
+    let first_free_rank = before.values().map(|timer| timer.rank + 1).max().unwrap_or(0);
     for (node, timer) in timers {
-        timer.rank = before.get(node).map_or(end + timer.rank, |old| old.rank);
+        timer.rank = match before.get(node) {
+            Some(old) => old.rank,
+            None => first_free_rank + timer.rank,
+        };
     }
 }

@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use self::search::{Search, size};
-pub(super) use self::turns::{DisplacedPod, Turn};
+pub(super) use self::turns::DisplacedPod;
 use crate::{
     eviction::DrainAction,
     model::{Class, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, Pod, Role, Taint},

@@ -11,20 +11,12 @@ use rustc_hash::FxHashMap;
 use super::{RemovalSimulator, search::size};
 use crate::{
     model::{Class, Constraints, Interned, Name, Node, Pod, Resources, Uid},
+    plan::drains::Turn,
     scheduler::admits,
 };
 
 /// A pod's nodes are counted only until it can bear this many others. That bounds the work in a large cluster.
 const ENOUGH: usize = 250;
-
-/// An exception to the order of priority in which a drain evicts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::planner::disruption) enum Turn {
-    /// It goes now, because a pod of lower priority waits for it to land.
-    Early,
-    /// It waits until harder pods have landed.
-    Later,
-}
 
 /// A pod that is about to need a node.
 pub(in crate::planner::disruption) struct DisplacedPod<'p> {

@@ -1,0 +1,58 @@
+//! What one drain can see and change in one step.
+
+use jiff::Timestamp;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{
+    actuator::{calls::Effects, marks::MarkWriter},
+    eviction::{RecentEvictions, bindings::Bindings, successors::Successor},
+    model::{Attachment, Name, Node, Pod, Uid},
+    node_group::{Group, Member},
+    plan::{Inputs, drains::Turn},
+};
+
+/// The calls that await a reply. They are kept apart from the drains, because a call can outlive the drain that made it.
+#[derive(Debug, Default)]
+pub(super) struct CallsInFlight {
+    /// The nodes whose pods are being listed.
+    pub pod_lists: FxHashSet<Name>,
+    /// The pods that are being evicted, each with its node.
+    pub evictions: FxHashMap<Uid, Name>,
+}
+
+/// All that a drain sees and touches in one step.
+pub(super) struct DrainContext<'a> {
+    pub inputs: &'a Inputs<'a>,
+    pub node: &'a Node,
+    pub group: &'a Group,
+    pub member: &'a Member,
+    /// Why nothing in the cluster may be removed, if that is so.
+    pub halt: Option<&'a str>,
+    pub bindings: &'a Bindings<'a>,
+    /// The node's VolumeAttachments.
+    pub attachments: &'a [&'a Attachment],
+    /// The successors that have no node yet, of all drains and rollouts.
+    pub successors: &'a [Successor<'a>],
+    pub replacement_annotation: Option<Name>,
+    pub eviction_order: &'a FxHashMap<Uid, Turn>,
+    pub mark_writer: &'a mut MarkWriter,
+    pub recent_evictions: &'a mut RecentEvictions,
+    pub in_flight: &'a mut CallsInFlight,
+    pub effects: &'a mut Effects,
+}
+
+impl<'a> DrainContext<'a> {
+    /// Whether this time has come. If it has not, asks for a step when it does.
+    pub(super) fn has_reached(&mut self, time: Timestamp) -> bool {
+        if self.inputs.now < time {
+            self.effects.wake_by(time);
+            return false;
+        }
+        true
+    }
+
+    /// The pods that the watch shows on the node.
+    pub(super) fn watched_pods(&self) -> impl Iterator<Item = &'a Pod> + Clone + use<'a> {
+        self.inputs.cluster.node_pods(&self.node.name).pods.iter().map(|pod| &**pod)
+    }
+}

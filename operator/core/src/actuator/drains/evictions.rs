@@ -1,0 +1,243 @@
+//! Evicts one node's pods and waits for them to stop.
+//!
+//! Pods go in order of priority, the lowest first, and those of one priority are gone before the next are evicted. The
+//! planner can take a pod out of that order, so that no pod takes the only room of another.
+
+use std::cmp::Reverse;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::context::DrainContext;
+use crate::{
+    actuator::calls::{ClusterCall, ClusterError},
+    cloud::retry::doubling_pause,
+    cluster::Cluster,
+    eviction::{DrainAction, budgets::budgets_covering, overdue_at},
+    model::{DisruptionBudget, Key, Pod, Role, Uid, after},
+    plan::{
+        Inputs,
+        drains::{Turn, Undo},
+        notice::Notice,
+    },
+};
+
+/// The pause after a refusal, which doubles up to the longest. The longest also applies while the budget is at zero.
+const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(250);
+const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
+/// The most evictions in flight for one node.
+const MAX_IN_FLIGHT: usize = 16;
+
+/// A pod that must be gone before its node is.
+#[derive(Debug)]
+struct PodEviction {
+    pod: Pod,
+    budget: Option<Key>,
+    grace_period: SignedDuration,
+    last_refusal: Option<Refusal>,
+    /// How often the eviction has been refused since the pod's budget was last seen at zero.
+    refusals: u32,
+    /// When the grace period ends, once it has begun.
+    deadline: Option<Timestamp>,
+}
+
+#[derive(Debug)]
+struct Refusal {
+    time: Timestamp,
+    message: String,
+}
+
+impl PodEviction {
+    fn new(pod: &Pod, inputs: &Inputs) -> Self {
+        let max_grace_period = inputs.config.drain.max_grace_period.unwrap_or(SignedDuration::MAX);
+        Self {
+            pod: pod.clone(),
+            budget: budgets_covering(inputs.cluster, &pod.class).next().map(|budget| budget.key.clone()),
+            grace_period: pod.class.eviction.grace_period.min(max_grace_period),
+            last_refusal: None,
+            refusals: 0,
+            deadline: pod.deleting,
+        }
+    }
+
+    fn priority(&self) -> i32 {
+        self.pod.class.priority
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.deadline.is_some()
+    }
+
+    fn budget<'c>(&self, cluster: &'c Cluster) -> Option<&'c DisruptionBudget> {
+        cluster.budgets.get(self.budget.as_ref()?)
+    }
+
+    /// When to send the eviction: soon if the budget seems to allow it, and otherwise only now and then.
+    fn next_attempt(&mut self, cluster: &Cluster) -> Timestamp {
+        let Some(refusal) = &self.last_refusal else { return Timestamp::MIN };
+        if self.budget(cluster).is_some_and(|budget| budget.allowed == 0) {
+            self.refusals = 0;
+            return after(refusal.time, LONGEST_RETRY);
+        }
+        after(refusal.time, doubling_pause(FIRST_RETRY, self.refusals.saturating_sub(1), LONGEST_RETRY))
+    }
+
+    fn send(&self, context: &mut DrainContext) {
+        let Inputs { cluster, config, now, .. } = *context.inputs;
+        let pod = &self.pod;
+        let recent = &mut *context.recent_evictions;
+        if let Some(budget) = self.budget(cluster)
+            && budget.allowed > 0
+        {
+            recent.spend(&budget.key, now);
+        }
+        if DrainAction::of(pod, config) == DrainAction::Move {
+            recent.evicted.add(pod, &context.node.name, after(now, self.grace_period), cluster);
+        }
+        recent.job_retries.charge(pod, self.grace_period, context.inputs);
+        context.in_flight.evictions.insert(pod.uid.clone(), context.node.name.clone());
+        let is_shortened = self.grace_period < pod.class.eviction.grace_period;
+        let grace_period = is_shortened.then_some(self.grace_period);
+        context.effects.cluster.push(ClusterCall::Evict { pod: pod.key.clone(), uid: pod.uid.clone(), grace_period });
+    }
+}
+
+/// The pods of one node that have not gone yet, in the order in which they go.
+#[derive(Debug)]
+pub(super) struct Evictions {
+    pods: Vec<PodEviction>,
+    /// When a pod was last seen to be terminating, or had a good reason to wait.
+    last_progress: Timestamp,
+}
+
+impl Evictions {
+    pub(super) fn of_workloads(pods: &[Pod], inputs: &Inputs) -> Self {
+        Self::new(pods.iter().filter(|pod| pod.class.role == Role::Workload), inputs)
+    }
+
+    /// DaemonSet pods that come back after their eviction are not in this list, and are left on the node.
+    pub(super) fn of_daemons(pods: &[Pod], node_had_workloads: bool, inputs: &Inputs) -> Self {
+        let settings = &inputs.config.drain;
+        let by_default = if node_had_workloads {
+            settings.evict_daemon_sets_from_occupied_nodes
+        } else {
+            settings.evict_daemon_sets_from_empty_nodes
+        };
+        let must_go = |pod: &Pod| pod.deleting.is_some() || pod.class.eviction.evict_daemon.unwrap_or(by_default);
+        Self::new(pods.iter().filter(|pod| pod.class.role == Role::Daemon && must_go(pod)), inputs)
+    }
+
+    fn new<'p>(pods: impl Iterator<Item = &'p Pod>, inputs: &Inputs) -> Self {
+        let mut pods: Vec<PodEviction> = pods.map(|pod| PodEviction::new(pod, inputs)).collect();
+        // The largest of a priority go first, so that the scheduler places them before small pods split up the room.
+        pods.sort_by_key(|eviction| {
+            let requests = &eviction.pod.class.requests;
+            (eviction.priority(), Reverse((requests.cpu, requests.memory)))
+        });
+        Self { pods, last_progress: inputs.now }
+    }
+
+    pub(super) fn replied(&mut self, pod: &Uid, reply: Result<(), ClusterError>, now: Timestamp) {
+        let Some(index) = self.pods.iter().position(|eviction| eviction.pod.uid == *pod) else { return };
+        let eviction = &mut self.pods[index];
+        match reply {
+            Ok(()) => eviction.deadline = Some(after(now, eviction.grace_period)),
+            Err(ClusterError::Gone) => {
+                self.pods.remove(index);
+                self.last_progress = now;
+            }
+            Err(ClusterError::Refused(message) | ClusterError::Failed(message)) => {
+                eviction.last_refusal = Some(Refusal { time: now, message });
+                eviction.refusals += 1;
+            }
+        }
+    }
+
+    /// Sends the evictions that are due, unless the drain `is_paused`, and says whether every pod is gone.
+    pub(super) fn advance(&mut self, is_paused: bool, context: &mut DrainContext) -> Result<bool, Undo> {
+        self.drop_stopped_pods(context);
+        let Some(lowest_priority) = self.pods.first().map(PodEviction::priority) else { return Ok(true) };
+        let inputs = context.inputs;
+        let next = if is_paused { Vec::new() } else { self.next_to_evict(lowest_priority, context) };
+        let awaits_termination =
+            self.pods.iter().any(|eviction| eviction.priority() == lowest_priority && eviction.is_terminating());
+        let mut in_flight =
+            self.pods.iter().filter(|eviction| context.in_flight.evictions.contains_key(&eviction.pod.uid)).count();
+        if awaits_termination || next.is_empty() {
+            self.last_progress = inputs.now;
+        } else if next.iter().all(|&index| self.pods[index].last_refusal.is_some())
+            && context.has_reached(after(self.last_progress, inputs.config.drain.max_eviction_time))
+        {
+            // An eviction that is still in flight may yet succeed.
+            return if in_flight == 0 { self.give_up(&next, context) } else { Ok(false) };
+        }
+        for index in next {
+            let eviction = &mut self.pods[index];
+            if in_flight < MAX_IN_FLIGHT
+                && !context.in_flight.evictions.contains_key(&eviction.pod.uid)
+                && context.has_reached(eviction.next_attempt(inputs.cluster))
+            {
+                // Minutes can pass after the review, in which other pods of the same Job may fail.
+                if let Err(reason) = context.recent_evictions.job_retries.check(&eviction.pod, 0, inputs) {
+                    return Err(Undo::Outdated(reason.to_string()));
+                }
+                eviction.send(context);
+                in_flight += 1;
+            }
+        }
+        Ok(false)
+    }
+
+    /// The indexes of the pods whose turn it is.
+    fn next_to_evict(&self, lowest_priority: i32, context: &DrainContext) -> Vec<usize> {
+        let mut next = Vec::new();
+        for (index, eviction) in self.pods.iter().enumerate() {
+            let is_its_turn = match context.eviction_order.get(&eviction.pod.uid) {
+                Some(Turn::Early) => true,
+                Some(Turn::Later) => false,
+                None => eviction.priority() == lowest_priority,
+            };
+            if is_its_turn && !eviction.is_terminating() {
+                next.push(index);
+            }
+        }
+        next
+    }
+
+    /// Drops the pods that have stopped or are overdue.
+    fn drop_stopped_pods(&mut self, context: &mut DrainContext) {
+        let inputs = context.inputs;
+        let before = self.pods.len();
+        self.pods.retain_mut(|eviction| {
+            let watched = inputs.cluster.pod(&eviction.pod.key).filter(|pod| pod.uid == eviction.pod.uid);
+            eviction.deadline = watched.and_then(|pod| pod.deleting).or(eviction.deadline);
+            match eviction.deadline {
+                Some(deadline) => watched.is_some() && !context.has_reached(overdue_at(deadline, context.node)),
+                // If the watch lacks a pod that nobody has evicted, the pod may just be too new for the watch.
+                None => true,
+            }
+        });
+        if self.pods.len() < before {
+            self.last_progress = inputs.now;
+        }
+    }
+
+    /// Gives up on the pods with these indexes. A workload pod keeps its node. A DaemonSet pod does not, because it has
+    /// no other place to go to.
+    fn give_up(&mut self, indexes: &[usize], context: &mut DrainContext) -> Result<bool, Undo> {
+        let mut undo = None;
+        for (already_removed, index) in indexes.iter().enumerate() {
+            let PodEviction { pod, last_refusal, .. } = self.pods.remove(index - already_removed);
+            let why = last_refusal.map(|refusal| refusal.message).unwrap_or_default();
+            if pod.class.role == Role::Workload && undo.is_none() {
+                undo = Some(Undo::Failed(format!("pod {} could not be evicted: {why}", pod.key)));
+            }
+            let node = context.node.name.clone();
+            context.effects.notices.push(Notice::EvictionFailed { pod: pod.key, uid: pod.uid, node, why });
+        }
+        self.last_progress = context.inputs.now;
+        match undo {
+            Some(undo) => Err(undo),
+            None => self.advance(false, context),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Joins the planner that chooses which nodes to remove with the actuator that drains them.
+
+use jiff::Timestamp;
+
+use crate::{
+    actuator::{
+        calls::{ClusterCall, ClusterError, ClusterReply, Effects},
+        drains::{DrainInputs, Drainer},
+    },
+    model::Name,
+    node_group::MemberState,
+    plan::{
+        Inputs, Removal, ScaleDownPlan, ScaleUpPlan,
+        drains::{DrainEvent, Undo},
+    },
+    planner::disruption::{DisruptionPlanner, PlanInputs},
+    scheduler::Simulation,
+    settings::Mode,
+};
+
+/// Passes plans to the drainer, and what becomes of the drains back to the planner. It decides nothing itself.
+#[derive(Debug, Default)]
+pub struct DisruptionController {
+    planner: DisruptionPlanner,
+    drainer: Drainer,
+    was_dry_run: bool,
+}
+
+impl DisruptionController {
+    /// Takes note of whether any policy exists. Having no groups does not tell, as they may not be listed yet.
+    pub fn set_has_policies(&mut self, has_policies: bool) {
+        self.drainer.set_has_policies(has_policies);
+    }
+
+    /// Takes each scale-up plan, before the scale-down plan that follows it, if any. The drains whose nodes it needs
+    /// are called off, and replacements get only what it leaves of the maximums and limits.
+    pub fn give_way_to(&mut self, up: &ScaleUpPlan) {
+        self.planner.note_scale_up(up);
+        for (node, reason) in &up.called_off {
+            self.drainer.give_back(node, reason);
+        }
+    }
+
+    /// Plans for all nodes, on the simulation that scale-up left, and leaves that changed. With `halt`, which says why
+    /// nothing may be removed, every node is kept. Gives up, with no timer changed, as soon as `interrupted` says that
+    /// more urgent work is waiting.
+    pub fn plan(
+        &mut self,
+        inputs: &Inputs,
+        simulation: &mut Simulation,
+        halt: Option<&str>,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Option<ScaleDownPlan> {
+        self.catch_up(inputs);
+        self.drainer.prepare_for_plan(inputs);
+        let drains = self.drainer.in_progress();
+        let known = PlanInputs { inputs: *inputs, drains: &drains, recent_evictions: self.drainer.recent_evictions() };
+        if let Some(why) = halt {
+            return Some(self.planner.plan_halt(known, why));
+        }
+        let (plan, decisions) = self.planner.plan(known, simulation, interrupted)?;
+        self.drainer.apply(decisions, inputs.now);
+        Some(plan)
+    }
+
+    /// Plans for the drains in progress and for the next few nodes in turn, which is too short to need interrupting.
+    /// No other node is removed or has its timer changed, and each keeps the reason that it has in the `last` plan.
+    pub fn plan_slice(
+        &mut self,
+        inputs: &Inputs,
+        simulation: &mut Simulation,
+        halt: Option<&str>,
+        last: ScaleDownPlan,
+    ) -> ScaleDownPlan {
+        self.catch_up(inputs);
+        self.drainer.prepare_for_plan(inputs);
+        let drains = self.drainer.in_progress();
+        let known = PlanInputs { inputs: *inputs, drains: &drains, recent_evictions: self.drainer.recent_evictions() };
+        if let Some(why) = halt {
+            return self.planner.plan_halt(known, why);
+        }
+        let (plan, decisions) = self.planner.plan_slice(known, simulation, last);
+        self.drainer.apply(decisions, inputs.now);
+        plan
+    }
+
+    /// Called on every step. Starts what `new_plan` holds, if a plan was made in this step, and moves every drain on.
+    /// Returns the nodes that are drained and confirmed empty, for as long as they are not being terminated. In
+    /// `DryRun` it only removes our marks.
+    pub fn act(
+        &mut self,
+        inputs: &Inputs,
+        new_plan: Option<&ScaleDownPlan>,
+        halt: Option<&str>,
+        effects: &mut Effects,
+    ) -> Vec<Removal> {
+        self.catch_up(inputs);
+        if let Some(plan) = new_plan
+            && halt.is_none()
+            && inputs.config.mode == Mode::Active
+        {
+            for removal in &plan.removals {
+                self.drainer.start(removal, inputs);
+            }
+            self.planner.begin_replacements(plan, inputs.now);
+        }
+
+        let step = DrainInputs { inputs, halt, pending: self.planner.pending() };
+        if new_plan.is_some() || self.drainer.needs_reconcile(inputs) {
+            self.drainer.reconcile_marks(step);
+        }
+        // The marks go first, because a drain waits for the soft taints on the other unneeded nodes.
+        self.drainer.write_marks(step, effects);
+        let mut drained = Vec::new();
+        for event in self.drainer.advance(step, effects) {
+            self.planner.handle(&event, inputs.now);
+            if let DrainEvent::Drained(removal) = event {
+                drained.push(removal);
+            }
+        }
+
+        // The nodes whose drains were just undone lose their marks in this same step.
+        self.drainer.write_marks(DrainInputs { inputs, halt, pending: self.planner.pending() }, effects);
+        self.drainer.finish_step(effects);
+        drained
+    }
+
+    /// Takes the reply to one of its calls. Step again afterwards.
+    pub fn replied(&mut self, call: &ClusterCall, reply: Result<ClusterReply, ClusterError>, now: Timestamp) {
+        self.drainer.replied(call, reply, now);
+    }
+
+    /// Undoes the drain of a node whose instance cannot be terminated.
+    pub fn termination_failed(&mut self, node: &Name, why: &str, now: Timestamp) {
+        let event = self.drainer.undo(node, Undo::Failed(why.to_owned()));
+        self.planner.handle(&event, now);
+    }
+
+    /// When to plan again even if nothing changes: a timer or a window ends, or a drain waits for its review. A time
+    /// that has passed means now. Ask after every `plan` and `act`.
+    pub fn next_plan(&self) -> Option<Timestamp> {
+        self.planner.next_plan()
+    }
+
+    /// Whether a drain is in progress, so that changes in the cluster should be followed closely.
+    pub fn is_draining(&self) -> bool {
+        !self.drainer.is_idle()
+    }
+
+    /// Follows a change of mode, and resumes what an earlier process began in the groups that have just become ours.
+    fn catch_up(&mut self, inputs: &Inputs) {
+        let is_dry_run = inputs.config.mode == Mode::DryRun;
+        // `DryRun` must carry no drain on. And its timers ran with no soft taint to show for them, so `Active` must not
+        // drain on their strength.
+        if is_dry_run != self.was_dry_run {
+            self.was_dry_run = is_dry_run;
+            self.planner.reset(inputs.now);
+            self.drainer.reset(inputs.now);
+        }
+        let new_groups = self.drainer.take_new_groups(inputs);
+        if is_dry_run {
+            return;
+        }
+        for group in new_groups {
+            for member in group.members.iter().filter(|member| member.state != MemberState::Leaving) {
+                let Some(node) = member.node.as_ref().and_then(|name| inputs.cluster.node(name)) else { continue };
+                if self.drainer.is_draining(&node.name) || self.planner.pending().timers.contains_key(&node.name) {
+                    continue;
+                }
+                self.planner.resume_replacement(node, inputs);
+                self.drainer.resume(node, group, inputs);
+                if !self.drainer.is_draining(&node.name) {
+                    self.planner.resume_timer(node, inputs.now);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What keeps a node from being drained, apart from the rules for each of its pods.
+
+use crate::{
+    model::{Node, Pod},
+    node_group::{Blocked, Group, Hold, Member, MemberState, Upgrade},
+    plan::{RemovalCause, UnremovableReason},
+};
+
+pub(crate) fn is_unreadable(group: &Group) -> bool {
+    matches!(group.blocked, Some(Blocked::Unreadable(_)))
+}
+
+/// Checks what keeps a node whatever runs on it: its instance, its group and its annotations.
+pub(crate) fn check_node(node: &Node, group: &Group, member: &Member) -> Result<(), UnremovableReason> {
+    if member.state == MemberState::Leaving {
+        return Err(UnremovableReason::Leaving);
+    }
+    if is_unreadable(group) {
+        return Err(UnremovableReason::Unreadable);
+    }
+    if let Some(hold) = &member.hold {
+        return Err(reason_for_hold(hold));
+    }
+    if let Upgrade::UnderWay(message) = &group.upgrade {
+        return Err(UnremovableReason::Upgrading(message.clone()));
+    }
+    if let Some(annotation) = node.protection() {
+        return Err(UnremovableReason::Annotated(annotation));
+    }
+    match member.state {
+        MemberState::Starting => Err(UnremovableReason::Starting),
+        // Removing a node that never worked ends a failed scale-up, so turning scale-down off does not stop it.
+        MemberState::Stuck => Ok(()),
+        _ if !group.scale_down.enabled => Err(UnremovableReason::Disabled),
+        MemberState::Unready if !group.scale_down.unready_enabled => Err(UnremovableReason::UnreadyDisabled),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn reason_for_hold(hold: &Hold) -> UnremovableReason {
+    match hold {
+        Hold::Cloud => UnremovableReason::Held,
+        Hold::Stopped => UnremovableReason::Stopped,
+        Hold::Doubt(why) => UnremovableReason::Doubt(why.clone()),
+    }
+}
+
+/// Checks that a node which is to go as broken really is broken. A ready node that runs a workload is not, whatever
+/// else it lacks and whatever the cloud says of it.
+pub(crate) fn check_really_broken<'p>(
+    cause: RemovalCause,
+    node: &Node,
+    mut pods: impl Iterator<Item = &'p Pod>,
+) -> Result<(), UnremovableReason> {
+    if cause.is_breakage()
+        && node.ready
+        && let Some(pod) = pods.find(|pod| pod.is_running_workload())
+    {
+        return Err(UnremovableReason::InUse(pod.key.clone()));
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! A node that may be removed.
+
+use jiff::Timestamp;
+
+use super::{
+    reasons::{Method, Wait},
+    utilization::Utilization,
+};
+use crate::{
+    model::{Node, after},
+    node_group::{Group, GroupIx, MemberState},
+    plan::{UnremovableReason, pending_removals::Replacement},
+};
+
+/// A managed node, with the reason for which it could go.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Candidate<'a> {
+    pub node: &'a Node,
+    pub group: &'a Group,
+    pub group_ix: GroupIx,
+    pub state: MemberState,
+    pub method: &'static Method,
+    pub utilization: Utilization<'a>,
+    /// The node that has been ordered to take its pods.
+    pub replacement: Option<&'a Replacement>,
+    /// Its place among the nodes that the last plan chose, if it was one of them.
+    pub rank: Option<usize>,
+}
+
+impl Candidate<'_> {
+    /// Whether the first step is to buy a node, and the drain comes in a later plan.
+    pub(super) fn must_order_replacement(&self) -> bool {
+        self.method.needs_replacement && self.replacement.is_none()
+    }
+
+    /// Empty nodes are exempt from the drain budgets, unless a node is to be bought for them.
+    pub(super) fn counts_against_budgets(&self) -> bool {
+        self.utilization.pods_to_evict > 0 || self.must_order_replacement()
+    }
+
+    pub(super) fn check_utilization(&self) -> Result<(), UnremovableReason> {
+        if self.method.needs_low_utilization { self.utilization.check(self.group) } else { Ok(()) }
+    }
+
+    /// Checks that every wait is over for a node that has been unneeded `since` then. If several are not, the reason is
+    /// the one that ends last.
+    pub(super) fn check_waits(&self, since: Timestamp, now: Timestamp) -> Result<(), UnremovableReason> {
+        let settings = &self.group.scale_down;
+        let own_wait = match self.method.wait {
+            Wait::None => return Ok(()),
+            Wait::UnneededTime => UnremovableReason::Unneeded(after(since, settings.unneeded_time)),
+            Wait::UnreadyTime => {
+                UnremovableReason::Unready(after(since.max(self.node.ready_changed), settings.unready_time))
+            }
+        };
+        // Whoever else adds a node, such as an upgrade, is about to move pods to it.
+        let mut longest = UnremovableReason::RecentlyAdded(after(self.node.created, settings.delay_after_add));
+        if let Some(grown_at) = self.group.last_increase {
+            let recently_grown = UnremovableReason::RecentlyGrown(after(grown_at, settings.delay_after_add));
+            longest = std::cmp::max_by_key(longest, recently_grown, UnremovableReason::until);
+        }
+        longest = std::cmp::max_by_key(longest, own_wait, UnremovableReason::until);
+        if longest.until() > Some(now) { Err(longest) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,109 @@
+//! What the planner remembers from earlier plans and drains.
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::replacement::ReplacementBackoff;
+use crate::{
+    cloud::retry::doubling_pause,
+    model::{Name, Uid, after},
+    plan::{
+        Inputs,
+        drains::Undo,
+        pending_removals::{PendingRemovals, UnneededTimer},
+    },
+};
+
+/// The pause after a failed drain grows to at most this many times `delayAfterFailure`.
+const MAX_PAUSE_FACTOR: i32 = 32;
+
+/// What one plan leaves for the next. Only `pending` outlasts a restart.
+#[derive(Debug, Default)]
+pub(super) struct History {
+    pub pending: PendingRemovals,
+    /// The nodes that were unneeded and no longer are.
+    pub stopped_timers: FxHashMap<Name, StoppedTimer>,
+    /// The candidates whose pods were found to threaten headroom when their drain was due.
+    pub held_for_headroom: FxHashSet<Name>,
+    pub failures: FxHashMap<Name, DrainFailure>,
+    pub replacement_backoff: ReplacementBackoff,
+}
+
+/// When a node stopped being unneeded, and the rank that it had then.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct StoppedTimer {
+    pub stopped_at: Timestamp,
+    pub rank: usize,
+}
+
+/// The last drain or termination of a node that went wrong.
+#[derive(Debug)]
+pub(super) struct DrainFailure {
+    time: Timestamp,
+    pub message: String,
+    /// How many of the node's drains have moved pods and then been called off for want of room.
+    wasted_drains: u32,
+}
+
+impl DrainFailure {
+    /// When the node may be tried again. Each wasted drain has disturbed pods, so it doubles the pause.
+    pub(super) fn retry_at(&self, delay: SignedDuration) -> Timestamp {
+        let longest = delay.saturating_mul(MAX_PAUSE_FACTOR);
+        after(self.time, doubling_pause(delay, self.wasted_drains.saturating_sub(1), longest))
+    }
+}
+
+impl History {
+    /// Drops what is about nodes that are gone, or has run out, so that nothing here outgrows the cluster.
+    pub(super) fn drop_outdated(&mut self, inputs: &Inputs) {
+        let Inputs { cluster, node_groups, .. } = *inputs;
+        let exists = |name: &Name, uid: &Uid| cluster.node(name).is_some_and(|node| node.uid == *uid);
+        self.pending.timers.retain(|name, timer| exists(name, &timer.node_uid));
+        self.pending
+            .replacements
+            .retain(|name, replacement| exists(name, &replacement.old_node_uid) && node_groups.member(name).is_some());
+        self.stopped_timers.retain(|name, _| cluster.node(name).is_some());
+        self.failures.retain(|name, _| cluster.node(name).is_some());
+        self.replacement_backoff.drop_outdated(inputs);
+    }
+
+    /// Takes the timers of a new plan.
+    pub(super) fn replace_timers(&mut self, timers: FxHashMap<Name, UnneededTimer>, now: Timestamp) {
+        for (node, timer) in &self.pending.timers {
+            if !timers.contains_key(node) {
+                self.stopped_timers.insert(node.clone(), StoppedTimer { stopped_at: now, rank: timer.rank });
+            }
+        }
+        self.pending.timers = timers;
+    }
+
+    pub(super) fn abandon_replacement(&mut self, node: &Name, now: Timestamp) {
+        if let Some(replacement) = self.pending.replacements.remove(node) {
+            self.replacement_backoff.failed(node, &replacement.group, now);
+        }
+    }
+
+    pub(super) fn drain_completed(&mut self, node: &Name) {
+        if let Some(replacement) = self.pending.replacements.get(node) {
+            self.replacement_backoff.succeeded(&replacement.group);
+        }
+    }
+
+    pub(super) fn drain_ended(&mut self, node: &Name) {
+        self.pending.timers.remove(node);
+        self.pending.replacements.remove(node);
+    }
+
+    pub(super) fn drain_undone(&mut self, node: &Name, undo: &Undo, now: Timestamp) {
+        self.pending.timers.remove(node);
+        self.abandon_replacement(node, now);
+        let wasted_before = self.failures.get(node).map_or(0, |failure| failure.wasted_drains);
+        let wasted_drains = match undo {
+            Undo::Outdated(_) => return,
+            Undo::Failed(_) => wasted_before,
+            Undo::NoRoom(_) => wasted_before + 1,
+        };
+        self.failures
+            .insert(node.clone(), DrainFailure { time: now, message: undo.message().to_owned(), wasted_drains });
+    }
+}

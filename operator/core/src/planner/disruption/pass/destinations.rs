@@ -1,0 +1,70 @@
+//! The nodes that may take evicted pods, in the order in which the simulation fills them.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use rustc_hash::FxHashSet;
+
+use super::Pass;
+use crate::{
+    model::{Name, Node},
+    planner::{
+        destinations::may_take_evicted_pods,
+        disruption::{candidate::Candidate, order},
+    },
+};
+
+/// When a candidate was last unneeded. Of two candidates, the one that compares lower is filled first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum LastUnneeded {
+    Never,
+    Earlier(Timestamp, Reverse<usize>),
+    Now(Reverse<usize>),
+}
+
+impl<'a> Pass<'a> {
+    /// The nodes that are surest to stay come first. Starting nodes are not among them, so no node is removed on the
+    /// strength of one that was just bought.
+    pub(super) fn destinations(&self, candidates: &[Candidate<'a>]) -> Vec<&'a Node> {
+        let candidate_names: FxHashSet<&Name> = candidates.iter().map(|candidate| &candidate.node.name).collect();
+        let mut destinations = Vec::new();
+        for node in self.inputs.cluster.nodes() {
+            if !candidate_names.contains(&node.name) && !self.unneeded_outside_slice.contains_key(&node.name) {
+                destinations.push(node);
+            }
+        }
+        destinations.extend(self.candidates_as_destinations(candidates));
+        let node_groups = self.inputs.node_groups;
+        destinations.retain(|node| may_take_evicted_pods(node_groups, node) && !self.drains.contains_key(&node.name));
+        destinations
+    }
+
+    /// The candidates, with the likeliest to go last.
+    ///
+    /// Being chosen must not change a node's place in this order. Otherwise the pods of a chosen node would be packed
+    /// differently in the next pass, and it could lose and regain its timer for ever. For the same reason, a node that
+    /// has lost its timer keeps its place behind those that never had one.
+    fn candidates_as_destinations(&self, candidates: &[Candidate<'a>]) -> Vec<&'a Node> {
+        let mut unranked: Vec<Candidate> =
+            candidates.iter().map(|&candidate| Candidate { rank: None, ..candidate }).collect();
+        order::sort(&mut unranked, self.remaining.totals(), &self.inputs);
+        let mut nodes = Vec::new();
+        for candidate in unranked.iter().rev() {
+            if !candidate.method.needs_replacement {
+                nodes.push(candidate.node);
+            }
+        }
+        nodes.sort_by_cached_key(|node| self.last_unneeded(node));
+        nodes
+    }
+
+    fn last_unneeded(&self, node: &Node) -> LastUnneeded {
+        if let Some(timer) = self.history.pending.timers.get(&node.name) {
+            LastUnneeded::Now(Reverse(timer.rank))
+        } else if let Some(timer) = self.history.stopped_timers.get(&node.name) {
+            LastUnneeded::Earlier(timer.stopped_at, Reverse(timer.rank))
+        } else {
+            LastUnneeded::Never
+        }
+    }
+}

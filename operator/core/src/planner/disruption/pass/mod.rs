@@ -1,0 +1,207 @@
+//! One pass over the nodes, which makes one scale-down plan.
+//!
+//! 1. `screen` applies the rules that need no simulation, and sorts the nodes into candidates and those that stay.
+//! 2. `drains` gives the drains in progress their room, and reviews them.
+//! 3. `disrupt` takes each candidate through check, simulate and budget.
+//! 4. `replace` gives the nodes that could not simply go a second try, this time with a new node for their pods.
+
+mod destinations;
+mod disrupt;
+mod drains;
+mod replace;
+mod screen;
+
+use jiff::Timestamp;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    PlanInputs,
+    budgets::{DisruptionBudgets, next_window_change},
+    candidate::Candidate,
+    forecast::HeadroomForecast,
+    history::History,
+    minimum::RemainingNodes,
+    order,
+    replacement::ReplacementOptions,
+    simulator::RemovalSimulator,
+    slice::Slice,
+};
+use crate::{
+    cloud::{GroupId, retry::keep_earliest},
+    eviction::{RecentEvictions, bindings::Bindings, pods::DrainabilityRules},
+    model::{Name, Node, Pod},
+    node_group::GroupIx,
+    plan::{
+        Inputs, ScaleDownPlan, UnremovableReason,
+        drains::{DrainDecisions, DrainInProgress, DrainsInProgress},
+        pending_removals::{Replacement, UnneededTimer},
+    },
+    planner::headroom::place_headroom,
+    scheduler::Simulation,
+};
+
+/// A finished pass: the plan, and what to remember of it. A pass that is interrupted therefore changes nothing.
+#[derive(Default)]
+pub(super) struct PassResult {
+    pub plan: ScaleDownPlan,
+    pub decisions: DrainDecisions,
+    pub timers: FxHashMap<Name, UnneededTimer>,
+    pub held_for_headroom: FxHashSet<Name>,
+    /// The replacements that the plan orders, by old node.
+    pub proposed_replacements: Vec<(Name, Replacement)>,
+    /// The nodes whose replacement is given up.
+    pub abandoned_replacements: Vec<Name>,
+    pub next_plan: Option<Timestamp>,
+}
+
+/// The state of a pass.
+pub(super) struct Pass<'a> {
+    inputs: Inputs<'a>,
+    history: &'a History,
+    drains: &'a DrainsInProgress<'a>,
+    recent_evictions: &'a RecentEvictions,
+    bindings: Bindings<'a>,
+    rules: DrainabilityRules<'a>,
+    remaining: RemainingNodes,
+    replacement_options: ReplacementOptions<'a>,
+    candidates: Vec<Candidate<'a>>,
+    draining: Vec<DrainingNode<'a>>,
+    /// The nodes that stay for being busy or for want of room, unless a better node can be had.
+    replaceable: Vec<Candidate<'a>>,
+    /// The ready nodes outside the slice that were unneeded when they last had their turn.
+    unneeded_outside_slice: FxHashMap<&'a Name, (GroupIx, &'a Node)>,
+    /// Whether a node has lost its timer in this pass because its pods could take headroom.
+    has_yielded_to_headroom: bool,
+    kept: FxHashMap<&'a Name, UnremovableReason>,
+    result: PassResult,
+}
+
+#[derive(Clone, Copy)]
+struct DrainingNode<'a> {
+    candidate: Candidate<'a>,
+    drain: DrainInProgress<'a>,
+}
+
+/// What the pass has promised to the drains and the candidates so far, so that nothing is promised twice.
+struct Reservations<'a, 's, 'c> {
+    simulator: RemovalSimulator<'a, 's, 'c>,
+    budgets: DisruptionBudgets<'a>,
+    headroom: HeadroomForecast<'a>,
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn new(known: PlanInputs<'a>, history: &'a History, planned_growth: &'a [(GroupId, u32)]) -> Self {
+        let PlanInputs { inputs, drains, recent_evictions } = known;
+        let backoff = &history.replacement_backoff;
+        Self {
+            inputs,
+            history,
+            drains,
+            recent_evictions,
+            bindings: Bindings::new(inputs.cluster),
+            rules: DrainabilityRules::new(inputs, recent_evictions),
+            remaining: RemainingNodes::new(&inputs, drains),
+            replacement_options: ReplacementOptions::new(inputs, &history.pending, backoff, planned_growth),
+            candidates: Vec::new(),
+            draining: Vec::new(),
+            replaceable: Vec::new(),
+            unneeded_outside_slice: FxHashMap::default(),
+            has_yielded_to_headroom: false,
+            kept: FxHashMap::default(),
+            result: PassResult::default(),
+        }
+    }
+
+    /// Plans for a `slice`, or else for all nodes. Returns `None` as soon as it is `interrupted`.
+    pub(super) fn run(
+        mut self,
+        simulation: &mut Simulation,
+        slice: Option<&Slice>,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Option<PassResult> {
+        let inputs = self.inputs;
+        for (node, group, member) in inputs.managed_nodes() {
+            if interrupted() {
+                return None;
+            }
+            if slice.is_none_or(|slice| slice.contains(&node.name)) {
+                self.screen(node, group, member);
+            } else {
+                self.carry_over(node, group, member);
+            }
+        }
+        self.replaceable.retain(|candidate| self.replacement_options.has_better_than(candidate));
+        if self.candidates.is_empty() && self.draining.is_empty() && self.replaceable.is_empty() {
+            return Some(self.finish());
+        }
+
+        let mut candidates = std::mem::take(&mut self.candidates);
+        order::sort(&mut candidates, self.remaining.totals(), &inputs);
+        // A drain that may never start must not keep other nodes for its pods, so it has the last claim on room.
+        candidates.sort_by_key(|candidate| self.is_held_for_headroom(candidate));
+        let destinations = self.destinations(&candidates);
+        let successors = self.recent_evictions.unscheduled_successors(inputs.cluster);
+        // This comes before headroom is placed, because the scheduler knows nothing of headroom.
+        self.order_evictions(simulation, &destinations, &successors);
+
+        let mut reserved = self.reserve_headroom(simulation, destinations);
+        self.follow_drains(&successors, &mut reserved, interrupted)?;
+        // These count as going only now, so that no drain is undone for the sake of a node that merely may go.
+        for (group, node) in self.unneeded_outside_slice.values() {
+            self.remaining.remove(*group, node);
+        }
+        for candidate in &candidates {
+            if interrupted() {
+                return None;
+            }
+            self.try_to_disrupt(candidate, &mut reserved);
+        }
+        self.try_replacements(&mut reserved, interrupted)?;
+        Some(self.finish())
+    }
+
+    /// Places each policy's headroom, which has the first claim on the room that scale-up has left.
+    fn reserve_headroom<'s, 'c>(
+        &self,
+        simulation: &'s mut Simulation<'c>,
+        destinations: Vec<&'a Node>,
+    ) -> Reservations<'a, 's, 'c> {
+        let placed = place_headroom(&self.inputs, simulation);
+        let timers = &self.history.pending.timers;
+        let staying = destinations.iter().copied().filter(|node| !timers.contains_key(&node.name));
+        let headroom = HeadroomForecast::new(self.inputs, simulation, &placed, staying);
+        let simulator = RemovalSimulator::new(self.inputs, simulation, destinations.into_iter());
+        Reservations { simulator, budgets: DisruptionBudgets::new(&self.inputs), headroom }
+    }
+
+    /// The pods that the watch shows on a node.
+    fn pods_on(&self, node: &Node) -> impl Iterator<Item = &'a Pod> + Clone + use<'a> {
+        self.inputs.cluster.node_pods(&node.name).pods.iter().map(|pod| &**pod)
+    }
+
+    /// Starts a node's timer or lets it run on, and says since when the node has been unneeded.
+    fn run_timer(&mut self, node: &Node) -> Timestamp {
+        let since = self.history.pending.timers.get(&node.name).map_or(self.inputs.now, |timer| timer.since);
+        let timer = UnneededTimer { node_uid: node.uid.clone(), since, rank: self.result.timers.len() };
+        self.result.timers.insert(node.name.clone(), timer);
+        since
+    }
+
+    fn finish(mut self) -> PassResult {
+        let PassResult { plan, next_plan, .. } = &mut self.result;
+        for node in self.inputs.cluster.nodes() {
+            let Some(reason) = self.kept.remove(&node.name) else { continue };
+            if let Some(time) = reason.until() {
+                keep_earliest(next_plan, time);
+            }
+            plan.kept.push((node.name.clone(), reason));
+        }
+        if !plan.unneeded.is_empty()
+            && let Some(time) = next_window_change(&self.inputs)
+        {
+            keep_earliest(next_plan, time);
+        }
+        plan.replacements.sort_by(|left, right| left.group.cmp(&right.group));
+        self.result
+    }
+}

@@ -1,0 +1,134 @@
+//! Sorts each node into the drains, the candidates or the nodes that stay, by the rules that need no simulation.
+
+use super::{DrainingNode, Pass};
+use crate::{
+    eviction::{
+        nodes::{check_node, check_really_broken},
+        pods::SpentBudgets,
+    },
+    model::Node,
+    node_group::{Group, Member, MemberState},
+    plan::{RemovalCause, UnremovableReason},
+    planner::disruption::{
+        candidate::Candidate,
+        reasons::{Method, NodeSummary},
+        replacement,
+        utilization::Utilization,
+    },
+};
+
+impl<'a> Pass<'a> {
+    pub(super) fn screen(&mut self, node: &'a Node, group: &'a Group, member: &Member) {
+        let timer = self.history.pending.timers.get(&node.name);
+        // The method and the utilization are filled in once the cheap rules have passed.
+        let mut candidate = Candidate {
+            node,
+            group,
+            group_ix: self.inputs.node_groups.position(&group.id).unwrap_or_default(),
+            state: member.state,
+            method: Method::of(RemovalCause::Empty),
+            utilization: Utilization::default(),
+            replacement: None,
+            rank: timer.map(|timer| timer.rank),
+        };
+        if member.state != MemberState::Leaving
+            && let Some(&drain) = self.drains.get(&node.name)
+        {
+            candidate.method = Method::of(drain.cause);
+            self.result.plan.draining.push(node.name.clone());
+            self.draining.push(DrainingNode { candidate, drain });
+            return;
+        }
+        match self.examine(&mut candidate, member) {
+            Ok(()) => self.candidates.push(candidate),
+            Err(reason) => self.keep_screened(&candidate, reason),
+        }
+    }
+
+    /// Leaves a node outside the slice as it was. If it was unneeded, its timer runs on and it counts as going.
+    pub(super) fn carry_over(&mut self, node: &'a Node, group: &Group, member: &Member) {
+        if self.history.held_for_headroom.contains(&node.name) {
+            self.result.held_for_headroom.insert(node.name.clone());
+        }
+        if !self.history.pending.timers.contains_key(&node.name) {
+            return;
+        }
+        self.run_timer(node);
+        if member.state == MemberState::Ready
+            && let Some(group_ix) = self.inputs.node_groups.position(&group.id)
+        {
+            self.unneeded_outside_slice.insert(&node.name, (group_ix, node));
+        }
+    }
+
+    /// Finds the reason for which a node could go, and checks that no rule keeps it.
+    fn examine(&mut self, candidate: &mut Candidate<'a>, member: &Member) -> Result<(), UnremovableReason> {
+        let Candidate { node, group, state, .. } = *candidate;
+        check_node(node, group, member)?;
+        self.remaining.check(candidate)?;
+        self.check_no_recent_failure(candidate)?;
+
+        candidate.utilization = Utilization::of(self.pods_on(node), node, group, self.inputs.config);
+        let ordered = self.history.pending.replacements.get(&node.name);
+        candidate.method = Method::for_node(&NodeSummary {
+            state,
+            pods_to_move: candidate.utilization.pods_to_move,
+            has_replacement: ordered.is_some_and(|ordered| replacement::is_alive(ordered, node, group, &self.inputs)),
+        });
+        if candidate.method.needs_replacement {
+            candidate.replacement = ordered;
+        } else if ordered.is_some() {
+            self.result.abandoned_replacements.push(node.name.clone());
+        }
+
+        check_really_broken(candidate.method.cause, node, self.pods_on(node))?;
+        candidate.check_utilization()?;
+        self.bindings.check(node)?;
+        self.check_not_a_replacement(candidate)?;
+        let was_chosen_before = candidate.rank.is_some();
+        let spent_budgets = if was_chosen_before { SpentBudgets::WillRefill } else { SpentBudgets::Block };
+        self.rules.check(self.pods_on(node), spent_budgets)
+    }
+
+    fn check_no_recent_failure(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
+        let Some(failure) = self.history.failures.get(&candidate.node.name) else { return Ok(()) };
+        let until = failure.retry_at(candidate.group.scale_down.delay_after_failure);
+        if self.inputs.now < until {
+            return Err(UnremovableReason::RecentlyFailed { until, why: failure.message.clone() });
+        }
+        Ok(())
+    }
+
+    /// A node that was bought as a replacement is empty until the old node is drained, and must not go for that.
+    fn check_not_a_replacement(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
+        if candidate.method.is_consolidation {
+            for (old_node, replacement) in &self.history.pending.replacements {
+                if replacement.group == candidate.group.id {
+                    return Err(UnremovableReason::Replaces(old_node.clone()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_screened(&mut self, candidate: &Candidate<'a>, reason: UnremovableReason) {
+        let name = &candidate.node.name;
+        match reason {
+            UnremovableReason::Leaving => {}
+            UnremovableReason::Unreadable => {
+                // Nothing is known against the node, so a timer that it has runs on.
+                if self.history.pending.timers.contains_key(name) {
+                    self.run_timer(candidate.node);
+                }
+            }
+            // A budget often closes for a moment, and the new node is paid for. The replacement's time-out still runs.
+            UnremovableReason::DisruptionBudget { .. } => {}
+            _ if self.history.pending.replacements.contains_key(name) => {
+                self.result.abandoned_replacements.push(name.clone());
+            }
+            UnremovableReason::Utilized { .. } => self.note_replaceable(candidate),
+            _ => {}
+        }
+        self.kept.insert(name, reason);
+    }
+}

@@ -1,0 +1,16 @@
+//! A node that once worked and is no longer Ready.
+
+use super::{Method, Wait};
+use crate::{node_group::MemberState, plan::RemovalCause};
+
+pub(super) static METHOD: Method = Method {
+    cause: RemovalCause::Unready,
+    applies_to: |node| node.state == MemberState::Unready,
+    wait: Wait::UnreadyTime,
+    is_consolidation: false,
+    // Only the kubelet may be cut off, with the pods still at work. So it goes on the terms of a sound node.
+    needs_low_utilization: true,
+    needs_room_for_pods: true,
+    needs_replacement: false,
+    yields_to_headroom: false,
+};

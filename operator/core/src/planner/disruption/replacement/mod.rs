@@ -1,0 +1,31 @@
+//! `consolidation: Replace`: buys one better node for all the pods of a dearer one.
+//!
+//! Every replacement raises the priority, or keeps it and lowers the price, so no series of them can come full circle.
+
+mod backoff;
+mod options;
+mod progress;
+
+pub(super) use self::{
+    backoff::ReplacementBackoff,
+    options::ReplacementOptions,
+    progress::{has_arrived, is_alive},
+};
+use crate::{
+    eviction::DrainAction,
+    model::{Pod, Resources},
+    plan::Inputs,
+};
+
+fn must_move(pod: &Pod, inputs: &Inputs) -> bool {
+    DrainAction::of(pod, inputs.config) == DrainAction::Move
+}
+
+/// What the successors of these pods will request, all together.
+fn total_requests(pods: &[&Pod], inputs: &Inputs) -> Resources {
+    let mut requests = Resources::default();
+    for pod in pods {
+        requests += &inputs.cluster.successor(pod).requests;
+    }
+    requests
+}
