@@ -488,7 +488,7 @@ spec:
                 type: object
               scanInterval:
                 default: 10s
-                description: The longest time between plans. A change in the cluster brings a plan at once.
+                description: The longest time between plans. A change in the cluster brings a plan sooner.
                 maxLength: 32
                 nullable: true
                 type: string

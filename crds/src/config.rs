@@ -49,7 +49,7 @@ pub struct AutoscalerConfigSpec {
     #[schemars(extend("default" = ["Priority", "Price", "LeastWaste"]), length(min = 1, max = 6))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expanders: Option<Vec<Expander>>,
-    /// The longest time between plans. A change in the cluster brings a plan at once.
+    /// The longest time between plans. A change in the cluster brings a plan sooner.
     #[schemars(extend("default" = "10s"), transform = at_least_a_second)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scan_interval: Option<Duration>,

@@ -1,5 +1,6 @@
 //! A plan: what to add and remove, and the reason for every pod left pending and every node kept.
 
+mod blocking_pod;
 mod down;
 pub(crate) mod drains;
 pub(crate) mod marks;
@@ -8,6 +9,7 @@ pub(crate) mod pending_removals;
 mod unremovable;
 mod up;
 
+pub use blocking_pod::*;
 pub use down::*;
 use jiff::Timestamp;
 pub use unremovable::*;

@@ -5,6 +5,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
+use super::BlockingPodReason;
 use crate::{
     cloud::GroupId,
     model::{Key, Name},
@@ -79,37 +80,6 @@ pub enum UnremovableReason {
     DrainBudget { allowed: u32, policy: Option<Name> },
     /// It is unneeded, but this many removals are under way, which is the most at once.
     Queued(u32),
-}
-
-/// Why a pod may not be evicted.
-#[derive(Debug, Clone, PartialEq)]
-pub enum BlockingPodReason {
-    /// It has `safe-to-evict: "false"`.
-    NotSafeToEvict,
-    /// It has `karpenter.sh/do-not-disrupt`, for good or until this time.
-    DoNotDisrupt(Option<Timestamp>),
-    /// It has no controller.
-    NotReplicated,
-    /// Its controller is of this kind, which we do not know.
-    CustomController(Name),
-    /// Its controller, of this name, is gone.
-    ControllerNotFound(Name),
-    /// Its controller has fewer replicas than this.
-    TooFewReplicas(u32),
-    /// It is in `kube-system` and has no budget. That holds for good or until this time.
-    SystemPod(Option<Timestamp>),
-    /// It keeps data in this local volume.
-    LocalStorage(Name),
-    /// It is under more than one budget, and the Eviction API refuses such pods.
-    SeveralBudgets,
-    /// It tolerates the drain taint, so its successor could land on the same node.
-    ToleratesDrain,
-    /// Its Job, of this name, has fewer retries left than the drains would use.
-    JobOutOfRetries(Name),
-    /// Its index of this Job has no retry left.
-    IndexOutOfRetries(Name),
-    /// The `podFailurePolicy` of this Job fails the Job or the index when a pod is evicted.
-    JobFailsOnEviction(Name),
 }
 
 impl UnremovableReason {
@@ -256,58 +226,6 @@ impl fmt::Display for UnremovableReason {
                 )
             }
             Self::Queued(most) => write!(f, "it is unneeded, but {most} removals are under way"),
-        }
-    }
-}
-
-impl BlockingPodReason {
-    fn remedy(&self) -> &'static str {
-        match self {
-            Self::NotSafeToEvict | Self::DoNotDisrupt(_) => "remove the pod's annotation, or wait for the pod to end",
-            Self::NotReplicated | Self::CustomController(_) | Self::ControllerNotFound(_) => {
-                "annotate the pod with cluster-autoscaler.kubernetes.io/safe-to-evict=true"
-            }
-            Self::TooFewReplicas(_) => "add replicas, or lower minReplicaCount",
-            Self::SystemPod(_) => "give the pod a PodDisruptionBudget",
-            Self::LocalStorage(_) => {
-                "list the volume in the pod's annotation cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
-            }
-            Self::SeveralBudgets => "narrow the budgets' selectors until only one matches the pod",
-            Self::ToleratesDrain => "narrow the pod's tolerations",
-            Self::JobOutOfRetries(_) | Self::IndexOutOfRetries(_) | Self::JobFailsOnEviction(_) => {
-                "wait for the pod to finish, or have the first rule of podFailurePolicy ignore DisruptionTarget"
-            }
-        }
-    }
-}
-
-/// What follows the pod's name in a sentence.
-impl fmt::Display for BlockingPodReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotSafeToEvict => write!(f, "is annotated as not safe to evict"),
-            Self::DoNotDisrupt(None) => write!(f, "has the annotation karpenter.sh/do-not-disrupt"),
-            Self::DoNotDisrupt(Some(until)) => write!(f, "is under karpenter.sh/do-not-disrupt until {until:.0}"),
-            Self::NotReplicated => write!(f, "has no controller to recreate it"),
-            Self::CustomController(kind) => write!(f, "belongs to a {kind}, which may not recreate it"),
-            Self::ControllerNotFound(name) => write!(f, "belongs to {name}, which no longer exists"),
-            Self::TooFewReplicas(least) => write!(f, "is one of fewer than {least} replicas"),
-            Self::SystemPod(None) => write!(f, "is a system pod with no PodDisruptionBudget"),
-            Self::SystemPod(Some(until)) => {
-                write!(f, "is a system pod with no PodDisruptionBudget, and stays until {until:.0}")
-            }
-            Self::LocalStorage(volume) => write!(f, "keeps data in the local volume {volume}"),
-            Self::SeveralBudgets => write!(f, "is under several PodDisruptionBudgets, so it cannot be evicted"),
-            Self::ToleratesDrain => write!(f, "tolerates the drain taint, so it could come straight back"),
-            Self::JobOutOfRetries(job) => {
-                write!(f, "belongs to the Job {job}, which has too few retries left and would fail")
-            }
-            Self::IndexOutOfRetries(job) => {
-                write!(f, "belongs to an index of the Job {job} that has no retry left and would fail")
-            }
-            Self::JobFailsOnEviction(job) => {
-                write!(f, "belongs to the Job {job}, whose podFailurePolicy makes an eviction a final failure")
-            }
         }
     }
 }
