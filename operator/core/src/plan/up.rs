@@ -12,9 +12,9 @@ use crate::{
     scheduler::FilterFailure,
 };
 
-/// The most obstacles that one event spells out.
-const SHOWN_OBSTACLES: usize = 5;
-/// The most groups that it names for each.
+/// The most reasons that one event spells out.
+const SHOWN_REASONS: usize = 5;
+/// The most groups that an event names for each reason.
 const SHOWN_GROUPS: usize = 3;
 /// The API server refuses an event whose note is above 1,024 bytes.
 const MAX_TEXT_BYTES: usize = 900;
@@ -22,7 +22,7 @@ const MAX_TEXT_BYTES: usize = 900;
 /// What to add, and what becomes of every pending pod.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ScaleUpPlan {
-    /// At most one for each group.
+    /// The groups to make larger, each at most once.
     pub increases: Vec<Increase>,
     /// What the nodes of those increases are for.
     pub purchases: Vec<PlannedPurchase>,
@@ -74,15 +74,15 @@ pub struct Waiting {
 /// What a pending pod waits for.
 #[derive(Debug, Clone, PartialEq)]
 pub enum WaitsFor {
-    /// The scheduler: this node has room.
+    /// The scheduler to bind it to this node, which has room.
     Node(Name),
-    /// Pods that are stopping, after which this node has room.
+    /// Stopping pods to go, after which this node has room.
     StoppingPods(Name),
     /// The drain of this node to be called off.
     DrainCalledOff(Name),
     /// A node of this group that is starting.
     StartingNode(GroupId),
-    /// Its own age, or the rest of its burst.
+    /// A delay to end, or a later plan if this one has as many new nodes as it may.
     Delay,
 }
 
@@ -93,6 +93,13 @@ pub struct Unplaced {
     pub pods: Vec<Key>,
     /// What stopped them, by set of groups.
     pub reasons: Vec<Rejection>,
+}
+
+impl Unplaced {
+    /// Pods that get no node for a reason that has nothing to do with any group.
+    pub(crate) fn whatever_the_group(pods: Vec<Key>, reason: NoScaleUpReason) -> Self {
+        Self { pods, reasons: vec![Rejection { groups: Vec::new(), obstacle: reason }] }
+    }
 }
 
 /// What stopped a pod in some groups.
@@ -107,11 +114,11 @@ pub struct Rejection {
 /// What stops a pod from getting a new node.
 #[derive(Debug, Clone, PartialEq)]
 pub enum NoScaleUpReason {
-    /// A rule of the scheduler.
+    /// One of the scheduler's filters refuses the group's node.
     FilterFailure(FilterFailure),
     /// The group is at this maximum.
     AtMaximum(u32),
-    /// A cluster-wide limit, on `nodes` or on a resource.
+    /// One more node would pass a cluster-wide limit, on `nodes` or on a resource.
     Limit {
         /// What is limited.
         resource: Name,
@@ -141,10 +148,10 @@ pub enum NoScaleUpReason {
 }
 
 impl NoScaleUpReason {
-    /// A fixed word for it.
+    /// Its fixed word in events, status and JSON.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::FilterFailure(misfit) => misfit.reason(),
+            Self::FilterFailure(failure) => failure.reason(),
             Self::AtMaximum(_) => "AtMaximum",
             Self::Limit { .. } => "LimitReached",
             Self::Blocked(Blocked::BackedOff(_)) => "BackedOff",
@@ -189,7 +196,7 @@ impl NoScaleUpReason {
 impl fmt::Display for NoScaleUpReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::FilterFailure(misfit) => misfit.fmt(f),
+            Self::FilterFailure(failure) => failure.fmt(f),
             Self::AtMaximum(max) => write!(f, "at the maximum size of {max}"),
             Self::Limit { resource, limit } => {
                 write!(
@@ -230,31 +237,39 @@ impl fmt::Display for NoScaleUpReason {
     }
 }
 
-/// The obstacle, after the first few of its groups.
+/// The first few groups, then the reason.
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (at, group) in self.groups.iter().take(SHOWN_GROUPS).enumerate() {
-            write!(f, "{}{}", if at == 0 { "" } else { ", " }, group.name)?;
+        for (index, group) in self.groups.iter().take(SHOWN_GROUPS).enumerate() {
+            let separator = if index == 0 { "" } else { ", " };
+            write!(f, "{separator}{}", group.name)?;
         }
         if self.groups.len() > SHOWN_GROUPS {
             write!(f, " and {} more", self.groups.len() - SHOWN_GROUPS)?;
         }
-        write!(f, "{}{}", if self.groups.is_empty() { "" } else { ": " }, self.obstacle)
+        if !self.groups.is_empty() {
+            f.write_str(": ")?;
+        }
+        write!(f, "{}", self.obstacle)
     }
 }
 
-/// The text of the pods' event: each obstacle with its groups, bounded in length.
+/// The text of the pods' event: each reason with its groups, bounded in length.
 impl fmt::Display for Unplaced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = String::new();
-        for (at, rejection) in self.reasons.iter().take(SHOWN_OBSTACLES).enumerate() {
-            write!(text, "{}{rejection}", if at == 0 { "" } else { "; " })?;
+        for (index, rejection) in self.reasons.iter().take(SHOWN_REASONS).enumerate() {
+            let separator = if index == 0 { "" } else { "; " };
+            write!(text, "{separator}{rejection}")?;
         }
-        if self.reasons.len() > SHOWN_OBSTACLES {
-            let groups: usize = self.reasons[SHOWN_OBSTACLES..].iter().map(|rejection| rejection.groups.len()).sum();
+        if self.reasons.len() > SHOWN_REASONS {
+            let groups: usize = self.reasons[SHOWN_REASONS..].iter().map(|rejection| rejection.groups.len()).sum();
             write!(text, "; other reasons in {groups} more groups")?;
         }
-        let shown = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
-        write!(f, "{shown}{}", if shown.len() < text.len() { "…" } else { "" })
+        if text.len() > MAX_TEXT_BYTES {
+            text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+            text.push('…');
+        }
+        f.write_str(&text)
     }
 }

@@ -8,12 +8,13 @@ use crate::{
     node_group::{Group, GroupIx, NodeGroups},
     plan::Inputs,
     scheduler::{NodeIx, Simulation},
+    settings::Policy,
 };
 
 /// One entry of a policy's headroom, and the room that was found for it.
 #[derive(Debug, Clone)]
 pub(crate) struct Reserved {
-    /// Whose it is.
+    /// The policy that asks for it.
     pub(crate) policy: Name,
     /// The pod that stands for a replica.
     pub(crate) class: Class,
@@ -23,28 +24,14 @@ pub(crate) struct Reserved {
     pub(crate) short: u32,
 }
 
-/// Places all headroom on its policies' usable nodes, imagined ones included, largest replicas first.
-/// Take a mark first to undo it. Scale-up buys for whatever this leaves short.
+/// Places all headroom on its policies' usable nodes, planned ones included. Take a checkpoint first to undo it.
+/// Scale-up buys for whatever this leaves short.
 pub(crate) fn place_headroom(inputs: &Inputs, simulation: &mut Simulation) -> Vec<Reserved> {
-    let policies =
-        inputs.node_groups.groups.iter().map(|group| &group.policy).filter(|policy| !policy.headroom.is_empty());
-    let mut policies: BTreeMap<_, _> = policies.map(|policy| (&policy.name, (policy, Vec::new()))).collect();
-    if policies.is_empty() {
-        return Vec::new();
-    }
-    for node in simulation.nodes() {
-        if let Some(group) = group_of(inputs.node_groups, simulation, node)
-            && let Some((_, nodes)) = policies.get_mut(&group.policy.name)
-            && may_take_pods(inputs.node_groups, simulation.node(node))
-            && !is_set_aside(simulation.node(node), group)
-        {
-            nodes.push(node);
-        }
-    }
     let mut all = Vec::new();
-    for (policy, mut nodes) in policies.into_values() {
-        // The fullest first, which leaves the emptiest free to go.
+    for PolicyNodes { policy, mut nodes } in usable_nodes(inputs.node_groups, simulation) {
+        // The fullest nodes come first, which leaves the emptiest free to be removed.
         nodes.sort_by_key(|&node| simulation.free(node).cpu);
+        // The largest replicas come first, as they are the hardest to fit.
         let mut entries: Vec<_> = policy.headroom.iter().collect();
         entries
             .sort_by_key(|entry| Reverse((entry.requests.extended.len(), entry.requests.cpu, entry.requests.memory)));
@@ -68,7 +55,33 @@ pub(crate) fn place_headroom(inputs: &Inputs, simulation: &mut Simulation) -> Ve
     all
 }
 
-/// Whether a node has a taint that the rest of its group has not. Room there is of no use to the group's pods.
+struct PolicyNodes<'a> {
+    policy: &'a Policy,
+    nodes: Vec<NodeIx>,
+}
+
+/// Each policy that has headroom, by name, with the nodes that could hold it.
+fn usable_nodes<'a>(node_groups: &'a NodeGroups, simulation: &Simulation) -> Vec<PolicyNodes<'a>> {
+    let mut by_name = BTreeMap::new();
+    for group in node_groups.groups.iter().filter(|group| !group.policy.headroom.is_empty()) {
+        by_name.insert(&group.policy.name, PolicyNodes { policy: &group.policy, nodes: Vec::new() });
+    }
+    if by_name.is_empty() {
+        return Vec::new();
+    }
+    for node in simulation.nodes() {
+        if let Some(group) = group_of(node_groups, simulation, node)
+            && let Some(entry) = by_name.get_mut(&group.policy.name)
+            && may_take_pods(node_groups, simulation.node(node))
+            && !is_set_aside(simulation.node(node), group)
+        {
+            entry.nodes.push(node);
+        }
+    }
+    by_name.into_values().collect()
+}
+
+/// Whether a node has a taint that its group's template lacks. Room there is of no use to the group's pods.
 pub(crate) fn is_set_aside(node: &Node, group: &Group) -> bool {
     let usual = group.template.as_ref().map_or(&[][..], |template| &template.node.taints);
     node.taints.iter().any(|taint| taint.effect != Effect::PreferNoSchedule && !usual.contains(taint))

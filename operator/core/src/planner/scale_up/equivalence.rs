@@ -1,211 +1,172 @@
-//! Which pending pods count, gathered into demands of identical pods.
+//! Identical pods, which are planned for together.
+//!
+//! In this folder a *pod group* is always one of these, and a plain *group* is always a node group.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::cmp::Reverse;
 
 use jiff::{SignedDuration, Timestamp};
-use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::backlog;
 use crate::{
-    model::{Class, HOSTNAME_LABEL, Key, Name, Placement, Pod, Role},
-    plan::{Inputs, NoScaleUpReason, Rejection, ScaleUpPlan, Unplaced, Waiting, WaitsFor},
+    model::{Class, HOSTNAME_LABEL, Key, Name, Pod},
+    node_group::GroupIx,
     planner::{headroom::Reserved, price::worth},
     scheduler::{NodeIx, Simulation},
 };
 
-/// Identical pods that need a place, or the replicas of some headroom.
+/// A pod group's place in the list that is being planned for.
+pub(super) type PodGroupIx = usize;
+
+/// Identical pods that need a node, or the replicas of one entry of headroom.
 #[derive(Debug)]
 pub(super) struct PodEquivalenceGroup<'a> {
     pub(super) class: Class,
-    /// The pods, in the order in which they get the places in `homes`. Headroom has none.
+    /// The pods, in the order in which they get the nodes in `placements`. Headroom has none.
     pub(super) pods: Vec<&'a Pod>,
-    /// The only policy whose groups will do.
+    /// For headroom, its policy. Only that policy's groups will do.
     pub(super) policy: Option<Name>,
     /// When the oldest pod was created.
-    pub(super) since: Timestamp,
-    /// The longest delay, of those that apply to it, that every pod has sat out; `None` if not even its own.
+    pub(super) first_created: Timestamp,
+    /// The longest `newPodDelay` of any policy that the pods have waited out, or `None` while their own delay runs.
     pub(super) waited: Option<SignedDuration>,
-    /// What each is worth.
+    /// What one pod's requests are [`worth`].
     pub(super) worth: f64,
-    /// How many have no place yet.
-    pub(super) left: u32,
-    /// The node of each one that has.
-    pub(super) homes: Vec<NodeIx>,
-    /// How many of those need no new node anywhere.
+
+    /// How many pods have no node yet.
+    pub(super) unplaced: u32,
+    /// The node of each pod that has one.
+    pub(super) placements: Vec<NodeIx>,
+    /// How many of the placements the scheduler could make now, before any new node has joined.
     pub(super) fitting_now: usize,
-    /// Nodes with room that refused it, if it [`Self::depends_on_others`].
+    /// Nodes that had room and refused a pod, but may yet accept one: see [`Self::depends_on_others`].
     pub(super) refused_by: Vec<NodeIx>,
-    /// Groups whose newest node went to a zone that it cannot use, by place in the fleet.
-    pub(super) missed_zone: Vec<usize>,
-    /// The groups that it tries last, by place in the fleet, because a node of theirs did not serve it.
-    pub(super) avoided: Vec<usize>,
-    /// The groups that it tries just before those, because they are similar.
-    pub(super) doubted: Vec<usize>,
-    /// The backoffs that hold for it, by place in the fleet's restrictions.
-    pub(super) backoffs: Vec<usize>,
-    /// Whether it gets no new node in this pass, because it is backed off and comes after all others.
-    pub(super) sits_out: bool,
-    /// Whether every group's node is too small for it or does not suit it, once that has been worked out.
+    /// If some pods were left to a later plan by [`Self::defer`], the group whose new nodes they wait for.
+    pub(super) waits_for: Option<GroupIx>,
+    /// Whether every group's node is too small or unsuitable. It is false until that has been worked out.
     pub(super) fits_no_group: bool,
-    /// If those without a place are left to the next round, a group whose new nodes they wait for meanwhile.
-    pub(super) waits_for: Option<usize>,
+
+    /// The groups whose newest node went to a zone that these pods cannot use.
+    pub(super) in_wrong_zone: Vec<GroupIx>,
+    /// The groups that are tried last, because a node of theirs did not serve such pods. The oldest failure is first.
+    pub(super) failed_groups: Vec<GroupIx>,
+    /// The groups that are tried just before those, because they are similar to them.
+    pub(super) similar_to_failed: Vec<GroupIx>,
+    /// The backoffs that apply to these pods, by their place in the purchase restrictions.
+    pub(super) backoffs: Vec<usize>,
+    /// Whether the pods get no new node for now, because they are backed off and must come after all others.
+    pub(super) held_back: bool,
 }
 
 impl<'a> PodEquivalenceGroup<'a> {
-    fn new(class: &Class, waited: Option<SignedDuration>) -> Self {
+    /// A group with no pods yet.
+    pub(super) fn new(class: &Class, waited: Option<SignedDuration>) -> Self {
         Self {
             class: class.clone(),
             pods: Vec::new(),
             policy: None,
-            since: Timestamp::MAX,
+            first_created: Timestamp::MAX,
             waited,
             worth: worth(&class.requests),
-            left: 0,
-            homes: Vec::new(),
+            unplaced: 0,
+            placements: Vec::new(),
             fitting_now: 0,
             refused_by: Vec::new(),
-            missed_zone: Vec::new(),
-            avoided: Vec::new(),
-            doubted: Vec::new(),
-            backoffs: Vec::new(),
-            sits_out: false,
-            fits_no_group: false,
             waits_for: None,
+            fits_no_group: false,
+            in_wrong_zone: Vec::new(),
+            failed_groups: Vec::new(),
+            similar_to_failed: Vec::new(),
+            backoffs: Vec::new(),
+            held_back: false,
         }
     }
 
-    /// The replicas that found no room.
+    /// The replicas of headroom that found no room. No delay applies to them.
     pub(super) fn for_headroom(reserved: &Reserved) -> Self {
-        let policy = Some(reserved.policy.clone());
-        Self { policy, left: reserved.short, ..Self::new(&reserved.class, Some(SignedDuration::MAX)) }
+        let empty = Self::new(&reserved.class, Some(SignedDuration::MAX));
+        Self { policy: Some(reserved.policy.clone()), unplaced: reserved.short, ..empty }
     }
 
-    /// Whether a node that refuses it may accept it once other pods have been placed.
+    pub(super) fn add(&mut self, pod: &'a Pod) {
+        self.pods.push(pod);
+        self.unplaced += 1;
+        self.first_created = self.first_created.min(pod.created);
+    }
+
+    /// The pods that have no node.
+    pub(super) fn unplaced_pods(&self) -> &[&'a Pod] {
+        self.pods.get(self.placements.len()..).unwrap_or_default()
+    }
+
+    pub(super) fn unplaced_keys(&self) -> impl Iterator<Item = Key> {
+        self.unplaced_pods().iter().map(|pod| pod.key.clone())
+    }
+
+    /// Whether the pods are old enough for a policy with this `newPodDelay`.
+    pub(super) fn has_waited(&self, delay: SignedDuration) -> bool {
+        self.waited.is_some_and(|waited| waited >= delay)
+    }
+
+    pub(super) fn has_pod_affinity(&self) -> bool {
+        !self.class.constraints.affinity.is_empty()
+    }
+
+    /// Whether a node that refuses one of these pods may accept it once other pods have been placed.
     pub(super) fn depends_on_others(&self) -> bool {
-        !self.class.constraints.spread.is_empty() || !self.class.constraints.affinity.is_empty()
+        !self.class.constraints.spread.is_empty() || self.has_pod_affinity()
     }
 
-    /// Whether a node that takes one will take as many as it has room for, once other zones have caught up.
+    /// Whether a node that takes one pod will take as many as it has room for, once other zones have caught up.
     pub(super) fn only_spreads_over_zones(&self) -> bool {
-        let rules = &self.class.constraints;
-        !rules.spread.is_empty()
-            && rules.spread.iter().all(|spread| spread.topology_key != HOSTNAME_LABEL)
-            && rules.anti_affinity.is_empty()
-            && rules.host_ports.is_empty()
+        let constraints = &self.class.constraints;
+        !constraints.spread.is_empty()
+            && constraints.spread.iter().all(|spread| spread.topology_key != HOSTNAME_LABEL)
+            && constraints.anti_affinity.is_empty()
+            && constraints.host_ports.is_empty()
     }
 
-    /// Puts one on a node, without checking.
+    /// Puts one pod on a node, without checking.
     pub(super) fn place(&mut self, simulation: &mut Simulation, node: NodeIx) {
         simulation.place(&self.class, node);
-        self.homes.push(node);
-        self.left -= 1;
+        self.record_placement(node);
     }
 
-    /// Leaves the pods that have no place until this group's new nodes have been filled.
-    pub(super) fn put_off(&mut self, group: usize) {
-        self.waits_for = (std::mem::take(&mut self.left) > 0).then_some(group);
+    /// Counts a pod that is on its node in the simulation already.
+    pub(super) fn record_placement(&mut self, node: NodeIx) {
+        self.placements.push(node);
+        self.unplaced -= 1;
     }
 
-    /// Goes round the nodes that refused it until none takes another, and says whether any did.
+    /// Buys nothing more for the pods that have no node, until the scheduler has filled this group's new nodes.
+    pub(super) fn defer(&mut self, group: GroupIx) {
+        if self.unplaced > 0 {
+            self.unplaced = 0;
+            self.waits_for = Some(group);
+        }
+    }
+
+    /// Tries the nodes in `refused_by` again and again until none takes another pod. Says whether any pod was placed.
     pub(super) fn retry(&mut self, simulation: &mut Simulation) -> bool {
-        let before = self.left;
+        let unplaced_at_first = self.unplaced;
         let mut nodes = std::mem::take(&mut self.refused_by);
-        while self.left > 0 {
-            let left = self.left;
+        while self.unplaced > 0 {
+            let unplaced_before_pass = self.unplaced;
             nodes.retain(|&node| {
-                while self.left > 0 && simulation.fits(&self.class, node) {
+                while self.unplaced > 0 && simulation.fits(&self.class, node) {
                     self.place(simulation, node);
                 }
-                self.left > 0 && self.class.requests.fits_in(simulation.free(node))
+                self.unplaced > 0 && self.class.requests.fits_in(simulation.free(node))
             });
-            if self.left == left {
+            if self.unplaced == unplaced_before_pass {
                 break;
             }
         }
         self.refused_by = nodes;
-        self.left < before
-    }
-
-    /// The pods that have no place.
-    pub(super) fn homeless(&self) -> impl Iterator<Item = Key> {
-        self.pods.iter().skip(self.homes.len()).map(|pod| pod.key.clone())
+        self.unplaced < unplaced_at_first
     }
 }
 
-/// Orders demands by priority, then by size.
-pub(super) fn sort(demands: &mut [PodEquivalenceGroup]) {
-    demands.sort_by_key(|demand| (Reverse(demand.class.priority), Reverse(demand.worth.to_bits())));
-}
-
-/// The demands of the pods that need a place. Pods that have been nominated for one go into the plan, unless
-/// they are `held_up` there.
-pub(super) fn gather<'a>(
-    inputs: &Inputs<'a>,
-    held_up: &FxHashSet<&Key>,
-    plan: &mut ScaleUpPlan,
-) -> Vec<PodEquivalenceGroup<'a>> {
-    let pending = || inputs.cluster.pending().filter(|pod| pod.deleting.is_none());
-    let controller = |pod: &'a Pod| Some((&pod.key.namespace, pod.class.owner.as_ref()?));
-    let refused = pending().filter(|pod| pod.placement == Placement::Unschedulable);
-    let bursting: FxHashSet<_> = refused.filter_map(controller).collect();
-    let behind = backlog::is_behind(inputs);
-    let delays: BTreeSet<_> =
-        inputs.node_groups.groups.iter().map(|group| group.policy.scale_up.new_pod_delay).collect();
-
-    let mut demands = Vec::new();
-    let mut places = FxHashMap::default();
-    for pod in pending() {
-        match &pod.placement {
-            Placement::Unschedulable => {}
-            // The scheduler will judge it as it did its siblings.
-            Placement::Queued
-                if pod.class.role == Role::Workload && controller(pod).is_some_and(|it| bursting.contains(&it)) => {}
-            Placement::Queued if behind && backlog::is_candidate(inputs, pod) && backlog::is_in_line(inputs, pod) => {}
-            Placement::Nominated(_) if held_up.contains(&pod.key) => {}
-            Placement::Nominated(node) | Placement::Binding(node) => {
-                plan.waiting.push(Waiting { pods: vec![pod.key.clone()], until: WaitsFor::Node(node.clone()) });
-                continue;
-            }
-            _ => continue,
-        }
-        // The API server's clock may be ahead of ours, which must not turn no delay into one.
-        let age = inputs.now.duration_since(pod.created).max(SignedDuration::ZERO);
-        let sat_out = delays.range(..=age).next_back().copied().unwrap_or_default();
-        let waited = (age >= pod.class.scale_up_delay).then_some(sat_out);
-        let at = *places.entry((&pod.class, waited)).or_insert_with(|| {
-            demands.push(PodEquivalenceGroup::new(&pod.class, waited));
-            demands.len() - 1
-        });
-        let demand = &mut demands[at];
-        demand.pods.push(pod);
-        demand.left += 1;
-        demand.since = demand.since.min(pod.created);
-    }
-    demands
-}
-
-/// Moves the pods that no node would help into the plan, and sorts the rest.
-pub(super) fn screen(
-    inputs: &Inputs,
-    simulation: &mut Simulation,
-    demands: &mut Vec<PodEquivalenceGroup>,
-    plan: &mut ScaleUpPlan,
-) {
-    demands.retain(|demand| {
-        let Some(obstacle) = own_obstacle(inputs, simulation, &demand.class) else { return true };
-        let reasons = vec![Rejection { groups: Vec::new(), obstacle }];
-        plan.unplaced.push(Unplaced { pods: demand.homeless().collect(), reasons });
-        false
-    });
-    sort(demands);
-}
-
-fn own_obstacle(inputs: &Inputs, simulation: &mut Simulation, class: &Class) -> Option<NoScaleUpReason> {
-    if class.role != Role::Workload {
-        Some(NoScaleUpReason::DaemonPod)
-    } else if class.priority < inputs.config.expendable_below {
-        Some(NoScaleUpReason::Expendable(inputs.config.expendable_below))
-    } else {
-        simulation.pre_filter_failure(class).map(NoScaleUpReason::FilterFailure)
-    }
+/// Sorts the highest priority first, and within a priority the largest pods.
+pub(super) fn sort(pod_groups: &mut [PodEquivalenceGroup]) {
+    // A worth is never negative, so its bits sort as it does.
+    pod_groups.sort_by_key(|pod_group| (Reverse(pod_group.class.priority), Reverse(pod_group.worth.to_bits())));
 }

@@ -80,25 +80,25 @@ impl<'a> ExistingNodes<'a> {
         for demand in demands.iter_mut() {
             let class = demand.class.clone();
             for room in self.select(simulation, Selection::of(&class)).that_may_hold(&class.requests) {
-                while demand.left > 0 && simulation.fits(&class, room.node) {
+                while demand.unplaced > 0 && simulation.fits(&class, room.node) {
                     demand.place(simulation, room.node);
                 }
                 let free = simulation.free(room.node);
                 *room = Room::new(room.node, free);
-                if demand.left == 0 {
+                if demand.unplaced == 0 {
                     demand.refused_by = Vec::new();
                     break;
                 } else if demand.depends_on_others() && class.requests.fits_in(free) {
                     demand.refused_by.push(room.node);
                 }
             }
-            if !demand.homes.is_empty() {
+            if !demand.placements.is_empty() {
                 demand.retry(simulation);
             }
         }
         for demand in demands {
             demand.retry(simulation);
-            demand.fitting_now = demand.homes.len();
+            demand.fitting_now = demand.placements.len();
         }
     }
 

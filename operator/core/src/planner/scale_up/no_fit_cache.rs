@@ -1,4 +1,4 @@
-//! Remembers a flood of pods that fit nowhere, so that the plans for other pods need not go over it.
+//! Remembers a flood of pods that fit nowhere, so that the plans for other pods need not go over it again.
 
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
@@ -10,78 +10,91 @@ use crate::{
     plan::{Inputs, Rejection, ScaleUpPlan, Unplaced},
 };
 
-/// Fewer pods than this are judged afresh in every plan.
-const FLOOD: usize = 500;
-/// How long a verdict stands, unless the groups change.
-const RECHECK: SignedDuration = SignedDuration::from_secs(10);
+/// Fewer pods than this are not worth remembering, and are checked in every plan.
+const MIN_PODS: usize = 500;
+/// How long the cache is used, unless the groups or their templates change first.
+const MAX_AGE: SignedDuration = SignedDuration::from_secs(10);
 
-/// The kinds of pod that no node has room for and that no group's node would take, whatever the limits.
+/// The classes of pod that no node has room for, and that no group's node would take whatever the limits.
 #[derive(Debug, Default)]
 pub struct NoFitCache {
-    /// When every pod was last judged.
-    judged: Timestamp,
-    /// The groups that there were then, and their nodes.
-    groups: Vec<(GroupId, Option<NodeTemplate>)>,
-    /// Each kind's place in `reasons`.
-    kinds: FxHashMap<Class, usize>,
+    /// When every pod was last checked.
+    checked: Timestamp,
+    /// The groups that there were then, with their templates.
+    templates: Vec<(GroupId, Option<NodeTemplate>)>,
+    /// For each class, an index into `reasons`. Many classes share their reasons.
+    classes: FxHashMap<Class, usize>,
     reasons: Vec<Vec<Rejection>>,
     /// How many such pods the last plan had.
     pods: usize,
-    /// Whether a plan has gone by these verdicts.
-    relied_on: bool,
+    /// Whether a plan has taken reasons from the cache.
+    was_used: bool,
 }
 
 impl NoFitCache {
-    /// How many pending pods the next plan will pass over.
+    /// How many pending pods the next plan will skip.
     pub(crate) fn pods(&self) -> usize {
         self.pods
     }
 
-    /// When a plan must check the verdicts that others have gone by.
+    /// When a plan is due to check the pods that other plans have skipped.
     pub(crate) fn due(&self) -> Option<Timestamp> {
-        self.relied_on.then(|| self.judged + RECHECK)
+        self.was_used.then(|| self.checked + MAX_AGE)
     }
 
-    /// Takes out the demands whose verdict stands, and returns their part of the plan.
-    pub(super) fn set_aside(&mut self, demands: &mut Vec<PodEquivalenceGroup>, inputs: &Inputs) -> Vec<Unplaced> {
-        let same_groups = || groups(inputs).eq(self.groups.iter().map(|(id, node)| (id, node.as_ref())));
-        if self.kinds.is_empty() || inputs.now >= self.judged + RECHECK || !same_groups() {
-            *self = Self { judged: inputs.now, ..Self::default() };
+    /// Takes out the pod groups that are known not to fit, and returns their part of the plan.
+    pub(super) fn take_known(&mut self, pod_groups: &mut Vec<PodEquivalenceGroup>, inputs: &Inputs) -> Vec<Unplaced> {
+        if !self.is_valid(inputs) {
+            *self = Self { checked: inputs.now, ..Self::default() };
             return Vec::new();
         }
-        let mut pods = vec![Vec::new(); self.reasons.len()];
-        demands.retain(|demand| {
-            let verdict = self.kinds.get(&demand.class).filter(|_| demand.waited.is_some());
-            verdict.inspect(|&&at| pods[at].extend(demand.homeless())).is_none()
+        let mut pods_by_reasons = vec![Vec::new(); self.reasons.len()];
+        pod_groups.retain(|pod_group| match self.classes.get(&pod_group.class) {
+            Some(&index) if pod_group.waited.is_some() => {
+                pods_by_reasons[index].extend(pod_group.unplaced_keys());
+                false
+            }
+            _ => true,
         });
-        (self.pods, self.relied_on) = (pods.iter().map(Vec::len).sum(), true);
-        let sets = pods.into_iter().zip(&self.reasons).filter(|(pods, _)| !pods.is_empty());
-        sets.map(|(pods, reasons)| Unplaced { pods, reasons: reasons.clone() }).collect()
+        self.pods = pods_by_reasons.iter().map(Vec::len).sum();
+        self.was_used = true;
+        let known = pods_by_reasons.into_iter().zip(&self.reasons).filter(|(pods, _)| !pods.is_empty());
+        known.map(|(pods, reasons)| Unplaced { pods, reasons: reasons.clone() }).collect()
     }
 
-    /// Adds the verdicts that a plan has reached, if they are of a flood.
-    pub(super) fn learn(&mut self, inputs: &Inputs, demands: &[PodEquivalenceGroup], plan: &ScaleUpPlan) {
-        let misfits = || demands.iter().filter(|it| it.fits_no_group && it.homes.is_empty() && it.waited.is_some());
-        self.pods += misfits().map(|demand| demand.pods.len()).sum::<usize>();
-        if self.pods < FLOOD {
+    fn is_valid(&self, inputs: &Inputs) -> bool {
+        let cached_templates = self.templates.iter().map(|(id, template)| (id, template.as_ref()));
+        !self.classes.is_empty() && inputs.now < self.checked + MAX_AGE && templates(inputs).eq(cached_templates)
+    }
+
+    /// Adds the pods that a plan has found to fit nowhere, with their reasons, if there are enough of them in all.
+    pub(super) fn remember(&mut self, inputs: &Inputs, pod_groups: &[PodEquivalenceGroup], plan: &ScaleUpPlan) {
+        let not_fitting = || pod_groups.iter().filter(|pod_group| fits_nowhere(pod_group));
+        self.pods += not_fitting().map(|pod_group| pod_group.pods.len()).sum::<usize>();
+        if self.pods < MIN_PODS {
             *self = Self::default();
             return;
         }
-        if self.groups.is_empty() {
-            self.groups = groups(inputs).map(|(id, node)| (id.clone(), node.cloned())).collect();
+        if self.templates.is_empty() {
+            self.templates = templates(inputs).map(|(id, template)| (id.clone(), template.cloned())).collect();
         }
-        let by_first_pod: FxHashMap<_, _> =
-            misfits().filter_map(|it| Some((&it.pods.first()?.key, &it.class))).collect();
-        for set in &plan.unplaced {
-            let mut kinds = set.pods.iter().filter_map(|pod| by_first_pod.get(pod)).peekable();
-            if kinds.peek().is_some() {
-                self.kinds.extend(kinds.map(|&class| (class.clone(), self.reasons.len())));
-                self.reasons.push(set.reasons.clone());
+        // The plan lists pods and not classes, so each class is found there by its first pod.
+        let class_by_first_pod: FxHashMap<_, _> =
+            not_fitting().filter_map(|pod_group| Some((&pod_group.pods.first()?.key, &pod_group.class))).collect();
+        for unplaced in &plan.unplaced {
+            let mut classes = unplaced.pods.iter().filter_map(|pod| class_by_first_pod.get(pod)).peekable();
+            if classes.peek().is_some() {
+                self.classes.extend(classes.map(|&class| (class.clone(), self.reasons.len())));
+                self.reasons.push(unplaced.reasons.clone());
             }
         }
     }
 }
 
-fn groups<'a>(inputs: &Inputs<'a>) -> impl Iterator<Item = (&'a GroupId, Option<&'a NodeTemplate>)> {
+fn fits_nowhere(pod_group: &PodEquivalenceGroup) -> bool {
+    pod_group.fits_no_group && pod_group.placements.is_empty() && pod_group.waited.is_some()
+}
+
+fn templates<'a>(inputs: &Inputs<'a>) -> impl Iterator<Item = (&'a GroupId, Option<&'a NodeTemplate>)> {
     inputs.node_groups.groups.iter().map(|group| (&group.id, group.template.as_ref().map(|template| &template.node)))
 }

@@ -1,9 +1,10 @@
-//! Adds nodes one at a time until every demand has a place or nothing more can be added.
+//! Adds nodes one at a time until every pod has one, or nothing more can be added.
 //!
-//! Each step fills a node of each family of similar groups, and keeps the one that the expanders rank highest. A
-//! family's rank depends only on the pods that are left, never on which other families take part. So when the same
-//! pods are planned again while their nodes are starting, the same steps come out, and nothing more is bought.
-//! The exceptions are nodes that were asked for in separate plans, and pods that a family's zones treat differently.
+//! For each node, the families of similar groups compete: each fills a node, and the one that the expanders rank
+//! highest is kept. A family's rank depends only on the pods that are left, never on which other families take part.
+//! So when the same pods are planned again while their nodes are starting, the same nodes are chosen, and nothing more
+//! is bought. The exceptions are nodes that were asked for in separate plans, and pods that a family's zones treat
+//! differently.
 
 use std::{
     cmp::Reverse,
@@ -14,254 +15,310 @@ use std::{
 use rustc_hash::{FxHashMap, FxHasher};
 
 use super::{
-    equivalence::PodEquivalenceGroup,
-    expanders::{Candidate, Mix, Rank},
+    eligibility::Eligibility,
+    equivalence::{PodEquivalenceGroup, PodGroupIx},
+    expanders::{Candidate, PodMix, Prices, Rank},
     fill::{Filler, PackedNode},
-    stages::{Reach, Stage, Tier},
-    supply::Supply,
+    new_nodes::NewNodes,
+    options::OptionIx,
+    stages::{self, Stage, Tier},
 };
 use crate::{
     model::{Constraints, Interned},
     node_group::purchases::IncreaseCause,
     scheduler::Simulation,
-    settings::Expander,
 };
 
-/// How often all stages are gone through. A further round only helps pods that must be near or level with others.
-const ROUNDS: usize = 4;
-/// A family that led stays in the lead while its nodes are worth this share of the one that it was ranked by.
-/// Otherwise every family would be filled anew for every node.
-const STILL_LEADS: f64 = 0.99;
+/// How often all stages are gone through. A further round only helps pods with affinity or a topology spread.
+const MAX_ROUNDS: usize = 4;
+/// A family keeps its rank while its nodes hold this share of what the node that it was ranked by held. Otherwise
+/// every family would have to fill a node anew for every node that is kept.
+const SHARE_TO_KEEP_RANK: f64 = 0.99;
 
-/// The state of one packing.
-pub(super) struct Packer<'p, 'a, 's> {
-    supply: &'p mut Supply<'a>,
-    simulation: &'p mut Simulation<'s>,
-    demands: &'p mut [PodEquivalenceGroup<'a>],
+/// Places the pods that have no node yet on new nodes, and buys those for this cause.
+pub(super) fn place<'a>(
+    new_nodes: &mut NewNodes<'a>,
+    simulation: &mut Simulation,
+    pod_groups: &mut [PodEquivalenceGroup<'a>],
+    eligibility: &[Eligibility],
     cause: IncreaseCause,
-    reaches: &'p [Reach],
-    filler: Filler,
-    /// The demands that have pods left and an offer to use, in order.
-    open: Vec<usize>,
-    /// The demands that depend on others, by their rules. Those with the same rules hold one another up.
-    peers: FxHashMap<Interned<Constraints>, Vec<usize>>,
-    /// The demands that must be near other pods.
-    followers: Vec<usize>,
-    seed: u64,
+) {
+    let Some(first) = pod_groups.iter().find(|pod_group| pod_group.unplaced > 0) else { return };
+    let mut tiers = stages::tiers(pod_groups, eligibility);
+    let mut packer = Packer {
+        random_seed: BuildHasherDefault::<FxHasher>::default().hash_one(first.pods.last().map(|pod| &pod.uid)),
+        filler: Filler::new(pod_groups.len()),
+        unfinished: (0..pod_groups.len()).filter(|&index| !eligibility[index].possible.is_empty()).collect(),
+        dependents: Dependents::new(pod_groups),
+        new_nodes,
+        simulation,
+        pod_groups,
+        eligibility,
+        cause,
+    };
+    for _ in 0..MAX_ROUNDS {
+        if !packer.round(&mut tiers) {
+            break;
+        }
+    }
 }
 
-/// Where a pass takes its nodes from.
+struct Packer<'p, 'a, 's> {
+    new_nodes: &'p mut NewNodes<'a>,
+    simulation: &'p mut Simulation<'s>,
+    pod_groups: &'p mut [PodEquivalenceGroup<'a>],
+    eligibility: &'p [Eligibility],
+    cause: IncreaseCause,
+    filler: Filler,
+    /// The pod groups that have pods left and an option to use, in order.
+    unfinished: Vec<PodGroupIx>,
+    dependents: Dependents,
+    /// For the `Random` expander. It follows from the pods, so that planning again gives the same answer.
+    random_seed: u64,
+}
+
+/// Where a stage takes its nodes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Draw {
-    Stock,
+enum NodeSource {
+    Upcoming,
     Purchase,
 }
 
-/// A family in the running, ordered by the rank of the last node that it filled.
+/// A family that competes for the next node. The greatest is tried first, and a tie goes to the earlier family.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
+struct RankedFamily {
     rank: Rank,
     family: Reverse<usize>,
-    /// The bits of what that node's pods were worth.
-    worth: u64,
 }
 
-impl<'p, 'a, 's> Packer<'p, 'a, 's> {
-    /// Places what is left of the demands on new nodes.
-    pub(super) fn run(
-        supply: &'p mut Supply<'a>,
-        simulation: &'p mut Simulation<'s>,
-        demands: &'p mut [PodEquivalenceGroup<'a>],
-        (reaches, mut tiers): (&'p [Reach], Vec<Tier>),
-        cause: IncreaseCause,
-    ) {
-        let Some(first) = demands.iter().find(|demand| demand.left > 0) else { return };
-        let seed = BuildHasherDefault::<FxHasher>::default().hash_one(first.pods.last().map(|pod| &pod.uid));
-        let open: Vec<_> = (0..demands.len()).filter(|&at| reaches[at].possible.contains(&true)).collect();
-        let mut peers = FxHashMap::<_, Vec<_>>::default();
-        let mut followers = Vec::new();
-        for (at, demand) in demands.iter().enumerate().filter(|(_, it)| it.left > 0 && it.depends_on_others()) {
-            peers.entry(demand.class.constraints.clone()).or_default().push(at);
-            followers.extend((!demand.class.constraints.affinity.is_empty()).then_some(at));
+impl Packer<'_, '_, '_> {
+    /// Packs every stage once, and says whether another round might place more.
+    fn round(&mut self, tiers: &mut [Tier]) -> bool {
+        let nodes_before = self.new_nodes.added.len();
+        for Tier { pod_groups: tier, stages } in tiers {
+            for stage in stages {
+                // If a trial is the stage's only hope, it comes first, before other pods use up the upcoming nodes.
+                if !self.has_available_option(stage) {
+                    self.try_single_zones(stage, tier);
+                }
+                self.pack_stage(stage, tier, NodeSource::Upcoming);
+                self.pack_stage(stage, tier, NodeSource::Purchase);
+                self.try_single_zones(stage, tier);
+            }
         }
-        let filler = Filler::new(demands.len());
-        let mut packer = Self { supply, simulation, demands, cause, reaches, filler, open, peers, followers, seed };
-        for _ in 0..ROUNDS {
-            if !packer.round(&mut tiers) {
+        let mut made_progress = self.new_nodes.added.len() > nodes_before;
+        for pod_group in self.pod_groups.iter_mut() {
+            made_progress |= pod_group.retry(self.simulation);
+        }
+        made_progress && self.pod_groups.iter().any(|pod_group| pod_group.unplaced > 0 && pod_group.depends_on_others())
+    }
+
+    fn has_available_option(&self, stage: &Stage) -> bool {
+        (0..self.new_nodes.options.len())
+            .any(|option| stage.options.contains(option) && self.new_nodes.is_available(option))
+    }
+
+    /// Adds nodes until the stage has no pods left, or no family can take one.
+    ///
+    /// Ranks tend to fall as pods are used up, so a family's last rank serves as an upper bound. Only the leading family
+    /// fills a node. If it still leads with that node's rank, the node is kept, and otherwise it is undone.
+    fn pack_stage(&mut self, stage: &mut Stage, tier: &mut Vec<PodGroupIx>, source: NodeSource) {
+        self.drop_finished(stage, tier);
+        if stage.pod_groups.is_empty() {
+            return;
+        }
+        let prices = Prices::new(self.new_nodes, &stage.options);
+        let mix = PodMix::of(self.pod_groups, tier);
+        let families = self.new_nodes.families.len();
+        let unranked = (0..families).map(|family| RankedFamily { rank: Rank::UNKNOWN, family: Reverse(family) });
+        let mut competing: BinaryHeap<_> = unranked.collect();
+        let mut worth_when_ranked = vec![f64::INFINITY; families];
+        let mut out_of_pods = Vec::new();
+
+        while !stage.pod_groups.is_empty() && !self.new_nodes.is_full() {
+            let Some(mut leader) = competing.pop() else { break };
+            let Reverse(family) = leader.family;
+            let checkpoint = self.simulation.checkpoint();
+            let Some((option, packed)) = self.fill_in_family(family, stage, tier, source) else {
+                out_of_pods.push(leader);
+                continue;
+            };
+            let candidate = Candidate {
+                group: self.new_nodes.group_of(self.new_nodes.families[family][0]),
+                option: &self.new_nodes.options[option],
+                packed: &packed,
+                price: prices.of(self.new_nodes, family),
+                mix,
+                random_seed: self.random_seed,
+            };
+            let rank = candidate.rank(&self.new_nodes.inputs.config.expanders);
+            if rank > leader.rank || packed.worth < worth_when_ranked[family] * SHARE_TO_KEEP_RANK {
+                leader.rank = rank;
+                worth_when_ranked[family] = packed.worth;
+            }
+            if competing.peek().is_some_and(|rival| *rival > leader) {
+                self.simulation.undo(checkpoint);
+            } else {
+                let may_unblock_pods = self.keep(option, packed);
+                if may_unblock_pods {
+                    // For example, a zone that was ahead in a topology spread may have been caught up with.
+                    competing.extend(out_of_pods.drain(..));
+                }
+                self.drop_finished(stage, tier);
+            }
+            competing.push(leader);
+        }
+    }
+
+    fn drop_finished(&self, stage: &mut Stage, tier: &mut Vec<PodGroupIx>) {
+        stage.pod_groups.retain(|&index| self.pod_groups[index].unplaced > 0);
+        tier.retain(|&index| self.pod_groups[index].unplaced > 0);
+    }
+
+    /// Fills a node of the family's smallest group that can take one of the stage's pods.
+    fn fill_in_family(
+        &mut self,
+        family: usize,
+        stage: &Stage,
+        tier: &[PodGroupIx],
+        source: NodeSource,
+    ) -> Option<(OptionIx, PackedNode)> {
+        let new_nodes = &*self.new_nodes;
+        let has_node = |option: OptionIx| match source {
+            NodeSource::Upcoming => new_nodes.size_of(option).upcoming > 0,
+            NodeSource::Purchase => new_nodes.can_buy(new_nodes.options[option].group),
+        };
+        let is_usable =
+            |&option: &OptionIx| stage.options.contains(option) && has_node(option) && new_nodes.is_next_zone(option);
+        let mut options: Vec<OptionIx> = new_nodes.families[family].iter().copied().filter(is_usable).collect();
+        options.sort_by_key(|&option| new_nodes.size_of(option).current);
+        for option in options {
+            if let Some(packed) = self.fill(option, &stage.pod_groups, tier) {
+                return Some((option, packed));
+            }
+        }
+        None
+    }
+
+    /// Adds a node to the simulation and fills it. If it takes no pod of `first`, the simulation is left as it was.
+    fn fill(&mut self, option: OptionIx, first: &[PodGroupIx], rest: &[PodGroupIx]) -> Option<PackedNode> {
+        let checkpoint = self.simulation.checkpoint();
+        let node = self.simulation.add_node(&self.new_nodes.options[option].template);
+        let packed = self.filler.fill(self.simulation, self.pod_groups, node, first, rest);
+        if packed.is_none() {
+            self.simulation.undo(checkpoint);
+        }
+        packed
+    }
+
+    /// Makes a filled node part of the plan, and says whether it has pods that other pods depend on.
+    fn keep(&mut self, option: OptionIx, mut packed: PackedNode) -> bool {
+        if self.new_nodes.size_of(option).upcoming == 0 {
+            self.new_nodes.buy(self.new_nodes.options[option].group, self.cause);
+        }
+        self.new_nodes.use_upcoming(self.simulation, option, packed.node);
+        packed.commit(self.pod_groups);
+        for &index in &self.unfinished {
+            if self.eligibility[index].certain.contains(option) {
+                packed.top_up(self.simulation, index, &mut self.pod_groups[index]);
+            }
+        }
+        let dependents = self.dependents.of(packed.placed, self.pod_groups);
+        self.retry_together(&dependents);
+        self.unfinished.retain(|&index| self.pod_groups[index].unplaced > 0);
+        !dependents.is_empty()
+    }
+
+    /// Retries pod groups until none moves. They may share a topology spread, so a pod of one can unblock another.
+    fn retry_together(&mut self, pod_groups: &[PodGroupIx]) {
+        loop {
+            let mut placed_any = false;
+            for &index in pod_groups {
+                placed_any |= self.pod_groups[index].retry(self.simulation);
+            }
+            if !placed_any || pod_groups.len() == 1 {
                 break;
             }
         }
     }
 
-    /// Serves every stage once, and says whether another round might place more.
-    fn round(&mut self, tiers: &mut [Tier]) -> bool {
-        let nodes = self.supply.added.len();
-        for Tier { demands: tier, stages } in tiers {
-            for stage in stages {
-                // A trial is given first where it is the only hope, before other pods use up the group's stock.
-                if !(0..stage.offers.len()).any(|offer| stage.offers[offer] && self.has_more(offer)) {
-                    self.try_zones(stage, tier);
-                }
-                self.serve(stage, tier, Draw::Stock);
-                self.serve(stage, tier, Draw::Purchase);
-                self.try_zones(stage, tier);
-            }
-        }
-        let mut progress = self.supply.added.len() > nodes;
-        for demand in self.demands.iter_mut() {
-            progress |= demand.retry(self.simulation);
-        }
-        progress && self.demands.iter().any(|demand| demand.left > 0 && demand.depends_on_others())
-    }
-
-    fn serve(&mut self, stage: &mut Stage, tier: &mut Vec<usize>, draw: Draw) {
-        self.prune(stage, tier);
-        if stage.demands.is_empty() {
-            return;
-        }
-        let priced = self.priced(stage);
-        let mix = Mix::of(self.demands, tier);
-        let entry = |family| Entry { rank: Rank::UNKNOWN, family: Reverse(family), worth: f64::INFINITY.to_bits() };
-        let mut running: BinaryHeap<_> = (0..self.supply.families.len()).map(entry).collect();
-        let mut resting = Vec::new();
-        while let Some(mut entry) = running.pop().filter(|_| !stage.demands.is_empty() && !self.supply.is_exhausted()) {
-            let family = entry.family.0;
-            let mark = self.simulation.checkpoint();
-            let Some((offer, load)) = self.fill_next(family, stage, tier, draw) else {
-                resting.push(entry);
+    /// For pods that only some of a group's zones would suit, plans one trial node in each such zone, in the hope that
+    /// the cloud puts it there.
+    fn try_single_zones(&mut self, stage: &Stage, tier: &[PodGroupIx]) {
+        for option in 0..self.new_nodes.options.len() {
+            let zone = &self.new_nodes.options[option];
+            if zone.all_zones.len() == 1 || zone.on_trial || !self.new_nodes.is_available(option) {
                 continue;
+            }
+            if self.new_nodes.is_full() {
+                return;
+            }
+            let can_use = |&index: &PodGroupIx| {
+                self.pod_groups[index].unplaced > 0 && self.eligibility[index].possible.contains(option)
             };
-            let price = priced[family].then(|| self.price(family, stage)).flatten();
-            let offered = &self.supply.offers[offer];
-            let group = self.supply.group(self.supply.offers[self.supply.families[family][0]].group);
-            let rank = Candidate { group, offer: offered, load: &load, price, mix, seed: self.seed }
-                .rank(&self.supply.inputs.config.expanders);
-            let still_leads = load.worth >= f64::from_bits(entry.worth) * STILL_LEADS;
-            if !still_leads || rank > entry.rank {
-                entry = Entry { rank, worth: load.worth.to_bits(), ..entry };
+            let users = stage.pod_groups.iter().copied().filter(can_use);
+            let first: Vec<_> = users.filter(|&index| self.may_have_trial(index, option)).collect();
+            if first.is_empty() {
+                continue;
             }
-            if running.peek().is_some_and(|rival| *rival > entry) {
-                self.simulation.undo(mark);
-            } else {
-                if self.keep(offer, load) {
-                    // A zone that was ahead may have been caught up with.
-                    running.extend(resting.drain(..));
+            let rest: Vec<_> = tier.iter().copied().filter(can_use).collect();
+            if let Some(packed) = self.fill(option, &first, &rest) {
+                self.new_nodes.options[option].on_trial = true;
+                self.keep(option, packed);
+            }
+        }
+    }
+
+    /// Pods have had their trial if the group has grown since they were created, which a restart does not forget. They
+    /// get another only if a node is upcoming anyway, or if the last one did go to this zone.
+    fn may_have_trial(&self, pod_group: PodGroupIx, option: OptionIx) -> bool {
+        let last_increase = self.new_nodes.group_of(option).last_increase;
+        last_increase.is_none_or(|grew| grew < self.pod_groups[pod_group].first_created)
+            || self.new_nodes.size_of(option).upcoming > 0
+            || self.new_nodes.options[option].has_newest_node
+    }
+}
+
+/// The pod groups that a node may accept once other pods have been placed.
+struct Dependents {
+    /// Pod groups with the same constraints hold one another up.
+    by_constraints: FxHashMap<Interned<Constraints>, Vec<PodGroupIx>>,
+    with_pod_affinity: Vec<PodGroupIx>,
+}
+
+impl Dependents {
+    fn new(pod_groups: &[PodEquivalenceGroup]) -> Self {
+        let mut dependents = Self { by_constraints: FxHashMap::default(), with_pod_affinity: Vec::new() };
+        for (index, pod_group) in pod_groups.iter().enumerate() {
+            if pod_group.unplaced > 0 && pod_group.depends_on_others() {
+                dependents.by_constraints.entry(pod_group.class.constraints.clone()).or_default().push(index);
+                if pod_group.has_pod_affinity() {
+                    dependents.with_pod_affinity.push(index);
                 }
-                self.prune(stage, tier);
-            }
-            running.push(entry);
-        }
-    }
-
-    fn prune(&self, stage: &mut Stage, tier: &mut Vec<usize>) {
-        stage.demands.retain(|&at| self.demands[at].left > 0);
-        tier.retain(|&at| self.demands[at].left > 0);
-    }
-
-    /// Adds a node to the family's smallest group that any of the stage's pods can use, and fills it.
-    fn fill_next(&mut self, family: usize, stage: &Stage, tier: &[usize], draw: Draw) -> Option<(usize, PackedNode)> {
-        let supply = &*self.supply;
-        let available = |&offer: &usize| {
-            let group = supply.offers[offer].group;
-            let can_draw = || match draw {
-                Draw::Stock => supply.accounts[group].stock > 0,
-                Draw::Purchase => supply.group(group).blocked.is_none() && supply.can_buy(group).is_ok(),
-            };
-            stage.offers[offer] && can_draw() && supply.is_next(offer)
-        };
-        let mut offers: Vec<_> = self.supply.families[family].iter().copied().filter(available).collect();
-        offers.sort_by_key(|&offer| supply.accounts[supply.offers[offer].group].size);
-        offers.into_iter().find_map(|offer| Some((offer, self.fill(offer, &stage.demands, tier)?)))
-    }
-
-    fn fill(&mut self, offer: usize, anchors: &[usize], others: &[usize]) -> Option<PackedNode> {
-        let mark = self.simulation.checkpoint();
-        let node = self.simulation.add_node(&self.supply.offers[offer].template);
-        let load = self.filler.fill(self.simulation, self.demands, node, anchors, others);
-        if load.is_none() {
-            self.simulation.undo(mark);
-        }
-        load
-    }
-
-    /// Makes a filled node part of the plan, and says whether it has pods that others may have been waiting for.
-    fn keep(&mut self, offer: usize, mut load: PackedNode) -> bool {
-        let group = self.supply.offers[offer].group;
-        if self.supply.accounts[group].stock == 0 {
-            self.supply.buy(group, self.cause);
-        }
-        self.supply.draw(self.simulation, offer, load.node);
-        let riders = self.open.iter().copied().filter(|&at| self.reaches[at].certain[offer]);
-        load.keep(self.simulation, self.demands, riders);
-
-        load.placed.sort_unstable();
-        load.placed.dedup();
-        let placed = || load.placed.iter().map(|&at| &self.demands[at].class);
-        let mut woken: Vec<_> =
-            placed().filter_map(|class| self.peers.get(&class.constraints)).flatten().copied().collect();
-        woken.extend(self.followers.iter().filter(|&&at| {
-            let mut selectors = self.demands[at].class.constraints.affinity.iter().flat_map(|term| &term.selector);
-            selectors.any(|selector| placed().any(|class| selector.matches(&class.labels)))
-        }));
-        woken.sort_unstable();
-        woken.dedup();
-        // Peers take turns, so one's place can open another's.
-        while woken.iter().fold(false, |moved, &at| self.demands[at].retry(self.simulation) | moved) && woken.len() > 1
-        {
-        }
-        self.open.retain(|&at| self.demands[at].left > 0);
-        !woken.is_empty()
-    }
-
-    /// For pods that only some zones of a group would suit, hopes for one node in each such zone. Whether a trial has
-    /// been made is read from when the group last grew, which a restart does not lose.
-    fn try_zones(&mut self, stage: &Stage, tier: &[usize]) {
-        for offer in 0..self.supply.offers.len() {
-            let offered = &self.supply.offers[offer];
-            if offered.zones.len() == 1 || offered.on_trial || !self.has_more(offer) || self.supply.is_exhausted() {
-                continue;
-            }
-            let last_increase = self.supply.group(offered.group).last_increase;
-            let is_free = self.supply.accounts[offered.group].stock > 0 || offered.had_newest;
-            let wants = |&at: &usize| self.demands[at].left > 0 && self.reaches[at].possible[offer];
-            let is_due = |&at: &usize| is_free || last_increase.is_none_or(|grew| grew < self.demands[at].since);
-            let anchors: Vec<_> = stage.demands.iter().copied().filter(wants).filter(is_due).collect();
-            if anchors.is_empty() {
-                continue;
-            }
-            let others: Vec<_> = tier.iter().copied().filter(wants).collect();
-            if let Some(load) = self.fill(offer, &anchors, &others) {
-                self.supply.offers[offer].on_trial = true;
-                self.keep(offer, load);
             }
         }
+        dependents
     }
 
-    /// Whether the offer's group has stock or may grow.
-    fn has_more(&self, offer: usize) -> bool {
-        let group = self.supply.offers[offer].group;
-        self.supply.accounts[group].stock > 0 || self.supply.can_buy(group).is_ok()
-    }
-
-    /// The lowest price among the family's groups that have more to give. They grow evenly whatever their prices.
-    fn price(&self, family: usize, stage: &Stage) -> Option<f64> {
-        let offers = self.supply.families[family].iter().filter(|&&offer| stage.offers[offer] && self.has_more(offer));
-        offers.filter_map(|&offer| self.supply.group(self.supply.offers[offer].group).hourly_price()).reduce(f64::min)
-    }
-
-    /// For each family, whether every family that `Price` would compare it with has a price.
-    fn priced(&self, stage: &Stage) -> Vec<bool> {
-        let mut earlier = self.supply.inputs.config.expanders.iter().take_while(|it| **it != Expander::Price);
-        let by_priority = earlier.any(|expander| *expander == Expander::Priority);
-        let league = |family: usize| {
-            let group = self.supply.group(self.supply.offers[self.supply.families[family][0]].group);
-            by_priority.then_some(group.policy.priority)
-        };
-        let takes_part =
-            |family: &usize| self.supply.families[*family].iter().any(|&it| stage.offers[it] && self.has_more(it));
-        let unpriced =
-            (0..self.supply.families.len()).filter(takes_part).filter(|&family| self.price(family, stage).is_none());
-        let unpriced: Vec<_> = unpriced.map(league).collect();
-        (0..self.supply.families.len()).map(|family| !unpriced.contains(&league(family))).collect()
+    /// The pod groups that may have been waiting for pods of the `placed` ones, in order.
+    fn of(&self, mut placed: Vec<PodGroupIx>, pod_groups: &[PodEquivalenceGroup]) -> Vec<PodGroupIx> {
+        placed.sort_unstable();
+        placed.dedup();
+        let placed_classes = || placed.iter().map(|&index| &pod_groups[index].class);
+        let mut dependents = Vec::new();
+        for class in placed_classes() {
+            if let Some(alike) = self.by_constraints.get(&class.constraints) {
+                dependents.extend(alike);
+            }
+        }
+        for &index in &self.with_pod_affinity {
+            let mut selectors = pod_groups[index].class.constraints.affinity.iter().flat_map(|term| &term.selector);
+            if selectors.any(|selector| placed_classes().any(|class| selector.matches(&class.labels))) {
+                dependents.push(index);
+            }
+        }
+        dependents.sort_unstable();
+        dependents.dedup();
+        dependents
     }
 }

@@ -1,108 +1,107 @@
-//! Buys for the demands that nodes have been bought for in vain, after all others have been served.
+//! Buys for the pods for which earlier nodes were bought in vain, after all other pods have their nodes.
 
 use std::collections::BTreeMap;
 
-use super::{equivalence::PodEquivalenceGroup, pack::Packer, stages, supply::Supply};
+use super::{eligibility, equivalence::PodEquivalenceGroup, new_nodes::NewNodes, pack};
 use crate::{
     cloud::GroupId,
-    node_group::purchases::{DemandKey, IncreaseCause, LaunchReason},
-    plan::Inputs,
+    node_group::{
+        GroupIx,
+        purchases::{DemandKey, IncreaseCause, LaunchReason},
+    },
     scheduler::{NodeIx, Simulation},
 };
 
-/// Notes on each demand the backoffs that hold for it, and the groups that it should try last.
-pub(super) fn restrain(supply: &Supply, demands: &mut [PodEquivalenceGroup]) {
-    let Inputs { node_groups, .. } = supply.inputs;
+/// Notes on each pod group the backoffs that apply to it, and the groups that it should try last.
+pub(super) fn note_restrictions(new_nodes: &NewNodes, pod_groups: &mut [PodEquivalenceGroup]) {
+    let node_groups = new_nodes.inputs.node_groups;
     let restrictions = &node_groups.restrictions;
     if restrictions.backoffs.is_empty() && restrictions.avoided.is_empty() {
         return;
     }
-    for demand in demands {
-        let key = match &demand.policy {
+    for pod_group in pod_groups {
+        let key = match &pod_group.policy {
             Some(policy) => LaunchReason::headroom(policy).demand,
-            None => DemandKey::of_pods(&demand.class),
+            None => DemandKey::of_pods(&pod_group.class),
         };
-        demand.backoffs = restrictions.selecting(&key);
-        let failed = key.needs().and_then(|needs| restrictions.avoided.get(&needs)).map_or(&[][..], Vec::as_slice);
-        demand.avoided = places(supply, failed.iter());
-        // Similar groups are mostly made the same way, so after two failures the next try goes to one that is not.
+        pod_group.backoffs = restrictions.selecting(&key);
+        pod_group.held_back = !pod_group.backoffs.is_empty();
+
+        let Some(failed) = key.needs().and_then(|needs| restrictions.avoided.get(&needs)) else { continue };
+        pod_group.failed_groups = without_upcoming_nodes(new_nodes, failed.iter());
+        // Similar groups are mostly set up the same way, so after two failures the next try goes to one that is not.
         if failed.len() > 1 {
-            let groups = failed.iter().filter_map(|id| node_groups.group(id));
-            demand.doubted = places(supply, groups.flat_map(|group| &group.similarity.similar));
+            let similar =
+                failed.iter().filter_map(|id| node_groups.group(id)).flat_map(|group| &group.similarity.similar);
+            pod_group.similar_to_failed = without_upcoming_nodes(new_nodes, similar);
         }
-        demand.sits_out = !demand.backoffs.is_empty();
     }
 }
 
-/// The places of these groups in the fleet. A group that has nodes on their way is left out, because those still count:
-/// otherwise one odd node would have a whole burst bought twice.
-fn places<'g>(supply: &Supply, groups: impl Iterator<Item = &'g GroupId>) -> Vec<usize> {
-    groups
-        .filter_map(|id| supply.inputs.node_groups.position(id))
-        .map(|group| group.0)
-        .filter(|&at| supply.accounts[at].stock == 0)
-        .collect()
+/// Leaves out the groups that have upcoming nodes. Pods must still count on those, or else one odd node would have a
+/// whole burst bought twice.
+fn without_upcoming_nodes<'g>(new_nodes: &NewNodes, groups: impl Iterator<Item = &'g GroupId>) -> Vec<GroupIx> {
+    let groups = groups.filter_map(|id| new_nodes.inputs.node_groups.position(id));
+    groups.filter(|&group| new_nodes.sizes[group].upcoming == 0).collect()
 }
 
-/// Serves the restrained demands that still have pods left, as far as their backoffs allow.
-pub(super) fn provide<'a>(
-    supply: &mut Supply<'a>,
+/// Places the restricted pods that still have no node, as far as their backoffs allow. Their pod groups move to the end
+/// of the list.
+pub(super) fn place<'a>(
+    new_nodes: &mut NewNodes<'a>,
     simulation: &mut Simulation,
-    demands: &mut Vec<PodEquivalenceGroup<'a>>,
+    pod_groups: &mut Vec<PodEquivalenceGroup<'a>>,
     cause: IncreaseCause,
 ) {
-    let is_restrained = |demand: &mut PodEquivalenceGroup| {
-        demand.left > 0 && (demand.sits_out || !demand.avoided.is_empty() || !demand.doubted.is_empty())
-    };
     let mut by_backoffs = BTreeMap::<Vec<usize>, Vec<PodEquivalenceGroup>>::new();
-    for demand in demands.extract_if(.., is_restrained) {
-        by_backoffs.entry(demand.backoffs.clone()).or_default().push(demand);
+    for mut pod_group in pod_groups.extract_if(.., |pod_group| pod_group.unplaced > 0 && is_restricted(pod_group)) {
+        pod_group.held_back = false;
+        by_backoffs.entry(pod_group.backoffs.clone()).or_default().push(pod_group);
     }
-    for (backoffs, mut alike) in by_backoffs {
-        supply.heeded = backoffs;
-        for demand in &mut alike {
-            demand.sits_out = false;
+    for (backoffs, mut restricted) in by_backoffs {
+        new_nodes.active_backoffs = backoffs;
+        loop {
+            // Headroom has been tried on the new nodes already, and may use only those of its own policy.
+            if cause == IncreaseCause::Pods {
+                place_on_added_nodes(new_nodes, simulation, &mut restricted);
+            }
+            let eligibility = eligibility::of_each(new_nodes, simulation, &restricted);
+            pack::place(new_nodes, simulation, &mut restricted, &eligibility, cause);
+            if !allow_more_groups(&mut restricted) {
+                break;
+            }
         }
-        pack(supply, simulation, &mut alike, cause);
-        while open_more_groups(&mut alike) {
-            pack(supply, simulation, &mut alike, cause);
-        }
-        demands.append(&mut alike);
+        pod_groups.append(&mut restricted);
     }
-    supply.heeded.clear();
+    new_nodes.active_backoffs.clear();
 }
 
-/// Lets each demand that has pods left try its next choice, and says whether any had one. The groups that have failed
-/// it come last, and of those the one that failed longest ago comes first, so that trials go round.
-fn open_more_groups(demands: &mut [PodEquivalenceGroup]) -> bool {
-    let mut opened = false;
-    for demand in demands.iter_mut().filter(|demand| demand.left > 0) {
-        if !demand.doubted.is_empty() {
-            demand.doubted.clear();
-            opened = true;
-        } else if !demand.avoided.is_empty() {
-            demand.avoided.remove(0);
-            opened = true;
-        }
-    }
-    opened
+fn is_restricted(pod_group: &PodEquivalenceGroup) -> bool {
+    pod_group.held_back || !pod_group.failed_groups.is_empty() || !pod_group.similar_to_failed.is_empty()
 }
 
-fn pack<'a>(
-    supply: &mut Supply<'a>,
-    simulation: &mut Simulation,
-    demands: &mut [PodEquivalenceGroup<'a>],
-    cause: IncreaseCause,
-) {
-    // Headroom has been tried on these already, and only on its own policy's.
-    if cause == IncreaseCause::Pods {
-        let mut new_nodes: Vec<NodeIx> = supply.added.keys().copied().collect();
-        new_nodes.sort_unstable();
-        for demand in demands.iter_mut().filter(|demand| demand.left > 0) {
-            demand.refused_by.extend(&new_nodes);
-            demand.retry(simulation);
+/// Uses the room that is left on the new nodes that the plan has anyway.
+fn place_on_added_nodes(new_nodes: &NewNodes, simulation: &mut Simulation, pod_groups: &mut [PodEquivalenceGroup]) {
+    let mut nodes: Vec<NodeIx> = new_nodes.added.keys().copied().collect();
+    nodes.sort_unstable();
+    for pod_group in pod_groups.iter_mut().filter(|pod_group| pod_group.unplaced > 0) {
+        pod_group.refused_by.extend(&nodes);
+        pod_group.retry(simulation);
+    }
+}
+
+/// Lets each pod group that has pods left use its next choice of groups, and says whether any had one. Of the groups
+/// that have failed, the one that failed longest ago comes first, so that the trials go to each in turn.
+fn allow_more_groups(pod_groups: &mut [PodEquivalenceGroup]) -> bool {
+    let mut allowed_more = false;
+    for pod_group in pod_groups.iter_mut().filter(|pod_group| pod_group.unplaced > 0) {
+        if !pod_group.similar_to_failed.is_empty() {
+            pod_group.similar_to_failed.clear();
+            allowed_more = true;
+        } else if !pod_group.failed_groups.is_empty() {
+            pod_group.failed_groups.remove(0);
+            allowed_more = true;
         }
     }
-    let (reaches, tiers) = stages::arrange(supply, simulation, demands);
-    Packer::run(supply, simulation, demands, (&reaches, tiers), cause);
+    allowed_more
 }

@@ -1,36 +1,39 @@
 //! Stops buying in a group that spans zones when its last node went to a zone that the pods cannot use.
+//!
+//! The cloud picks the zone, and would most likely pick the same one again.
 
-use super::{equivalence::PodEquivalenceGroup, supply::Supply};
+use super::{equivalence::PodEquivalenceGroup, options::spans_zones};
 use crate::{
-    model::Role,
-    node_group::MemberState,
+    model::{Node, Role},
+    node_group::{Group, MemberState},
+    plan::Inputs,
     planner::destinations::may_take_pods,
     scheduler::{FilterFailure, Simulation},
 };
 
-/// Rules out, for each demand, the groups whose newest node came after it and stands empty for being in the wrong
-/// zone. The cloud picks the zone, and would most likely pick that one again.
-pub(super) fn note_misses(supply: &Supply, simulation: &mut Simulation, demands: &mut [PodEquivalenceGroup]) {
-    let (cluster, node_groups) = (supply.inputs.cluster, supply.inputs.node_groups);
-    for (at, group) in node_groups.groups.iter().enumerate() {
-        if demands.is_empty() || group.description.zone_labels.len() < 2 {
-            continue;
-        }
-        let ready = group.members.iter().filter(|member| member.state == MemberState::Ready);
-        let nodes = ready.filter_map(|member| cluster.node(member.node.as_ref()?));
-        let Some(newest) = nodes.max_by_key(|node| node.created) else { continue };
-        let Some(index) = simulation.find(&newest.name) else { continue };
-        let is_empty = cluster.node_pods(&newest.name).pods.iter().all(|pod| pod.class.role != Role::Workload);
-        if !is_empty || !may_take_pods(node_groups, simulation.node(index)) {
-            continue;
-        }
-        for demand in demands.iter_mut().filter(|demand| demand.since < newest.created) {
-            // What is wrong with the node itself is for the account of purchases to find.
-            let is_located_badly =
-                |misfit| !matches!(misfit, FilterFailure::Taint(_) | FilterFailure::Insufficient { .. });
-            if simulation.check(&demand.class, index).is_err_and(is_located_badly) {
-                demand.missed_zone.push(at);
+/// Rules out, for each pod group, the groups whose newest node came after the pods and is empty because of where it is.
+pub(super) fn note_wrong_zones(inputs: &Inputs, simulation: &mut Simulation, pod_groups: &mut [PodEquivalenceGroup]) {
+    if pod_groups.is_empty() {
+        return;
+    }
+    for (index, group) in inputs.node_groups.indexed().filter(|(_, group)| spans_zones(group)) {
+        let Some(newest) = newest_node_if_unused(inputs, group) else { continue };
+        let Some(node) = simulation.find(&newest.name) else { continue };
+        for pod_group in pod_groups.iter_mut().filter(|pod_group| pod_group.first_created < newest.created) {
+            match simulation.check(&pod_group.class, node) {
+                // These are faults of the node itself, which the account of purchases finds.
+                Ok(()) | Err(FilterFailure::Taint(_) | FilterFailure::Insufficient { .. }) => {}
+                Err(_) => pod_group.in_wrong_zone.push(index),
             }
         }
     }
+}
+
+/// The group's newest ready node, if it is open to pods and yet has no workload.
+fn newest_node_if_unused<'a>(inputs: &Inputs<'a>, group: &Group) -> Option<&'a Node> {
+    let ready = group.members.iter().filter(|member| member.state == MemberState::Ready);
+    let nodes = ready.filter_map(|member| inputs.cluster.node(member.node.as_ref()?));
+    let newest = nodes.max_by_key(|node| node.created)?;
+    let is_empty = inputs.cluster.node_pods(&newest.name).pods.iter().all(|pod| pod.class.role != Role::Workload);
+    (is_empty && may_take_pods(inputs.node_groups, newest)).then_some(newest)
 }

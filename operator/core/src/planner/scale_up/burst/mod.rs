@@ -1,92 +1,124 @@
-//! Buys for a burst of assorted pods by what the scheduler will make of the nodes.
+//! Buys for a burst of pods of several sizes, by what the scheduler will make of the nodes.
 //!
-//! The scheduler deals each workload out over all nodes and does not follow a packing, so for pods of several sizes the
-//! tightest fleet is neither the cheapest in the end nor sure to be enough. Here the groups that such pods can use
-//! ([`pool`]) are reduced to plain numbers ([`market`]), fleets are tried on a model of the scheduler ([`scheduler`],
-//! [`forecast`]), and the best one is bought ([`search`]). All that this passes over is left to the packer.
+//! The scheduler spreads each workload over all nodes and follows no packing. For such pods the tightest set of nodes
+//! is therefore neither sure to be enough nor the cheapest in the end. That is why this exists beside the packer: with
+//! the real scheduler, the packer alone ends with a larger bill (`docs/performance.md` has the figures).
+//!
+//! The pods and the groups that they have to themselves ([`candidates`]) are reduced to plain numbers ([`model`]). Sets
+//! of nodes are tried on a model of the scheduler ([`scheduler`], [`trials`]), and the best one is bought ([`search`],
+//! [`round`]). Whatever is passed over here is left to the packer.
 
-mod forecast;
-mod market;
-mod pool;
+mod candidates;
+mod model;
 mod round;
 mod scheduler;
 mod search;
+mod trials;
 
 use self::{
-    forecast::Forecast,
-    market::{Market, Order},
-    pool::Pool,
+    candidates::Burst,
+    model::{Model, NodeCounts, PodTypeIx},
     round::Round,
+    scheduler::Scheduler,
+    trials::Trials,
 };
-use super::{equivalence::PodEquivalenceGroup, stages::Reach, supply::Supply};
+use super::{eligibility::Eligibility, equivalence::PodEquivalenceGroup, new_nodes::NewNodes, options::OptionIx};
 use crate::{
+    node_group::{GroupIx, purchases::IncreaseCause},
     scheduler::{NodeIx, Simulation},
     settings::Expander,
 };
 
-/// How much searching one plan may do, in looks at a node for a pod.
-const EFFORT: u64 = 100_000_000;
+/// How much searching one plan may do, counted in nodes scored for a pod.
+const MAX_EFFORT: u64 = 100_000_000;
 
-/// Provides for the demands that a forecast covers, which then have no pods left.
-pub(super) fn provide(
-    supply: &mut Supply,
+/// Provides for the pod groups that the model covers. Afterwards none of those has unplaced pods.
+pub(super) fn place(
+    new_nodes: &mut NewNodes,
     simulation: &mut Simulation,
-    demands: &mut [PodEquivalenceGroup],
-    reaches: &[Reach],
+    pod_groups: &mut [PodEquivalenceGroup],
+    eligibility: &[Eligibility],
 ) {
-    if !price_decides(&supply.inputs.config.expanders) {
+    if !price_decides(&new_nodes.inputs.config.expanders) {
         return;
     }
-    let pools = pool::find(supply, simulation, demands, reaches);
-    let effort = EFFORT / pools.len().max(1) as u64;
-    for pool in pools {
-        let market = pool.market(supply, demands, reaches);
-        let queue = pool.queue(supply, demands);
-        let mut forecast = Forecast::new(&market, &queue, effort);
-        let Some(order) = search::choose(&mut forecast, Round::of(&pool, supply, demands)) else { continue };
-        if supply.buy_all(pool.families.iter().map(Vec::as_slice).zip(order.0.iter().copied())) {
-            seat(&pool, &market, &queue, &order, (supply, simulation, demands));
+    let bursts = candidates::find(new_nodes, simulation, pod_groups, eligibility);
+    let effort = MAX_EFFORT / bursts.len().max(1) as u64;
+    for burst in bursts {
+        let model = burst.model(new_nodes, pod_groups, eligibility);
+        let queue = burst.queue(new_nodes.inputs.cluster, pod_groups);
+        let mut trials = Trials::new(&model, &queue, effort);
+        let Some(purchase) = search::choose(&mut trials, Round::of(&burst, new_nodes, pod_groups)) else { continue };
+        if buy_all(&burst, &purchase, new_nodes) {
+            place_pods(&burst, &model, &queue, new_nodes, simulation, pod_groups);
         }
     }
 }
 
-/// Whether the expanders ask, among groups of one priority, for the cheapest fleet and then for the least waste.
+/// Whether the expanders ask, among groups of one priority, for the lowest price and then for the least waste. The
+/// search can optimise for nothing else.
 fn price_decides(chain: &[Expander]) -> bool {
     let chain = chain.strip_prefix(&[Expander::Priority]).unwrap_or(chain);
     matches!(chain, [Expander::Price] | [Expander::Price, Expander::LeastWaste, ..])
 }
 
-/// Puts the pool's new nodes into the simulation, and its pods where the scheduler is expected to.
-fn seat(
-    pool: &Pool,
-    market: &Market,
-    queue: &[usize],
-    order: &Order,
-    (supply, simulation, demands): (&mut Supply, &mut Simulation, &mut [PodEquivalenceGroup]),
+/// Buys each node from the smallest group of its family. If one cannot be had, as the cluster's limits may cause, then
+/// none is bought and the result is false.
+fn buy_all(burst: &Burst, purchase: &NodeCounts, new_nodes: &mut NewNodes) -> bool {
+    let before = (new_nodes.sizes.clone(), new_nodes.capacity.clone());
+    for (family, &nodes) in burst.families.iter().zip(&purchase.0) {
+        for _ in 0..nodes {
+            let size =
+                |&group: &GroupIx| new_nodes.sizes[group].current.saturating_add(new_nodes.sizes[group].upcoming);
+            let growing = new_nodes.groups_in(family).filter(|&group| new_nodes.can_buy(group));
+            let Some(smallest) = growing.min_by_key(size) else {
+                (new_nodes.sizes, new_nodes.capacity) = before;
+                return false;
+            };
+            new_nodes.buy(smallest, IncreaseCause::Pods);
+        }
+    }
+    true
+}
+
+/// Adds the burst's upcoming nodes to the simulation, and puts its pods where the scheduler is expected to.
+fn place_pods(
+    burst: &Burst,
+    model: &Model,
+    queue: &[PodTypeIx],
+    new_nodes: &mut NewNodes,
+    simulation: &mut Simulation,
+    pod_groups: &mut [PodEquivalenceGroup],
 ) {
-    let node_groups = market.with_stock(order);
-    // Pods that are left over are said to wait for the first group with a new node that would take them.
-    let mut waits_for = vec![None; market.kinds.len()];
     let mut nodes: Vec<NodeIx> = Vec::new();
-    for (machine, family) in pool.families.iter().enumerate() {
-        while let Some(offer) = supply.next_in_stock(family) {
-            let node = simulation.add_node(&supply.offers[offer].template);
-            supply.draw(simulation, offer, node);
-            nodes.push(node);
-            for (group, _) in waits_for.iter_mut().zip(&market.kinds).filter(|(_, kind)| kind.suits[machine]) {
-                group.get_or_insert(supply.offers[offer].group);
-            }
+    let mut counts = model.no_nodes();
+    // For each node type, the group of its first node.
+    let mut first_groups = vec![None; burst.families.len()];
+    for (node_type, family) in burst.families.iter().enumerate() {
+        while let Some(option) = next_upcoming(new_nodes, family) {
+            nodes.push(new_nodes.add_upcoming(simulation, option));
+            counts.0[node_type] += 1;
+            first_groups[node_type].get_or_insert(new_nodes.options[option].group);
         }
     }
-    let mut scheduler = scheduler::Scheduler::new(market);
-    scheduler.start(&node_groups);
+    let mut scheduler = Scheduler::new(model);
+    scheduler.start(&counts);
     scheduler.join(0..nodes.len());
-    for &kind in queue {
-        if let Some(node) = scheduler.place(kind) {
-            demands[pool.demands[kind]].place(simulation, nodes[node]);
+    for &pod_type in queue {
+        if let Some(node) = scheduler.place(pod_type) {
+            pod_groups[burst.pod_groups[pod_type]].place(simulation, nodes[node]);
         }
     }
-    for (&at, group) in pool.demands.iter().zip(waits_for) {
-        group.into_iter().for_each(|group| demands[at].put_off(group));
+    // The pods that are left over are reported as waiting for the first group with a new node that suits them.
+    for (&index, pod_type) in burst.pod_groups.iter().zip(&model.pod_types) {
+        let mut suitable = first_groups.iter().zip(&pod_type.suits).filter(|(_, suits)| **suits);
+        if let Some(group) = suitable.find_map(|(group, _)| *group) {
+            pod_groups[index].defer(group);
+        }
     }
+}
+
+/// The option that the family's next upcoming node is expected to be.
+fn next_upcoming(new_nodes: &NewNodes, family: &[OptionIx]) -> Option<OptionIx> {
+    family.iter().copied().find(|&option| new_nodes.size_of(option).upcoming > 0 && new_nodes.is_next_zone(option))
 }

@@ -1,53 +1,66 @@
-//! How far a pool has come with the pods that are pending.
+//! Which round of nodes a burst's pods are waiting for.
 
 use jiff::SignedDuration;
 
-use super::pool::Pool;
+use super::candidates::Burst;
 use crate::{
     node_group::MemberState,
-    planner::price::worth,
-    planner::scale_up::{equivalence::PodEquivalenceGroup, supply::Supply},
+    planner::{
+        price::worth,
+        scale_up::{equivalence::PodEquivalenceGroup, new_nodes::NewNodes, scheduler_progress::joined},
+    },
 };
 
-/// For how long after one node of a round has joined the others are taken to be right behind it.
-const STRAGGLE: SignedDuration = SignedDuration::from_secs(30);
+/// For how long after one node of a round has joined the others are expected to follow.
+const MAX_JOIN_GAP: SignedDuration = SignedDuration::from_secs(30);
 
-/// Which round of nodes the pods are waiting for. It is read from the cluster, so a restart does not lose it.
+/// It is read from the cluster, so a restart does not lose it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Round {
-    /// No node has joined since the oldest of them was created.
+    /// No node has joined since the oldest of the pods was created.
     First {
         /// Whether an earlier plan has asked for nodes.
-        ordered: bool,
+        requested: bool,
     },
     /// Some nodes of the first round have joined, and others are about to.
     Joining {
-        /// How many have.
+        /// How many have joined.
         nodes: u32,
-        /// What those hold.
+        /// What their room for pods is worth.
         worth: f64,
     },
-    /// They have been passed over.
+    /// The first round has joined, and the pods were left over.
     Later,
 }
 
 impl Round {
-    pub(super) fn of(pool: &Pool, supply: &Supply, demands: &[PodEquivalenceGroup]) -> Self {
-        let since = pool.demands.iter().map(|&at| demands[at].since).min();
-        let offers = || pool.families.iter().flat_map(|family| supply.one_for_each_group(family));
-        let mut joined = Vec::new();
-        for offer in offers() {
-            let ready = supply.group(offer.group).members.iter().filter(|it| it.state == MemberState::Ready);
-            let nodes = ready.filter_map(|member| supply.inputs.cluster.node(member.node.as_ref()?));
-            let new = nodes.filter(|node| Some(node.created) > since);
-            joined.extend(new.map(|node| (node.created.max(node.ready_changed), worth(&offer.free))));
+    pub(super) fn of(burst: &Burst, new_nodes: &NewNodes, pod_groups: &[PodEquivalenceGroup]) -> Self {
+        let first_created = burst.pod_groups.iter().map(|&index| pod_groups[index].first_created).min();
+        let mut join_times = Vec::new();
+        let mut joined_worth = 0.0;
+        for index in burst.options() {
+            let option = &new_nodes.options[index];
+            // A group that spans zones has several options, and must be counted once.
+            if option.all_zones.start != index {
+                continue;
+            }
+            let ready =
+                new_nodes.group(option.group).members.iter().filter(|member| member.state == MemberState::Ready);
+            for node in ready.filter_map(|member| new_nodes.inputs.cluster.node(member.node.as_ref()?)) {
+                if Some(node.created) > first_created {
+                    join_times.push(joined(node));
+                    joined_worth += worth(&option.free);
+                }
+            }
         }
-        let ordered = offers().any(|offer| supply.accounts[offer.group].on_order > 0);
-        let times = || joined.iter().map(|(time, _)| *time);
-        let Some((first, last)) = times().min().zip(times().max()) else { return Self::First { ordered } };
-        let last_increase = offers().filter_map(|offer| supply.group(offer.group).last_increase).max();
-        if ordered && last_increase < Some(first) && supply.inputs.now.duration_since(last) < STRAGGLE {
-            Self::Joining { nodes: joined.len() as u32, worth: joined.iter().map(|(_, worth)| worth).sum() }
+        let requested = burst.groups(new_nodes).any(|group| new_nodes.sizes[group].requested_earlier > 0);
+        let (Some(&first_joined), Some(&last_joined)) = (join_times.iter().min(), join_times.iter().max()) else {
+            return Self::First { requested };
+        };
+        let last_increase = burst.groups(new_nodes).filter_map(|group| new_nodes.group(group).last_increase).max();
+        let rest_is_of_same_round = requested && last_increase < Some(first_joined);
+        if rest_is_of_same_round && new_nodes.inputs.now.duration_since(last_joined) < MAX_JOIN_GAP {
+            Self::Joining { nodes: join_times.len() as u32, worth: joined_worth }
         } else {
             Self::Later
         }

@@ -1,193 +1,246 @@
-//! Chooses the nodes to buy, by trying one fleet after another.
+//! Chooses the nodes to buy, by hill climbing from a few starting points.
 //!
-//! To be sure of every pod, a large fleet would need a tenth more nodes than it comes to if the scheduler's leavings
-//! get a second round. So a large first round is *thrifty*: it has the lowest expected cost of both rounds together.
-//! Every other round is *sure*: it is the cheapest that leaves no pod over in any trial.
+//! To be sure of every pod, a large burst would need a tenth more nodes than it ends with if the pods that the
+//! scheduler leaves over get a second round. So a large first round is the one with the lowest expected cost of both
+//! rounds together. Every other round is the cheapest that leaves no pod over in any trial.
 
 use rustc_hash::FxHashSet;
 
 use super::{
-    forecast::{ALL, Forecast, LIKELY},
-    market::{Market, Order},
+    model::{Model, NodeCounts, NodeTypeIx, PodTypeIx},
     round::Round,
+    trials::{LIKELY, Trials},
 };
 
 /// The fewest nodes that make a round large.
-const LARGE: u32 = 12;
-/// The share of a large round's pods, by worth, that may be expected to need the next one.
-const LEAVINGS: f64 = 0.12;
-/// What each further share counts for, in shares of the whole cost. It is steep, so that the search does not end at a
-/// fleet that is not tolerated.
-const EXCESS_LEAVINGS: f64 = 10.0;
-/// The share beyond which more is bought while that round is still on its way.
-const TOLERATED_LEAVINGS: f64 = 0.15;
-/// What a second round costs for each unit that a tight packing of its pods would. This and the next were tuned on the
-/// bursts of `tests/scale_up/packing.rs`.
-const SECOND_ROUND: f64 = 1.1;
-/// How much that rises with the round's share of the whole, since more pods are of more sizes.
+const MIN_LARGE_ROUND: u32 = 12;
+/// The share of a large round's pods, by worth, that may be expected to be left over.
+const TARGET_LEFT_OVER: f64 = 0.12;
+/// What each share beyond the target adds to a purchase's cost, in shares of the whole cost. It is steep, so that the
+/// search does not end at a purchase that leaves more than the maximum.
+const EXCESS_PENALTY: f64 = 10.0;
+/// If a larger share than this would be left over, more is bought while the first round is still on its way.
+const MAX_LEFT_OVER: f64 = 0.15;
+/// What a second round costs, as a multiple of a tight packing of its pods. This and the next were tuned on the bursts
+/// of `tests/scale_up/packing.rs`.
+const SECOND_ROUND_FACTOR: f64 = 1.1;
+/// How much that factor rises with the second round's share of the whole, since more pods are of more sizes.
 const SECOND_ROUND_GROWTH: f64 = 0.5;
-/// A fleet is given up once its trials so far cost this share of the whole more than the best fleet's.
-const HOPELESS: f64 = 0.03;
-/// How many fleets of a single machine are started from, besides a tight packing.
-const PLAIN_STARTS: usize = 3;
+/// A purchase is given up once its trials so far have cost this share of the whole more than those of the best one.
+const GIVE_UP_MARGIN: f64 = 0.03;
+/// How many purchases of a single node type the search starts from, besides a tight packing.
+const SINGLE_TYPE_STARTS: usize = 3;
+/// The sizes of the search's steps, as shares of the capacity that it starts from. The last means single nodes.
+const STEPS: [f64; 3] = [0.1, 0.05, 0.0];
 
-/// What to buy, which may be nothing. `None` leaves the pods to the packer.
-pub(super) fn choose(forecast: &mut Forecast, round: Round) -> Option<Order> {
-    let nothing = forecast.market.nothing();
-    if is_enough(forecast, &nothing, round) {
+/// The real nodes to buy, which may be none at all. `None` leaves the pods to the packer.
+pub(super) fn choose(trials: &mut Trials, round: Round) -> Option<NodeCounts> {
+    let nothing = trials.model.no_nodes();
+    if is_enough(trials, &nothing, round) {
         return Some(nothing);
     }
-    let homeless = forecast.left_over(&nothing, LIKELY.start);
-    let tight = forecast.next_round(&nothing, &homeless)?;
-    let large = forecast.nodes_with(&tight) >= LARGE;
-    let starts = starts(forecast, &homeless, tight);
-    let order = match round {
-        Round::First { .. } if large => {
-            let thrifty = thrifty(forecast, &starts).filter(|order| is_enough(forecast, order, round));
-            thrifty.or_else(|| sure(forecast, &starts))
-        }
-        // The packer may have ordered them, and it would not ask for more.
-        Round::First { ordered: true } => None,
-        _ => sure(forecast, &starts),
+    let left_over = trials.left_over(&nothing, LIKELY.start);
+    let tight = trials.next_round(&nothing, &left_over)?;
+    let is_large = trials.real_nodes_with(&tight) >= MIN_LARGE_ROUND;
+    let starts = starting_points(trials, &left_over, tight);
+    let purchase = match round {
+        Round::First { .. } if is_large => match cheapest_in_two_rounds(trials, &starts) {
+            Some(purchase) if is_enough(trials, &purchase, round) => purchase,
+            _ => cheapest_in_one_round(trials, &starts)?,
+        },
+        // It may be the packer that asked for the nodes, and the packer would not ask for more.
+        Round::First { requested: true } => return None,
+        _ => cheapest_in_one_round(trials, &starts)?,
     };
-    Some(Order(order?.0.into_iter().map(|nodes| nodes * forecast.scale).collect()))
+    Some(NodeCounts(purchase.0.into_iter().map(|nodes| nodes * trials.scale).collect()))
 }
 
-/// Whether the stock and this order will do for now.
-fn is_enough(forecast: &mut Forecast, order: &Order, round: Round) -> bool {
-    let (joined, held) = match round {
-        Round::First { .. } => (0, 0.0),
-        Round::Joining { nodes, worth } => (nodes, worth / f64::from(forecast.scale)),
-        Round::Later => return leavings(forecast, order).is_none(),
+/// Whether the upcoming nodes and this purchase will do for now.
+fn is_enough(trials: &mut Trials, purchase: &NodeCounts, round: Round) -> bool {
+    let (joined_nodes, joined_worth) = match round {
+        Round::Joining { nodes, worth } => (nodes, worth / f64::from(trials.scale)),
+        Round::First { .. } | Round::Later => (0, 0.0),
     };
-    if forecast.nodes_with(order) + joined < LARGE {
-        return leavings(forecast, order).is_none();
+    if round == Round::Later || trials.real_nodes_with(purchase) + joined_nodes < MIN_LARGE_ROUND {
+        return trials.left_over_in_any(purchase).is_none();
     }
-    let tolerated = TOLERATED_LEAVINGS * (held + forecast.market.worth(&forecast.pods));
-    let mut left = 0.0;
-    LIKELY.into_iter().all(|trial| {
-        let pods = forecast.left_over(order, trial);
-        left += forecast.market.worth(&pods) / LIKELY.len() as f64;
-        left <= tolerated && forecast.next_round(order, &pods).is_some()
-    })
+    let max_left_over = MAX_LEFT_OVER * (joined_worth + trials.model.worth(&trials.pods));
+    let mut mean_left_over = 0.0;
+    for trial in LIKELY {
+        let pods = trials.left_over(purchase, trial);
+        mean_left_over += trials.model.worth(&pods) / LIKELY.len() as f64;
+        if mean_left_over > max_left_over || trials.next_round(purchase, &pods).is_none() {
+            return false;
+        }
+    }
+    true
 }
 
-/// The pods that are left over in the first trial that leaves any.
-fn leavings(forecast: &mut Forecast, order: &Order) -> Option<Vec<usize>> {
-    ALL.map(|trial| forecast.left_over(order, trial)).find(|pods| !pods.is_empty())
+/// A tight packing of these pods, and the purchases of a single node type that hold their sum most cheaply.
+fn starting_points(trials: &Trials, pods: &[PodTypeIx], tight: NodeCounts) -> Vec<NodeCounts> {
+    let model = trials.model;
+    let cpu: f32 = pods.iter().map(|&pod| model.pod_types[pod].requests.cpu).sum();
+    let memory: f32 = pods.iter().map(|&pod| model.pod_types[pod].requests.memory).sum();
+    let mut starts = Vec::new();
+    for (index, node_type) in model.node_types.iter().enumerate() {
+        let nodes = (cpu / node_type.free.cpu.max(1.0)).max(memory / node_type.free.memory.max(1.0));
+        let mut purchase = model.no_nodes();
+        purchase.0[index] = nodes.ceil().min(pods.len() as f32) as u32;
+        if purchase != tight && trials.can_buy(&purchase) {
+            starts.push(purchase);
+        }
+    }
+    starts.sort_by(|left, right| model.cost(left).total_cmp(&model.cost(right)));
+    starts.truncate(SINGLE_TYPE_STARTS);
+    // The tight packing comes second, because a mix of types takes longest to improve and the effort may run out.
+    starts.insert(starts.len().min(1), tight);
+    starts
 }
 
-/// Where to search from: a tight packing of these pods, and the single machines that hold their sum most cheaply.
-fn starts(forecast: &Forecast, pods: &[usize], tight: Order) -> Vec<Order> {
-    let market = forecast.market;
-    let requests = || pods.iter().map(|&kind| market.kinds[kind].requests);
-    let (cpu, memory) = (requests().map(|it| it.cpu).sum::<f32>(), requests().map(|it| it.memory).sum::<f32>());
-    let plain = market.machines.iter().enumerate().map(|(at, machine)| {
-        let mut order = market.nothing();
-        let nodes = (cpu / machine.free.cpu.max(1.0)).max(memory / machine.free.memory.max(1.0));
-        order.0[at] = nodes.ceil().min(pods.len() as f32) as u32;
-        order
-    });
-    let mut plain: Vec<_> = plain.filter(|order| *order != tight && forecast.for_sale_after(order).is_some()).collect();
-    plain.sort_by(|one, other| market.cost(one).total_cmp(&market.cost(other)));
-    plain.truncate(PLAIN_STARTS);
-    // A mixed fleet takes longest to improve on, and the effort may run out.
-    plain.insert(plain.len().min(1), tight);
-    plain
-}
-
-/// The order that is expected to cost least once its leavings have their nodes too.
-fn thrifty(forecast: &mut Forecast, starts: &[Order]) -> Option<Order> {
-    let market = forecast.market;
-    let stock = market.cost(&market.with_stock(&market.nothing())) / f64::from(forecast.scale);
-    let whole = stock + market.cost(starts.first()?);
-    let worth = market.worth(&forecast.pods);
-    let outcome = |forecast: &mut Forecast, order: &Order, trial| {
-        let pods = forecast.left_over(order, trial);
-        let second = market.cost(&forecast.next_round(order, &pods)?);
-        let excess = (market.worth(&pods) / worth - LEAVINGS).max(0.0) * EXCESS_LEAVINGS * whole;
-        Some(market.cost(order) + second * (SECOND_ROUND + SECOND_ROUND_GROWTH * second / whole) + excess)
+/// The purchase that is expected to cost least once the pods that it leaves over have their nodes too.
+fn cheapest_in_two_rounds(trials: &mut Trials, starts: &[NodeCounts]) -> Option<NodeCounts> {
+    let model = trials.model;
+    let objective = TwoRounds {
+        whole_cost: model.cost(&model.upcoming()) / f64::from(trials.scale) + model.cost(starts.first()?),
+        whole_worth: model.worth(&trials.pods),
     };
-    let ends = starts.iter().filter_map(|start| {
-        let mut best: Vec<_> = LIKELY.map(|trial| outcome(forecast, start, trial)).collect::<Option<_>>()?;
-        let order = improve(forecast, start.clone(), |forecast, order| {
-            let (mut costs, mut loss) = (Vec::new(), 0.0);
-            for trial in LIKELY {
-                let Some(cost) = outcome(forecast, order, trial).filter(|_| loss < HOPELESS * whole) else {
-                    return false;
-                };
-                loss += cost - best[trial];
-                costs.push(cost);
-            }
-            if loss < 0.0 {
-                best = costs;
-            }
-            loss < 0.0
+    let mut results = Vec::new();
+    for start in starts {
+        let costs: Option<Vec<f64>> = LIKELY.map(|trial| objective.cost(trials, start, trial)).collect();
+        let Some(mut best_costs) = costs else { continue };
+        let purchase = climb(trials, start.clone(), |trials, purchase| {
+            let Some(costs) = objective.costs_if_lower(trials, purchase, &best_costs) else { return false };
+            best_costs = costs;
+            true
         });
-        Some((best.iter().sum::<f64>(), order))
-    });
-    ends.min_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, order)| order)
+        results.push((best_costs.iter().sum::<f64>(), purchase));
+    }
+    results.into_iter().min_by(|(left, _), (right, _)| left.total_cmp(right)).map(|(_, purchase)| purchase)
 }
 
-/// The cheapest order that leaves no pod over.
-fn sure(forecast: &mut Forecast, starts: &[Order]) -> Option<Order> {
-    let market = forecast.market;
-    let ends = starts.iter().filter_map(|start| {
-        let mut order = start.clone();
-        while let Some(pods) = leavings(forecast, &order) {
-            order = order.plus(&forecast.next_round(&order, &pods).filter(|_| forecast.has_effort_left())?);
-            forecast.for_sale_after(&order)?;
+/// Works out what a purchase costs together with the second round that it makes necessary.
+struct TwoRounds {
+    /// Roughly what all nodes of the burst cost.
+    whole_cost: f64,
+    /// What all of its pods are worth.
+    whole_worth: f64,
+}
+
+impl TwoRounds {
+    /// The cost in one trial, or `None` if the second round cannot be had.
+    fn cost(&self, trials: &mut Trials, purchase: &NodeCounts, trial: usize) -> Option<f64> {
+        let model = trials.model;
+        let pods = trials.left_over(purchase, trial);
+        let packed = model.cost(&trials.next_round(purchase, &pods)?);
+        let second_round = packed * (SECOND_ROUND_FACTOR + SECOND_ROUND_GROWTH * packed / self.whole_cost);
+        let excess = (model.worth(&pods) / self.whole_worth - TARGET_LEFT_OVER).max(0.0);
+        Some(model.cost(purchase) + second_round + excess * EXCESS_PENALTY * self.whole_cost)
+    }
+
+    /// The cost in each likely trial, if those add up to less than the best so far.
+    fn costs_if_lower(&self, trials: &mut Trials, purchase: &NodeCounts, best: &[f64]) -> Option<Vec<f64>> {
+        let mut costs = Vec::new();
+        let mut above_best = 0.0;
+        for trial in LIKELY {
+            let cost = self.cost(trials, purchase, trial).filter(|_| above_best < GIVE_UP_MARGIN * self.whole_cost)?;
+            above_best += cost - best[trial];
+            costs.push(cost);
         }
-        let mut best = market.cost(&order);
-        Some(improve(forecast, order, |forecast, order| {
-            let better = market.cost(order) < best && leavings(forecast, order).is_none();
-            best = if better { market.cost(order) } else { best };
-            better
-        }))
-    });
-    ends.min_by(|one, other| market.cost(one).total_cmp(&market.cost(other)))
+        (above_best < 0.0).then_some(costs)
+    }
 }
 
-/// Changes an order in ever smaller steps, for as long as `is_best_yet` finds that one of them helps.
-fn improve(
-    forecast: &mut Forecast,
-    mut order: Order,
-    mut is_best_yet: impl FnMut(&mut Forecast, &Order) -> bool,
-) -> Order {
-    let market = forecast.market;
-    let capacity: f64 = market.machines.iter().zip(&order.0).map(|(it, &nodes)| it.worth * f64::from(nodes)).sum();
-    let mut tried = FxHashSet::from_iter([order.clone()]);
-    for step in [0.1, 0.05, 0.0].map(|share| share * capacity) {
-        while let Some(better) =
-            neighbours(market, &order, step).into_iter().filter(|other| tried.insert(other.clone())).find(|other| {
-                forecast.has_effort_left() && forecast.for_sale_after(other).is_some() && is_best_yet(forecast, other)
-            })
-        {
-            order = better;
+/// The cheapest purchase that leaves no pod over in any trial.
+fn cheapest_in_one_round(trials: &mut Trials, starts: &[NodeCounts]) -> Option<NodeCounts> {
+    let model = trials.model;
+    let mut results = Vec::new();
+    for start in starts {
+        let Some(sufficient) = grow_until_sufficient(trials, start.clone()) else { continue };
+        let mut best_cost = model.cost(&sufficient);
+        results.push(climb(trials, sufficient, |trials, purchase| {
+            let cost = model.cost(purchase);
+            let is_better = cost < best_cost && trials.left_over_in_any(purchase).is_none();
+            if is_better {
+                best_cost = cost;
+            }
+            is_better
+        }));
+    }
+    results.into_iter().min_by(|left, right| model.cost(left).total_cmp(&model.cost(right)))
+}
+
+/// Adds nodes for the pods that are left over until no trial leaves any, unless the nodes or the effort run out.
+fn grow_until_sufficient(trials: &mut Trials, mut purchase: NodeCounts) -> Option<NodeCounts> {
+    while let Some(pods) = trials.left_over_in_any(&purchase) {
+        purchase = purchase.plus(&trials.next_round(&purchase, &pods)?);
+        if !trials.has_effort_left() || !trials.can_buy(&purchase) {
+            return None;
         }
     }
-    order
+    Some(purchase)
 }
 
-/// The orders that have about this much capacity less, more or of another machine, and at least one node.
-fn neighbours(market: &Market, order: &Order, step: f64) -> Vec<Order> {
-    let machines = || market.machines.iter().enumerate().filter(|(_, machine)| machine.for_sale > 0);
-    let nodes_for = |capacity: f64, machine: usize| (capacity / market.machines[machine].worth).round().max(1.0) as u32;
-    let changed = |order: &Order, machine: usize, by: i64| {
-        let mut order = order.clone();
-        order.0[machine] = (i64::from(order.0[machine]) + by).clamp(0, u16::MAX.into()) as u32;
-        order
-    };
-    let used = || machines().filter(|(at, _)| order.0[*at] > 0);
-    let mut orders: Vec<_> = used().map(|(at, _)| changed(order, at, -i64::from(nodes_for(step, at)))).collect();
-    orders.extend(machines().map(|(at, _)| changed(order, at, nodes_for(step, at).into())));
-    for (from, given) in used() {
-        for (to, taken) in machines().filter(|(to, _)| *to != from) {
-            let fewer = nodes_for(step.max(taken.worth), from).min(order.0[from]);
-            let (rest, more) = (changed(order, from, -i64::from(fewer)), nodes_for(f64::from(fewer) * given.worth, to));
-            orders.push(changed(&rest, to, more.into()));
-            orders.extend((step == 0.0).then(|| changed(&rest, to, i64::from(more) - 1)));
+/// Moves to a neighbouring purchase, in ever smaller steps, for as long as `is_best_yet` accepts one.
+fn climb(
+    trials: &mut Trials,
+    mut purchase: NodeCounts,
+    mut is_best_yet: impl FnMut(&mut Trials, &NodeCounts) -> bool,
+) -> NodeCounts {
+    let model = trials.model;
+    let by_type = model.node_types.iter().zip(&purchase.0);
+    let capacity: f64 = by_type.map(|(node_type, &nodes)| node_type.worth * f64::from(nodes)).sum();
+    let mut tried = FxHashSet::from_iter([purchase.clone()]);
+    for share in STEPS {
+        loop {
+            let better = neighbours(model, &purchase, share * capacity).into_iter().find(|neighbour| {
+                let is_new = tried.insert(neighbour.clone());
+                is_new && trials.has_effort_left() && trials.can_buy(neighbour) && is_best_yet(trials, neighbour)
+            });
+            let Some(better) = better else { break };
+            purchase = better;
         }
     }
-    orders
+    purchase
+}
+
+/// The purchases that have about `step` less capacity, that much more, or that much of another node type. Each differs
+/// by at least one node.
+fn neighbours(model: &Model, purchase: &NodeCounts, step: f64) -> Vec<NodeCounts> {
+    let worth = |node_type: NodeTypeIx| model.node_types[node_type].worth;
+    let nodes_for = |capacity: f64, node_type: NodeTypeIx| (capacity / worth(node_type)).round().max(1.0) as u32;
+    let available = || (0..model.node_types.len()).filter(|&node_type| model.node_types[node_type].available > 0);
+    let in_use = || available().filter(|&node_type| purchase.0[node_type] > 0);
+
+    let mut neighbours = Vec::new();
+    for node_type in in_use() {
+        neighbours.push(with_fewer(purchase, node_type, nodes_for(step, node_type)));
+    }
+    for node_type in available() {
+        neighbours.push(with_more(purchase, node_type, nodes_for(step, node_type)));
+    }
+    for from in in_use() {
+        for to in available().filter(|&to| to != from) {
+            let removed = nodes_for(step.max(worth(to)), from).min(purchase.0[from]);
+            let added = nodes_for(f64::from(removed) * worth(from), to);
+            let rest = with_fewer(purchase, from, removed);
+            neighbours.push(with_more(&rest, to, added));
+            if step == 0.0 {
+                neighbours.push(with_more(&rest, to, added - 1));
+            }
+        }
+    }
+    neighbours
+}
+
+fn with_fewer(purchase: &NodeCounts, node_type: NodeTypeIx, nodes: u32) -> NodeCounts {
+    let mut changed = purchase.clone();
+    changed.0[node_type] = changed.0[node_type].saturating_sub(nodes);
+    changed
+}
+
+fn with_more(purchase: &NodeCounts, node_type: NodeTypeIx, nodes: u32) -> NodeCounts {
+    let mut changed = purchase.clone();
+    // A tiny node type could call for so many nodes that sums of counts would overflow.
+    changed.0[node_type] = changed.0[node_type].saturating_add(nodes).min(u16::MAX.into());
+    changed
 }

@@ -1,0 +1,159 @@
+//! Says, for each pod that got no node, what stopped it in every group.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    equivalence::PodEquivalenceGroup,
+    new_nodes::NewNodes,
+    options::{ExpansionOption, spans_zones},
+};
+use crate::{
+    model::Key,
+    node_group::{Group, GroupIx},
+    plan::{NoScaleUpReason, Rejection, ScaleUpPlan, Unplaced, Waiting, WaitsFor},
+    scheduler::{FilterFailure, Simulation},
+};
+
+/// The most pairs of a kind of pod and a group that are explained. A flood of pods that all differ and fit nowhere must
+/// take neither the time nor the memory of the pods that do fit.
+const MAX_EXPLANATIONS: usize = 20_000;
+
+/// Why some pods that are alike got no node.
+struct Explanation<'p> {
+    /// The pod group that stands for all of the pods.
+    example: &'p PodEquivalenceGroup<'p>,
+    pods: Vec<Key>,
+    reasons: Vec<Rejection>,
+    /// Whether some group will take the pods in a later plan.
+    is_only_delayed: bool,
+}
+
+/// Adds the pods that have no node to the plan.
+pub(super) fn unplaced_pods(
+    new_nodes: &NewNodes,
+    simulation: &mut Simulation,
+    pod_groups: &[PodEquivalenceGroup],
+    plan: &mut ScaleUpPlan,
+) {
+    let mut explanations = gather(pod_groups, plan);
+    if explanations.is_empty() {
+        return;
+    }
+    // The newest pods are explained first, since they are what someone is most likely to be looking at.
+    explanations.sort_by_key(|explanation| Reverse(explanation.example.first_created));
+    let max_kinds = (MAX_EXPLANATIONS / new_nodes.sizes.len().max(1)).max(1);
+    let unexplained = explanations.split_off(explanations.len().min(max_kinds));
+
+    find_reasons(new_nodes, simulation, &mut explanations);
+    for Explanation { pods, mut reasons, is_only_delayed, .. } in explanations {
+        if is_only_delayed {
+            plan.waiting.push(Waiting { pods, until: WaitsFor::Delay });
+        } else if reasons.is_empty() {
+            plan.unplaced.push(Unplaced::whatever_the_group(pods, NoScaleUpReason::NoGroups));
+        } else {
+            // Groups whose node would fit the pod come first, because they are the nearest to a remedy.
+            reasons.sort_by_key(|rejection| matches!(rejection.obstacle, NoScaleUpReason::FilterFailure(_)));
+            plan.unplaced.push(Unplaced { pods, reasons });
+        }
+    }
+    if !unexplained.is_empty() {
+        let pods = unexplained.into_iter().flat_map(|explanation| explanation.pods).collect();
+        plan.unplaced.push(Unplaced::whatever_the_group(pods, NoScaleUpReason::Unexplained));
+    }
+}
+
+/// Starts one explanation for all pod groups that differ only in their labels, such as the pods of a StatefulSet. Pods
+/// that wait for their own delay need none, and go straight into the plan.
+fn gather<'p>(pod_groups: &'p [PodEquivalenceGroup], plan: &mut ScaleUpPlan) -> Vec<Explanation<'p>> {
+    let mut explanations = Vec::new();
+    let mut indexes = FxHashMap::default();
+    for pod_group in pod_groups.iter().filter(|pod_group| pod_group.unplaced > 0) {
+        let PodEquivalenceGroup { class, waited, backoffs, .. } = pod_group;
+        if waited.is_none() {
+            plan.waiting.push(Waiting { pods: pod_group.unplaced_keys().collect(), until: WaitsFor::Delay });
+            continue;
+        }
+        let key = (&class.namespace, &class.requests, &class.constraints, &class.volumes, waited, backoffs);
+        let index = *indexes.entry(key).or_insert(explanations.len());
+        if index == explanations.len() {
+            let (pods, reasons) = (Vec::new(), Vec::new());
+            explanations.push(Explanation { example: pod_group, pods, reasons, is_only_delayed: false });
+        }
+        explanations[index].pods.extend(pod_group.unplaced_keys());
+    }
+    explanations
+}
+
+/// Goes group by group, so that each group's node is added to the simulation once for all pods.
+fn find_reasons(new_nodes: &NewNodes, simulation: &mut Simulation, explanations: &mut [Explanation]) {
+    let mut options_by_group = new_nodes.options.chunk_by(|left, right| left.group == right.group).peekable();
+    for (index, group) in new_nodes.inputs.node_groups.indexed() {
+        let Some(zones) = options_by_group.next_if(|zones| zones[0].group == index) else {
+            for explanation in explanations.iter_mut() {
+                explanation.add(group, NoScaleUpReason::NoTemplate);
+            }
+            continue;
+        };
+        let failures = filter_failures(simulation, zones, explanations);
+        for (explanation, failure) in explanations.iter_mut().zip(failures) {
+            if let Some(failure) = failure {
+                explanation.add(group, NoScaleUpReason::FilterFailure(failure));
+            } else if let Some(reason) = why_not_bought(new_nodes, index, explanation.example) {
+                explanation.add(group, reason);
+            } else {
+                explanation.is_only_delayed = true;
+            }
+        }
+    }
+}
+
+/// For each explanation, why its pods fail in the first of a group's zones, or `None` if they fit in any zone.
+fn filter_failures(
+    simulation: &mut Simulation,
+    zones: &[ExpansionOption],
+    explanations: &[Explanation],
+) -> Vec<Option<FilterFailure>> {
+    let mut failures = Vec::with_capacity(explanations.len());
+    for (zone, option) in zones.iter().enumerate() {
+        let checkpoint = simulation.checkpoint();
+        let node = simulation.add_node(&option.template);
+        for (index, explanation) in explanations.iter().enumerate() {
+            let result = simulation.check(&explanation.example.class, node);
+            if zone == 0 {
+                failures.push(result.err());
+            } else if result.is_ok() {
+                failures[index] = None;
+            }
+        }
+        simulation.undo(checkpoint);
+    }
+    failures
+}
+
+/// What keeps a group from growing for pods that its node would fit, or `None` if it is only a matter of time.
+fn why_not_bought(new_nodes: &NewNodes, index: GroupIx, pod_group: &PodEquivalenceGroup) -> Option<NoScaleUpReason> {
+    if let Some(backoff) = new_nodes.blocking_backoff(&pod_group.backoffs, index) {
+        return Some(NoScaleUpReason::NewNodeUnused(Box::new(backoff.clone())));
+    }
+    if let Err(reason) = new_nodes.capacity.remaining(index) {
+        return Some(reason);
+    }
+    let group = new_nodes.group(index);
+    if !pod_group.has_waited(group.policy.scale_up.new_pod_delay) || new_nodes.is_full() {
+        return None;
+    }
+    spans_zones(group).then_some(NoScaleUpReason::ZoneNotChosen)
+}
+
+impl Explanation<'_> {
+    /// Groups with the same reason are listed together.
+    fn add(&mut self, group: &Group, reason: NoScaleUpReason) {
+        // The search starts at the end, since neighbouring groups tend to have the same reason.
+        match self.reasons.iter_mut().rev().find(|rejection| rejection.obstacle == reason) {
+            Some(rejection) => rejection.groups.push(group.id.clone()),
+            None => self.reasons.push(Rejection { groups: vec![group.id.clone()], obstacle: reason }),
+        }
+    }
+}
