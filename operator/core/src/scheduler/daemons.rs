@@ -1,47 +1,52 @@
 //! The DaemonSet pods that a node gets.
 
-use super::host::{Host, admits};
+use super::selection::{admits, admits_new};
 use crate::{
     cluster::{Cluster, daemon_pods::daemon_set_of},
     model::{Class, Key, Node, NodeTemplate, PodClass, Role},
 };
 
-/// The pod of each DaemonSet that selects a new node, with the requests and the priority that real ones have shown.
-pub(super) fn wanted_on(host: &Host, template: &NodeTemplate, cluster: &Cluster) -> Vec<Class> {
-    let mut wanted = Vec::new();
+/// A pod for each DaemonSet that selects a new node of this template.
+///
+/// Admission may change a pod's requests and priority, so those of a real pod count for more than the DaemonSet's.
+pub(super) fn daemon_pods_for(template: &NodeTemplate, cluster: &Cluster) -> Vec<Class> {
+    let mut pods = Vec::new();
     for (key, daemon_set) in &cluster.daemon_sets {
-        let pod = &daemon_set.pod;
-        if host.admits::<()>(&pod.constraints).is_err() {
+        let declared = &daemon_set.pod;
+        if !admits_new(template, &declared.constraints) {
             continue;
         }
         let remembered = template.daemon_pods.iter().find(|(other, _)| other == key).map(|(_, requests)| requests);
         let (requests, priority) = match cluster.daemon_pods.newest(key) {
             Some(real) => (&real.requests, real.priority),
-            None => (remembered.unwrap_or(&pod.requests), pod.priority),
+            None => (remembered.unwrap_or(&declared.requests), declared.priority),
         };
-        if (requests, priority) == (&pod.requests, pod.priority) {
-            wanted.push(pod.clone());
+        if *requests == declared.requests && priority == declared.priority {
+            pods.push(declared.clone());
         } else {
-            wanted.push(Class::new(PodClass { requests: requests.clone(), priority, ..PodClass::clone(pod) }));
+            pods.push(Class::new(PodClass { requests: requests.clone(), priority, ..PodClass::clone(declared) }));
         }
     }
-    wanted
+    pods
 }
 
-/// Whether a DaemonSet has yet to put its pod on a real node, and that pod would find room or make some.
+/// Whether a DaemonSet has yet to put its pod on a real node, and that pod would find room or preempt for it.
 pub(crate) fn awaits_daemon_pod(cluster: &Cluster, node: &Node) -> bool {
-    let residents = &cluster.node_pods(&node.name).pods;
-    let present: Vec<Key> = residents.iter().filter_map(|pod| daemon_set_of(pod)).collect();
+    let bound_pods = &cluster.node_pods(&node.name).pods;
+    let present: Vec<Key> = bound_pods.iter().filter_map(|pod| daemon_set_of(pod)).collect();
     for (key, daemon_set) in &cluster.daemon_sets {
         if present.contains(key) || !admits(node, &daemon_set.pod.constraints) {
             continue;
         }
-        let pod = cluster.daemon_pods.newest(key).unwrap_or(&daemon_set.pod);
+        let daemon = cluster.daemon_pods.newest(key).unwrap_or(&daemon_set.pod);
         let mut free = node.allocatable.clone();
-        for other in residents.iter().filter(|it| it.class.priority >= pod.priority || it.class.role == Role::Mirror) {
-            free -= &other.class.requests;
+        for other in bound_pods {
+            let can_be_preempted = other.class.priority < daemon.priority && other.class.role != Role::Mirror;
+            if !can_be_preempted {
+                free -= &other.class.requests;
+            }
         }
-        if pod.requests.fits_in(&free) {
+        if daemon.requests.fits_in(&free) {
             return true;
         }
     }

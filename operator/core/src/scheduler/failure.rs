@@ -4,7 +4,8 @@ use std::fmt;
 
 use crate::model::{HostPort, Name, Requirement, Taint, units::format_amount};
 
-/// The rule that keeps a pod off a node, with its numbers. No text names a node that is only imagined.
+/// The rule that keeps a pod off a node, with its numbers. No message names a node that exists only in the
+/// simulation.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum FilterFailure {
     /// The pod needs something that we do not simulate.
@@ -37,15 +38,15 @@ pub enum FilterFailure {
     },
     /// Another pod has this port.
     HostPort(HostPort),
-    /// The node lacks this label, by which the pod is spread or drawn to other pods.
+    /// The node lacks this label, which is a topology key of the pod's spread or affinity.
     NoTopologyLabel(Name),
-    /// No pod that this one must be near is in the node's domain of this label.
+    /// The pod's affinity matches no pod in the node's domain of this topology key.
     Affinity(Name),
-    /// A pod that this one avoids is in the node's domain of this label.
+    /// The pod's anti-affinity matches a pod in the node's domain of this topology key.
     AntiAffinity(Name),
-    /// A pod that avoids this one is in the node's domain of this label.
+    /// Another pod in the node's domain of this topology key has anti-affinity to this one.
     ExistingPodAntiAffinity(Name),
-    /// The node's domain would be too far ahead of the emptiest.
+    /// The pod would exceed the `maxSkew` of a topology spread constraint.
     Spread {
         /// The label whose values are the domains.
         key: Name,
@@ -82,17 +83,17 @@ pub enum ClaimFault {
     Lost,
     /// It has the name of the pod's ephemeral volume, but the pod does not own it.
     NotOwned,
-    /// It is not bound, and does not wait for a pod.
+    /// It is not bound, and its class is not `WaitForFirstConsumer`.
     Unbound,
     /// It is `ReadWriteOncePod`, and another pod has it.
     InUse,
-    /// Its volume is out of the node's reach, for want of this if the volume's affinity can be met at all.
+    /// The node cannot reach its volume. This is a requirement that the node fails, unless no node could match.
     OutOfReach(Option<Requirement>),
     /// Its volume is being provisioned for another node.
     Pinned,
-    /// No free volume suits it on this node, and its class makes none.
+    /// No free volume suits it on this node, and its class has no provisioner.
     NoVolume,
-    /// Its class makes no volumes where the node is.
+    /// The `allowedTopologies` of its class exclude the node.
     Topology,
     /// Its driver reports no room for it where the node is.
     NoCapacity,
@@ -180,23 +181,25 @@ impl fmt::Display for ClaimFault {
     }
 }
 
-/// How a rule says no: with a [`FilterFailure`], or with `()` for callers that would throw the reason away.
-pub(super) trait Refusal: Sized {
-    fn because(misfit: impl FnOnce() -> FilterFailure) -> Self;
+/// The error type of a filter: [`FilterFailure`], or `()` for a caller that needs no reason.
+///
+/// A search is refused by most of the nodes that it asks, and with `()` it does not pay for building the reasons.
+pub(super) trait FilterError: Sized {
+    fn from_failure(failure: impl FnOnce() -> FilterFailure) -> Self;
 }
 
-impl Refusal for () {
-    fn because(_: impl FnOnce() -> FilterFailure) {}
+impl FilterError for () {
+    fn from_failure(_: impl FnOnce() -> FilterFailure) {}
 }
 
-impl Refusal for FilterFailure {
-    fn because(misfit: impl FnOnce() -> FilterFailure) -> Self {
-        misfit()
+impl FilterError for FilterFailure {
+    fn from_failure(failure: impl FnOnce() -> FilterFailure) -> Self {
+        failure()
     }
 }
 
-/// Refuses unless the condition holds.
+/// Fails a filter. The reason is built only if the caller wants it.
 #[inline]
-pub(super) fn require<R: Refusal>(holds: bool, misfit: impl FnOnce() -> FilterFailure) -> Result<(), R> {
-    if holds { Ok(()) } else { Err(R::because(misfit)) }
+pub(super) fn reject<T, E: FilterError>(failure: impl FnOnce() -> FilterFailure) -> Result<T, E> {
+    Err(E::from_failure(failure))
 }

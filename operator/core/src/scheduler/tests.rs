@@ -1,10 +1,11 @@
-//! What the differential test cannot show: imagined nodes, pods that are only assumed, and the words of a refusal.
+//! What the differential test cannot show: new nodes, pods that are only assumed, and the words of a refusal.
 
 use super::*;
 use crate::{
+    cluster::Cluster,
     model::{
-        AccessModes, Attachment, Claim, DaemonSet, Disk, Effect, HOSTNAME_LABEL, Key, PersistentVolume, StorageClass,
-        VolumeTraits, ZONE_LABEL,
+        AccessModes, Attachment, Claim, Class, DaemonSet, Disk, Effect, HOSTNAME_LABEL, Key, Name, NodeTemplate,
+        PersistentVolume, Pod, StorageClass, Taint, VolumeTraits, ZONE_LABEL,
     },
     testing::{NAMESPACE, class, cluster, node, resources},
 };

@@ -1,145 +1,106 @@
-//! The room on nodes that exist, indexed so that a pod is tried only where it has a chance.
+//! Gives pending pods the room on nodes that exist or are on their way, so that nothing is bought for them.
 
 use rustc_hash::FxHashMap;
 
 use super::equivalence::PodEquivalenceGroup;
 use crate::{
-    model::{Class, Name, Resources, Test, ZONE_LABEL},
+    model::{Class, Name, ZONE_LABEL},
     node_group::NodeGroups,
     planner::destinations::may_take_pods,
-    scheduler::{NodeIx, Selection, Simulation, admits},
+    scheduler::{NodeIx, Simulation, search::NodeSearch},
 };
 
-/// The nodes that pods can count on.
+/// The nodes that pending pods can count on. No pod may leave a node while this is in use.
 #[derive(Debug)]
 pub(super) struct ExistingNodes<'a> {
     node_groups: &'a NodeGroups,
-    /// Listed on first use, with the zones taking turns so that one pass places many pods that spread.
-    all: Option<Vec<NodeIx>>,
-    /// For each label that a selector has asked for, the nodes by value.
-    by_label: FxHashMap<Name, FxHashMap<Name, Vec<NodeIx>>>,
-    selected: FxHashMap<Selection, Selected>,
-}
-
-/// The nodes whose labels and taints suit some pods.
-#[derive(Debug)]
-struct Selected {
-    rooms: Vec<Room>,
-    most_cpu: i64,
-    most_memory: i64,
-}
-
-/// At least what a node has free. It is kept apart from the simulation's figure so that a scan stays in the cache.
-#[derive(Debug, Clone, Copy)]
-struct Room {
-    node: NodeIx,
-    cpu: i64,
-    memory: i64,
-}
-
-impl Room {
-    fn new(node: NodeIx, free: &Resources) -> Self {
-        let left = |amount: i64| if free.pods > 0 { amount.max(0) } else { -1 };
-        Self { node, cpu: left(free.cpu), memory: left(free.memory) }
-    }
-}
-
-impl Selected {
-    fn that_may_hold(&mut self, requests: &Resources) -> impl Iterator<Item = &mut Room> {
-        let (cpu, memory) = (requests.cpu, requests.memory);
-        let end = if cpu <= self.most_cpu && memory <= self.most_memory { self.rooms.len() } else { 0 };
-        self.rooms[..end].iter_mut().filter(move |room| (cpu <= room.cpu) & (memory <= room.memory))
-    }
+    /// Made on first use, since most plans have no pod to place.
+    search: Option<NodeSearch>,
 }
 
 impl<'a> ExistingNodes<'a> {
     pub(super) fn new(node_groups: &'a NodeGroups) -> Self {
-        Self { node_groups, all: None, by_label: FxHashMap::default(), selected: FxHashMap::default() }
+        Self { node_groups, search: None }
     }
 
-    /// Places as many as `most` pods of a class, and returns the node of each.
+    /// Places up to `most` pods of a class, and returns the node of each.
     pub(super) fn fill(&mut self, simulation: &mut Simulation, class: &Class, most: usize) -> Vec<NodeIx> {
-        let (selected, mut homes) = (self.select(simulation, Selection::of(class)), Vec::new());
-        loop {
-            let before = homes.len();
-            for room in selected.that_may_hold(&class.requests) {
-                while homes.len() < most && simulation.fits(class, room.node) {
-                    simulation.place(class, room.node);
-                    homes.push(room.node);
+        let search = self.search(simulation);
+        let mut nodes = Vec::new();
+        let mut previous = None;
+        while nodes.len() < most {
+            match search.next_fit(class, simulation, previous) {
+                Some(node) => {
+                    while nodes.len() < most && simulation.fits(class, node) {
+                        simulation.place(class, node);
+                        nodes.push(node);
+                    }
+                    search.refresh(node, simulation);
+                    previous = Some(node);
                 }
+                // Pods that spread may fit an earlier node now that later ones have caught up, so go round again.
+                None if previous.is_some() => previous = None,
+                None => break,
             }
-            // Pods that spread may fit a node in the next round, once other nodes have caught up.
-            if homes.len() == most || homes.len() == before {
-                return homes;
-            }
+        }
+        search.commit();
+        nodes
+    }
+
+    /// Gives each group of pods, in order, the room that there is.
+    pub(super) fn place(&mut self, simulation: &mut Simulation, groups: &mut [PodEquivalenceGroup]) {
+        for pods in groups.iter_mut() {
+            place_group(pods, self.search(simulation), simulation);
+        }
+        // The pods of a later group may be what an earlier group's affinity or spread was waiting for.
+        for pods in groups {
+            pods.retry(simulation);
+            pods.fitting_now = pods.placements.len();
         }
     }
 
-    /// Gives each demand, in order, the room that there is.
-    pub(super) fn place(&mut self, simulation: &mut Simulation, demands: &mut [PodEquivalenceGroup]) {
-        for demand in demands.iter_mut() {
-            let class = demand.class.clone();
-            for room in self.select(simulation, Selection::of(&class)).that_may_hold(&class.requests) {
-                while demand.unplaced > 0 && simulation.fits(&class, room.node) {
-                    demand.place(simulation, room.node);
-                }
-                let free = simulation.free(room.node);
-                *room = Room::new(room.node, free);
-                if demand.unplaced == 0 {
-                    demand.refused_by = Vec::new();
-                    break;
-                } else if demand.depends_on_others() && class.requests.fits_in(free) {
-                    demand.refused_by.push(room.node);
-                }
-            }
-            if !demand.placements.is_empty() {
-                demand.retry(simulation);
-            }
-        }
-        for demand in demands {
-            demand.retry(simulation);
-            demand.fitting_now = demand.placements.len();
-        }
-    }
-
-    fn select(&mut self, simulation: &Simulation, selection: Selection) -> &mut Selected {
-        let all = self.all.get_or_insert_with(|| destinations(self.node_groups, simulation));
-        self.selected.entry(selection).or_insert_with_key(|selection| {
-            let mut wanted = selection.rules().node_selector.0.iter().filter_map(|wanted| match &wanted.test {
-                Test::In(values) if values.len() == 1 => Some((&wanted.key, &values[0])),
-                _ => None,
-            });
-            let candidates = wanted.next().map_or(&all[..], |(key, value)| {
-                let index = self.by_label.entry(key.clone()).or_insert_with(|| by_value(simulation, all, key));
-                index.get(value).map_or(&[], Vec::as_slice)
-            });
-            let suitable = candidates.iter().filter(|&&node| admits(simulation.node(node), selection.rules()));
-            let rooms: Vec<_> = suitable.map(|&node| Room::new(node, simulation.free(node))).collect();
-            let most = |amount: fn(&Room) -> i64| rooms.iter().map(amount).max().unwrap_or(0);
-            Selected { most_cpu: most(|room| room.cpu), most_memory: most(|room| room.memory), rooms }
-        })
+    fn search(&mut self, simulation: &Simulation) -> &mut NodeSearch {
+        self.search.get_or_insert_with(|| NodeSearch::new(&destinations(self.node_groups, simulation), simulation))
     }
 }
 
+fn place_group(pods: &mut PodEquivalenceGroup, search: &mut NodeSearch, simulation: &mut Simulation) {
+    let class = pods.class.clone();
+    let mut previous = None;
+    // Every node with room is visited, not only those that fit, because one that refuses now may be worth a retry.
+    while let Some(node) = search.next_with_room(&class, simulation, previous) {
+        while pods.unplaced > 0 && simulation.fits(&class, node) {
+            pods.place(simulation, node);
+        }
+        search.refresh(node, simulation);
+        if pods.unplaced == 0 {
+            pods.refused_by = Vec::new();
+            break;
+        }
+        if pods.depends_on_others() && class.requests.fits_in(simulation.free(node)) {
+            pods.refused_by.push(node);
+        }
+        previous = Some(node);
+    }
+    search.commit();
+    if !pods.placements.is_empty() {
+        pods.retry(simulation);
+    }
+}
+
+/// The nodes that may take pods. The zones take turns, so that one pass places many pods that spread.
 fn destinations(node_groups: &NodeGroups, simulation: &Simulation) -> Vec<NodeIx> {
-    let zone = Name::from(ZONE_LABEL);
-    let mut turns = FxHashMap::<_, u32>::default();
-    let mut nodes = Vec::new();
-    for node in simulation.nodes().filter(|&node| may_take_pods(node_groups, simulation.node(node))) {
-        let turn = turns.entry(simulation.node(node).labels.get(&zone)).or_default();
-        *turn += 1;
-        nodes.push((*turn, node));
-    }
-    nodes.sort_unstable();
-    nodes.into_iter().map(|(_, node)| node).collect()
-}
-
-fn by_value(simulation: &Simulation, nodes: &[NodeIx], key: &Name) -> FxHashMap<Name, Vec<NodeIx>> {
-    let mut index = FxHashMap::<_, Vec<_>>::default();
-    for &node in nodes {
-        if let Some(value) = simulation.node(node).labels.get(key) {
-            index.entry(value.clone()).or_default().push(node);
+    let zone_label = Name::from(ZONE_LABEL);
+    let mut seen_in_zone = FxHashMap::<Option<&Name>, u32>::default();
+    let mut ranked = Vec::new();
+    for index in simulation.nodes() {
+        let node = simulation.node(index);
+        if may_take_pods(node_groups, node) {
+            let rank_in_zone = seen_in_zone.entry(node.labels.get(&zone_label)).or_default();
+            *rank_in_zone += 1;
+            ranked.push((*rank_in_zone, index));
         }
     }
-    index
+    ranked.sort_unstable();
+    ranked.into_iter().map(|(_, node)| node).collect()
 }

@@ -1,13 +1,13 @@
-//! Whether headroom outlasts a drain.
+//! Forecasts whether headroom outlasts a drain.
 //!
 //! A plan packs pods tightly, but the scheduler sends each to the emptiest node, which is just where headroom is.
 //! If a drain used it up, scale-up would buy a node, and that node would make the next one look unneeded, for ever.
 
-mod stayers;
+mod remaining_nodes;
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use self::stayers::{Stayer, Stayers, Tie};
+use self::remaining_nodes::{RemainingNode, RemainingNodes, TieBreak};
 use crate::{
     eviction::DrainAction,
     model::{Class, Name, Node, Pod, Resources},
@@ -16,12 +16,25 @@ use crate::{
     scheduler::Simulation,
 };
 
-/// The nodes that stay, as the scheduler will fill them. It goes by selectors, taints and requests only.
+/// The replicas of one entry of a policy's headroom that have room now.
+struct PlacedHeadroom {
+    requests: Resources,
+    replicas: usize,
+}
+
+/// Where the scheduler is expected to put a pod.
+struct ExpectedPod {
+    class: Class,
+    /// The position of its node among the remaining ones.
+    node: usize,
+}
+
+/// The nodes that remain, as the scheduler will fill them. It goes by selectors, taints and requests only.
 pub(super) struct HeadroomForecast<'a> {
     inputs: Inputs<'a>,
-    stayers: Stayers<'a>,
-    /// For each policy, what each entry requests and how many replicas have room now, in scale-up's order.
-    headroom: BTreeMap<Name, Vec<(Resources, usize)>>,
+    nodes: RemainingNodes<'a>,
+    /// By policy, in the order in which scale-up places it.
+    headroom: BTreeMap<Name, Vec<PlacedHeadroom>>,
 }
 
 impl<'a> HeadroomForecast<'a> {
@@ -32,34 +45,30 @@ impl<'a> HeadroomForecast<'a> {
         reserved: &[Reserved],
         staying: impl Iterator<Item = &'a Node>,
     ) -> Self {
-        let stayer = |node: &'a Node| {
-            let index = simulation.find(&node.name)?;
-            let mut free = simulation.free(index).clone();
-            let held = simulation.placed(index).filter(|class| reserved.iter().any(|one| one.class == **class));
-            held.for_each(|class| free += &class.requests);
-            let group = inputs.node_groups.member(&node.name).filter(|(group, _)| !is_set_aside(node, group));
-            let policy = group.map(|(group, _)| &group.policy.name);
-            Some(Stayer { node, policy, free, goes: false })
-        };
         let mut headroom = BTreeMap::<_, Vec<_>>::new();
-        for one in reserved.iter().filter(|one| !one.nodes.is_empty()) {
-            headroom.entry(one.policy.clone()).or_default().push((one.class.requests.clone(), one.nodes.len()));
+        for entry in reserved.iter().filter(|entry| !entry.nodes.is_empty()) {
+            let placed = PlacedHeadroom { requests: entry.class.requests.clone(), replicas: entry.nodes.len() };
+            headroom.entry(entry.policy.clone()).or_default().push(placed);
         }
-        let stayers = if headroom.is_empty() { Vec::new() } else { staying.filter_map(stayer).collect() };
-        Self { inputs, stayers: Stayers::new(stayers), headroom }
+        let mut nodes = Vec::new();
+        // Without headroom there is nothing to forecast, and no nodes make every call cheap.
+        if !headroom.is_empty() {
+            nodes.extend(staying.filter_map(|node| remaining_node(node, inputs, simulation, reserved)));
+        }
+        Self { inputs, nodes: RemainingNodes::new(nodes), headroom }
     }
 
     /// Counts a drain that is under way.
     pub(super) fn expect(&mut self, pods: &[&Pod]) {
-        self.scatter(pods, Tie::Last, None);
+        self.schedule(pods, TieBreak::Last, None);
     }
 
     /// Counts one more drain, unless its pods would take a policy's headroom.
     pub(super) fn admit(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), UnremovableReason> {
-        if let Some(kept) = self.objection(node, pods) {
-            return Err(kept);
+        if let Some(reason) = self.objection(node, pods) {
+            return Err(reason);
         }
-        self.set_going(node, true);
+        self.set_draining(node, true);
         self.expect(pods);
         Ok(())
     }
@@ -67,56 +76,84 @@ impl<'a> HeadroomForecast<'a> {
     /// Whose headroom a drain could take, without counting it. Each policy is tried with every tie going against it.
     pub(super) fn objection(&mut self, node: &Name, pods: &[&Pod]) -> Option<UnremovableReason> {
         let policies: Vec<Name> = self.headroom.keys().cloned().collect();
-        self.set_going(node, true);
-        let short = policies
-            .into_iter()
-            .find(|policy| self.takes_from(policy, pods, Tie::First) || self.takes_from(policy, pods, Tie::Last));
-        self.set_going(node, false);
-        short.map(UnremovableReason::Headroom)
+        self.set_draining(node, true);
+        let harmed = policies.into_iter().find(|policy| {
+            self.would_take_headroom(policy, pods, TieBreak::First)
+                || self.would_take_headroom(policy, pods, TieBreak::Last)
+        });
+        self.set_draining(node, false);
+        harmed.map(UnremovableReason::Headroom)
     }
 
-    fn set_going(&mut self, node: &Name, goes: bool) {
-        if let Some(at) = self.stayers.iter().position(|stayer| stayer.node.name == *node) {
-            self.stayers.change(at, |stayer| stayer.goes = goes);
+    fn set_draining(&mut self, name: &Name, is_draining: bool) {
+        if let Some(position) = self.nodes.all().iter().position(|remaining| remaining.node.name == *name) {
+            self.nodes.update(position, |node| node.is_draining = is_draining);
         }
     }
 
-    fn takes_from(&mut self, policy: &Name, pods: &[&Pod], tie: Tie) -> bool {
-        let landed = self.scatter(pods, tie, Some(policy));
-        let is_hit = landed.iter().any(|(at, _)| self.stayers[*at].policy == Some(policy));
-        let is_short = is_hit && !self.holds(policy);
-        for (at, class) in landed {
-            self.stayers.change(at, |stayer| stayer.free += &class.requests);
+    fn would_take_headroom(&mut self, policy: &Name, pods: &[&Pod], tie_break: TieBreak) -> bool {
+        let expected = self.schedule(pods, tie_break, Some(policy));
+        let uses_its_nodes = expected.iter().any(|pod| self.nodes.all()[pod.node].policy == Some(policy));
+        let takes_headroom = uses_its_nodes && !self.headroom_fits(policy);
+        for pod in expected {
+            self.nodes.update(pod.node, |node| node.free += &pod.class.requests);
         }
-        is_short
+        takes_headroom
     }
 
-    fn scatter(&mut self, pods: &[&Pod], tie: Tie, favoured: Option<&Name>) -> Vec<(usize, Class)> {
+    /// Puts the replacements of these pods where the scheduler would, largest first.
+    fn schedule(&mut self, pods: &[&Pod], tie_break: TieBreak, favoured_policy: Option<&Name>) -> Vec<ExpectedPod> {
         let moving = pods.iter().filter(|pod| DrainAction::of(pod, self.inputs.config) == DrainAction::Move);
         let mut classes: Vec<Class> = moving.map(|pod| self.inputs.cluster.successor(pod)).collect();
         classes.sort_by_key(|class| Reverse((class.requests.cpu, class.requests.memory)));
-        let land = |class: Class| {
-            let at = self.stayers.emptiest(&class, tie, favoured)?;
-            self.stayers.change(at, |stayer| stayer.free -= &class.requests);
-            Some((at, class))
-        };
-        classes.into_iter().filter_map(land).collect()
+        let mut expected = Vec::new();
+        for class in classes {
+            if let Some(position) = self.nodes.emptiest(&class, tie_break, favoured_policy) {
+                self.nodes.update(position, |node| node.free -= &class.requests);
+                expected.push(ExpectedPod { class, node: position });
+            }
+        }
+        expected
     }
 
     /// Whether a policy's headroom fits, placed as scale-up places it.
-    fn holds(&self, policy: &Name) -> bool {
-        let own = self.stayers.iter().filter(|stayer| !stayer.goes && stayer.policy == Some(policy));
-        let mut rooms: Vec<Resources> = own.map(|stayer| stayer.free.clone()).collect();
-        rooms.sort_by_key(|free| free.cpu);
-        self.headroom[policy].iter().all(|(requests, replicas)| {
-            let mut left = *replicas;
-            for free in &mut rooms {
-                while left > 0 && requests.fits_in(free) {
+    fn headroom_fits(&self, policy: &Name) -> bool {
+        let own_nodes = self.nodes.all().iter().filter(|node| !node.is_draining && node.policy == Some(policy));
+        let mut free_by_node: Vec<Resources> = own_nodes.map(|node| node.free.clone()).collect();
+        free_by_node.sort_by_key(|free| free.cpu);
+        for PlacedHeadroom { requests, replicas } in &self.headroom[policy] {
+            let mut unplaced = *replicas;
+            for free in &mut free_by_node {
+                while unplaced > 0 && requests.fits_in(free) {
                     *free -= requests;
-                    left -= 1;
+                    unplaced -= 1;
                 }
             }
-            left == 0
-        })
+            if unplaced > 0 {
+                return false;
+            }
+        }
+        true
     }
+}
+
+fn remaining_node<'a>(
+    node: &'a Node,
+    inputs: Inputs<'a>,
+    simulation: &Simulation,
+    reserved: &[Reserved],
+) -> Option<RemainingNode<'a>> {
+    let index = simulation.find(&node.name)?;
+    // The scheduler does not know of headroom, so to it that room is free.
+    let mut free = simulation.free(index).clone();
+    for class in simulation.placed(index) {
+        if reserved.iter().any(|entry| entry.class == *class) {
+            free += &class.requests;
+        }
+    }
+    let policy = match inputs.node_groups.member(&node.name) {
+        Some((group, _)) if !is_set_aside(node, group) => Some(&group.policy.name),
+        _ => None,
+    };
+    Some(RemainingNode { node, policy, free, is_draining: false })
 }

@@ -55,16 +55,19 @@ fn some_cluster(rng: &mut Rng) -> Cluster {
 }
 
 /// Moves a node's pods to the first of the `open` nodes that takes each, or names the pod that none takes.
-fn vacate_slowly(room: &mut RemovalSimulator, node: &Name, pods: &[&Pod], open: &[NodeIx]) -> Option<Key> {
-    let (index, mark) = (room.simulation.find(node).unwrap(), room.simulation.checkpoint());
-    let promised = room.empty(node, index);
-    assert_eq!(promised, []);
-    for Mover { class, pod, .. } in room.movers(node, pods, &promised) {
-        let Some(first) = open.iter().find(|other| **other != index && room.simulation.fits(&class, **other)) else {
-            room.simulation.undo(mark);
-            return pod.map(|pod| pod.key.clone());
+fn vacate_slowly(simulator: &mut RemovalSimulator, node: &Name, pods: &[&Pod], open: &[NodeIx]) -> Option<Key> {
+    let index = simulator.simulation.find(node).unwrap();
+    let checkpoint = simulator.simulation.checkpoint();
+    let assumed = simulator.drain(node, index);
+    assert_eq!(assumed, []);
+    for PodToMove { class, kind } in simulator.pods_to_move(node, pods, assumed) {
+        let simulation = &mut *simulator.simulation;
+        let Some(first) = open.iter().find(|other| **other != index && simulation.fits(&class, **other)) else {
+            simulation.undo(checkpoint);
+            let PodKind::Running(pod) = kind else { panic!("only running pods are moved here") };
+            return Some(pod.key.clone());
         };
-        room.simulation.place(&class, *first);
+        simulation.place(&class, *first);
     }
     None
 }
@@ -77,10 +80,10 @@ fn every_pod_goes_to_the_first_node_that_takes_it() {
         let cluster = some_cluster(&mut Rng::with_seed(seed));
         let inputs =
             Inputs { cluster: &cluster, node_groups: &node_groups, config: &config, now: Timestamp::UNIX_EPOCH };
-        let (mut one, mut other) = (Simulation::new(&cluster), Simulation::new(&cluster));
-        let mut open: Vec<NodeIx> = one.nodes().collect();
-        let mut fast = RemovalSimulator::new(inputs, &mut one, cluster.nodes());
-        let mut slow = RemovalSimulator::new(inputs, &mut other, cluster.nodes());
+        let (mut fast_simulation, mut slow_simulation) = (Simulation::new(&cluster), Simulation::new(&cluster));
+        let mut open: Vec<NodeIx> = fast_simulation.nodes().collect();
+        let mut fast = RemovalSimulator::new(inputs, &mut fast_simulation, cluster.nodes());
+        let mut slow = RemovalSimulator::new(inputs, &mut slow_simulation, cluster.nodes());
         for Node { name, .. } in cluster.nodes().collect::<Vec<_>>().into_iter().rev() {
             if fast.needed(name).is_some() {
                 continue;
@@ -100,4 +103,19 @@ fn every_pod_goes_to_the_first_node_that_takes_it() {
         }
     }
     assert!(vacated > 1000 && kept > 1000, "{vacated} vacated, {kept} kept");
+}
+
+#[test]
+fn a_pod_that_needs_a_feature_keeps_no_other_pod_from_the_nodes_without_it() {
+    let declaring_nothing = |name| node(name, 4000, 8192).with(|node| node.features = ["Other"].into_iter().collect());
+    let needy =
+        class("needy", 100, 64).constrain(|rules| rules.features = vec!["Rare".into()]).build().on("needy", "a");
+    let plain = class("plain", 100, 64).build().on("plain", "b");
+    let cluster = cluster(["a", "b", "c"].map(|name| declaring_nothing(name).build()), [needy.clone(), plain.clone()]);
+    let (node_groups, config) = (NodeGroups::default(), Config::default());
+    let inputs = Inputs { cluster: &cluster, node_groups: &node_groups, config: &config, now: Timestamp::UNIX_EPOCH };
+    let mut simulation = Simulation::new(&cluster);
+    let mut simulator = RemovalSimulator::new(inputs, &mut simulation, cluster.nodes());
+    assert!(simulator.vacate(&"a".into(), &[&needy]).is_err());
+    assert_eq!(simulator.vacate(&"b".into(), &[&plain]), Ok(()));
 }

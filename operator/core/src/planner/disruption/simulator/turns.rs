@@ -1,22 +1,23 @@
 //! Decides which pods may be evicted together, so that none can take the only room of another.
 //!
-//! The scheduler follows no plan of ours, and takes successors in whatever order they are created. So the question is
-//! how many other pods could land, wherever they like, before a pod has no node left. No more than that many may be on
-//! their way together with it, and the pods that can bear the fewest go first. With room to spare, all go at once.
+//! The scheduler follows no plan of ours, and takes the replacements of evicted pods in whatever order they are created.
+//! So we work out each pod's *margin*: how many other pods could be scheduled, wherever they like, before it has no
+//! node left. No more than that many may be on their way together with it, and the pods with the smallest margin go
+//! first. With room to spare, all go at once.
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{RemovalSimulator, search::size};
+use super::RemovalSimulator;
 use crate::{
-    model::{Class, Constraints, Interned, Name, Node, Pod, Resources, Uid},
+    model::{Class, Constraints, Interned, Name, Pod, Resources, Uid},
     plan::drains::Turn,
-    scheduler::admits,
+    scheduler::{NodeIx, Simulation, admits, search::Size},
 };
 
-/// A pod's nodes are counted only until it can bear this many others. That bounds the work in a large cluster.
-const ENOUGH: usize = 250;
+/// A pod's nodes are counted only until its margin is this large. That bounds the work in a large cluster.
+const AMPLE_MARGIN: usize = 250;
 
 /// A pod that is about to need a node.
 pub(in crate::planner::disruption) struct DisplacedPod<'p> {
@@ -25,127 +26,162 @@ pub(in crate::planner::disruption) struct DisplacedPod<'p> {
     pub waiting: Option<(&'p Pod, &'p Name)>,
 }
 
-/// Where the pods of one class can land.
-struct Prospects<'a> {
-    nodes: Vec<&'a Node>,
-    /// How many other pods can land without filling all those nodes.
-    bears: usize,
+impl DisplacedPod<'_> {
+    fn can_wait(&self) -> bool {
+        self.waiting.is_some()
+    }
 }
 
-/// What all the travellers request.
-struct Crowd<'p> {
-    count: usize,
-    /// For each resource, the largest request first.
-    requests: FxHashMap<&'p str, Vec<i64>>,
-    /// How many have rules by which one pod can close a node to another, whatever room is left.
-    exclusive: usize,
+/// Where the pods of one class can go.
+struct FeasibleNodes {
+    nodes: Vec<NodeIx>,
+    /// How many other pods can be scheduled without filling all those nodes.
+    margin: usize,
 }
 
-impl<'a> RemovalSimulator<'a, '_, '_> {
-    /// The turns of the travellers from these `draining` nodes. It changes nothing.
+impl RemovalSimulator<'_, '_, '_> {
+    /// The turns of the pods that leave these `draining` nodes. It changes nothing.
     pub(in crate::planner::disruption) fn turns(
         &mut self,
         draining: &[&Name],
-        mut travellers: Vec<DisplacedPod>,
+        mut pods: Vec<DisplacedPod>,
     ) -> FxHashMap<Uid, Turn> {
-        let (mark, crowd) = (self.simulation.checkpoint(), Crowd::new(&travellers));
+        let feasible = self.feasible_nodes_by_class(draining, &pods);
+        pods.sort_by_cached_key(|pod| {
+            let FeasibleNodes { nodes, margin } = &feasible[&pod.class];
+            // A pod that has no node yet may have one once the pods that it follows or spreads with are scheduled.
+            (pod.can_wait(), nodes.is_empty(), *margin, pod.class.priority, Reverse(Size::of(&pod.class.requests)))
+        });
+        let must_wait = must_wait(&pods, &feasible, self.simulation);
+        assign_turns(&pods, &must_wait)
+    }
+
+    fn feasible_nodes_by_class(
+        &mut self,
+        draining: &[&Name],
+        pods: &[DisplacedPod],
+    ) -> FxHashMap<Class, FeasibleNodes> {
+        let checkpoint = self.simulation.checkpoint();
         for node in draining {
             if let Some(index) = self.simulation.find(node) {
-                self.empty(node, index);
+                self.drain(node, index);
             }
         }
-        let mut prospects = FxHashMap::default();
-        for traveller in &travellers {
-            prospects.entry(traveller.class.clone()).or_insert_with(|| self.prospects(&traveller.class, &crowd));
+        let competition = Competition::new(pods);
+        let mut feasible = FxHashMap::default();
+        for pod in pods {
+            feasible.entry(pod.class.clone()).or_insert_with(|| self.feasible_nodes(&pod.class, &competition));
         }
-        self.simulation.undo(mark);
-        travellers.sort_by_cached_key(|DisplacedPod { class, waiting }| {
-            let Prospects { nodes, bears } = &prospects[class];
-            // A pod that has no node yet may have one once the pods that it follows or spreads with have landed.
-            (waiting.is_some(), nodes.is_empty(), *bears, class.priority, Reverse(size(&class.requests)))
-        });
-        let held = hold_back(&travellers, &prospects);
-
-        let (mut turns, mut lowest_held) = (FxHashMap::default(), FxHashMap::<&Name, i32>::default());
-        for (traveller, is_held) in travellers.iter().zip(held).rev() {
-            let Some((pod, node)) = traveller.waiting else { continue };
-            let lowest = lowest_held.entry(node).or_insert(i32::MAX);
-            if is_held {
-                *lowest = pod.class.priority.min(*lowest);
-                turns.insert(pod.uid.clone(), Turn::Later);
-            } else if *lowest < pod.class.priority {
-                turns.insert(pod.uid.clone(), Turn::Early);
-            }
-        }
-        turns
+        self.simulation.undo(checkpoint);
+        feasible
     }
 
-    fn prospects(&mut self, class: &Class, crowd: &Crowd) -> Prospects<'a> {
-        // It needs no room, but would take that of others.
+    fn feasible_nodes(&mut self, class: &Class, competition: &Competition) -> FeasibleNodes {
+        // An expendable pod needs no room, but it would take that of others.
         if class.priority < self.inputs.config.expendable_below {
-            return Prospects { nodes: Vec::new(), bears: usize::MAX };
+            return FeasibleNodes { nodes: Vec::new(), margin: usize::MAX };
         }
-        let (mut nodes, mut to_fill, mut start) = (Vec::new(), 0, 0);
-        while to_fill < crowd.count.min(ENOUGH + 1)
-            && let Some(at) = self.search.next_fit(class, self.simulation, start, |_| true)
+        let mut nodes = Vec::new();
+        let mut pods_to_fill_them = 0;
+        while pods_to_fill_them < competition.pod_count.min(AMPLE_MARGIN + 1)
+            && let Some(node) = self.destinations.next_fit(class, self.simulation, nodes.last().copied())
         {
-            nodes.push(self.slots[at].node);
-            to_fill += crowd.fewest_to_crowd_out(class, self.simulation.free(self.slots[at].index));
-            start = at + 1;
+            nodes.push(node);
+            pods_to_fill_them += competition.fewest_to_shut_out(class, self.simulation.free(node));
         }
-        Prospects { nodes, bears: to_fill.min(crowd.count).saturating_sub(1) }
+        FeasibleNodes { nodes, margin: pods_to_fill_them.min(competition.pod_count).saturating_sub(1) }
     }
 }
 
-/// For each traveller, whether it must wait. Each is protected from those that come after it, and the first never waits.
-fn hold_back(travellers: &[DisplacedPod], prospects: &FxHashMap<Class, Prospects>) -> Vec<bool> {
-    let (mut held, mut going) = (vec![false; travellers.len()], (0..travellers.len()).collect::<Vec<_>>());
-    for (at, traveller) in travellers.iter().enumerate() {
-        let Prospects { nodes, bears } = &prospects[&traveller.class];
-        if nodes.is_empty() && *bears == 0 {
-            held[at] |= at > 0 && traveller.waiting.is_some();
-        } else if going.len() - usize::from(!held[at]) > *bears {
-            let mut competes = FxHashMap::<&Interned<Constraints>, bool>::default();
-            let rivals = going.iter().copied().filter(|other| {
-                let rules = &travellers[*other].class.constraints;
-                *other != at && *competes.entry(rules).or_insert_with(|| nodes.iter().any(|node| admits(node, rules)))
-            });
-            for rival in rivals.skip(*bears) {
-                let later = rival.max(at);
-                held[later] |= travellers[later].waiting.is_some();
+/// For each pod, whether it must wait. Each is protected from those that come after it, and the first never waits.
+fn must_wait(pods: &[DisplacedPod], feasible: &FxHashMap<Class, FeasibleNodes>, simulation: &Simulation) -> Vec<bool> {
+    let mut waits = vec![false; pods.len()];
+    let mut going: Vec<usize> = (0..pods.len()).collect();
+    for (position, pod) in pods.iter().enumerate() {
+        let FeasibleNodes { nodes, margin } = &feasible[&pod.class];
+        let others_going = going.len() - usize::from(!waits[position]);
+        if nodes.is_empty() && *margin == 0 {
+            // It fits nowhere yet, so it lets the pods before it go first.
+            if position > 0 && pod.can_wait() {
+                waits[position] = true;
+            }
+        } else if others_going > *margin {
+            // A rival is a pod that one of the same nodes admits. Of each pair beyond the margin, the later one waits.
+            let mut is_rival = FxHashMap::<&Interned<Constraints>, bool>::default();
+            let mut rivals = 0;
+            for &other in going.iter().filter(|other| **other != position) {
+                let constraints = &pods[other].class.constraints;
+                let shares_a_node = || nodes.iter().any(|node| admits(simulation.node(*node), constraints));
+                if !*is_rival.entry(constraints).or_insert_with(shares_a_node) {
+                    continue;
+                }
+                rivals += 1;
+                let later = other.max(position);
+                if rivals > *margin && pods[later].can_wait() {
+                    waits[later] = true;
+                }
             }
         }
-        going.retain(|other| !held[*other]);
+        going.retain(|other| !waits[*other]);
     }
-    held
+    waits
 }
 
-impl<'p> Crowd<'p> {
-    fn new(travellers: &'p [DisplacedPod]) -> Self {
+/// A drain evicts lower priorities first. So a pod goes early if a later one of lower priority on its node must wait.
+fn assign_turns(pods: &[DisplacedPod], must_wait: &[bool]) -> FxHashMap<Uid, Turn> {
+    let mut turns = FxHashMap::default();
+    let mut lowest_waiting_priority = FxHashMap::<&Name, i32>::default();
+    for (displaced, &waits) in pods.iter().zip(must_wait).rev() {
+        let Some((pod, node)) = displaced.waiting else { continue };
+        let lowest = lowest_waiting_priority.entry(node).or_insert(i32::MAX);
+        if waits {
+            *lowest = pod.class.priority.min(*lowest);
+            turns.insert(pod.uid.clone(), Turn::Later);
+        } else if *lowest < pod.class.priority {
+            turns.insert(pod.uid.clone(), Turn::Early);
+        }
+    }
+    turns
+}
+
+/// What all the displaced pods ask for.
+struct Competition<'p> {
+    pod_count: usize,
+    /// For each resource, the largest request first.
+    requests: FxHashMap<&'p str, Vec<i64>>,
+    /// How many of the pods [`is_exclusive`] holds for.
+    exclusive_count: usize,
+}
+
+impl<'p> Competition<'p> {
+    fn new(pods: &'p [DisplacedPod]) -> Self {
         let mut requests = FxHashMap::<_, Vec<_>>::default();
-        for (resource, amount) in travellers.iter().flat_map(|traveller| traveller.class.requests.iter()) {
+        for (resource, amount) in pods.iter().flat_map(|pod| pod.class.requests.iter()) {
             requests.entry(resource).or_default().push(amount);
         }
-        requests.values_mut().for_each(|amounts| amounts.sort_unstable_by_key(|amount| Reverse(*amount)));
-        let exclusive = travellers.iter().filter(|traveller| is_exclusive(&traveller.class)).count();
-        Self { count: travellers.len(), requests, exclusive }
+        for amounts in requests.values_mut() {
+            amounts.sort_unstable_by_key(|amount| Reverse(*amount));
+        }
+        let exclusive_count = pods.iter().filter(|pod| is_exclusive(&pod.class)).count();
+        Self { pod_count: pods.len(), requests, exclusive_count }
     }
 
-    /// The fewest of the others that could leave one of them no place on a node with this much free. If all of them
-    /// could not, it is one more than there are.
-    fn fewest_to_crowd_out(&self, class: &Class, free: &Resources) -> usize {
-        if is_exclusive(class) && self.exclusive > 1 {
+    /// The fewest other pods that could leave a pod of this class no place on a node with this much free. If all of
+    /// them together could not, it is one more than there are.
+    fn fewest_to_shut_out(&self, class: &Class, free: &Resources) -> usize {
+        if is_exclusive(class) && self.exclusive_count > 1 {
             return 1;
         }
-        let mut fewest = self.count;
-        for (resource, own) in class.requests.iter() {
-            let amounts = &self.requests[resource];
-            let itself = amounts.partition_point(|amount| *amount > own);
-            let mut spare = free.get(resource).saturating_sub(own);
-            for (landed, amount) in amounts[..itself].iter().chain(&amounts[itself + 1..]).take(fewest).enumerate() {
-                spare = spare.saturating_sub(*amount);
+        let mut fewest = self.pod_count;
+        for (resource, own_request) in class.requests.iter() {
+            let requests = &self.requests[resource];
+            let own_position = requests.partition_point(|request| *request > own_request);
+            let other_requests = requests[..own_position].iter().chain(&requests[own_position + 1..]);
+            let mut spare = free.get(resource).saturating_sub(own_request);
+            for (request, pods_scheduled) in other_requests.zip(1..=fewest) {
+                spare = spare.saturating_sub(*request);
                 if spare < 0 {
-                    fewest = landed + 1;
+                    fewest = pods_scheduled;
                     break;
                 }
             }
@@ -154,7 +190,8 @@ impl<'p> Crowd<'p> {
     }
 }
 
+/// Whether a pod has a rule by which one pod can close a node to another, whatever room is left.
 fn is_exclusive(class: &Class) -> bool {
-    let rules = &class.constraints;
-    !rules.host_ports.is_empty() || !rules.anti_affinity.is_empty() || !rules.spread.is_empty()
+    let constraints = &class.constraints;
+    !constraints.host_ports.is_empty() || !constraints.anti_affinity.is_empty() || !constraints.spread.is_empty()
 }

@@ -1,147 +1,174 @@
-//! A model of how the default scheduler scores nodes, quick enough to run thousands of times for one plan.
+//! Places plain pods on new nodes as the default scheduler would, quickly enough to run thousands of times for a plan.
 //!
-//! Three scores bear on plain pods. Least allocated and balanced allocation add up to the smaller of the shares of CPU
-//! and memory that would be left. The built-in soft spread of a workload over hosts and zones has twice that weight.
+//! The scores are those of [`crate::scheduler::score`]. Every node is scored for every pod, with no search: the spread
+//! score of a whole zone changes with each pod, so no order of the nodes would last.
 
 use super::model::{Amounts, Model, NodeCounts};
+use crate::scheduler::score::{FreeShares, default_spread};
 
-/// The most nodes that it can hold.
+/// The most nodes that it can hold. It is a power of two, because [`rank`] keeps a node's number in the lowest bits.
 pub(super) const MAX_NODES: usize = 1 << 12;
-/// What the spread score adds to every node's crowding: the default skews of 3 for hosts and 5 for zones, less one each.
-const BASE_CROWDING: f32 = 6.0;
-/// The crowding of a node that does not suit a pod type.
-const BARRED: f32 = f32::INFINITY;
+/// The raw spread score of a node that does not suit a pod type, which makes its total negative.
+const UNSUITABLE: f32 = f32::INFINITY;
+/// Added to every total, so that it is positive on any node that suits the pod.
+const SCORE_OFFSET: f32 = 8.0;
+/// What is free on a node that has not joined yet, so that no pod fits it.
+const NOT_JOINED: f32 = -1.0;
 
-/// New nodes that are being filled. Each property has an array of its own, so that scoring runs on vector instructions.
+/// The new nodes. Each property has an array of its own, so that scoring runs on vector instructions.
+#[derive(Debug, Default)]
+struct Nodes {
+    node_type: Vec<usize>,
+    zone: Vec<u32>,
+    free_cpu: Vec<f32>,
+    free_memory: Vec<f32>,
+    free_storage: Vec<f32>,
+    free_pods: Vec<f32>,
+    /// One over the allocatable amount, since multiplying is faster than dividing.
+    share_per_cpu: Vec<f32>,
+    share_per_memory: Vec<f32>,
+}
+
+impl Nodes {
+    /// Starts afresh with these nodes, numbered type by type.
+    fn reset(&mut self, model: &Model, counts: &NodeCounts) {
+        self.node_type.clear();
+        self.zone.clear();
+        for (node_type, &count) in counts.0.iter().enumerate() {
+            self.node_type.extend(std::iter::repeat_n(node_type, count as usize));
+            self.zone.extend(model.node_types[node_type].zones.iter().cycle().take(count as usize));
+        }
+        let count = self.len();
+        let Self { free_cpu, free_memory, free_storage, free_pods, share_per_cpu, share_per_memory, .. } = self;
+        for amounts in [free_cpu, free_memory, free_storage, free_pods, share_per_cpu, share_per_memory] {
+            amounts.clear();
+            amounts.resize(count, NOT_JOINED);
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.node_type.len()
+    }
+
+    fn free(&self, node: usize) -> Amounts {
+        Amounts {
+            cpu: self.free_cpu[node],
+            memory: self.free_memory[node],
+            storage: self.free_storage[node],
+            pods: self.free_pods[node],
+        }
+    }
+
+    fn set_free(&mut self, node: usize, free: Amounts) {
+        self.free_cpu[node] = free.cpu;
+        self.free_memory[node] = free.memory;
+        self.free_storage[node] = free.storage;
+        self.free_pods[node] = free.pods;
+    }
+}
+
+/// New nodes that are being filled. One scheduler serves many trials, so that they share its allocations.
 #[derive(Debug)]
 pub(super) struct Scheduler<'a> {
     model: &'a Model,
-    node_type: Vec<usize>,
-    zone: Vec<u32>,
-    cpu: Vec<f32>,
-    memory: Vec<f32>,
-    storage: Vec<f32>,
-    pods: Vec<f32>,
-    /// The share of the node that a unit of CPU is, and of memory.
-    per_cpu: Vec<f32>,
-    per_memory: Vec<f32>,
-    /// For each pod type and node, the weighted count of that type's pods on the node and in its zone.
-    crowding: Vec<f32>,
-    /// The highest of those for each pod type.
-    most_crowded: Vec<f32>,
+    nodes: Nodes,
+    /// The raw scores of [`default_spread`]: a row for each pod type, with a column for each node.
+    spread_scores: Vec<f32>,
+    /// The highest in each row, of the nodes that have taken such a pod.
+    highest_spread_scores: Vec<f32>,
+    /// What a pod adds to the raw spread score of its own node, and of every node in its zone.
     host_weight: f32,
     zone_weight: f32,
 }
 
 impl<'a> Scheduler<'a> {
     pub(super) fn new(model: &'a Model) -> Self {
-        let zones = model.node_types.iter().flat_map(|node_type| &node_type.zones).max().map_or(0, |last| last + 1);
-        let (node_type, zone, cpu, memory, storage, pods, per_cpu, per_memory, crowding, most_crowded) =
-            Default::default();
-        let (host_weight, zone_weight) = (0.0, weight(zones as usize));
+        let last_zone = model.node_types.iter().flat_map(|node_type| &node_type.zones).max();
+        let zone_count = last_zone.map_or(0, |last| *last as usize + 1);
         Self {
             model,
-            node_type,
-            zone,
-            cpu,
-            memory,
-            storage,
-            pods,
-            per_cpu,
-            per_memory,
-            crowding,
-            most_crowded,
-            host_weight,
-            zone_weight,
+            nodes: Nodes::default(),
+            spread_scores: Vec::new(),
+            highest_spread_scores: Vec::new(),
+            host_weight: 0.0,
+            zone_weight: default_spread::pod_weight(zone_count),
         }
     }
 
     /// Starts afresh with these nodes, numbered type by type. None of them has joined yet.
     pub(super) fn start(&mut self, counts: &NodeCounts) {
-        let (node_types, pod_types) = (&self.model.node_types, &self.model.pod_types);
-        let of_each = || counts.0.iter().map(|&nodes| nodes as usize).enumerate();
-        self.node_type.clear();
-        self.zone.clear();
-        for (node_type, nodes) in of_each() {
-            self.node_type.extend(std::iter::repeat_n(node_type, nodes));
-            self.zone.extend(node_types[node_type].zones.iter().cycle().take(nodes));
-        }
-        let Self { cpu, memory, storage, pods, per_cpu, per_memory, .. } = self;
-        for amounts in [cpu, memory, storage, pods, per_cpu, per_memory] {
-            amounts.clear();
-            amounts.resize(self.node_type.len(), -1.0);
-        }
-        self.crowding.clear();
-        for pod_type in pod_types {
-            for (node_type, nodes) in of_each() {
-                self.crowding.extend(std::iter::repeat_n(if pod_type.suits[node_type] { 0.0 } else { BARRED }, nodes));
+        self.nodes.reset(self.model, counts);
+        self.spread_scores.clear();
+        for pod_type in &self.model.pod_types {
+            for (node_type, &count) in counts.0.iter().enumerate() {
+                let score = if pod_type.suits[node_type] { 0.0 } else { UNSUITABLE };
+                self.spread_scores.extend(std::iter::repeat_n(score, count as usize));
             }
         }
-        self.most_crowded.clear();
-        self.most_crowded.resize(pod_types.len(), 0.0);
-        self.host_weight = weight(self.node_type.len());
+        self.highest_spread_scores.clear();
+        self.highest_spread_scores.resize(self.model.pod_types.len(), 0.0);
+        self.host_weight = default_spread::pod_weight(self.nodes.len());
     }
 
     /// Opens these nodes to pods.
     pub(super) fn join(&mut self, nodes: impl IntoIterator<Item = usize>) {
         for node in nodes {
-            let node_type = &self.model.node_types[self.node_type[node]];
-            self.set_room(node, node_type.free);
-            self.per_cpu[node] = node_type.allocatable.cpu.max(1.0).recip();
-            self.per_memory[node] = node_type.allocatable.memory.max(1.0).recip();
+            let node_type = &self.model.node_types[self.nodes.node_type[node]];
+            self.nodes.set_free(node, node_type.free);
+            self.nodes.share_per_cpu[node] = node_type.allocatable.cpu.max(1.0).recip();
+            self.nodes.share_per_memory[node] = node_type.allocatable.memory.max(1.0).recip();
         }
     }
 
     /// Puts a pod of this type on the node that scores best, if any has room.
     pub(super) fn place(&mut self, pod_type: usize) -> Option<usize> {
         let node = self.best_node(pod_type)?;
-        let room = Amounts {
-            cpu: self.cpu[node],
-            memory: self.memory[node],
-            storage: self.storage[node],
-            pods: self.pods[node],
-        };
-        self.set_room(node, room.combine(self.model.pod_types[pod_type].requests, |room, taken| room - taken));
-        let crowding = &mut self.crowding[pod_type * self.zone.len()..][..self.zone.len()];
-        let (its_zone, zone_weight) = (self.zone[node], self.zone_weight);
-        for (crowding, &zone) in crowding.iter_mut().zip(&self.zone) {
-            *crowding += if zone == its_zone { zone_weight } else { 0.0 };
+        let requests = self.model.pod_types[pod_type].requests;
+        self.nodes.set_free(node, self.nodes.free(node).combine(requests, |free, requested| free - requested));
+
+        let count = self.nodes.len();
+        let spread_scores = &mut self.spread_scores[pod_type * count..][..count];
+        let (chosen_zone, zone_weight) = (self.nodes.zone[node], self.zone_weight);
+        for (score, &zone) in spread_scores.iter_mut().zip(&self.nodes.zone) {
+            *score += if zone == chosen_zone { zone_weight } else { 0.0 };
         }
-        crowding[node] += self.host_weight;
-        self.most_crowded[pod_type] = self.most_crowded[pod_type].max(crowding[node]);
+        spread_scores[node] += self.host_weight;
+        self.highest_spread_scores[pod_type] = self.highest_spread_scores[pod_type].max(spread_scores[node]);
         Some(node)
     }
 
+    /// The loop must stay free of branches and bounds checks to be vectorized, so every array is first cut to one length.
     fn best_node(&self, pod_type: usize) -> Option<usize> {
-        let nodes = self.zone.len();
-        let [cpu, memory, storage, pods, per_cpu, per_memory] =
-            [&self.cpu, &self.memory, &self.storage, &self.pods, &self.per_cpu, &self.per_memory];
-        let (cpu, memory, storage, pods) = (&cpu[..nodes], &memory[..nodes], &storage[..nodes], &pods[..nodes]);
-        let (per_cpu, per_memory) = (&per_cpu[..nodes], &per_memory[..nodes]);
-        let crowding = &self.crowding[pod_type * nodes..][..nodes];
-        let wanted = self.model.pod_types[pod_type].requests;
-        let spread = 2.0 / (BASE_CROWDING + self.most_crowded[pod_type]);
-        let mut best = 0;
-        for node in 0..nodes {
-            let room = Amounts { cpu: cpu[node], memory: memory[node], storage: storage[node], pods: pods[node] };
-            let cpu_left = (room.cpu - wanted.cpu) * per_cpu[node];
-            let memory_left = (room.memory - wanted.memory) * per_memory[node];
-            let left = if cpu_left < memory_left { cpu_left } else { memory_left };
-            let score = 8.0 + left - crowding[node] * spread;
-            // Positive floats sort as their bits do, and the lowest bits are free to say which node it is.
-            let ranked = (score.to_bits() as i32 & -(MAX_NODES as i32)) | node as i32;
-            best = best.max(if wanted.fit_in(room) { ranked } else { 0 });
-        }
-        (best > 0).then_some(best as usize % MAX_NODES)
-    }
+        let count = self.nodes.len();
+        let cpu = &self.nodes.free_cpu[..count];
+        let memory = &self.nodes.free_memory[..count];
+        let storage = &self.nodes.free_storage[..count];
+        let pods = &self.nodes.free_pods[..count];
+        let share_per_cpu = &self.nodes.share_per_cpu[..count];
+        let share_per_memory = &self.nodes.share_per_memory[..count];
+        let spread_scores = &self.spread_scores[pod_type * count..][..count];
+        let requests = self.model.pod_types[pod_type].requests;
+        let spread_penalty = default_spread::penalty_per_unit(self.highest_spread_scores[pod_type]);
 
-    fn set_room(&mut self, node: usize, room: Amounts) {
-        (self.cpu[node], self.memory[node]) = (room.cpu, room.memory);
-        (self.storage[node], self.pods[node]) = (room.storage, room.pods);
+        let mut best_rank = 0;
+        for node in 0..count {
+            let free = Amounts { cpu: cpu[node], memory: memory[node], storage: storage[node], pods: pods[node] };
+            let shares = FreeShares {
+                cpu: (free.cpu - requests.cpu) * share_per_cpu[node],
+                memory: (free.memory - requests.memory) * share_per_memory[node],
+            };
+            let score = SCORE_OFFSET + shares.least_and_balanced_allocation() - spread_scores[node] * spread_penalty;
+            let rank = rank(score, node);
+            best_rank = best_rank.max(if requests.fit_in(free) { rank } else { 0 });
+        }
+        (best_rank > 0).then_some(best_rank as usize % MAX_NODES)
     }
 }
 
-/// What a pod counts for in the spread score, by the number of hosts or zones.
-fn weight(domains: usize) -> f32 {
-    (domains as f32 + 2.0).ln()
+/// A score and a node in one integer, so that a single maximum finds both. Positive floats sort as their bits do, and
+/// the lowest bits, which hardly matter to the score, are replaced by the node. A negative score gives a negative rank.
+#[inline]
+fn rank(score: f32, node: usize) -> i32 {
+    const NODE_BITS: i32 = MAX_NODES as i32 - 1;
+    (score.to_bits() as i32 & !NODE_BITS) | node as i32
 }
