@@ -3,6 +3,7 @@
 //! kube's own retries are off. They would repeat an eviction that a PodDisruptionBudget refused, since that is a 429,
 //! and could send a write long after its leader's term has ended.
 
+mod backoff;
 mod connect;
 pub(crate) mod election;
 mod pace;
@@ -22,7 +23,7 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-pub(crate) use self::pace::{Backoff, RateLimiter};
+pub(crate) use self::{backoff::Backoff, pace::RateLimiter};
 
 /// The name under which our writes appear in `managedFields`.
 const FIELD_MANAGER: &str = "nodetide";

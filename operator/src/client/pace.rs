@@ -1,4 +1,4 @@
-//! Waiting: between retries, and for a turn at the API server.
+//! Waiting: for a turn at the API server.
 
 use std::{sync::Mutex, time::Duration};
 
@@ -6,36 +6,6 @@ use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::Instant,
 };
-
-/// The wait before the first retry.
-const FIRST_RETRY: Duration = Duration::from_millis(200);
-/// The longest wait between retries, and so the longest that we take to notice that the API server is back.
-const LAST_RETRY: Duration = Duration::from_secs(10);
-
-/// Waits that double, with jitter so that replicas and watches do not all come back at once.
-#[derive(Debug, Default)]
-pub(crate) struct Backoff {
-    failures: u32,
-}
-
-impl Backoff {
-    /// Counts a failure, and says how long to wait.
-    pub(crate) fn next_delay(&mut self) -> Duration {
-        let longest = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(self.failures)).min(LAST_RETRY);
-        self.failures = self.failures.saturating_add(1);
-        longest.mul_f64(0.5 + fastrand::f64() / 2.0)
-    }
-
-    /// Whether the last try failed.
-    pub(crate) fn is_failing(&self) -> bool {
-        self.failures > 0
-    }
-
-    /// Starts over after a success.
-    pub(crate) fn reset(&mut self) {
-        self.failures = 0;
-    }
-}
 
 /// Bounds one kind of request, both how many run at once and how many start in a second.
 /// Each kind has a lane of its own, so that a flood of one never delays another.
@@ -78,18 +48,6 @@ impl RateLimiter {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn waits_double_up_to_a_limit_and_start_over() {
-        let mut backoff = Backoff::default();
-        let waits: Vec<_> = (0..100).map(|_| backoff.next_delay()).collect();
-        assert!((FIRST_RETRY / 2..=FIRST_RETRY).contains(&waits[0]));
-        assert!((FIRST_RETRY * 4..=FIRST_RETRY * 8).contains(&waits[3]));
-        assert!(waits[10..].iter().all(|wait| (LAST_RETRY / 2..=LAST_RETRY).contains(wait)));
-        assert!(waits[10..].iter().any(|wait| *wait != waits[10]), "there is no jitter");
-        backoff.reset();
-        assert!(backoff.next_delay() <= FIRST_RETRY);
-    }
 
     #[tokio::test(start_paused = true)]
     async fn a_lane_lets_a_burst_through_and_spaces_the_rest() {
