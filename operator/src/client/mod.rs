@@ -6,7 +6,7 @@
 mod backoff;
 mod connect;
 pub(crate) mod election;
-mod pace;
+mod rate_limit;
 mod redact;
 mod token_file;
 
@@ -23,7 +23,10 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-pub(crate) use self::{backoff::Backoff, pace::RateLimiter};
+pub(crate) use self::{
+    backoff::{Backoff, retry_delays},
+    rate_limit::{RateLimit, RateLimiter},
+};
 
 /// The name under which our writes appear in `managedFields`.
 const FIELD_MANAGER: &str = "nodetide";

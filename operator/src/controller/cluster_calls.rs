@@ -1,33 +1,40 @@
-//! Makes the core's calls to the API server: node edits, evictions, and the last look at nodes and their pods.
+//! Makes the core's calls to the API server: node edits, evictions, and fresh reads of nodes and their pods.
+
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1 as api;
-use kube::api::{DeleteParams, EvictParams, Patch, Preconditions};
+use kube::{
+    ResourceExt,
+    api::{DeleteParams, EvictParams, Patch, Preconditions},
+};
 use nodetide_core::{
     SignedDuration,
     actuator::calls::{ClusterCall, ClusterError, ClusterReply, NodeEdit},
-    model::{Key, Name, Uid},
+    model::{Key, Name, Pod, Taint, Uid},
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    client::{ApiError, ApiServer, REQUEST_TIMEOUT, RateLimiter, patch_params, request},
+    client::{ApiError, ApiServer, REQUEST_TIMEOUT, RateLimit, RateLimiter, patch_params, request, with_timeout},
     translate::{self, Watched},
     watch,
 };
 
-/// Tries at one node edit while others keep changing the node. After that the core decides whether to ask again.
+/// How often an edit is tried while others keep changing the node. After that the core decides whether to ask again.
 const EDIT_TRIES: usize = 5;
+const WRITE_LIMIT: RateLimit = RateLimit { concurrent: 16, per_second: 50, burst: 200 };
+const READ_LIMIT: RateLimit = RateLimit { concurrent: 8, per_second: 20, burst: 100 };
 
-/// The core's way to the API server.
+/// Performs [`ClusterCall`]s, with a rate limiter for each sort.
 pub(super) struct ClusterCalls {
     api: ApiServer,
     edits: RateLimiter,
     evictions: RateLimiter,
-    lists: RateLimiter,
+    reads: RateLimiter,
 }
 
-/// The parts of a node that an edit needs. Taints stay whole, so that others' go back as they came.
+/// The parts of a node that an edit needs. Taints stay JSON, so that others' are written back unchanged.
 #[derive(Debug, Clone, Default, Deserialize, kube::Resource)]
 #[resource(inherit = api::Node)]
 #[serde(default)]
@@ -46,49 +53,55 @@ impl ClusterCalls {
     pub(super) fn new(api: ApiServer) -> Self {
         Self {
             api,
-            edits: RateLimiter::new(16, 50, 200),
-            evictions: RateLimiter::new(16, 50, 200),
-            lists: RateLimiter::new(8, 20, 100),
+            edits: RateLimiter::new(WRITE_LIMIT),
+            evictions: RateLimiter::new(WRITE_LIMIT),
+            reads: RateLimiter::new(READ_LIMIT),
         }
     }
 
     pub(super) async fn perform(&self, call: &ClusterCall) -> Result<ClusterReply, ClusterError> {
+        let limiter = match call {
+            ClusterCall::EditNode(_) => &self.edits,
+            ClusterCall::Evict { .. } => &self.evictions,
+            ClusterCall::ListPods { .. } | ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => &self.reads,
+        };
+        let _permit = limiter.acquire().await;
         match call {
             ClusterCall::EditNode(edit) => {
-                let _turn = self.edits.turn().await;
-                self.edit(edit).await.map(|()| ClusterReply::Done)
+                self.edit_node(edit).await?;
+                Ok(ClusterReply::Done)
             }
             ClusterCall::Evict { pod, uid, grace_period } => {
-                let _turn = self.evictions.turn().await;
-                self.evict(pod, uid, *grace_period).await.map(|()| ClusterReply::Done).map_err(eviction_error)
+                self.evict(pod, uid, *grace_period).await.map_err(eviction_error)?;
+                Ok(ClusterReply::Done)
             }
-            ClusterCall::ListPods { node } => {
-                let _turn = self.lists.turn().await;
-                in_time(watch::pods_on(&self.api, node)).await.map(ClusterReply::Pods)
-            }
+            ClusterCall::ListPods { node } => Ok(ClusterReply::Pods(self.list_pods(node).await?)),
             ClusterCall::ReadNode { node } => {
-                let _turn = self.lists.turn().await;
-                let found: Option<translate::Node> = request(self.api.all().get_opt(node)).await.map_err(failed)?;
+                let found = request(self.api.all::<translate::Node>().get_opt(node)).await?;
                 let found = found.ok_or(ClusterError::Gone)?.model();
-                Ok(ClusterReply::Node(Box::new(found), in_time(watch::pods_on(&self.api, node)).await?))
+                Ok(ClusterReply::Node(Box::new(found), self.list_pods(node).await?))
             }
-            ClusterCall::ListNodes => {
-                let _turn = self.lists.turn().await;
-                watch::all_nodes(&self.api).await.map(ClusterReply::Nodes).map_err(failed)
-            }
+            ClusterCall::ListNodes => Ok(ClusterReply::Nodes(watch::all_nodes(&self.api).await?)),
         }
     }
 
-    async fn edit(&self, edit: &NodeEdit) -> Result<(), ClusterError> {
+    async fn list_pods(&self, node: &str) -> Result<Vec<Pod>, ApiError> {
+        with_timeout(REQUEST_TIMEOUT, watch::pods_on(&self.api, node)).await
+    }
+
+    async fn edit_node(&self, edit: &NodeEdit) -> Result<(), ClusterError> {
         let nodes = self.api.all::<EditedNode>();
         for _ in 0..EDIT_TRIES {
-            let node: Option<EditedNode> = request(nodes.get_opt(&edit.node)).await.map_err(failed)?;
-            let node = node.filter(|node| node.metadata.uid.as_deref() == Some(&*edit.uid.0));
-            let Some(patch) = patch(&node.ok_or(ClusterError::Gone)?, edit) else { return Ok(()) };
+            let node = match request(nodes.get_opt(&edit.node)).await? {
+                Some(node) if node.metadata.uid.as_deref() == Some(&*edit.uid.0) => node,
+                _ => return Err(ClusterError::Gone),
+            };
+            let Some(patch) = merge_patch(&node, edit) else { return Ok(()) };
             match request(nodes.patch(&edit.node, &patch_params(), &Patch::Merge(patch))).await {
+                Ok(_) => return Ok(()),
                 // The next read tells a node that has changed from one that has gone.
                 Err(error) if matches!(error.code(), Some(404 | 409)) => {}
-                outcome => return outcome.map(drop).map_err(failed),
+                Err(error) => return Err(error.into()),
             }
         }
         Err(ClusterError::Failed(format!("the node was changed by others {EDIT_TRIES} times in a row")))
@@ -106,76 +119,90 @@ impl ClusterCalls {
     }
 }
 
-/// The merge patch that makes this edit, unless it is made already. A patch replaces the whole list of taints, so it
-/// names the version that the list was read from, which also belongs to one uid only.
-fn patch(node: &EditedNode, edit: &NodeEdit) -> Option<Value> {
-    let wanted = |taint: &Value| {
-        edit.add_taints.iter().any(|ours| {
-            let value = taint["value"].as_str().unwrap_or_default();
-            taint["key"] == *ours.key && ours.value == value && taint["effect"] == ours.effect.as_str()
-        })
-    };
-    let edited = |taint: &Value| {
-        edit.remove_taints.iter().chain(edit.add_taints.iter().map(|ours| &ours.key)).any(|key| taint["key"] == **key)
-    };
-    let mut taints: Vec<_> = node.spec.taints.iter().filter(|taint| wanted(taint) || !edited(taint)).cloned().collect();
-    for ours in &edit.add_taints {
-        if !taints.iter().any(|taint| taint["key"] == *ours.key && taint["effect"] == ours.effect.as_str()) {
-            taints.push(json!({"key": ours.key, "value": ours.value, "effect": ours.effect.as_str()}));
-        }
-    }
-    let mut metadata = Map::new();
-    for (field, current, entries) in [
-        ("labels", &node.metadata.labels, &edit.labels),
-        ("annotations", &node.metadata.annotations, &edit.annotations),
-    ] {
-        let differs = |(key, value): &&(Name, Option<Name>)| {
-            current.as_ref().and_then(|current| current.get(&**key)).map(String::as_str) != value.as_deref()
-        };
-        let changes: Map<_, _> =
-            entries.iter().filter(differs).map(|(key, value)| (key.to_string(), json!(value))).collect();
-        if !changes.is_empty() {
-            metadata.insert(field.into(), changes.into());
-        }
-    }
-    let retainted = taints != node.spec.taints;
-    if !retainted && metadata.is_empty() {
+/// The merge patch that makes this edit, or `None` if the node needs no change.
+///
+/// A merge patch replaces the whole list of taints, so this one names the resource version that the list was read
+/// from. That also keeps it from reaching a later node of the same name.
+fn merge_patch(node: &EditedNode, edit: &NodeEdit) -> Option<Value> {
+    let taints = edited_taints(&node.spec.taints, edit);
+    let labels = changed_entries(node.labels(), &edit.labels);
+    let annotations = changed_entries(node.annotations(), &edit.annotations);
+    let taints_differ = taints != node.spec.taints;
+    if !taints_differ && labels.is_empty() && annotations.is_empty() {
         return None;
     }
-    metadata.insert("resourceVersion".into(), json!(node.metadata.resource_version));
-    Some(if retainted {
-        json!({"metadata": metadata, "spec": {"taints": taints}})
-    } else {
-        json!({"metadata": metadata})
-    })
+    let mut patch = json!({"metadata": {"resourceVersion": node.metadata.resource_version}});
+    if !labels.is_empty() {
+        patch["metadata"]["labels"] = labels.into();
+    }
+    if !annotations.is_empty() {
+        patch["metadata"]["annotations"] = annotations.into();
+    }
+    if taints_differ {
+        patch["spec"] = json!({"taints": taints});
+    }
+    Some(patch)
 }
 
-async fn in_time<T>(list: impl Future<Output = Result<T, ApiError>>) -> Result<T, ClusterError> {
-    let outcome = tokio::time::timeout(REQUEST_TIMEOUT, list).await;
-    outcome.unwrap_or_else(|_| Err(ApiError::timed_out())).map_err(failed)
+/// The node's taints after the edit. A taint that is added replaces any other with its key.
+fn edited_taints(current: &[Value], edit: &NodeEdit) -> Vec<Value> {
+    let mut taints = Vec::new();
+    for taint in current {
+        let key = taint["key"].as_str().unwrap_or_default();
+        let value = taint["value"].as_str().unwrap_or_default();
+        let is_wanted = edit.add_taints.iter().any(|added| same_key_and_effect(taint, added) && added.value == value);
+        let is_replaced = edit.add_taints.iter().any(|added| added.key == key);
+        let is_removed = edit.remove_taints.iter().any(|removed| *removed == key);
+        if is_wanted || !(is_replaced || is_removed) {
+            taints.push(taint.clone());
+        }
+    }
+    for added in &edit.add_taints {
+        if !taints.iter().any(|taint| same_key_and_effect(taint, added)) {
+            taints.push(json!({"key": added.key, "value": added.value, "effect": added.effect.as_str()}));
+        }
+    }
+    taints
+}
+
+fn same_key_and_effect(taint: &Value, other: &Taint) -> bool {
+    taint["key"] == *other.key && taint["effect"] == other.effect.as_str()
+}
+
+/// The labels or annotations that are not yet as wanted. In a merge patch, null removes one.
+fn changed_entries(current: &BTreeMap<String, String>, wanted: &[(Name, Option<Name>)]) -> Map<String, Value> {
+    let mut changed = Map::new();
+    for (key, value) in wanted {
+        if current.get(&**key).map(String::as_str) != value.as_deref() {
+            changed.insert(key.to_string(), json!(value));
+        }
+    }
+    changed
 }
 
 fn eviction_error(error: ApiError) -> ClusterError {
-    let ApiError::Refused(status) = &error else { return failed(error) };
+    let ApiError::Refused(status) = &error else { return error.into() };
     match status.code {
         404 => ClusterError::Gone,
-        // A conflict may also be over the budget's status, and then the pod is still there.
+        // A conflict may also be over the PodDisruptionBudget's status, and then the pod is still there.
         409 if status.message.contains("UID in") => ClusterError::Gone,
         429 => {
-            let cause = status.details.iter().flat_map(|details| &details.causes).next();
+            let cause = status.details.as_ref().and_then(|details| details.causes.first());
             ClusterError::Refused(cause.map_or(&status.message, |cause| &cause.message).clone())
         }
-        _ => failed(error),
+        _ => error.into(),
     }
 }
 
-fn failed(error: ApiError) -> ClusterError {
-    ClusterError::Failed(error.to_string())
+impl From<ApiError> for ClusterError {
+    fn from(error: ApiError) -> Self {
+        Self::Failed(error.to_string())
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use nodetide_core::model::{Effect, Taint};
+    use nodetide_core::model::Effect;
 
     use super::*;
 
@@ -194,10 +221,10 @@ mod tests {
         let before = node(json!([{"key": "ours", "value": "1", "effect": "PreferNoSchedule"}, theirs]));
         let taints = json!([theirs, {"key": "ours", "value": "2", "effect": "NoSchedule"}]);
         let expected = json!({"metadata": {"resourceVersion": "7"}, "spec": {"taints": taints}});
-        assert_eq!(patch(&before, &tainting("2")), Some(expected));
+        assert_eq!(merge_patch(&before, &tainting("2")), Some(expected));
 
         let removal = NodeEdit { remove_taints: vec!["ours".into()], ..NodeEdit::default() };
-        assert_eq!(patch(&before, &removal).unwrap()["spec"]["taints"], json!([theirs]));
+        assert_eq!(merge_patch(&before, &removal).unwrap()["spec"]["taints"], json!([theirs]));
     }
 
     #[test]
@@ -208,7 +235,7 @@ mod tests {
             labels: vec![("pool".into(), Some("a".into())), ("absent".into(), None)],
             ..tainting("")
         };
-        assert_eq!(patch(&node, &edit), None);
+        assert_eq!(merge_patch(&node, &edit), None);
     }
 
     #[test]
@@ -219,7 +246,7 @@ mod tests {
             ..NodeEdit::default()
         };
         let metadata = json!({"resourceVersion": "7", "labels": {"drain": "yes"}, "annotations": {"note": null}});
-        assert_eq!(patch(&node(json!([])), &edit), Some(json!({"metadata": metadata})));
+        assert_eq!(merge_patch(&node(json!([])), &edit), Some(json!({"metadata": metadata})));
     }
 
     #[test]
