@@ -1,4 +1,4 @@
-//! Finds the cluster, and makes a client with its credentials. No error of kube's leaves here in its own words.
+//! Finds the cluster, and makes a client with its credentials. kube's errors are reworded, as they may quote one.
 
 use std::{
     io::IsTerminal,
@@ -19,14 +19,14 @@ use tower::util::MapRequestLayer;
 
 use super::{
     redact,
-    token_file::{TokenFile, bearer},
+    token_file::{TokenFile, bearer_header},
 };
 
 /// How long a connection may take to open.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The kubeconfig's current context, or else the pod's ServiceAccount.
-pub(super) async fn find() -> Result<Config> {
+pub(super) async fn infer_config() -> Result<Config> {
     let mut config = match Config::from_kubeconfig(&KubeConfigOptions::default()).await {
         Ok(config) => config,
         Err(error) => Config::incluster().map_err(|in_pod| {
@@ -48,7 +48,7 @@ fn build(mut config: Config) -> Result<Client> {
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     let agent = concat!("nodetide/", env!("CARGO_PKG_VERSION"));
     config.headers.push((header::USER_AGENT, HeaderValue::from_static(agent)));
-    // An interactive plug-in writes to our standard error. That is for a person to read, and not for a log.
+    // An interactive plug-in writes to our standard error, which should happen only if a person is reading it.
     if let Some(exec) = &mut config.auth_info.exec
         && !std::io::stderr().is_terminal()
     {
@@ -58,22 +58,30 @@ fn build(mut config: Config) -> Result<Client> {
     let token_file = take_token_file(&mut config.auth_info)?.map(Arc::new);
 
     // kube panics if a plug-in gives it a token that cannot be a header, and there is no way to see that token first.
-    let hook = panic::take_hook();
-    panic::set_hook(Box::new(|_| ()));
-    let built = panic::catch_unwind(AssertUnwindSafe(|| ClientBuilder::try_from(config)));
-    panic::set_hook(hook);
-    let Ok(built) = built else { bail!("the login plug-in's token {}", redact::NO_HEADER) };
-
+    let builder = match catch_panic_quietly(|| ClientBuilder::try_from(config)) {
+        Some(Ok(builder)) => builder,
+        Some(Err(error)) => bail!(redact::cause(&error)),
+        None => bail!("the login plug-in's token {}", redact::INVALID_IN_HEADER),
+    };
     let authorize = MapRequestLayer::new(move |mut request: http::Request<Body>| {
         if let Some(file) = &token_file {
             request.headers_mut().insert(header::AUTHORIZATION, file.header());
         }
         request
     });
-    Ok(built.map_err(|error| anyhow!(redact::cause(&error)))?.with_layer(&authorize).build())
+    Ok(builder.with_layer(&authorize).build())
 }
 
-/// YAML's `token: |` leaves a line break at the end.
+/// Returns `None` if `work` panics, and prints nothing about it.
+fn catch_panic_quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let hook = panic::take_hook();
+    panic::set_hook(Box::new(|_| ()));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    panic::set_hook(hook);
+    outcome.ok()
+}
+
+/// Trims the tokens in a kubeconfig, because YAML's `token: |` leaves a line break at the end.
 fn trim_token(user: &mut AuthInfo) -> Result<()> {
     if let Some(provider) = &mut user.auth_provider {
         for value in provider.config.values_mut() {
@@ -83,7 +91,7 @@ fn trim_token(user: &mut AuthInfo) -> Result<()> {
     if let Some(token) = user.token.take() {
         let token = token.expose_secret().trim();
         if !token.is_empty() {
-            bearer(token).context("the kubeconfig's token")?;
+            bearer_header(token).context("the kubeconfig's token")?;
             user.token = Some(token.into());
         }
     }

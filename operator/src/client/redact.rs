@@ -1,6 +1,6 @@
-//! Words for kube's errors that name the cause and quote no credential.
+//! Rewords kube's errors, so that they name the cause and quote no credential.
 //!
-//! kube's own quote the lines of a kubeconfig around a mistake, a plug-in's whole output, a proxy's URL with its
+//! kube's messages quote the lines of a kubeconfig around a mistake, a plug-in's whole output, a proxy's URL with its
 //! password, and the "path" of a file when a key or a token was put in its place.
 
 use std::{error::Error, path::Path};
@@ -13,17 +13,18 @@ use kube::{
 use serde_saphyr::Error as YamlError;
 
 /// What is wrong with a token that cannot be sent.
-pub(super) const NO_HEADER: &str = "holds a line break or another control character";
-const WITHHELD: &str = "its output may hold a credential, so run it yourself to see that";
+pub(super) const INVALID_IN_HEADER: &str = "holds a line break or another control character";
+const OUTPUT_WITHHELD: &str = "its output may hold a credential, so run it yourself to see that";
 /// A longer `KUBECONFIG` is likelier to be a kubeconfig in base64 than the path of one.
 const LONGEST_PATH: usize = 200;
+/// How far a chain of errors is followed, in case it leads back to itself.
+const MAX_CHAIN_LENGTH: usize = 16;
 /// The reason that kube gives a refusal whose body is not a Kubernetes `Status`.
-const FOREIGN_BODY: &str = "Failed to parse error data";
+const NOT_A_STATUS: &str = "Failed to parse error data";
 
-/// The root cause of an error, unless one on the way to it is of a kind that may quote a credential.
+/// The message of an error's root cause, or our own for the first error in the chain that may quote a credential.
 pub(super) fn cause(mut error: &(dyn Error + 'static)) -> String {
-    // The bound is for a chain that leads back to itself.
-    for _ in 0..16 {
+    for _ in 0..MAX_CHAIN_LENGTH {
         if let Some(words) = reworded(error) {
             return words;
         }
@@ -33,9 +34,11 @@ pub(super) fn cause(mut error: &(dyn Error + 'static)) -> String {
     error.to_string()
 }
 
+/// Replaces the message of a refusal that may hold a credential with the name of its HTTP status.
+///
 /// A proxy's error page may repeat the request's headers, and whatever refuses a token may repeat the token.
 pub(super) fn refusal(mut status: Box<Status>) -> Box<Status> {
-    if status.reason == FOREIGN_BODY || matches!(status.code, 0 | 401 | 407) {
+    if status.reason == NOT_A_STATUS || matches!(status.code, 0 | 401 | 407) {
         let name = http::StatusCode::from_u16(status.code).ok().and_then(|code| code.canonical_reason());
         status.message = name.unwrap_or("the request was refused").into();
     }
@@ -43,11 +46,11 @@ pub(super) fn refusal(mut status: Box<Status>) -> Box<Status> {
 }
 
 fn reworded(error: &(dyn Error + 'static)) -> Option<String> {
-    if let Some(error) = error.downcast_ref() {
-        return Some(kubeconfig(error));
+    if let Some(error) = error.downcast_ref::<KubeconfigError>() {
+        return Some(describe_kubeconfig_error(error));
     }
-    if let Some(error) = error.downcast_ref() {
-        return Some(login(error));
+    if let Some(error) = error.downcast_ref::<AuthError>() {
+        return Some(describe_auth_error(error));
     }
     if let Some(error) = error.downcast_ref::<RustlsTlsError>() {
         return Some(match error {
@@ -55,7 +58,7 @@ fn reworded(error: &(dyn Error + 'static)) -> Option<String> {
             other => other.to_string(),
         });
     }
-    match error.downcast_ref()? {
+    match error.downcast_ref::<kube::Error>()? {
         kube::Error::ProxyProtocolDisabled { .. } | kube::Error::ProxyProtocolUnsupported { .. } => {
             Some("the proxy in the kubeconfig's proxy-url or in HTTPS_PROXY is not supported".into())
         }
@@ -63,13 +66,16 @@ fn reworded(error: &(dyn Error + 'static)) -> Option<String> {
     }
 }
 
-fn kubeconfig(error: &KubeconfigError) -> String {
+fn describe_kubeconfig_error(error: &KubeconfigError) -> String {
     match error {
-        KubeconfigError::Parse(error) => format!("cannot parse the kubeconfig: {}", yaml(error)),
-        KubeconfigError::ReadConfig(error, path) => format!("cannot read the kubeconfig{}: {error}", named(path)),
-        KubeconfigError::LoadCertificateAuthority(error) => data("certificate-authority", error),
-        KubeconfigError::LoadClientCertificate(error) => data("client-certificate", error),
-        KubeconfigError::LoadClientKey(error) => data("client-key", error),
+        KubeconfigError::Parse(error) => format!("cannot parse the kubeconfig: {}", describe_yaml_error(error)),
+        KubeconfigError::ReadConfig(error, path) if looks_like_a_path(path) => {
+            format!("cannot read the kubeconfig {}: {error}", path.display())
+        }
+        KubeconfigError::ReadConfig(error, _) => format!("cannot read the kubeconfig: {error}"),
+        KubeconfigError::LoadCertificateAuthority(error) => describe_data_error("certificate-authority", error),
+        KubeconfigError::LoadClientCertificate(error) => describe_data_error("client-certificate", error),
+        KubeconfigError::LoadClientKey(error) => describe_data_error("client-key", error),
         KubeconfigError::ParseCertificates(_) => "the kubeconfig's certificate authority is not valid PEM".into(),
         KubeconfigError::CurrentContextNotSet
         | KubeconfigError::KindMismatch
@@ -83,12 +89,12 @@ fn kubeconfig(error: &KubeconfigError) -> String {
     }
 }
 
-fn named(path: &Path) -> String {
+fn looks_like_a_path(path: &Path) -> bool {
     let path = path.to_string_lossy();
-    if path.len() <= LONGEST_PATH && !path.contains('\n') { format!(" {path}") } else { String::new() }
+    path.len() <= LONGEST_PATH && !path.contains('\n')
 }
 
-fn data(field: &str, error: &LoadDataError) -> String {
+fn describe_data_error(field: &str, error: &LoadDataError) -> String {
     match error {
         LoadDataError::DecodeBase64(_) => format!("the kubeconfig's {field}-data is not base64"),
         LoadDataError::ReadFile(error, _) => format!("cannot read the kubeconfig's {field} file: {error}"),
@@ -96,7 +102,7 @@ fn data(field: &str, error: &LoadDataError) -> String {
     }
 }
 
-fn yaml(error: &YamlError) -> String {
+fn describe_yaml_error(error: &YamlError) -> String {
     let what = match error.without_snippet() {
         YamlError::ExternalMessage { .. } | YamlError::Eof { .. } => "invalid YAML".into(),
         YamlError::DuplicateMappingKey { .. } => "a key is repeated".into(),
@@ -104,22 +110,24 @@ fn yaml(error: &YamlError) -> String {
         _ => "a value is not of the kind that belongs there".to_owned(),
     };
     match error.location() {
-        Some(at) => format!("{what} at line {} column {}", at.line(), at.column()),
+        Some(location) => format!("{what} at line {} column {}", location.line(), location.column()),
         None => what,
     }
 }
 
-fn login(error: &AuthError) -> String {
+fn describe_auth_error(error: &AuthError) -> String {
     match error {
         // kube names only the program, without its arguments and environment.
-        AuthError::AuthExecRun { cmd, out } => format!("the login plug-in {cmd} failed ({}); {WITHHELD}", out.status),
+        AuthError::AuthExecRun { cmd, out } => {
+            format!("the login plug-in {cmd} failed ({}); {OUTPUT_WITHHELD}", out.status)
+        }
         AuthError::AuthExecStart(error) => format!("cannot start the kubeconfig's login plug-in: {error}"),
         AuthError::AuthExecParse(_) | AuthError::ParseTokenKey(_) | AuthError::ExecPluginFailed => {
-            format!("the login plug-in printed no valid credential; {WITHHELD}")
+            format!("the login plug-in printed no valid credential; {OUTPUT_WITHHELD}")
         }
         AuthError::MalformedTokenExpirationDate(_) => "the login plug-in's expiry is not an RFC 3339 time".into(),
-        AuthError::InvalidBearerToken(_) => format!("the login plug-in's token {NO_HEADER}"),
-        AuthError::InvalidBasicAuth(_) => format!("the kubeconfig's username or password {NO_HEADER}"),
+        AuthError::InvalidBearerToken(_) => format!("the login plug-in's token {INVALID_IN_HEADER}"),
+        AuthError::InvalidBasicAuth(_) => format!("the kubeconfig's username or password {INVALID_IN_HEADER}"),
         AuthError::ReadTokenFile(error, _) => format!("cannot read the token file: {error}"),
         AuthError::UnrefreshableTokenResponse
         | AuthError::AuthExecSerialize(_)

@@ -14,33 +14,40 @@ use http::HeaderValue;
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::redact::NO_HEADER;
+use super::redact::INVALID_IN_HEADER;
 
 /// Kubernetes asks its clients to read the file again at least once a minute.
 const READ_EVERY: Duration = Duration::from_secs(50);
 
 pub(super) struct TokenFile {
     path: PathBuf,
-    /// The last good token, and when the file was last tried.
-    latest: Mutex<(HeaderValue, Instant)>,
+    cache: Mutex<Cache>,
+}
+
+struct Cache {
+    /// The header for the last good token.
+    header: HeaderValue,
+    /// When the file was last read, with or without success.
+    read_at: Instant,
 }
 
 impl TokenFile {
     pub(super) fn open(path: PathBuf) -> Result<Self> {
-        Ok(Self { latest: Mutex::new((read(&path)?, Instant::now())), path })
+        let cache = Cache { header: read(&path)?, read_at: Instant::now() };
+        Ok(Self { path, cache: Mutex::new(cache) })
     }
 
-    /// The `Authorization` header. If the file has become unusable, the last token may well be good still.
+    /// The `Authorization` header. If the file has become unusable, the last token is kept, as it may still be good.
     pub(super) fn header(&self) -> HeaderValue {
-        let (header, tried) = &mut *self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        if tried.elapsed() >= READ_EVERY {
-            *tried = Instant::now();
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if cache.read_at.elapsed() >= READ_EVERY {
+            cache.read_at = Instant::now();
             match read(&self.path) {
-                Ok(fresh) => *header = fresh,
+                Ok(header) => cache.header = header,
                 Err(error) => warn!(error = format!("{error:#}"), "keeping the last token"),
             }
         }
-        header.clone()
+        cache.header.clone()
     }
 }
 
@@ -48,12 +55,12 @@ impl TokenFile {
 fn read(path: &Path) -> Result<HeaderValue> {
     let text = fs::read_to_string(path).context("cannot read the token file")?;
     ensure!(!text.trim().is_empty(), "the token file is empty");
-    bearer(text.trim()).context("the token file")
+    bearer_header(text.trim()).context("the token file")
 }
 
 /// The `Authorization` header for a token.
-pub(super) fn bearer(token: &str) -> Result<HeaderValue> {
-    let mut header = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| anyhow!("it {NO_HEADER}"))?;
+pub(super) fn bearer_header(token: &str) -> Result<HeaderValue> {
+    let mut header = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| anyhow!("it {INVALID_IN_HEADER}"))?;
     header.set_sensitive(true);
     Ok(header)
 }

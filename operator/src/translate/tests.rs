@@ -206,10 +206,7 @@ fn a_job_wants_no_more_pods_than_it_has_work_for() {
 fn the_attachment_of_an_inline_disk_is_kept() {
     let spec = json!({"nodeName": "a", "attacher": "ebs.csi.aws.com", "source": {"inlineVolumeSpec": {}}});
     let attachment = read::<VolumeAttachment>(json!({"metadata": {}, "spec": spec})).model();
-    assert_eq!(
-        attachment,
-        Some(model::Attachment { node: "a".into(), driver: "ebs.csi.aws.com".into(), volume: None })
-    );
+    assert_eq!(attachment, model::Attachment { node: "a".into(), driver: "ebs.csi.aws.com".into(), volume: None });
 }
 
 #[test]

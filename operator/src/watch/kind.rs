@@ -1,193 +1,168 @@
-//! The watched kinds, each reduced to a few functions, so that one piece of code can follow them all.
+//! The watched kinds, each reduced to a few functions, so that one reflector's code serves them all.
 
-use std::{panic::catch_unwind, sync::Arc};
+use std::panic::catch_unwind;
 
-use kube::{Resource, core::Request};
+use kube::Resource;
 use nodetide_core::model::{Key, Placement};
 use nodetide_crds::{AutoscalerConfig, NodeGroupPolicy};
-use serde::{Deserialize, de::DeserializeOwned};
+use rustc_hash::FxHashSet;
+use serde::Deserialize;
 use tracing::warn;
 
-use super::view::{Update, View};
-use crate::{
-    client::collection,
-    translate::{self, KindVisitor, Watched},
-};
+use super::view::{OwnResource, Update, View, name_of};
+use crate::translate::{self, KindVisitor, Watched};
 
-/// Finished pods hold no room, and a cluster that runs jobs may keep far more of them than live ones.
-pub(super) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+/// Finished pods use no resources, and a cluster that runs Jobs may keep far more of them than live ones.
+pub(super) const UNFINISHED_PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// How to list one kind and keep it in the view.
-pub(crate) struct Kind {
+pub(super) struct Kind {
     pub(super) plural: String,
-    pub(super) objects: Request,
-    /// A field selector, or nothing.
-    pub(super) fields: &'static str,
-    /// Whether it is one of our own resources.
-    pub(super) ours: bool,
-    decode: fn(&str) -> serde_json::Result<Object>,
-    pub(super) remove: fn(&mut View, &Key),
-    pub(super) keys: fn(&View) -> Vec<Key>,
+    /// The URL path of its objects in all namespaces.
+    pub(super) path: String,
+    pub(super) field_selector: Option<&'static str>,
+    pub(super) is_own_resource: bool,
+    decode: fn(&str) -> serde_json::Result<Decoded>,
+    remove: fn(&mut View, &Key),
+    keys: fn(&View) -> Vec<Key>,
 }
 
-/// An object that has been read.
-pub(super) struct Object {
+/// An object that has been decoded and translated.
+pub(super) struct Decoded {
     pub(super) key: Key,
-    /// Whether it is a pod that the scheduler found no node for.
-    pub(super) unschedulable: bool,
+    pub(super) is_unschedulable_pod: bool,
+    /// Puts the object into the view.
     pub(super) update: Update,
 }
 
-/// What every object has, however odd the rest of it is.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Head {
-    pub(super) metadata: Metadata,
-}
-
-/// The metadata of an object, a bookmark or a list.
+/// The metadata that can be read from any object, however odd the rest of it is.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
+pub(super) struct Identity {
     namespace: String,
-    pub(super) name: String,
+    name: String,
     pub(super) resource_version: String,
-    #[serde(rename = "continue")]
-    pub(super) next_page: String,
 }
 
-impl Head {
+impl Identity {
+    pub(super) fn of(json: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Object {
+            #[serde(default)]
+            metadata: Identity,
+        }
+        serde_json::from_str::<Object>(json).map(|object| object.metadata)
+    }
+
     pub(super) fn key(&self) -> Key {
-        Key::new(self.metadata.namespace.as_str(), self.metadata.name.as_str())
+        Key::new(self.namespace.as_str(), self.name.as_str())
     }
 }
 
 impl Kind {
     /// Every kind that the operator watches.
-    pub(super) fn all() -> Vec<Arc<Self>> {
+    pub(super) fn all() -> Vec<Self> {
         struct Kinds(Vec<Kind>);
         impl KindVisitor for Kinds {
             fn visit<K: Watched>(&mut self) {
-                self.0.push(Kind::indexed::<K>());
+                self.0.push(Kind::built_in::<K>());
             }
         }
-        let mut kinds = Kinds(vec![Self::declared::<AutoscalerConfig>(), Self::declared::<NodeGroupPolicy>()]);
+        let mut kinds = Kinds(vec![Self::own_resource::<AutoscalerConfig>(), Self::own_resource::<NodeGroupPolicy>()]);
         translate::each_kind(&mut kinds);
-        kinds.0.into_iter().map(Arc::new).collect()
+        kinds.0
     }
 
-    fn indexed<K: Watched>() -> Self {
-        let pods = K::kind(&()) == translate::Pod::kind(&());
+    /// One of Kubernetes' kinds, which goes into the cluster index.
+    fn built_in<K: Watched>() -> Self {
+        let is_pod = K::kind(&()) == translate::Pod::kind(&());
         Self {
             plural: K::plural(&()).into(),
-            objects: collection::<K>(None),
-            fields: if pods { UNFINISHED } else { "" },
-            ours: false,
-            decode: if pods { decode_pod } else { decode_indexed::<K> },
-            remove: |view, key| view.changes.cluster |= K::remove(&mut view.cluster, key),
+            path: K::url_path(&(), None),
+            field_selector: is_pod.then_some(UNFINISHED_PODS),
+            is_own_resource: false,
+            decode: if is_pod { decode_pod } else { decode_built_in::<K> },
+            remove: |view, key| view.edit_cluster(|cluster| K::remove(cluster, key)),
             keys: |view| K::keys(&view.cluster),
         }
     }
 
-    fn declared<K: Declared>() -> Self {
+    fn own_resource<K: OwnResource>() -> Self {
         Self {
             plural: K::plural(&()).into(),
-            objects: collection::<K>(None),
-            fields: "",
-            ours: true,
-            decode: decode_declared::<K>,
-            remove: |view, key| view.declare::<K>(&key.name, None),
-            keys: |view| K::held(view).iter().map(|object| Key::new("", name_of(object))).collect(),
+            path: K::url_path(&(), None),
+            field_selector: None,
+            is_own_resource: true,
+            decode: decode_own_resource::<K>,
+            remove: |view, key| view.set_own_resource::<K>(&key.name, None),
+            keys: |view| K::stored(view).iter().map(|object| Key::new("", name_of(object))).collect(),
         }
     }
 
-    /// Decodes and translates one object. Nothing about it can stop the others.
+    /// Decodes and translates one object, or returns `None` if even its name cannot be read.
     ///
-    /// If it is unreadable, the cluster index keeps the last version that was not: a pod that vanished would make its
-    /// node look empty. A resource of ours is dropped, so that we do not act on a spec that has been replaced.
-    pub(super) fn read(self: &Arc<Self>, json: &str) -> Option<Object> {
-        let decode = self.decode;
-        let error = match catch_unwind(|| decode(json)) {
-            Ok(Ok(object)) => return Some(object),
-            // The error's own words may quote a value.
+    /// If the rest is unreadable, the cluster index keeps the last version that was not: a pod that vanished would make
+    /// its node look empty. A resource of ours is dropped, so that we do not act on a spec that has been replaced.
+    pub(super) fn decode(&self, json: &str) -> Option<Decoded> {
+        let error = match catch_unwind(|| (self.decode)(json)) {
+            Ok(Ok(decoded)) => return Some(decoded),
+            // The error's own message may quote a value.
             Ok(Err(error)) => format!("unexpected data at column {}", error.column()),
             Err(_) => "its translation panicked".into(),
         };
-        let head = serde_json::from_str::<Head>(json).ok();
-        let Metadata { namespace, name, .. } = head.as_ref().map_or(&NAMELESS, |head| &head.metadata);
+        let identity = Identity::of(json).ok();
+        let namespace = identity.as_ref().map_or("", |identity| &identity.namespace);
+        let name = identity.as_ref().map_or("", |identity| &identity.name);
         warn!(kind = self.plural, namespace, name, error, "cannot read an object; skipping it");
-        let key = head?.key();
-        let update = if self.ours { Update::Remove(self.clone(), key.clone()) } else { Update::Put(Box::new(|_| ())) };
-        Some(Object { key, unschedulable: false, update })
+        let key = identity?.key();
+        let update = if self.is_own_resource { self.remove(key.clone()) } else { Update::edit(|_| ()) };
+        Some(Decoded { key, is_unschedulable_pod: false, update })
     }
 
-    /// What to say when the kind cannot be listed.
-    pub(super) fn cannot_list(&self) -> String {
-        let hint = if self.ours { " (`nodetide crds` prints the CRDs, if they are not installed)" } else { "" };
-        format!("cannot list {}{hint}", self.plural)
+    /// The update that removes an object.
+    pub(super) fn remove(&self, key: Key) -> Update {
+        let remove = self.remove;
+        Update::edit(move |view| remove(view, &key))
+    }
+
+    /// The update that removes every object that a list did not bring.
+    pub(super) fn remove_all_but(&self, listed: FxHashSet<Key>) -> Update {
+        let Self { keys, remove, .. } = *self;
+        Update::edit(move |view| {
+            for key in keys(view) {
+                if !listed.contains(&key) {
+                    remove(view, &key);
+                }
+            }
+        })
     }
 }
 
-static NAMELESS: Metadata = Metadata {
-    namespace: String::new(),
-    name: String::new(),
-    resource_version: String::new(),
-    next_page: String::new(),
-};
-
-fn decode_indexed<K: Watched>(json: &str) -> serde_json::Result<Object> {
+fn decode_built_in<K: Watched>(json: &str) -> serde_json::Result<Decoded> {
     let object: K = serde_json::from_str(json)?;
-    Ok(indexed::<K>(object.key(), object.model()))
+    let key = object.key();
+    let update = put::<K>(key.clone(), object.model());
+    Ok(Decoded { key, is_unschedulable_pod: false, update })
 }
 
-fn decode_pod(json: &str) -> serde_json::Result<Object> {
+fn decode_pod(json: &str) -> serde_json::Result<Decoded> {
     let pod: translate::Pod = serde_json::from_str(json)?;
+    let key = pod.key();
     let model = pod.model();
-    let unschedulable = model.as_ref().is_some_and(|pod| pod.placement == Placement::Unschedulable);
-    Ok(Object { unschedulable, ..indexed::<translate::Pod>(pod.key(), model) })
+    let is_unschedulable_pod = model.as_ref().is_some_and(|pod| pod.placement == Placement::Unschedulable);
+    let update = put::<translate::Pod>(key.clone(), model);
+    Ok(Decoded { key, is_unschedulable_pod, update })
 }
 
-fn indexed<K: Watched>(key: Key, model: K::Model) -> Object {
-    let put_at = key.clone();
-    let put = move |view: &mut View| view.changes.cluster |= K::put(&mut view.cluster, put_at, model);
-    Object { key, unschedulable: false, update: Update::Put(Box::new(put)) }
+fn put<K: Watched>(key: Key, model: K::Model) -> Update {
+    Update::edit(|view| view.edit_cluster(|cluster| K::put(cluster, key, model)))
 }
 
-fn decode_declared<K: Declared>(json: &str) -> serde_json::Result<Object> {
+fn decode_own_resource<K: OwnResource>(json: &str) -> serde_json::Result<Decoded> {
     let mut object: K = serde_json::from_str(json)?;
     object.meta_mut().managed_fields = None;
     let key = Key::new("", name_of(&object));
     let name = key.name.clone();
-    let update = Update::Put(Box::new(move |view| view.declare(&name, Some(object))));
-    Ok(Object { key, unschedulable: false, update })
-}
-
-/// One of our own resources. The view holds them whole, sorted by name.
-pub(super) trait Declared: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {
-    fn held(view: &View) -> &[Self];
-    fn held_mut(view: &mut View) -> &mut Vec<Self>;
-}
-
-impl Declared for AutoscalerConfig {
-    fn held(view: &View) -> &[Self] {
-        &view.configs
-    }
-
-    fn held_mut(view: &mut View) -> &mut Vec<Self> {
-        &mut view.configs
-    }
-}
-
-impl Declared for NodeGroupPolicy {
-    fn held(view: &View) -> &[Self] {
-        &view.policies
-    }
-
-    fn held_mut(view: &mut View) -> &mut Vec<Self> {
-        &mut view.policies
-    }
-}
-
-pub(super) fn name_of(object: &impl Resource) -> &str {
-    object.meta().name.as_deref().unwrap_or_default()
+    let update = Update::edit(move |view| view.set_own_resource(&name, Some(object)));
+    Ok(Decoded { key, is_unschedulable_pod: false, update })
 }

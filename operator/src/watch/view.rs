@@ -1,36 +1,38 @@
 //! What the watches have shown, and how far it can be trusted.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use kube::Resource;
-use nodetide_core::{cluster::Cluster, model::Key};
+use nodetide_core::cluster::Cluster;
 use nodetide_crds::{AutoscalerConfig, CONFIG_NAME, NodeGroupPolicy};
-use rustc_hash::FxHashSet;
+use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::kind::{Declared, Kind, name_of};
-
 /// How long the API server may be silent, which is two lost probes, before the view counts as stale.
-const SILENCE: Duration = Duration::from_secs(15);
-/// The least time between reviews of the nominations, each of which looks at every node.
-const REVIEW_PACE: Duration = Duration::from_millis(250);
+const MAX_SILENCE: Duration = Duration::from_secs(15);
+/// The least time between reviews of the pods' nominated nodes, each of which looks at every node.
+const REVIEW_NOMINATIONS_EVERY: Duration = Duration::from_millis(250);
 
 /// The cluster, and our own resources in it.
 #[derive(Debug, Default)]
 pub struct View {
     /// The cluster index.
     pub cluster: Cluster,
-    pub(super) configs: Vec<AutoscalerConfig>,
-    pub(super) policies: Vec<NodeGroupPolicy>,
-    pub(super) changes: Changes,
-    /// The kinds that have never been listed to the end.
-    unsynced: Vec<String>,
-    /// The kinds that are not being watched just now.
-    behind: BTreeMap<String, Lag>,
-    heard: Option<Instant>,
-    /// When the nominations were last reviewed, and whether the cluster has changed since.
-    reviewed: Option<Instant>,
-    unreviewed: bool,
+    configs: Vec<AutoscalerConfig>,
+    policies: Vec<NodeGroupPolicy>,
+    changes: Changes,
+    /// The plurals of the kinds that have never been listed to the end.
+    unsynced: BTreeSet<String>,
+    /// The kinds that may be out of date, by plural.
+    lagging: BTreeMap<String, Lag>,
+    /// When the last probe that the API server answered was sent.
+    last_answered_probe: Option<Instant>,
+    nominations_reviewed_at: Option<Instant>,
+    /// Whether the cluster has changed since that review.
+    nominations_need_review: bool,
 }
 
 /// What has changed in a view.
@@ -50,24 +52,37 @@ pub(crate) enum Lag {
     /// Its watch is refused, breaks, hangs or runs late.
     Failing,
     /// Its watch looks sound, but a list has shown changes that it left out.
-    Missing,
+    MissingChanges,
+    /// Its watch cannot be resumed, so it is being listed again.
     Relisting,
 }
 
-/// One step of a watch.
+/// One message from the watches to the view.
 pub(crate) enum Update {
-    /// Adds or replaces an object that is already translated.
-    Put(Box<dyn FnOnce(&mut View) + Send>),
-    Remove(Arc<Kind>, Key),
-    /// A list has ended, and these were all its objects.
-    Listed(Arc<Kind>, FxHashSet<Key>),
-    /// The kind has fallen behind or, with `None`, has caught up.
-    Lags(Arc<Kind>, Option<Lag>),
-    /// The API server answered a request that was sent at this time.
-    Heard(Instant),
+    /// Adds, replaces or removes objects. They are already translated, so this is quick.
+    Edit(Box<dyn FnOnce(&mut View) + Send>),
+    /// A kind has been listed to the end.
+    Synced { plural: String },
+    /// A kind has fallen behind.
+    Lagging { plural: String, lag: Lag },
+    /// A kind is current again.
+    CaughtUp { plural: String },
+    /// The API server is there.
+    ProbeAnswered { sent_at: Instant },
+}
+
+impl Update {
+    pub(super) fn edit(edit: impl FnOnce(&mut View) + Send + 'static) -> Self {
+        Self::Edit(Box::new(edit))
+    }
 }
 
 impl View {
+    /// An empty view, which has synced once the kinds with these plurals have been listed.
+    pub(super) fn awaiting(plurals: BTreeSet<String>) -> Self {
+        Self { unsynced: plurals, last_answered_probe: Some(Instant::now()), ..Self::default() }
+    }
+
     /// The config, if there is one.
     pub fn config(&self) -> Option<&AutoscalerConfig> {
         self.configs.iter().find(|config| name_of(*config) == CONFIG_NAME)
@@ -78,33 +93,30 @@ impl View {
         &self.policies
     }
 
-    pub(super) fn awaiting(kinds: &[Arc<Kind>]) -> Self {
-        let unsynced = kinds.iter().map(|kind| kind.plural.clone()).collect();
-        Self { unsynced, heard: Some(Instant::now()), ..Self::default() }
-    }
-
     pub(crate) fn apply(&mut self, update: Update) {
         match update {
-            Update::Put(put) => put(self),
-            Update::Remove(kind, key) => (kind.remove)(self, &key),
-            Update::Listed(kind, listed) => {
-                for key in (kind.keys)(self).iter().filter(|key| !listed.contains(key)) {
-                    (kind.remove)(self, key);
-                }
-                self.unsynced.retain(|plural| *plural != kind.plural);
+            Update::Edit(edit) => edit(self),
+            Update::Synced { plural } => {
+                self.unsynced.remove(&plural);
             }
-            Update::Lags(kind, Some(lag)) => drop(self.behind.insert(kind.plural.clone(), lag)),
-            Update::Lags(kind, None) => drop(self.behind.remove(&kind.plural)),
-            Update::Heard(at) => self.heard = Some(at),
+            Update::Lagging { plural, lag } => {
+                self.lagging.insert(plural, lag);
+            }
+            Update::CaughtUp { plural } => {
+                self.lagging.remove(&plural);
+            }
+            Update::ProbeAnswered { sent_at } => self.last_answered_probe = Some(sent_at),
         }
     }
 
-    /// What has changed since the last call, with the nominations that have gone stale.
+    /// What has changed since the last call. A nomination that has gone stale counts as a change to the cluster.
     pub(crate) fn take_changes(&mut self) -> Changes {
-        self.unreviewed |= self.changes.cluster;
-        if self.unreviewed && self.is_synced() && self.reviewed.is_none_or(|at| at.elapsed() >= REVIEW_PACE) {
+        self.nominations_need_review |= self.changes.cluster;
+        let may_review = self.nominations_reviewed_at.is_none_or(|last| last.elapsed() >= REVIEW_NOMINATIONS_EVERY);
+        if self.nominations_need_review && may_review && self.is_synced() {
             self.changes.cluster |= self.cluster.review_nominations();
-            (self.reviewed, self.unreviewed) = (Some(Instant::now()), false);
+            self.nominations_reviewed_at = Some(Instant::now());
+            self.nominations_need_review = false;
         }
         std::mem::take(&mut self.changes)
     }
@@ -116,29 +128,68 @@ impl View {
 
     /// Why the view may be out of date. The words reach a status, so they stay the same while the cause does.
     pub(crate) fn staleness(&self) -> Option<String> {
-        if self.heard.is_some_and(|heard| heard.elapsed() > SILENCE) {
+        if self.last_answered_probe.is_some_and(|sent_at| sent_at.elapsed() > MAX_SILENCE) {
             return Some("the API server does not answer".into());
         }
-        self.behind.first_key_value().map(|(plural, lag)| match lag {
+        let (plural, lag) = self.lagging.first_key_value()?;
+        Some(match lag {
             Lag::Failing => format!("the watch of {plural} is failing"),
-            Lag::Missing => format!("the watch of {plural} misses changes"),
+            Lag::MissingChanges => format!("the watch of {plural} misses changes"),
             Lag::Relisting => format!("{plural} are being listed again"),
         })
     }
 
-    /// Adds, replaces or removes one of our resources.
-    pub(super) fn declare<K: Declared>(&mut self, name: &str, object: Option<K>) {
-        let held = K::held_mut(self);
-        let place = held.binary_search_by(|other| name_of(other).cmp(name));
-        let before = place.ok().map(|index| held.remove(index));
-        self.changes.specs |= before.as_ref().map(spec_version) != object.as_ref().map(spec_version);
-        self.changes.resources = true;
-        if let Some(object) = object {
-            K::held_mut(self).insert(place.unwrap_or_else(|index| index), object);
+    /// Edits the cluster index. `edit` says whether it changed anything.
+    pub(super) fn edit_cluster(&mut self, edit: impl FnOnce(&mut Cluster) -> bool) {
+        self.changes.cluster |= edit(&mut self.cluster);
+    }
+
+    /// Adds or replaces one of our resources or, given `None`, removes it.
+    pub(super) fn set_own_resource<K: OwnResource>(&mut self, name: &str, new: Option<K>) {
+        let stored = K::stored_mut(self);
+        let (index, old) = match stored.binary_search_by(|other| name_of(other).cmp(name)) {
+            Ok(index) => (index, Some(stored.remove(index))),
+            Err(index) => (index, None),
+        };
+        let spec_changed = old.as_ref().map(uid_and_generation) != new.as_ref().map(uid_and_generation);
+        if let Some(new) = new {
+            stored.insert(index, new);
         }
+        self.changes.specs |= spec_changed;
+        self.changes.resources = true;
     }
 }
 
-fn spec_version(object: &impl Resource) -> (Option<&str>, Option<i64>) {
+/// One of our own resources. The view holds them whole, sorted by name.
+pub(super) trait OwnResource: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static {
+    fn stored(view: &View) -> &[Self];
+    fn stored_mut(view: &mut View) -> &mut Vec<Self>;
+}
+
+impl OwnResource for AutoscalerConfig {
+    fn stored(view: &View) -> &[Self] {
+        &view.configs
+    }
+
+    fn stored_mut(view: &mut View) -> &mut Vec<Self> {
+        &mut view.configs
+    }
+}
+
+impl OwnResource for NodeGroupPolicy {
+    fn stored(view: &View) -> &[Self] {
+        &view.policies
+    }
+
+    fn stored_mut(view: &mut View) -> &mut Vec<Self> {
+        &mut view.policies
+    }
+}
+
+pub(super) fn name_of(object: &impl Resource) -> &str {
+    object.meta().name.as_deref().unwrap_or_default()
+}
+
+fn uid_and_generation(object: &impl Resource) -> (Option<&str>, Option<i64>) {
     (object.meta().uid.as_deref(), object.meta().generation)
 }

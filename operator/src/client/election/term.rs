@@ -1,29 +1,25 @@
-//! One unbroken spell of leadership, and the fence that keeps every write inside it.
+//! One unbroken period of leadership, and the fence that keeps every write inside it.
 
 use std::{
     future::poll_fn,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::Poll,
     time::{Duration, SystemTime},
 };
 
 use tokio::time::Instant;
 
-/// A reading of both clocks. The monotonic one cannot be set back; the wall clock also counts the time for which the
-/// machine was suspended.
+/// A point in time by two clocks, which has passed once either says so. The monotonic clock cannot be set back, and
+/// the wall clock also counts the time for which the machine was suspended.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Clocks {
+pub(super) struct Deadline {
     monotonic: Instant,
     wall: SystemTime,
 }
 
-impl Clocks {
-    pub(super) fn now() -> Self {
-        Self { monotonic: Instant::now(), wall: SystemTime::now() }
-    }
-
-    pub(super) fn plus(self, time: Duration) -> Self {
-        Self { monotonic: self.monotonic + time, wall: self.wall + time }
+impl Deadline {
+    pub(super) fn after(duration: Duration) -> Self {
+        Self { monotonic: Instant::now() + duration, wall: SystemTime::now() + duration }
     }
 
     fn has_passed(self) -> bool {
@@ -32,42 +28,42 @@ impl Clocks {
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Lasts {
-    UntilEnded,
-    Until(Clocks),
-    Over,
+enum State {
+    Unlimited,
+    Until(Deadline),
+    Ended,
 }
 
 /// The right to write. It runs out by the local clock, with no need to hear from anyone, and never comes back:
-/// a later spell is a new term, which starts again from what is stored.
+/// to lead again is to begin a new term, which starts again from what is stored.
 #[derive(Debug, Clone)]
-pub(crate) struct Term(Arc<Mutex<Lasts>>);
+pub(crate) struct Term(Arc<Mutex<State>>);
 
 impl Term {
     /// The term of an operator that runs without an election.
     pub(crate) fn without_election() -> Self {
-        Self(Arc::new(Mutex::new(Lasts::UntilEnded)))
+        Self(Arc::new(Mutex::new(State::Unlimited)))
     }
 
-    pub(super) fn until(deadline: Clocks) -> Self {
-        Self(Arc::new(Mutex::new(Lasts::Until(deadline))))
+    pub(super) fn until(deadline: Deadline) -> Self {
+        Self(Arc::new(Mutex::new(State::Until(deadline))))
     }
 
     pub(crate) fn holds(&self) -> bool {
-        !matches!(*self.lasts(), Lasts::Over)
+        !matches!(*self.state(), State::Ended)
     }
 
     /// Moves the deadline unless it has passed, and says whether the term goes on.
-    pub(super) fn extend(&self, deadline: Clocks) -> bool {
-        let mut lasts = self.lasts();
-        if let Lasts::Until(current) = &mut *lasts {
+    pub(super) fn extend(&self, deadline: Deadline) -> bool {
+        let mut state = self.state();
+        if let State::Until(current) = &mut *state {
             *current = deadline;
         }
-        !matches!(*lasts, Lasts::Over)
+        !matches!(*state, State::Ended)
     }
 
     pub(crate) fn end(&self) {
-        *self.lasts() = Lasts::Over;
+        *self.state() = State::Ended;
     }
 
     /// Runs `work` for as long as the term holds. The term is checked each time that the work resumes, so a write that
@@ -77,12 +73,13 @@ impl Term {
         poll_fn(|context| if self.holds() { work.as_mut().poll(context).map(Some) } else { Poll::Ready(None) }).await
     }
 
-    fn lasts(&self) -> MutexGuard<'_, Lasts> {
-        let mut lasts = self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        if matches!(*lasts, Lasts::Until(deadline) if deadline.has_passed()) {
-            *lasts = Lasts::Over;
+    /// The state as of now. Once a deadline is seen to have passed, the term has ended for good.
+    fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if matches!(*state, State::Until(deadline) if deadline.has_passed()) {
+            *state = State::Ended;
         }
-        lasts
+        state
     }
 }
 
@@ -94,7 +91,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn work_that_outwaits_the_term_never_reaches_its_write() {
-        let term = Term::until(Clocks::now().plus(HOUR));
+        let term = Term::until(Deadline::after(HOUR));
         let mut writes = 0;
         let work = async {
             for _ in 0..2 {
@@ -108,17 +105,17 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_a_term_that_holds_can_be_extended() {
-        let term = Term::until(Clocks::now().plus(HOUR));
-        assert!(term.extend(Clocks::now().plus(HOUR * 2)));
+        let term = Term::until(Deadline::after(HOUR));
+        assert!(term.extend(Deadline::after(HOUR * 2)));
         tokio::time::advance(HOUR).await;
         assert!(term.holds());
         tokio::time::advance(HOUR).await;
-        assert!(!term.extend(Clocks::now().plus(HOUR)));
+        assert!(!term.extend(Deadline::after(HOUR)));
         assert!(!term.holds());
     }
 
     #[test]
     fn a_suspended_machine_loses_its_term_by_the_wall_clock() {
-        assert!(!Term::until(Clocks { monotonic: Instant::now() + HOUR, wall: SystemTime::now() - HOUR }).holds());
+        assert!(!Term::until(Deadline { monotonic: Instant::now() + HOUR, wall: SystemTime::now() - HOUR }).holds());
     }
 }

@@ -33,7 +33,7 @@ fn an_edited_duration_can_only_lengthen_the_wait() {
     for seconds in [-1, 1, 60] {
         let mut lease = held_by("other");
         lease.spec.as_mut().unwrap().lease_duration_seconds = Some(seconds);
-        assert!(!may_claim(&lease, "me", TERM));
+        assert!(!may_claim(&lease, "me", RENEW_DEADLINE));
         assert_eq!(may_claim(&lease, "me", Duration::from_secs(20)), seconds < 20);
     }
 }
@@ -84,7 +84,7 @@ fn answer(store: &Store, request: &http::Request<Vec<u8>>) -> (u16, Body) {
     let (stored, version) = &mut *store.lock().unwrap();
     if request.method() != "GET" && (stored.is_some() || request.method() == "POST") {
         let mut new: Lease = serde_json::from_slice(request.body()).unwrap();
-        if new.metadata.resource_version != stored.as_ref().and_then(|it| it.metadata.resource_version.clone()) {
+        if new.metadata.resource_version != stored.as_ref().and_then(|lease| lease.metadata.resource_version.clone()) {
             return (409, Body::empty());
         }
         *version += 1;

@@ -15,6 +15,8 @@ enum Answer {
     Page(Vec<Value>, &'static str),
     /// Events, and then the seconds until the stream ends.
     Events(Vec<Value>, u64),
+    /// These bytes, and then the end of the stream.
+    Raw(&'static [u8]),
     Code(u16),
 }
 
@@ -46,13 +48,14 @@ fn server(script: Vec<Answer>, version: u16, queries: Arc<Mutex<Vec<String>>>) -
         };
         match scripted.unwrap_or(quiet) {
             Answer::Code(code) => (code, Body::empty()),
+            Answer::Raw(bytes) => (200, bytes.into()),
             Answer::Page(items, next) => (
                 200,
                 json!({"metadata": {"resourceVersion": "10", "continue": next}, "items": items}).to_string().into(),
             ),
             Answer::Events(events, seconds) => {
                 let end = stream::once(tokio::time::sleep(Duration::from_secs(seconds))).map(|()| String::new());
-                let lines = stream::iter(events).map(|event| format!("{event}\n"));
+                let lines = stream::iter(events).map(|event| line(&event));
                 (200, Body::from_stream(lines.chain(end).map(Ok::<_, Infallible>)))
             }
         }
@@ -110,7 +113,12 @@ fn event(kind: &str, object: Value) -> Value {
 }
 
 fn bookmark(version: u64) -> Value {
-    event("BOOKMARK", json!({"metadata": {"resourceVersion": version.to_string()}}))
+    event("BOOKMARK", json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"resourceVersion": version.to_string()}}))
+}
+
+/// An event as the API server writes it, with its type first.
+fn line(event: &Value) -> String {
+    format!("{{\"type\":{},\"object\":{}}}\n", event["type"], event["object"])
 }
 
 #[tokio::test(start_paused = true)]
@@ -170,6 +178,17 @@ async fn a_watch_that_hangs_fails_or_closes_at_once_is_stale_and_resumes_without
         let mut watching = Watching::new(vec![Answer::Page(vec![pod("a")], ""), fault], 200);
         assert_eq!(watching.run(60).await, ["the watch of pods is failing"]);
         assert_eq!((names(&watching.view), watching.view.staleness()), (vec!["a"], None));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_line_that_is_no_event_brings_a_list() {
+    let lines: [&[u8]; 4] = [b"<html>\n", b"\xff\n", b"{\"odd\":1}\n", b"{\"type\":\"DELETED\",\"object\":7}\n"];
+    for line in lines {
+        let script = vec![Answer::Page(vec![pod("a")], ""), Answer::Raw(line), Answer::Page(vec![pod("b")], "")];
+        let mut watching = Watching::new(script, 200);
+        assert_eq!(watching.run(10).await, ["the watch of pods is failing"]);
+        assert_eq!((names(&watching.view), watching.view.staleness()), (vec!["b"], None));
     }
 }
 

@@ -58,7 +58,7 @@ impl Model {
         self.revision += u64::from(!self.frozen);
         self.lists += usize::from(!is_probe(query));
         if parameter(query, "resourceVersion") == Some(0) && self.cache != Cache::Off {
-            return json!({"metadata": {"resourceVersion": self.cached.to_string()}});
+            return json!({"metadata": {"resourceVersion": self.cached.to_string()}, "items": []});
         }
         if self.cache == Cache::FollowsEtcd {
             self.cached = self.revision;
@@ -79,7 +79,7 @@ impl Model {
             Proxy::Trickles => events.truncate(1),
             _ => {}
         }
-        events.iter().map(|event| format!("{event}\n")).collect()
+        events.iter().map(line).collect()
     }
 }
 
@@ -96,7 +96,7 @@ async fn watching(mut model: Model) -> (Watching, Shared) {
         let pods = request.uri().path() == "/api/v1/pods";
         let (Some(seconds), Some(from)) = (parameter(query, "timeoutSeconds"), parameter(query, "resourceVersion"))
         else {
-            let empty = json!({"metadata": {"resourceVersion": "1"}});
+            let empty = json!({"metadata": {"resourceVersion": "1"}, "items": []});
             return (200, if pods { model.lock().unwrap().list(query) } else { empty }.to_string().into());
         };
         let delay = match model.lock().unwrap().proxy {
