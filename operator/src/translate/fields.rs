@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use nodetide_core::model::units::Quantity;
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
-    de::{Error, Visitor},
+    de::{Error, Unexpected, Visitor},
     ser::SerializeMap,
 };
 
-/// Declares structs whose fields read as their default when absent or null, and are not written while they have it.
+/// Declares structs that mirror parts of API objects. A field that is absent or null is read as its default, and a
+/// field that has its default is not written.
 macro_rules! slim {
     ($($(#[$meta:meta])* $vis:vis struct $name:ident {
         $($(#[$field_meta:meta])* $field_vis:vis $field:ident: $type:ty,)*
@@ -74,8 +75,8 @@ impl<K: k8s_openapi::Resource> Serialize for TypeMeta<K> {
 
 pub(super) type TextMap = BTreeMap<String, String>;
 
-/// Text, unless it is empty.
-pub(super) fn given(text: &str) -> Option<&str> {
+/// The text, unless it is empty, which is how the API leaves a string unset.
+pub(super) fn non_empty(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
 }
 
@@ -88,8 +89,8 @@ pub(super) struct Amount {
 }
 
 impl Amount {
-    /// As the scheduler counts this resource; zero if it is out of range.
-    pub fn of(&self, resource: &str) -> i64 {
+    /// The amount in the unit in which the scheduler counts this resource, or zero if it is out of range.
+    pub fn in_units_of(&self, resource: &str) -> i64 {
         self.value.unwrap_or_default().amount_of(resource)
     }
 }
@@ -119,13 +120,14 @@ impl Visitor<'_> for AmountVisitor {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Amount, E> {
-        const MOST_DIGITS: usize = 38;
+        /// As many as a `Quantity` can always hold.
+        const MAX_DIGITS: usize = 38;
         let text = text.trim();
         let value = match text.parse() {
             Ok(value) => Some(value),
             Err(_) if text.strip_prefix('-').is_some_and(|rest| rest.parse::<Quantity>().is_ok()) => None,
-            Err(_) if text.bytes().filter(u8::is_ascii_digit).count() > MOST_DIGITS => None,
-            Err(error) => return Err(E::custom(error)),
+            Err(_) if text.bytes().filter(u8::is_ascii_digit).count() > MAX_DIGITS => None,
+            Err(_) => return Err(E::invalid_value(Unexpected::Str(text), &self)),
         };
         Ok(Amount { text: text.into(), value })
     }
@@ -153,7 +155,7 @@ impl<'de> Deserialize<'de> for Time {
         match text.parse() {
             Ok(time) => Ok(Self(time)),
             Err(_) if text.starts_with("9999-12-3") => Ok(Self(Timestamp::MAX)),
-            Err(_) => Err(D::Error::custom(format_args!("{text:?} is not a time such as 2026-01-31T12:00:00Z"))),
+            Err(_) => Err(D::Error::invalid_value(Unexpected::Str(&text), &"a time such as 2026-01-31T12:00:00Z")),
         }
     }
 }
@@ -165,14 +167,24 @@ slim! {
         pub reason: String,
         pub last_transition_time: Option<Time>,
     }
+
+    pub(super) struct ResourceRequirements {
+        pub requests: Amounts,
+        pub limits: Amounts,
+    }
 }
 
 /// The condition of this type, if it has this status.
-pub(super) fn condition<'c>(conditions: &'c [Condition], name: &str, status: &str) -> Option<&'c Condition> {
-    conditions.iter().find(|condition| condition.r#type == name).filter(|condition| condition.status == status)
+pub(super) fn find_condition<'c>(conditions: &'c [Condition], r#type: &str, status: &str) -> Option<&'c Condition> {
+    conditions.iter().find(|condition| condition.r#type == r#type).filter(|condition| condition.status == status)
 }
 
-/// A count that the API holds as a signed number.
-pub(super) fn count(number: i32) -> u32 {
-    number.try_into().unwrap_or(0)
+/// A count that the API holds as a signed number. A negative one is zero.
+pub(super) fn unsigned(count: i32) -> u32 {
+    count.try_into().unwrap_or(0)
+}
+
+/// The `storage` among these amounts, in bytes.
+pub(super) fn storage_bytes(amounts: &Amounts) -> i64 {
+    amounts.get("storage").map_or(0, |amount| amount.in_units_of("storage"))
 }

@@ -1,18 +1,19 @@
-//! Jobs: how many pods each wants, and how many evictions it can bear.
+//! Jobs: how many pods each wants, and how many of them can be evicted before it fails.
 
 use k8s_openapi::api::batch::v1 as batch;
 use nodetide_core::model::{Controller, JobRetries, OnEviction};
 
 use super::{
-    controllers::PodTemplate,
-    fields::{Condition, condition, count, given, kind, slim},
-    pod::PodSpec,
+    fields::{Condition, find_condition, kind, non_empty, slim, unsigned},
+    pod_spec::{PodSpec, PodTemplate},
     requests::template_requests,
 };
 
 /// The API's default for `backoffLimit`. With `backoffLimitPerIndex` the default is no limit.
 const DEFAULT_BACKOFF_LIMIT: i32 = 6;
-/// How a container ends when SIGTERM stops it, and when it is killed after its grace period.
+/// The conditions of a Job that starts no more pods.
+const END_CONDITIONS: [&str; 4] = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
+/// A container's exit code when SIGTERM stops it, and when it is killed after its grace period.
 const EVICTION_EXIT_CODES: [i32; 2] = [143, 137];
 /// The conditions that an evicted pod usually ends with, besides `DisruptionTarget`.
 const USUAL_CONDITIONS: [(&str, &str); 5] = [
@@ -27,7 +28,7 @@ kind! {
     /// A Job.
     pub struct Job: batch::Job {
         pub(super) spec: JobSpec,
-        pub(super) status: JobStatus,
+        status: JobStatus,
     }
 }
 
@@ -59,7 +60,7 @@ slim! {
         values: Vec<i32>,
     }
 
-    pub(super) struct JobStatus {
+    struct JobStatus {
         active: i32,
         succeeded: i32,
         failed: i32,
@@ -73,43 +74,48 @@ slim! {
     }
 }
 
-pub(super) fn controller(spec: &JobSpec, status: &JobStatus) -> Controller {
-    let ends = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
-    let has_ended = ends.iter().any(|end| condition(&status.conditions, end, "True").is_some());
-    let wanted = match spec.completions {
-        _ if has_ended => 0,
-        Some(completions) => completions.saturating_sub(status.succeeded),
-        // A work queue starts no more pods once one has succeeded.
-        None if status.succeeded > 0 => status.active,
-        None => i32::MAX,
-    };
-    Controller {
-        replicas: count(wanted.min(spec.parallelism.unwrap_or(1))),
-        created: count(status.active),
-        stalled: spec.suspend,
-        retries: (!has_ended).then(|| retries(spec, status)),
-        template: Some(template_requests(&spec.template.spec, "")),
+impl Job {
+    pub(super) fn controller(&self) -> Controller {
+        let Self { spec, status, .. } = self;
+        let has_ended = END_CONDITIONS.iter().any(|end| find_condition(&status.conditions, end, "True").is_some());
+        let wanted = match spec.completions {
+            _ if has_ended => 0,
+            Some(completions) => completions.saturating_sub(status.succeeded),
+            // A work queue starts no more pods once one has succeeded.
+            None if status.succeeded > 0 => status.active,
+            None => i32::MAX,
+        };
+        Controller {
+            replicas: unsigned(wanted.min(spec.parallelism.unwrap_or(1))),
+            created: unsigned(status.active),
+            stalled: spec.suspend,
+            retries: (!has_ended).then(|| retries(spec, status)),
+            template: Some(template_requests(&spec.template.spec, "")),
+        }
     }
 }
 
+/// How many more pods may fail, and whether an evicted one counts.
+///
 /// Under `restartPolicy: OnFailure`, container restarts are held against `backoffLimit` too. That is a separate count,
 /// which an eviction does not raise, so it plays no part here.
 fn retries(spec: &JobSpec, status: &JobStatus) -> JobRetries {
-    let default = if spec.backoff_limit_per_index.is_some() { i32::MAX } else { DEFAULT_BACKOFF_LIMIT };
-    let mut failed = count(status.failed).saturating_add(status.uncounted_terminated_pods.failed.len() as u32);
+    let default_limit = if spec.backoff_limit_per_index.is_some() { i32::MAX } else { DEFAULT_BACKOFF_LIMIT };
+    let mut failed = unsigned(status.failed).saturating_add(status.uncounted_terminated_pods.failed.len() as u32);
     // These Jobs count a terminating pod only once it has stopped. The others have counted it already.
     if spec.pod_failure_policy.is_some() || spec.pod_replacement_policy == "Failed" {
-        failed = failed.saturating_add(count(status.terminating));
+        failed = failed.saturating_add(unsigned(status.terminating));
     }
     let [terminated, killed] = EVICTION_EXIT_CODES.map(|code| on_eviction(spec, code));
     JobRetries {
-        left: count(spec.backoff_limit.unwrap_or(default)).saturating_sub(failed),
-        per_index: spec.backoff_limit_per_index.map(count),
+        left: unsigned(spec.backoff_limit.unwrap_or(default_limit)).saturating_sub(failed),
+        per_index: spec.backoff_limit_per_index.map(unsigned),
         on_eviction: terminated.max(killed),
     }
 }
 
-/// The worst that the Job can make of an evicted pod with this exit code. The first rule that matches decides.
+/// The worst action that the Job's failure policy may take on an evicted pod with this exit code.
+/// The first rule that matches decides.
 fn on_eviction(spec: &JobSpec, exit_code: i32) -> OnEviction {
     let mut worst = OnEviction::Ignore;
     for rule in spec.pod_failure_policy.iter().flat_map(|policy| &policy.rules) {
@@ -121,7 +127,7 @@ fn on_eviction(spec: &JobSpec, exit_code: i32) -> OnEviction {
             _ => continue,
         };
         match rule.matches(exit_code, &spec.template.spec) {
-            Match::Surely => return worst.max(action),
+            Match::Yes => return worst.max(action),
             Match::Maybe => worst = worst.max(action),
             Match::No => {}
         }
@@ -131,7 +137,7 @@ fn on_eviction(spec: &JobSpec, exit_code: i32) -> OnEviction {
 
 /// Whether a rule matches an evicted pod.
 enum Match {
-    Surely,
+    Yes,
     Maybe,
     No,
 }
@@ -143,20 +149,22 @@ impl FailureRule {
                 return Match::No;
             }
             // One container of several may have succeeded before the eviction.
-            let is_any = given(container_name).is_none_or(|name| pod.containers.iter().all(|one| one.name == name));
-            return if is_any { Match::Surely } else { Match::Maybe };
+            let covers_all_containers =
+                container_name.is_empty() || pod.containers.iter().all(|container| container.name == *container_name);
+            return if covers_all_containers { Match::Yes } else { Match::Maybe };
         }
-        let names = |(name, status): (&str, &str)| {
-            let mut patterns = self.on_pod_conditions.iter();
-            patterns.any(|pattern| pattern.r#type == name && given(&pattern.status).unwrap_or("True") == status)
-        };
-        if names(("DisruptionTarget", "True")) {
-            Match::Surely
-        } else if USUAL_CONDITIONS.into_iter().any(names) {
+        if self.matches_condition("DisruptionTarget", "True") {
+            Match::Yes
+        } else if USUAL_CONDITIONS.iter().any(|(r#type, status)| self.matches_condition(r#type, status)) {
             Match::Maybe
         } else {
             Match::No
         }
+    }
+
+    fn matches_condition(&self, r#type: &str, status: &str) -> bool {
+        let mut patterns = self.on_pod_conditions.iter();
+        patterns.any(|pattern| pattern.r#type == r#type && non_empty(&pattern.status).unwrap_or("True") == status)
     }
 }
 
@@ -189,7 +197,7 @@ mod tests {
             (json!({}), json!({"failed": 1, "terminating": 1}), 5),
             (json!({"podReplacementPolicy": "Failed"}), json!({"terminating": 2}), 4),
             (json!({"podFailurePolicy": {}}), json!({"terminating": 2}), 4),
-            (json!({"backoffLimitPerIndex": 0}), json!({}), count(i32::MAX)),
+            (json!({"backoffLimitPerIndex": 0}), json!({}), unsigned(i32::MAX)),
             (json!({"backoffLimitPerIndex": 1, "backoffLimit": 3}), json!({"failed": 1}), 2),
         ] {
             assert_eq!(read(&spec, status).unwrap().left, left, "{spec}");

@@ -13,9 +13,9 @@ use serde::{
     de::{IgnoredAny, MapAccess, Visitor},
 };
 
-use super::fields::{TextMap, Time, given, slim};
+use super::fields::{TextMap, Time, slim};
 
-pub(super) const AUTOSCALER_PREFIX: &str = "cluster-autoscaler.kubernetes.io/";
+const AUTOSCALER_PREFIX: &str = "cluster-autoscaler.kubernetes.io/";
 pub(super) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub(super) const MIRROR: &str = "kubernetes.io/config.mirror";
 pub(super) const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
@@ -25,23 +25,18 @@ pub(super) const LEGACY_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 pub(super) const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 const AKS_UPGRADE: &str = "kubernetes.azure.com/azure-cluster-autoscaler-scale-down-disabled-reason";
 
-/// Any other annotation may hold a secret, as `last-applied-configuration` often does, and is never kept.
-fn is_read(annotation: &str) -> bool {
-    let prefixes = [AUTOSCALER_PREFIX, "delay-deletion.cluster-autoscaler.kubernetes.io/", "nodetide.io/"];
-    prefixes.iter().any(|prefix| annotation.starts_with(prefix))
-        || [
-            DO_NOT_DISRUPT,
-            MIRROR,
-            INDEX_FAILURES,
-            BIND_COMPLETED,
-            SELECTED_NODE,
-            LEGACY_CLASS,
-            DEFAULT_CLASS,
-            AKS_UPGRADE,
-        ]
-        .contains(&annotation)
+/// The annotations that are kept, by prefix and by name. Any other may hold a secret, as `last-applied-configuration`
+/// often does.
+const KEPT_PREFIXES: [&str; 3] =
+    [AUTOSCALER_PREFIX, "delay-deletion.cluster-autoscaler.kubernetes.io/", "nodetide.io/"];
+const KEPT_ANNOTATIONS: [&str; 8] =
+    [DO_NOT_DISRUPT, MIRROR, INDEX_FAILURES, BIND_COMPLETED, SELECTED_NODE, LEGACY_CLASS, DEFAULT_CLASS, AKS_UPGRADE];
+
+fn is_kept(annotation: &str) -> bool {
+    KEPT_PREFIXES.iter().any(|prefix| annotation.starts_with(prefix)) || KEPT_ANNOTATIONS.contains(&annotation)
 }
 
+/// An `ObjectMeta` with only the [`Fields`] that we read.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(from = "Fields")]
 pub(super) struct Metadata(ObjectMeta);
@@ -59,7 +54,7 @@ impl Metadata {
         Key::new(self.namespace(), self.name())
     }
 
-    pub fn unscoped_key(&self) -> Key {
+    pub fn cluster_scoped_key(&self) -> Key {
         Key::new("", self.name())
     }
 
@@ -82,13 +77,21 @@ impl Metadata {
     }
 
     pub fn labels(&self) -> Labels {
-        self.labels.as_ref().map(labels).unwrap_or_default()
+        self.labels.as_ref().map(to_labels).unwrap_or_default()
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
+    /// One of the Cluster Autoscaler's annotations, by its name without the prefix.
+    pub fn autoscaler_annotation(&self, name: &str) -> Option<&str> {
+        let mut annotations = self.annotations.iter().flatten();
+        let (_, value) = annotations.find(|(key, _)| key.strip_prefix(AUTOSCALER_PREFIX) == Some(name))?;
+        Some(value)
+    }
+
+    /// The owner that controls the object, which is the only one that is kept.
     pub fn controller(&self) -> Option<&api::OwnerReference> {
         self.owner_references.as_ref()?.first()
     }
@@ -109,7 +112,7 @@ impl Metadata {
     }
 }
 
-pub(super) fn labels(map: &TextMap) -> Labels {
+pub(super) fn to_labels(map: &TextMap) -> Labels {
     map.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect()
 }
 
@@ -128,7 +131,7 @@ impl DerefMut for Metadata {
 }
 
 impl Serialize for Metadata {
-    /// Without the resource version, which would make two snapshots of an unchanged cluster differ.
+    /// Leaves out the resource version, which would make two snapshots of an unchanged cluster differ.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         ObjectMeta { resource_version: None, ..self.0.clone() }.serialize(serializer)
     }
@@ -159,15 +162,15 @@ slim! {
 
 impl From<Fields> for Metadata {
     fn from(fields: Fields) -> Self {
-        let text = |text: String| given(&text).is_some().then_some(text);
+        let unless_empty = |text: String| Some(text).filter(|text| !text.is_empty());
         let controller = fields.owner_references.into_iter().find(|owner| owner.controller);
         let controller = controller.map(|OwnerReference { api_version, kind, name, uid, .. }| {
             vec![api::OwnerReference { api_version, kind, name, uid, controller: Some(true), ..Default::default() }]
         });
         Self(ObjectMeta {
-            name: text(fields.name),
-            namespace: text(fields.namespace),
-            uid: text(fields.uid),
+            name: unless_empty(fields.name),
+            namespace: unless_empty(fields.namespace),
+            uid: unless_empty(fields.uid),
             resource_version: fields.resource_version,
             generation: fields.generation,
             creation_timestamp: fields.creation_timestamp.map(|time| api::Time(time.0)),
@@ -180,6 +183,7 @@ impl From<Fields> for Metadata {
     }
 }
 
+/// Annotations, of which those that are not kept are skipped while they are decoded. It is its own visitor.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 struct Annotations(TextMap);
 
@@ -198,7 +202,7 @@ impl<'de> Visitor<'de> for Annotations {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<String>()? {
-            if is_read(&key) {
+            if is_kept(&key) {
                 self.0.insert(key, map.next_value::<Option<String>>()?.unwrap_or_default());
             } else {
                 map.next_value::<IgnoredAny>()?;

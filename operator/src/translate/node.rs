@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as api;
 use nodetide_core::{
     cluster::Cluster,
-    model::{self, Effect, Key, Labels, Resources},
+    model::{self, Key, Labels, Resources},
 };
 
 use super::{
-    Watched,
+    Watched, cluster_scoped_keys,
     fields::{Amounts, Condition, kind, slim},
-    metadata::labels,
-    store, unscoped,
+    metadata::to_labels,
+    upsert,
 };
 
 kind! {
@@ -52,45 +52,62 @@ slim! {
     }
 }
 
+struct Readiness {
+    is_ready: bool,
+    since: Timestamp,
+}
+
 impl Node {
-    /// Whether it is ready, and since when.
-    fn readiness(&self) -> (bool, Timestamp) {
-        let (conditions, created) = (&self.status.conditions, self.metadata.created());
+    /// A node is unready since the first of the faults that it still has, or else ready since the last one ended.
+    fn readiness(&self) -> Readiness {
+        let conditions = &self.status.conditions;
+        let created = self.metadata.created();
         if !conditions.iter().any(|condition| condition.r#type == "Ready") {
-            return (conditions.is_empty() && !self.metadata.is_stored(), created);
+            let is_written_by_hand = conditions.is_empty() && !self.metadata.is_stored();
+            return Readiness { is_ready: is_written_by_hand, since: created };
         }
-        let verdicts = conditions.iter().filter_map(|condition| {
-            let healthy = match condition.r#type.as_str() {
+        let mut first_fault: Option<Timestamp> = None;
+        let mut last_recovery = Timestamp::MIN;
+        for condition in conditions {
+            let is_healthy = match condition.r#type.as_str() {
                 "Ready" => condition.status == "True",
                 "DiskPressure" | "NetworkUnavailable" => condition.status != "True",
-                _ => return None,
+                _ => continue,
             };
-            Some((healthy, condition.last_transition_time.map_or(created, |time| time.0)))
-        });
-        // Unready since the first fault that still stands; ready since the last one ended.
-        let first_fault = verdicts.clone().filter(|(healthy, _)| !healthy).min();
-        first_fault.or_else(|| verdicts.max()).unwrap_or((false, created))
+            let since = condition.last_transition_time.map_or(created, |time| time.0);
+            if is_healthy {
+                last_recovery = last_recovery.max(since);
+            } else if first_fault.is_none_or(|first| since < first) {
+                first_fault = Some(since);
+            }
+        }
+        Readiness { is_ready: first_fault.is_none(), since: first_fault.unwrap_or(last_recovery) }
     }
 }
 
+impl Taint {
+    /// `None` if we do not know its effect.
+    fn model(&self) -> Option<model::Taint> {
+        Some(model::Taint::new(self.key.as_str(), self.value.as_str(), self.effect.parse().ok()?))
+    }
+}
+
+/// A node that is written by hand may give only one of `capacity` and `allocatable`, which then stands for both.
 fn resources(amounts: &Amounts, fallback: &Amounts) -> Resources {
     let amounts = if amounts.is_empty() { fallback } else { amounts };
-    amounts.iter().map(|(name, amount)| (name, amount.of(name))).collect()
+    amounts.iter().map(|(name, amount)| (name, amount.in_units_of(name))).collect()
 }
 
 impl Watched for Node {
     type Model = model::Node;
 
     fn key(&self) -> Key {
-        self.metadata.unscoped_key()
+        self.metadata.cluster_scoped_key()
     }
 
     fn model(&self) -> model::Node {
         let Self { metadata, spec, status, .. } = self;
-        let (ready, ready_changed) = self.readiness();
-        let taint = |Taint { key, value, effect }: &Taint| {
-            Some(model::Taint::new(key.as_str(), value.as_str(), effect.parse::<Effect>().ok()?))
-        };
+        let readiness = self.readiness();
         model::Node {
             name: metadata.name().into(),
             uid: metadata.uid(),
@@ -98,14 +115,14 @@ impl Watched for Node {
             addresses: status.addresses.iter().map(|entry| entry.address.to_lowercase().into()).collect(),
             created: metadata.created(),
             labels: metadata.labels(),
-            annotations: metadata.annotations.as_ref().map(labels).unwrap_or_default(),
-            taints: spec.taints.iter().filter_map(taint).collect(),
+            annotations: metadata.annotations.as_ref().map(to_labels).unwrap_or_default(),
+            taints: spec.taints.iter().filter_map(Taint::model).collect(),
             unschedulable: spec.unschedulable,
             capacity: resources(&status.capacity, &status.allocatable),
             allocatable: resources(&status.allocatable, &status.capacity),
             features: status.declared_features.iter().map(String::as_str).collect(),
-            ready,
-            ready_changed,
+            ready: readiness.is_ready,
+            ready_changed: readiness.since,
         }
     }
 
@@ -118,7 +135,7 @@ impl Watched for Node {
     }
 
     fn keys(cluster: &Cluster) -> Vec<Key> {
-        unscoped(cluster.nodes().map(|node| &node.name))
+        cluster_scoped_keys(cluster.nodes().map(|node| &node.name))
     }
 }
 
@@ -126,7 +143,7 @@ impl Watched for Namespace {
     type Model = Labels;
 
     fn key(&self) -> Key {
-        self.metadata.unscoped_key()
+        self.metadata.cluster_scoped_key()
     }
 
     fn model(&self) -> Labels {
@@ -134,7 +151,7 @@ impl Watched for Namespace {
     }
 
     fn put(cluster: &mut Cluster, key: Key, labels: Labels) -> bool {
-        store!(cluster.namespaces, key.name, Some(labels))
+        upsert!(cluster.namespaces, key.name, labels)
     }
 
     fn remove(cluster: &mut Cluster, key: &Key) -> bool {
@@ -142,6 +159,6 @@ impl Watched for Namespace {
     }
 
     fn keys(cluster: &Cluster) -> Vec<Key> {
-        unscoped(cluster.namespaces.keys())
+        cluster_scoped_keys(cluster.namespaces.keys())
     }
 }

@@ -6,7 +6,7 @@ use super::fields::{TextMap, slim};
 
 /// Something in an object that we cannot simulate, in words that follow "the pod has".
 #[derive(Debug)]
-pub(super) struct Unknown(pub String);
+pub(super) struct Unsupported(pub String);
 
 slim! {
     pub(super) struct LabelSelector {
@@ -30,16 +30,17 @@ slim! {
     }
 }
 
-pub(super) fn equal_to(labels: &TextMap) -> Selector {
+/// The selector that requires each of these labels.
+pub(super) fn match_labels(labels: &TextMap) -> Selector {
     Selector::of(labels.iter().map(|(key, value)| (key.as_str(), value.as_str())))
 }
 
 impl LabelSelector {
-    pub fn model(&self) -> Result<Selector, Unknown> {
-        let mut selector = equal_to(&self.match_labels);
+    pub fn model(&self) -> Result<Selector, Unsupported> {
+        let mut selector = match_labels(&self.match_labels);
         for expression in &self.match_expressions {
-            let test = expression.test()?.ok_or_else(|| Unknown("a malformed label selector".into()))?;
-            selector.0.push(expression.requiring(test));
+            let test = expression.test()?.ok_or_else(|| Unsupported("a malformed label selector".into()))?;
+            selector.0.push(expression.requirement(test));
         }
         Ok(selector)
     }
@@ -47,25 +48,30 @@ impl LabelSelector {
 
 impl NodeSelector {
     /// The terms that can match a node. The scheduler passes over one that is empty or malformed, and so do we.
-    pub fn model(&self) -> Result<Vec<NodeTerm>, Unknown> {
+    pub fn model(&self) -> Result<Vec<NodeTerm>, Unsupported> {
         self.node_selector_terms.iter().filter_map(|term| term.model().transpose()).collect()
     }
 }
 
 impl NodeSelectorTerm {
-    fn model(&self) -> Result<Option<NodeTerm>, Unknown> {
+    /// `None` if the term is empty or malformed.
+    fn model(&self) -> Result<Option<NodeTerm>, Unsupported> {
         let mut term = NodeTerm::default();
         for expression in &self.match_expressions {
-            let test = expression.test()?.filter(|_| expression.values.iter().all(|value| is_label_value(value)));
-            let Some(test) = test else { return Ok(None) };
-            term.labels.0.push(expression.requiring(test));
+            let Some(test) = expression.test()? else { return Ok(None) };
+            if !expression.values.iter().all(|value| is_label_value(value)) {
+                return Ok(None);
+            }
+            term.labels.0.push(expression.requirement(test));
         }
         for field in &self.match_fields {
             if field.key != "metadata.name" {
-                return Err(Unknown(format!("node affinity on the field {}", field.key)));
+                return Err(Unsupported(format!("node affinity on the field {}", field.key)));
             }
-            let Some(test) = field.test()?.filter(|_| field.values.len() == 1) else { return Ok(None) };
-            term.name.push(test);
+            match field.test()? {
+                Some(test) if field.values.len() == 1 => term.name.push(test),
+                _ => return Ok(None),
+            }
         }
         Ok(Some(term).filter(|term| *term != NodeTerm::default()))
     }
@@ -73,7 +79,7 @@ impl NodeSelectorTerm {
 
 impl Expression {
     /// `None` if the values do not go with the operator.
-    fn test(&self) -> Result<Option<Test>, Unknown> {
+    fn test(&self) -> Result<Option<Test>, Unsupported> {
         Ok(match (self.operator.as_str(), self.values.as_slice()) {
             ("In", [_, ..]) => Some(Test::In(self.names())),
             ("NotIn", [_, ..]) => Some(Test::NotIn(self.names())),
@@ -82,28 +88,28 @@ impl Expression {
             ("Gt", [bound]) => bound.parse().ok().map(Test::Gt),
             ("Lt", [bound]) => bound.parse().ok().map(Test::Lt),
             ("In" | "NotIn" | "Exists" | "DoesNotExist" | "Gt" | "Lt", _) => None,
-            (other, _) => return Err(Unknown(format!("the selector operator {other:?}"))),
+            (other, _) => return Err(Unsupported(format!("the selector operator {other:?}"))),
         })
     }
 
-    /// As one of a StorageClass's `allowedTopologies`, which have no operator.
-    pub fn topology(&self) -> Requirement {
-        self.requiring(Test::In(self.names()))
+    /// Reads the expression as one of a StorageClass's `allowedTopologies`, where the operator is always `In`.
+    pub fn topology_requirement(&self) -> Requirement {
+        self.requirement(Test::In(self.names()))
     }
 
     fn names(&self) -> Vec<Name> {
         self.values.iter().map(|value| value.as_str().into()).collect()
     }
 
-    fn requiring(&self, test: Test) -> Requirement {
+    fn requirement(&self, test: Test) -> Requirement {
         Requirement { key: self.key.as_str().into(), test }
     }
 }
 
 fn is_label_value(text: &str) -> bool {
-    let is_mark = |c: char| matches!(c, '-' | '_' | '.');
+    let is_punctuation = |c: char| matches!(c, '-' | '_' | '.');
     text.len() <= 63
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || is_mark(c))
-        && !text.starts_with(is_mark)
-        && !text.ends_with(is_mark)
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || is_punctuation(c))
+        && !text.starts_with(is_punctuation)
+        && !text.ends_with(is_punctuation)
 }

@@ -1,88 +1,41 @@
-//! Claims, volumes, classes, and what CSI drivers report.
+//! PersistentVolumes and StorageClasses.
 
-use k8s_openapi::api::{core::v1 as base, storage::v1 as api};
+use k8s_openapi::api::{core::v1 as core_v1, storage::v1 as storage_v1};
 use nodetide_core::{
     cluster::Cluster,
-    model::{
-        self, AccessModes, Attachment, Claim, Disk, Key, Labels, Name, Requirement, Selector, StorageCapacity, Test,
-        VolumeTraits, ZONE_LABEL,
-    },
+    model::{self, AccessModes, Disk, Key, Labels, Name, Requirement, Selector, Test, VolumeTraits, ZONE_LABEL},
 };
 
 use super::{
-    Watched,
-    fields::{Amount, Amounts, count, given, kind, slim},
-    metadata::{BIND_COMPLETED, DEFAULT_CLASS, LEGACY_CLASS, Metadata, SELECTED_NODE},
-    requests::Requirements,
-    selectors::{Expression, LabelSelector, NodeSelector},
-    store, unscoped,
+    Watched, cluster_scoped_keys,
+    fields::{Amounts, kind, non_empty, slim, storage_bytes},
+    metadata::{DEFAULT_CLASS, LEGACY_CLASS},
+    selectors::{Expression, NodeSelector},
+    upsert,
     volumes::{AzureDisk, EbsDisk, driver_of},
 };
 
-kind! {
-    /// A PersistentVolumeClaim.
-    pub struct PersistentVolumeClaim: base::PersistentVolumeClaim {
-        spec: ClaimSpec,
-        status: Phase,
-    }
+const EBS_ZONE_LABEL: &str = "topology.ebs.csi.aws.com/zone";
+const BETA_ZONE_LABEL: &str = "failure-domain.beta.kubernetes.io/zone";
+const BETA_REGION_LABEL: &str = "failure-domain.beta.kubernetes.io/region";
+const REGION_LABEL: &str = "topology.kubernetes.io/region";
 
+kind! {
     /// A PersistentVolume.
-    pub struct PersistentVolume: base::PersistentVolume {
+    pub struct PersistentVolume: core_v1::PersistentVolume {
         spec: VolumeSpec,
-        status: Phase,
+        status: VolumeStatus,
     }
 
     /// A StorageClass.
-    pub struct StorageClass: api::StorageClass {
+    pub struct StorageClass: storage_v1::StorageClass {
         provisioner: String,
         volume_binding_mode: String,
         allowed_topologies: Vec<TopologyTerm>,
     }
-
-    /// A CSINode, which holds a node's attach limits.
-    pub struct CsiNode: api::CSINode {
-        spec: CsiNodeSpec,
-    }
-
-    /// A CSIDriver.
-    pub struct CsiDriver: api::CSIDriver {
-        spec: CsiDriverSpec,
-    }
-
-    /// A CSIStorageCapacity.
-    pub struct CsiStorageCapacity: api::CSIStorageCapacity {
-        storage_class_name: String,
-        node_topology: Option<LabelSelector>,
-        capacity: Option<Amount>,
-        maximum_volume_size: Option<Amount>,
-    }
-
-    /// A VolumeAttachment.
-    pub struct VolumeAttachment: api::VolumeAttachment {
-        spec: AttachmentSpec,
-    }
 }
 
 slim! {
-    pub(super) struct ClaimTemplate {
-        pub metadata: Metadata,
-        spec: ClaimSpec,
-    }
-
-    struct ClaimSpec {
-        storage_class_name: Option<String>,
-        volume_attributes_class_name: String,
-        access_modes: Vec<String>,
-        volume_mode: String,
-        resources: Requirements,
-        selector: LabelSelector,
-        volume_name: String,
-    }
-
-    struct Phase {
-        phase: String,
-    }
-
     struct VolumeSpec {
         storage_class_name: String,
         volume_attributes_class_name: String,
@@ -94,6 +47,10 @@ slim! {
         csi: Option<CsiDisk>,
         aws_elastic_block_store: Option<EbsDisk>,
         azure_disk: Option<AzureDisk>,
+    }
+
+    struct VolumeStatus {
+        phase: String,
     }
 
     struct ClaimRef {
@@ -114,71 +71,16 @@ slim! {
     struct TopologyTerm {
         match_label_expressions: Vec<Expression>,
     }
-
-    struct CsiNodeSpec {
-        drivers: Vec<CsiNodeDriver>,
-    }
-
-    struct CsiNodeDriver {
-        name: String,
-        allocatable: AttachLimit,
-    }
-
-    struct AttachLimit {
-        count: Option<i32>,
-    }
-
-    struct CsiDriverSpec {
-        storage_capacity: bool,
-    }
-
-    struct AttachmentSpec {
-        attacher: String,
-        node_name: String,
-        source: AttachmentSource,
-    }
-
-    struct AttachmentSource {
-        persistent_volume_name: String,
-    }
 }
 
-fn bytes(amounts: &Amounts) -> i64 {
-    amounts.get("storage").map_or(0, |amount| amount.of("storage"))
-}
+impl Watched for PersistentVolume {
+    type Model = model::PersistentVolume;
 
-fn claim(metadata: &Metadata, spec: &ClaimSpec) -> Claim {
-    let volume = given(&spec.volume_name).map(Name::from);
-    let class = metadata.annotation(LEGACY_CLASS).or(spec.storage_class_name.as_deref());
-    let nothing = || Selector(vec![Requirement { key: Name::default(), test: Test::In(Vec::new()) }]);
-    Claim {
-        uid: metadata.uid(),
-        owner: metadata.controller().map(|owner| given(&owner.uid).unwrap_or(&owner.name).into()),
-        wants: VolumeTraits {
-            class: class.unwrap_or_default().into(),
-            bytes: bytes(&spec.resources.requests),
-            modes: AccessModes::parse(&spec.access_modes),
-            block: spec.volume_mode == "Block",
-            attributes: spec.volume_attributes_class_name.as_str().into(),
-        },
-        takes_default_class: class.is_none() && !metadata.is_stored(),
-        selector: spec.selector.model().unwrap_or_else(|_| nothing()),
-        bound: volume.is_some() && (metadata.annotation(BIND_COMPLETED).is_some() || !metadata.is_stored()),
-        volume,
-        selected_node: metadata.annotation(SELECTED_NODE).map(Name::from),
-        deleting: metadata.deleting().is_some(),
-        lost: false,
+    fn key(&self) -> Key {
+        self.metadata.cluster_scoped_key()
     }
-}
 
-impl ClaimTemplate {
-    pub fn model(&self) -> Claim {
-        claim(&self.metadata, &self.spec)
-    }
-}
-
-impl PersistentVolume {
-    fn translate(&self) -> model::PersistentVolume {
+    fn model(&self) -> Self::Model {
         let Self { metadata, spec, status, .. } = self;
         // The scheduler tests a volume's affinity against labels only, so `matchFields` always passes.
         let terms = spec.node_affinity.required.as_ref().map(|required| required.model().unwrap_or_default());
@@ -187,195 +89,115 @@ impl PersistentVolume {
         if spec.aws_elastic_block_store.is_some() {
             move_to_ebs_topology(&mut node_affinity, &labels);
         }
-        let csi =
-            |csi: &CsiDisk| Disk { driver: csi.driver.as_str().into(), handle: csi.volume_handle.as_str().into() };
         model::PersistentVolume {
             offers: VolumeTraits {
                 class: metadata.annotation(LEGACY_CLASS).unwrap_or(&spec.storage_class_name).into(),
-                bytes: bytes(&spec.capacity),
+                bytes: storage_bytes(&spec.capacity),
                 modes: AccessModes::parse(&spec.access_modes),
                 block: spec.volume_mode == "Block",
                 attributes: spec.volume_attributes_class_name.as_str().into(),
             },
             labels,
             node_affinity,
-            disk: (spec.csi.as_ref().map(csi))
-                .or_else(|| spec.aws_elastic_block_store.as_ref().map(EbsDisk::disk))
-                .or_else(|| spec.azure_disk.as_ref().map(AzureDisk::disk)),
+            disk: spec.disk(),
             migrated: spec.aws_elastic_block_store.is_some() || spec.azure_disk.is_some(),
             claim: spec.claim_ref.as_ref().map(|ClaimRef { namespace, name, uid }| {
-                (Key::new(namespace.as_str(), name.as_str()), given(uid).map(Into::into))
+                (Key::new(namespace.as_str(), name.as_str()), non_empty(uid).map(Into::into))
             }),
             available: status.phase == "Available" || (status.phase.is_empty() && !metadata.is_stored()),
             deleting: metadata.deleting().is_some(),
         }
     }
+
+    fn put(cluster: &mut Cluster, key: Key, model: Self::Model) -> bool {
+        upsert!(cluster.storage.volumes, key.name, model)
+    }
+
+    fn remove(cluster: &mut Cluster, key: &Key) -> bool {
+        cluster.storage.volumes.remove(&key.name).is_some()
+    }
+
+    fn keys(cluster: &Cluster) -> Vec<Key> {
+        cluster_scoped_keys(cluster.storage.volumes.keys())
+    }
 }
 
-/// The scheduler looks for an in-tree EBS volume's zone under the CSI driver's own node label.
-fn move_to_ebs_topology(affinity: &mut Option<Vec<Selector>>, labels: &Labels) {
-    const DRIVER_ZONE: &str = "topology.ebs.csi.aws.com/zone";
-    const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
-    let in_affinity = |key: &&str| affinity.iter().flatten().flat_map(|term| &term.0).any(|test| test.key == *key);
-    let required = [ZONE_LABEL, BETA_ZONE].into_iter().find(in_affinity);
-    let labelled = [ZONE_LABEL, BETA_ZONE].into_iter().find_map(|key| Some((key, labels.value(key)?)));
-    if let (None, Some((_, zones))) = (required, labelled) {
-        let zones =
-            Requirement { key: DRIVER_ZONE.into(), test: Test::In(zones.split("__").map(Name::from).collect()) };
-        affinity
-            .get_or_insert_with(|| vec![Selector::default()])
-            .iter_mut()
-            .for_each(|term| term.0.push(zones.clone()));
-    }
-    let is_beta = required.or(labelled.map(|(key, _)| key)) == Some(BETA_ZONE);
-    for requirement in affinity.iter_mut().flatten().flat_map(|term| &mut term.0) {
-        if required == Some(&requirement.key) {
-            requirement.key = DRIVER_ZONE.into();
-        } else if is_beta && requirement.key == "failure-domain.beta.kubernetes.io/region" {
-            requirement.key = "topology.kubernetes.io/region".into();
+impl VolumeSpec {
+    fn disk(&self) -> Option<Disk> {
+        if let Some(CsiDisk { driver, volume_handle }) = &self.csi {
+            Some(Disk { driver: driver.as_str().into(), handle: volume_handle.as_str().into() })
+        } else if let Some(ebs) = &self.aws_elastic_block_store {
+            Some(ebs.disk())
+        } else {
+            self.azure_disk.as_ref().map(AzureDisk::disk)
         }
     }
 }
 
-impl StorageClass {
-    fn translate(&self) -> model::StorageClass {
-        let terms = self.allowed_topologies.iter().map(|term| &term.match_label_expressions);
-        let terms = terms.filter(|term| !term.is_empty());
-        let terms = terms.map(|term| Selector(term.iter().map(Expression::topology).collect()));
-        let provisioner = given(&self.provisioner).filter(|name| *name != "kubernetes.io/no-provisioner");
+/// Rewrites the node affinity of an in-tree EBS volume as CSI migration does, for the scheduler looks for its zone
+/// under the CSI driver's own node label. The zone is taken from the affinity, or else from the volume's labels.
+fn move_to_ebs_topology(affinity: &mut Option<Vec<Selector>>, labels: &Labels) {
+    const ZONE_KEYS: [&str; 2] = [ZONE_LABEL, BETA_ZONE_LABEL];
+    let is_required = |key: &str| affinity.iter().flatten().flat_map(|term| &term.0).any(|other| other.key == key);
+    let zone_key = if let Some(key) = ZONE_KEYS.into_iter().find(|key| is_required(key)) {
+        rename_key(affinity, key, EBS_ZONE_LABEL);
+        key
+    } else if let Some((key, zones)) = ZONE_KEYS.into_iter().find_map(|key| Some((key, labels.value(key)?))) {
+        let test = Test::In(zones.split("__").map(Name::from).collect());
+        for term in affinity.get_or_insert_with(|| vec![Selector::default()]) {
+            term.0.push(Requirement { key: EBS_ZONE_LABEL.into(), test: test.clone() });
+        }
+        key
+    } else {
+        return;
+    };
+    if zone_key == BETA_ZONE_LABEL {
+        rename_key(affinity, BETA_REGION_LABEL, REGION_LABEL);
+    }
+}
+
+fn rename_key(affinity: &mut Option<Vec<Selector>>, from: &str, to: &str) {
+    for requirement in affinity.iter_mut().flatten().flat_map(|term| &mut term.0) {
+        if requirement.key == from {
+            requirement.key = to.into();
+        }
+    }
+}
+
+impl Watched for StorageClass {
+    type Model = model::StorageClass;
+
+    fn key(&self) -> Key {
+        self.metadata.cluster_scoped_key()
+    }
+
+    fn model(&self) -> Self::Model {
+        let mut topologies = Vec::new();
+        for term in &self.allowed_topologies {
+            let expressions = &term.match_label_expressions;
+            // An empty term matches no node.
+            if !expressions.is_empty() {
+                topologies.push(Selector(expressions.iter().map(Expression::topology_requirement).collect()));
+            }
+        }
+        let provisioner = non_empty(&self.provisioner).filter(|name| *name != "kubernetes.io/no-provisioner");
         model::StorageClass {
             provisioner: provisioner.map(|name| driver_of(name).into()),
             waits_for_consumer: self.volume_binding_mode == "WaitForFirstConsumer",
-            topologies: (!self.allowed_topologies.is_empty()).then(|| terms.collect()),
+            topologies: (!self.allowed_topologies.is_empty()).then_some(topologies),
             default_since: (self.metadata.annotation(DEFAULT_CLASS) == Some("true")).then(|| self.metadata.created()),
         }
     }
-}
 
-impl CsiNode {
-    fn translate(&self) -> Option<Vec<(Name, u32)>> {
-        let limit = |driver: &CsiNodeDriver| Some((driver.name.as_str().into(), count(driver.allocatable.count?)));
-        let mut limits: Vec<_> = self.spec.drivers.iter().filter_map(limit).collect();
-        limits.sort();
-        Some(limits).filter(|limits| !limits.is_empty())
-    }
-}
-
-/// Watches a cluster-scoped kind that one map of `Storage` holds by name. A model of `None` is not kept.
-macro_rules! by_name {
-    ($kind:ident in $map:ident: $model:ty = $translate:expr) => {
-        impl Watched for $kind {
-            type Model = Option<$model>;
-
-            fn key(&self) -> Key {
-                self.metadata.unscoped_key()
-            }
-
-            fn model(&self) -> Self::Model {
-                $translate(self).into()
-            }
-
-            fn put(cluster: &mut Cluster, key: Key, model: Self::Model) -> bool {
-                store!(cluster.storage.$map, key.name, model)
-            }
-
-            fn remove(cluster: &mut Cluster, key: &Key) -> bool {
-                cluster.storage.$map.remove(&key.name).is_some()
-            }
-
-            fn keys(cluster: &Cluster) -> Vec<Key> {
-                unscoped(cluster.storage.$map.keys())
-            }
-        }
-    };
-}
-
-impl VolumeAttachment {
-    fn translate(&self) -> Attachment {
-        let AttachmentSpec { attacher, node_name, source } = &self.spec;
-        let volume = given(&source.persistent_volume_name).map(Name::from);
-        Attachment { node: node_name.as_str().into(), driver: attacher.as_str().into(), volume }
-    }
-}
-
-by_name!(PersistentVolume in volumes: model::PersistentVolume = Self::translate);
-by_name!(StorageClass in classes: model::StorageClass = Self::translate);
-by_name!(CsiNode in limits: Vec<(Name, u32)> = Self::translate);
-by_name!(VolumeAttachment in attachments: Attachment = Self::translate);
-
-impl Watched for PersistentVolumeClaim {
-    type Model = Claim;
-
-    fn key(&self) -> Key {
-        self.metadata.key()
-    }
-
-    fn model(&self) -> Claim {
-        Claim { lost: self.status.phase == "Lost", ..claim(&self.metadata, &self.spec) }
-    }
-
-    fn put(cluster: &mut Cluster, key: Key, claim: Claim) -> bool {
-        store!(cluster.storage.claims, key, Some(claim))
+    fn put(cluster: &mut Cluster, key: Key, model: Self::Model) -> bool {
+        upsert!(cluster.storage.classes, key.name, model)
     }
 
     fn remove(cluster: &mut Cluster, key: &Key) -> bool {
-        cluster.storage.claims.remove(key).is_some()
+        cluster.storage.classes.remove(&key.name).is_some()
     }
 
     fn keys(cluster: &Cluster) -> Vec<Key> {
-        cluster.storage.claims.keys().cloned().collect()
-    }
-}
-
-impl Watched for CsiDriver {
-    /// Whether it publishes its capacity.
-    type Model = bool;
-
-    fn key(&self) -> Key {
-        self.metadata.unscoped_key()
-    }
-
-    fn model(&self) -> bool {
-        self.spec.storage_capacity
-    }
-
-    fn put(cluster: &mut Cluster, key: Key, publishes: bool) -> bool {
-        if publishes { cluster.storage.publishing_capacity.insert(key.name) } else { Self::remove(cluster, &key) }
-    }
-
-    fn remove(cluster: &mut Cluster, key: &Key) -> bool {
-        cluster.storage.publishing_capacity.remove(&key.name)
-    }
-
-    fn keys(cluster: &Cluster) -> Vec<Key> {
-        unscoped(&cluster.storage.publishing_capacity)
-    }
-}
-
-impl Watched for CsiStorageCapacity {
-    type Model = StorageCapacity;
-
-    fn key(&self) -> Key {
-        self.metadata.key()
-    }
-
-    fn model(&self) -> StorageCapacity {
-        StorageCapacity {
-            class: self.storage_class_name.as_str().into(),
-            nodes: self.node_topology.as_ref().and_then(|selector| selector.model().ok()),
-            largest: self.maximum_volume_size.as_ref().or(self.capacity.as_ref()).map(|size| size.of("storage")),
-        }
-    }
-
-    fn put(cluster: &mut Cluster, key: Key, model: StorageCapacity) -> bool {
-        store!(cluster.storage.capacities, key, Some(model))
-    }
-
-    fn remove(cluster: &mut Cluster, key: &Key) -> bool {
-        cluster.storage.capacities.remove(key).is_some()
-    }
-
-    fn keys(cluster: &Cluster) -> Vec<Key> {
-        cluster.storage.capacities.keys().cloned().collect()
+        cluster_scoped_keys(cluster.storage.classes.keys())
     }
 }

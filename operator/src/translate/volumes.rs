@@ -4,9 +4,9 @@ use nodetide_core::model::{Disk, Name, Volume};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    fields::{given, slim},
+    claims::ClaimTemplate,
+    fields::{non_empty, slim},
     metadata::Metadata,
-    storage::ClaimTemplate,
 };
 
 const EBS_DRIVER: &str = "ebs.csi.aws.com";
@@ -92,15 +92,17 @@ impl AzureDisk {
     }
 }
 
-/// The volumes that matter. One of another type, such as a Secret, would be written back as a bare name, which the
-/// API reads as an emptyDir.
+/// A pod's volumes of the types that we read. One of another type, such as a Secret, is dropped: it would be written
+/// back as a bare name, which the API reads as an emptyDir.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(from = "Vec<PodVolume>")]
 pub(super) struct PodVolumes(pub Vec<PodVolume>);
 
 impl From<Vec<PodVolume>> for PodVolumes {
     fn from(mut volumes: Vec<PodVolume>) -> Self {
-        volumes.retain(|volume| *volume != PodVolume { name: volume.name.clone(), ..PodVolume::default() });
+        let is_bare_name =
+            |volume: &PodVolume| *volume == PodVolume { name: volume.name.clone(), ..Default::default() };
+        volumes.retain(|volume| !is_bare_name(volume));
         Self(volumes)
     }
 }
@@ -116,16 +118,17 @@ impl PodVolume {
     }
 
     /// The name and template of the claim that is made for this pod alone.
-    pub fn ephemeral(&self, pod: &Metadata) -> Option<(Name, &ClaimTemplate)> {
+    pub fn ephemeral_claim(&self, pod: &Metadata) -> Option<(Name, &ClaimTemplate)> {
         let template = &self.ephemeral.as_ref()?.volume_claim_template;
         Some((format!("{}-{}", pod.name(), self.name).into(), template))
     }
 
+    /// What the scheduler checks for this volume, which may be nothing or several things.
     pub fn model(&self, pod: &Metadata) -> Vec<Volume> {
         let exclusive = |disk: String, read_only| Volume::Exclusive { disk: disk.into(), read_only };
         if let Some(source) = &self.persistent_volume_claim {
             vec![Volume::Claim(source.claim_name.as_str().into())]
-        } else if let Some((claim, _)) = self.ephemeral(pod) {
+        } else if let Some((claim, _)) = self.ephemeral_claim(pod) {
             vec![Volume::Ephemeral { claim, pod: pod.uid() }]
         } else if let Some(ebs) = &self.aws_elastic_block_store {
             vec![exclusive(format!("ebs:{}", ebs.volume_id), false), Volume::Attached(ebs.disk())]
@@ -137,7 +140,7 @@ impl PodVolume {
             vec![exclusive(format!("iscsi:{}", iscsi.iqn), iscsi.read_only)]
         } else if let Some(RbdDisk { monitors, pool, image, read_only }) = &self.rbd {
             // Two RBD images are the same if their clusters have any monitor in common.
-            let pool = given(pool).unwrap_or("rbd");
+            let pool = non_empty(pool).unwrap_or("rbd");
             monitors.iter().map(|monitor| exclusive(format!("rbd:{monitor}/{pool}/{image}"), *read_only)).collect()
         } else {
             Vec::new()

@@ -1,5 +1,7 @@
 //! The pods that a controller would create, for plans made from manifests.
 
+use std::borrow::Cow;
+
 use nodetide_core::{
     cluster::Cluster,
     model::{self, Claim, Class, Controller, Key, Owner, OwnerKind, PodClass},
@@ -7,11 +9,11 @@ use nodetide_core::{
 
 use super::{
     Deployment, Job, ReplicaSet, StatefulSet, Watched,
-    controllers::PodTemplate,
-    fields::count,
+    claims::ClaimTemplate,
+    fields::unsigned,
     metadata::Metadata,
-    pod::{PodStatus, class, pod},
-    storage::ClaimTemplate,
+    pod::{pod_class, pod_model},
+    pod_spec::{PodStatus, PodTemplate},
     volumes::PodVolume,
 };
 
@@ -36,10 +38,11 @@ pub struct NewPod {
 }
 
 impl NewPod {
-    /// Puts the pod into the index, with those of its claims that are not there.
+    /// Puts the pod and its claims into the index. A StatefulSet's claim outlives its pod, so an existing one is kept.
     pub fn apply(self, cluster: &mut Cluster) {
         for (key, claim) in self.claims {
-            if claim.owner.is_some() || !cluster.storage.claims.contains_key(&key) {
+            let is_ephemeral = claim.owner.is_some();
+            if is_ephemeral || !cluster.storage.claims.contains_key(&key) {
                 cluster.storage.claims.insert(key, claim);
             }
         }
@@ -47,50 +50,51 @@ impl NewPod {
     }
 }
 
-/// What a controller makes its pods from.
-struct Mould<'w> {
+/// Makes pods as a controller would.
+struct PodFactory<'w> {
     kind: OwnerKind,
     controller: &'w Metadata,
     template: &'w PodTemplate,
-    claims: &'w [ClaimTemplate],
+    claim_templates: &'w [ClaimTemplate],
 }
 
-impl<'w> Mould<'w> {
+impl<'w> PodFactory<'w> {
     fn new(kind: OwnerKind, controller: &'w Metadata, template: &'w PodTemplate) -> Self {
-        Self { kind, controller, template, claims: &[] }
+        Self { kind, controller, template, claim_templates: &[] }
     }
 
-    /// A name that no stored pod has, even one of another kind of controller with the same name.
-    fn planned_name(&self, number: u32) -> String {
-        format!("{}-new-{}-{number}", self.controller.name(), format!("{:?}", self.kind).to_lowercase())
+    /// Makes a pod with a name that no stored pod has, nor one that another kind of controller of the same name makes.
+    fn make_numbered(&self, number: u32, extra_labels: &[(&str, &str)]) -> NewPod {
+        let kind = format!("{:?}", self.kind).to_lowercase();
+        self.make(&format!("{}-new-{kind}-{number}", self.controller.name()), extra_labels)
     }
 
-    fn cast(&self, name: &str, labels: &[(&str, &str)]) -> NewPod {
-        let mut metadata = self.template.metadata_under(self.controller);
+    fn make(&self, name: &str, extra_labels: &[(&str, &str)]) -> NewPod {
+        let mut metadata = self.template.pod_metadata(self.controller);
         metadata.name = Some(name.into());
-        let labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string()));
-        metadata.labels.get_or_insert_default().extend(labels);
+        let labels = metadata.labels.get_or_insert_default();
+        labels.extend(extra_labels.iter().map(|(key, value)| (key.to_string(), value.to_string())));
 
-        let mut spec = std::borrow::Cow::Borrowed(&self.template.spec);
+        let mut spec = Cow::Borrowed(&self.template.spec);
         let mut claims = Vec::new();
-        let mut claim = |name, template: &ClaimTemplate, owner| {
-            let claim = Claim { owner, ..template.model() };
-            claims.push((Key::new(metadata.namespace(), name), claim));
-        };
-        for template in self.claims {
-            let (volume, volumes) = (template.metadata.name(), &mut spec.to_mut().volumes.0);
-            volumes.retain(|other| other.name != volume);
-            volumes.push(PodVolume::of_claim(volume, format!("{volume}-{name}")));
-            claim(format!("{volume}-{name}").into(), template, None);
+        for template in self.claim_templates {
+            let volume_name = template.metadata.name();
+            let claim_name = format!("{volume_name}-{name}");
+            let key = Key::new(metadata.namespace(), claim_name.as_str());
+            claims.push((key, Claim { owner: None, ..template.model() }));
+            let volumes = &mut spec.to_mut().volumes.0;
+            volumes.retain(|volume| volume.name != volume_name);
+            volumes.push(PodVolume::of_claim(volume_name, claim_name));
         }
-        for (name, template) in spec.volumes.0.iter().filter_map(|volume| volume.ephemeral(&metadata)) {
-            claim(name, template, Some(metadata.uid()));
+        for (claim_name, template) in spec.volumes.0.iter().filter_map(|volume| volume.ephemeral_claim(&metadata)) {
+            let key = Key::new(metadata.namespace(), claim_name);
+            claims.push((key, Claim { owner: Some(metadata.uid()), ..template.model() }));
         }
 
         let status = PodStatus::default();
         let owner = Some(Owner { kind: self.kind.clone(), name: self.controller.name().into() });
-        let class = Class::new(PodClass { owner, ..class(&metadata, &spec, &status) });
-        NewPod { pod: pod(&metadata, &spec, &status, class), claims }
+        let class = Class::new(PodClass { owner, ..pod_class(&metadata, &spec, &status) });
+        NewPod { pod: pod_model(&metadata, &spec, &status, class), claims }
     }
 }
 
@@ -102,26 +106,28 @@ fn owner_of<'p>(pod: &'p model::Pod, kind: &OwnerKind, controller: &Metadata) ->
 
 impl Workload for Deployment {
     fn pods(&self) -> impl ExactSizeIterator<Item = NewPod> {
-        let mould = Mould::new(OwnerKind::Deployment, &self.metadata, &self.spec.template);
+        let factory = PodFactory::new(OwnerKind::Deployment, &self.metadata, &self.spec.template);
         // Spread constraints often name this label in `matchLabelKeys`.
         let labels = [("pod-template-hash", "new")];
-        (0..self.model().replicas).map(move |number| mould.cast(&mould.planned_name(number), &labels))
+        (0..self.model().replicas).map(move |number| factory.make_numbered(number, &labels))
     }
 
     fn owns(&self, pod: &model::Pod) -> bool {
-        // Its ReplicaSets are named after it, with one more part.
-        let replica_set = owner_of(pod, &OwnerKind::ReplicaSet, &self.metadata);
-        let through_replica_set = replica_set.and_then(|name| name.rsplit_once('-')).map(|(stem, _)| stem);
-        through_replica_set.or_else(|| owner_of(pod, &OwnerKind::Deployment, &self.metadata))
-            == Some(self.metadata.name())
+        let deployment = match owner_of(pod, &OwnerKind::ReplicaSet, &self.metadata) {
+            // A ReplicaSet's name is its Deployment's, followed by a hash.
+            Some(replica_set) => replica_set.rsplit_once('-').map(|(deployment, _hash)| deployment),
+            // The pods that we make for a Deployment have no ReplicaSet.
+            None => owner_of(pod, &OwnerKind::Deployment, &self.metadata),
+        };
+        deployment == Some(self.metadata.name())
             && self.spec.selector.model().is_ok_and(|selector| selector.matches(&pod.class.labels))
     }
 }
 
 impl Workload for ReplicaSet {
     fn pods(&self) -> impl ExactSizeIterator<Item = NewPod> {
-        let mould = Mould::new(OwnerKind::ReplicaSet, &self.metadata, &self.spec.template);
-        (0..self.model().replicas).map(move |number| mould.cast(&mould.planned_name(number), &[]))
+        let factory = PodFactory::new(OwnerKind::ReplicaSet, &self.metadata, &self.spec.template);
+        (0..self.model().replicas).map(move |number| factory.make_numbered(number, &[]))
     }
 
     fn owns(&self, pod: &model::Pod) -> bool {
@@ -131,13 +137,14 @@ impl Workload for ReplicaSet {
 
 impl Workload for StatefulSet {
     fn pods(&self) -> impl ExactSizeIterator<Item = NewPod> {
-        let claims = &self.spec.volume_claim_templates;
-        let mould = Mould { claims, ..Mould::new(OwnerKind::StatefulSet, &self.metadata, &self.spec.template) };
-        let first = count(self.spec.ordinals.start);
+        let mut factory = PodFactory::new(OwnerKind::StatefulSet, &self.metadata, &self.spec.template);
+        factory.claim_templates = &self.spec.volume_claim_templates;
+        let first = unsigned(self.spec.ordinals.start);
         (first..first + self.model().replicas).map(move |ordinal| {
-            let (name, index) = (format!("{}-{ordinal}", self.metadata.name()), ordinal.to_string());
-            mould
-                .cast(&name, &[("statefulset.kubernetes.io/pod-name", &name), ("apps.kubernetes.io/pod-index", &index)])
+            let name = format!("{}-{ordinal}", self.metadata.name());
+            let index = ordinal.to_string();
+            let labels = [("statefulset.kubernetes.io/pod-name", &*name), ("apps.kubernetes.io/pod-index", &*index)];
+            factory.make(&name, &labels)
         })
     }
 
@@ -148,10 +155,10 @@ impl Workload for StatefulSet {
 
 impl Workload for Job {
     fn pods(&self) -> impl ExactSizeIterator<Item = NewPod> {
-        let mould = Mould::new(OwnerKind::Job, &self.metadata, &self.spec.template);
+        let factory = PodFactory::new(OwnerKind::Job, &self.metadata, &self.spec.template);
         let labels = ["job-name", "batch.kubernetes.io/job-name"].map(|key| (key, self.metadata.name()));
         let pods = if self.spec.suspend { 0 } else { self.model().replicas };
-        (0..pods).map(move |number| mould.cast(&mould.planned_name(number), &labels))
+        (0..pods).map(move |number| factory.make_numbered(number, &labels))
     }
 
     fn owns(&self, pod: &model::Pod) -> bool {

@@ -1,5 +1,7 @@
 //! What the differential test cannot show: annotations, controllers, manifests written by hand, and odd input.
 
+mod newer_rules;
+
 use jiff::SignedDuration;
 use nodetide_core::{
     model::{self, Controller, Effect, OwnerKind, Placement, Role, SafeToEvict, Taint, Volume},
@@ -10,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-pub(super) fn read<K: Watched>(object: Value) -> K {
+fn read<K: Watched>(object: Value) -> K {
     serde_json::from_value(object).unwrap()
 }
 
@@ -74,7 +76,10 @@ fn a_pod_that_is_not_understood_stays_on_its_node() {
 #[test]
 fn a_mistyped_quantity_is_an_error_that_quotes_it() {
     let error = serde_json::from_value::<Pod>(json!({"metadata": {}, "spec": {"containers": [cpu("2 cores")]}}));
-    assert_eq!(error.unwrap_err().to_string(), "\"2 cores\" is not a quantity such as 500m, 2 or 8Gi");
+    assert_eq!(
+        error.unwrap_err().to_string(),
+        "invalid value: string \"2 cores\", expected a quantity such as 500m, 2 or 8Gi"
+    );
 }
 
 #[test]

@@ -7,7 +7,8 @@ use nodetide_core::{
 };
 use serde_json::{Value, json};
 
-use super::{tests::read, *};
+use super::read;
+use crate::translate::*;
 
 fn cpu(amount: &str) -> Value {
     json!({"requests": {"cpu": amount}})
