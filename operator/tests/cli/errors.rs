@@ -19,7 +19,7 @@ fn a_broken_file_is_named_but_not_quoted() {
         ("kind: Pod\nkind: hunter2\n", "a key is repeated (is a `---` missing between objects?) at line 2"),
         (r#"{"kind":"List","items":[{"kind":"Secret","data":"hunter2"},"#, "standard input: EOF while parsing"),
         ("hunter2\n", "expected an object with fields"),
-        ("k\0i\0n\0d\0", "it is not text"),
+        ("k\0i\0n\0d\0", r"invalid YAML: unexpected character: `\u{0}' at line 1 column 2"),
         ("# nothing\n", "the files hold no node, pod, workload or policy"),
         ("kind: NODE\nmetadata: {name: a}", "NODE a: kind: expected Node"),
         ("apiVersion: nodetide.io/v1alpha1\nkind: Policy", "kind: expected NodeGroupPolicy or AutoscalerConfig"),

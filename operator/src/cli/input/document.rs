@@ -2,10 +2,12 @@
 
 use std::{fmt, sync::Arc};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_value::ValueDeserializer;
 
+use super::mismatch::Mismatch;
 use crate::text::clip;
 
 /// One object of a file. It displays as the file and the object, for use in errors and notes.
@@ -37,10 +39,15 @@ impl Document {
 
     /// Reads it as a type. An error names the file, the object and the field, but never the field's value.
     pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        // Keeping track of the path costs time, so it is done only to tell of a failure.
-        T::deserialize(&self.value)
-            .or_else(|_| serde_path_to_error::deserialize(&self.value))
-            .map_err(|error| anyhow!("{self}: {}: {}", error.path(), without_value(&error.inner().to_string())))
+        if let Ok(decoded) = T::deserialize(&self.value) {
+            return Ok(decoded);
+        }
+        // Decode it again, more slowly, with the path tracked and an error type that leaves values out.
+        let deserializer = ValueDeserializer::<Mismatch>::new(serde_value::to_value(&self.value)?);
+        match serde_path_to_error::deserialize::<_, T>(deserializer) {
+            Err(error) => bail!("{self}: {}: {}", error.path(), error.inner()),
+            Ok(_) => bail!("{self}: {}", Mismatch::Other),
+        }
     }
 }
 
@@ -53,22 +60,5 @@ impl fmt::Display for Document {
             (None, ..) => format!("object {}", self.number),
         };
         write!(f, "{}: {}", self.file, clip(&object, 400))
-    }
-}
-
-/// serde's messages and our parsers' name the value first, and what was wanted last. This keeps only the latter.
-fn without_value(message: &str) -> String {
-    if message.starts_with("missing field") || message.starts_with("expected ") {
-        return message.to_owned();
-    }
-    let ends = [", expected ", " is not "].map(|marker| message.rfind(marker).map(|at| at + marker.len()));
-    let Some(start) = ends.into_iter().flatten().max() else { return "the value cannot be used".into() };
-    match &message[start..] {
-        "i32" | "i64" | "u16" | "u32" | "u64" => "expected a whole number that is within range".into(),
-        "f64" => "expected a number".into(),
-        "a sequence" => "expected a list".into(),
-        "a string" => "expected a string; put numbers and booleans in quotes".into(),
-        wanted if wanted.starts_with("struct ") => "expected a map".into(),
-        wanted => format!("expected {wanted}"),
     }
 }

@@ -4,8 +4,12 @@
 //! are read, so memory follows the largest object and not the file. A file may hold Secrets, so no error quotes it.
 
 mod document;
+mod limits;
+mod list;
+mod mismatch;
 mod parse;
-mod tree;
+mod stream;
+mod value;
 
 use std::{
     fs::File,
@@ -16,25 +20,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-pub(crate) use document::Document;
 use walkdir::{DirEntry, WalkDir};
 
-/// The largest file. `kubectl get pods -A -o json` prints 2 to 4 GiB for 150,000 pods.
-const MAX_FILE_BYTES: u64 = 8 << 30;
-/// The largest object, in the file and with its aliases expanded. etcd stores none above 1.5 MiB.
-const MAX_OBJECT_BYTES: usize = 32 << 20;
-/// The most objects in one file.
-const MAX_OBJECTS: usize = 2_000_000;
-/// The deepest nesting. Parsing recurses, and the deepest CRDs in common use reach about 40.
-const MAX_DEPTH: usize = 100;
-/// The most values that the aliases of one YAML document may stand for.
-const MAX_ALIASED_VALUES: usize = 1_000_000;
-/// The most values that its anchors may hold. Aliases within anchors multiply, and this stops that early.
-const MAX_ANCHORED_VALUES: usize = 100_000;
+pub(crate) use self::document::Document;
+use self::limits::{LimitExceeded, MAX_FILE_BYTES};
 
-/// Objects that the parser may be ahead by.
+/// The extensions of the files that are read from a directory.
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+/// How many objects the parser may be ahead by.
 const BACKLOG: usize = 64;
-/// Enough for [`MAX_DEPTH`] in a debug build. Only the part that is used takes memory.
+/// This is enough for [`limits::MAX_DEPTH`] in a debug build. Only the part that is used takes memory.
 const PARSER_STACK_BYTES: usize = 64 << 20;
 
 /// Hands on every document in these files and directories, in order, and stops at the first error. `-` is standard
@@ -56,12 +51,12 @@ pub(crate) fn read(paths: &[PathBuf], mut each: impl FnMut(Document) -> Result<(
 
 /// The YAML and JSON files under a directory, by name, without hidden ones.
 fn files_in(directory: &Path) -> Result<Vec<PathBuf>> {
-    let is_shown = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let is_visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
     let mut files = Vec::new();
-    for entry in WalkDir::new(directory).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
+    for entry in WalkDir::new(directory).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible) {
         let entry = entry.with_context(|| format!("cannot read {}", directory.display()))?;
         let extension = entry.path().extension().unwrap_or_default();
-        if entry.file_type().is_file() && ["yaml", "yml", "json"].iter().any(|it| extension.eq_ignore_ascii_case(it)) {
+        if entry.file_type().is_file() && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
             files.push(entry.into_path());
         }
     }
@@ -73,11 +68,12 @@ fn read_file(path: &Path, each: &mut dyn FnMut(Document) -> Result<()>) -> Resul
     let name = path.display().to_string();
     let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
     let bytes = file.metadata().map_or(0, |metadata| metadata.len());
-    ensure!(bytes <= MAX_FILE_BYTES, "{name}: {}", parse::file_too_large());
+    ensure!(bytes <= MAX_FILE_BYTES, "{name}: {}", LimitExceeded::FileBytes);
     read_stream(&name, file, each)
 }
 
-/// Parses on a thread of its own, so that a large file is parsed and used side by side.
+/// The parser gets a thread of its own, because a channel is the only way for an item to leave a YAML list that is
+/// still being parsed: see [`stream`]. Held whole, a `List` of only 1,500 pods (6 MB) takes 45 MiB more.
 fn read_stream(name: &str, bytes: impl Read + Send, each: &mut dyn FnMut(Document) -> Result<()>) -> Result<()> {
     let file: Arc<str> = name.into();
     thread::scope(|scope| {
@@ -87,7 +83,7 @@ fn read_stream(name: &str, bytes: impl Read + Send, each: &mut dyn FnMut(Documen
         for (number, value) in (1..).zip(values) {
             each(Document { file: file.clone(), number, value })?;
         }
-        let outcome = parser.join().unwrap_or_else(|_| Err("the parser panicked; this is a bug".into()));
+        let outcome = parser.join().unwrap_or_else(|_| Err(anyhow!("the parser panicked; this is a bug")));
         outcome.map_err(|cause| anyhow!("{name}: {cause}"))
     })
 }

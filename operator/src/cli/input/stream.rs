@@ -1,0 +1,81 @@
+//! The state of the stream that this thread is parsing: where its objects go, and how much of it has been read.
+//!
+//! The state is thread-local, because serde-saphyr's iterator over documents has no way to pass any to a visitor.
+
+use std::{
+    cell::RefCell,
+    io::{self, Read},
+    sync::mpsc::SyncSender,
+};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use super::limits::{LimitExceeded, MAX_FILE_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
+
+#[derive(Default)]
+struct Stream {
+    sender: Option<SyncSender<Value>>,
+    objects: usize,
+    bytes: u64,
+    bytes_at_last_object: u64,
+    /// The limit on bytes that ended the stream.
+    exceeded: Option<LimitExceeded>,
+}
+
+thread_local! {
+    static STREAM: RefCell<Stream> = RefCell::default();
+}
+
+/// Runs `parse` on these bytes. What it passes to [`send`] meanwhile goes to `sender`.
+pub(super) fn with_stream<R: Read>(
+    bytes: R,
+    sender: SyncSender<Value>,
+    parse: impl FnOnce(LimitedReader<R>) -> Result<()>,
+) -> Result<()> {
+    STREAM.set(Stream { sender: Some(sender), ..Stream::default() });
+    let outcome = parse(LimitedReader(bytes));
+    match STREAM.take().exceeded {
+        // Each parser has wrapped this in words of its own.
+        Some(limit) => Err(limit.into()),
+        None => outcome,
+    }
+}
+
+/// Counts an object against the limit, and starts to measure the next one.
+pub(super) fn count_object() -> Result<()> {
+    STREAM.with_borrow_mut(|stream| {
+        stream.objects += 1;
+        stream.bytes_at_last_object = stream.bytes;
+        ensure!(stream.objects <= MAX_OBJECTS, LimitExceeded::Objects);
+        Ok(())
+    })
+}
+
+/// Hands an object on. This fails once the receiver has gone, which ends the parse.
+pub(super) fn send(object: Value) -> Result<()> {
+    let is_sent = STREAM.with_borrow(|stream| stream.sender.as_ref().is_some_and(|sender| sender.send(object).is_ok()));
+    ensure!(is_sent, "reading was stopped");
+    Ok(())
+}
+
+/// Fails when the stream, or an object in it, is too long, before a parser has buffered all of it.
+pub(super) struct LimitedReader<R>(R);
+
+impl<R: Read> Read for LimitedReader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.0.read(buffer)?;
+        STREAM.with_borrow_mut(|stream| {
+            stream.bytes += bytes as u64;
+            if stream.bytes > MAX_FILE_BYTES {
+                stream.exceeded = Some(LimitExceeded::FileBytes);
+            } else if stream.bytes - stream.bytes_at_last_object > MAX_OBJECT_BYTES as u64 {
+                stream.exceeded = Some(LimitExceeded::ObjectBytes);
+            }
+            match stream.exceeded {
+                Some(limit) => Err(io::Error::other(limit)),
+                None => Ok(bytes),
+            }
+        })
+    }
+}
