@@ -1,8 +1,9 @@
-//! The calls that the core asks for, and the replies that it expects. Each is one request, with no retries.
+//! The calls that the core asks for, and the replies that it expects. Each call is one request, with no retries.
 
 use jiff::{SignedDuration, Timestamp};
 
-pub use crate::actuator::gate::Clearance;
+pub use super::gate::{Clearance, NewSize, Termination};
+use super::live_reads::{LiveAnswer, LiveRead};
 use crate::{
     cloud::{
         CallId, GroupId, GroupReading, GroupSelector, Inspection, Launch, Launched, Listing, Scope,
@@ -15,9 +16,9 @@ use crate::{
 /// What one step wants done.
 #[derive(Debug, Default)]
 pub struct Effects {
-    /// Calls to clouds. They may run side by side.
+    /// Calls to clouds. They may run concurrently.
     pub cloud: Vec<(CallId, CloudCall)>,
-    /// Calls to the API server. They may run side by side.
+    /// Calls to the API server. They may run concurrently.
     pub cluster: Vec<ClusterCall>,
     /// What happened, for events, logs and counters.
     pub notices: Vec<Notice>,
@@ -73,24 +74,6 @@ impl CloudCall {
     }
 }
 
-/// A size to set.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct NewSize {
-    /// The size.
-    pub size: u32,
-    /// The version that the group must still have, where the cloud can check that.
-    pub version: Option<Name>,
-}
-
-/// Instances to remove.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Termination {
-    /// Their ids.
-    pub instances: Vec<Name>,
-    /// Whether the size falls with them.
-    pub shrink: bool,
-}
-
 /// A provider's handle on a write that goes on after its reply.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Operation(pub String);
@@ -119,7 +102,7 @@ pub enum ClusterCall {
     Evict {
         /// Which pod.
         pod: Key,
-        /// The precondition that spares a later pod of the same name.
+        /// A precondition, so that a later pod of the same name is not evicted.
         uid: Uid,
         /// A grace period shorter than the pod's own.
         grace_period: Option<SignedDuration>,
@@ -138,12 +121,30 @@ pub enum ClusterCall {
     ListNodes,
 }
 
+impl ClusterCall {
+    pub(crate) fn from_live_read(read: LiveRead) -> Self {
+        match read {
+            LiveRead::Node(node) => Self::ReadNode { node },
+            LiveRead::AllNodes => Self::ListNodes,
+        }
+    }
+
+    /// The read that this call makes for a gate. Every other call is for a drain or a node's marks.
+    pub(crate) fn as_live_read(&self) -> Option<LiveRead> {
+        match self {
+            Self::ReadNode { node } => Some(LiveRead::Node(node.clone())),
+            Self::ListNodes => Some(LiveRead::AllNodes),
+            Self::EditNode(_) | Self::Evict { .. } | Self::ListPods { .. } => None,
+        }
+    }
+}
+
 /// A change to one node.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct NodeEdit {
     /// Which node.
     pub node: Name,
-    /// The precondition that spares a later node of the same name.
+    /// A precondition, so that a later node of the same name is not changed.
     pub uid: Uid,
     /// Taints to add, each in place of any with the same key.
     pub add_taints: Vec<Taint>,
@@ -180,4 +181,15 @@ pub enum ClusterError {
     /// Anything else. A write may or may not have taken effect.
     #[error("{0}")]
     Failed(String),
+}
+
+impl From<Result<ClusterReply, ClusterError>> for LiveAnswer {
+    fn from(reply: Result<ClusterReply, ClusterError>) -> Self {
+        match reply {
+            Ok(ClusterReply::Node(node, pods)) => Self::Node(node, pods),
+            Ok(ClusterReply::Nodes(nodes)) => Self::AllNodes(nodes),
+            Err(ClusterError::Gone) => Self::NotFound,
+            _ => Self::Failed,
+        }
+    }
 }

@@ -1,41 +1,60 @@
-//! What a group's executor goes by, besides its ledger.
+//! What a group's writer and its gate know during one step, besides the group's ledger.
 
 use jiff::Timestamp;
 
-use super::gate::Evidence;
+use super::live_reads::LiveReads;
 use crate::{
-    cloud::{CallId, GroupId, Instance},
+    cloud::{CallId, GroupId, GroupReading, Instance},
     cluster::Cluster,
-    node_group::{Group, NodeGroups, ledger::NodeIndex},
+    node_group::{
+        Group, NodeGroups,
+        ledger::{NodeIndex, Observation},
+    },
     plan::Removal,
 };
 
-/// What one step knows.
-pub(crate) struct Context<'a> {
+/// What one step knows, as it concerns one group's writes.
+pub(crate) struct WriteContext<'a> {
     /// The group, unless it is no longer managed or the mode is `DryRun`.
     pub group: Option<&'a Group>,
-    /// Whether its policy names it, rather than matching it by tags.
-    pub named: bool,
-    /// Its stuck instances that have no Node, each with whether we asked for it.
+    /// The latest read of the group.
+    pub observation: &'a Observation,
+    /// Whether the group's policy names it, rather than matching it by tags.
+    pub is_matched_by_name: bool,
+    /// The group's stuck instances that have no Node, each with whether we asked for it.
     pub unregistered: &'a [(Instance, bool)],
     /// The drained nodes of all groups.
     pub drained: &'a [Removal],
-    /// The groups that have yet to list an instance that was asked for, each with the call that last read it.
-    pub launching: &'a [(GroupId, CallId)],
+    pub launching: &'a [LaunchingGroup],
     pub node_groups: &'a NodeGroups,
+    /// The cluster as the watches show it.
     pub cluster: &'a Cluster,
-    pub nodes: &'a NodeIndex<'a>,
-    pub evidence: &'a Evidence,
-    /// Whether nothing may be removed.
-    pub halted: bool,
-    /// Whether our credentials may ask for instances, as far as is known.
+    pub node_index: &'a NodeIndex<'a>,
+    pub live_reads: &'a LiveReads,
+    /// Whether removals are halted in the whole cluster.
+    pub is_halted: bool,
+    /// Whether our credentials may launch instances, as far as we know.
     pub may_launch: bool,
-    /// A random number, for the token of a launch.
+    /// A random number for the idempotency token of a launch.
     pub nonce: u128,
-    /// The revision of the report that this step makes, and the last that the group's policy has stored.
+    /// The revision of the report that this step makes.
     pub revision: u64,
-    pub saved: u64,
-    /// The id of the next call. Any read with this id or a later one begins after this step.
+    /// The latest revision that the status of the group's policy holds.
+    pub saved_revision: u64,
+    /// The id of the next call. A read with this id or a later one begins after this step.
     pub next_call: CallId,
     pub now: Timestamp,
+}
+
+impl<'a> WriteContext<'a> {
+    /// What the latest read of the group showed.
+    pub fn reading(&self) -> &'a GroupReading {
+        &self.observation.reading
+    }
+}
+
+/// A group that was asked for an instance and does not list it yet.
+pub(crate) struct LaunchingGroup {
+    pub id: GroupId,
+    pub last_read: CallId,
 }

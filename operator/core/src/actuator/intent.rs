@@ -1,4 +1,4 @@
-//! A write that a group needs. It is worked out afresh at every step, and once more just before it is sent.
+//! A write that a group needs. It is computed afresh at every step, so also just before it is sent.
 
 use jiff::Timestamp;
 
@@ -9,35 +9,38 @@ use crate::{
     plan::Removal,
 };
 
-/// A write to make.
+/// A write to make to one group.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Intent {
-    /// With a `launch`, the difference is asked for and no size is written.
-    Resize {
-        from: u32,
-        to: u32,
-        purpose: Purpose,
-        launch: Option<Launch>,
-    },
-    /// One call takes up to `batch` of the targets.
-    Remove {
-        targets: Vec<Target>,
-        shrink: bool,
-        repeat: bool,
-        batch: usize,
-    },
+    Resize(ResizeIntent),
+    Remove(RemoveIntent),
+    /// Protects the instances with these ids from scale-in.
     Protect(Vec<Name>),
+    /// Clears that protection.
     Unprotect(Vec<Name>),
 }
 
-/// Why a size is written.
+/// A change of the group's size that names no instance.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct ResizeIntent {
+    pub from: u32,
+    pub to: u32,
+    pub reason: ResizeReason,
+    /// If this is set, the new instances are launched and no size is written.
+    pub launch: Option<Launch>,
+}
+
+/// Why a group is resized.
+///
+/// The last two both save instances from being trimmed. They differ in that an adoption may rest on a Node that no
+/// read lists, and that a surplus is announced and kept only a few times in a row.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
-    /// For this many of the increases that plans have decided on.
-    Planned(usize),
+pub(crate) enum ResizeReason {
+    /// To carry out the first so many of the increases that are queued.
+    ScaleUp { increases: usize },
     /// To make sure of an increase whose reply was lost.
-    Repeat,
-    /// To withdraw an unfilled request.
+    Resend,
+    /// To withdraw a request that the cloud could not fill.
     Withdraw,
     /// To keep an instance that was launched while its request was being withdrawn.
     Adopt,
@@ -45,72 +48,115 @@ pub(crate) enum Purpose {
     KeepSurplus,
 }
 
-/// An instance to remove.
+/// A termination of instances by id.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Target {
+pub(crate) struct RemoveIntent {
+    pub targets: Vec<RemovalTarget>,
+    /// Whether the size falls with them. If not, the cloud may replace them.
+    pub shrink: bool,
+    /// Whether an earlier attempt got no reply.
+    pub is_resend: bool,
+    /// How many of the targets one call takes.
+    pub batch_size: usize,
+}
+
+/// An instance to terminate.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct RemovalTarget {
     pub instance: Instance,
-    /// The plan's entry for its Node, if it has one.
+    /// The plan's entry for its drained node. An instance that never joined has none, and neither has a resend.
     pub removal: Option<Removal>,
 }
 
+/// A drained node whose instance will not be terminated, so that it must be put back in service.
+#[derive(Debug)]
+pub(crate) struct NotTerminated {
+    pub node: Name,
+    pub why: String,
+}
+
 impl Intent {
-    /// A write of this size.
-    pub fn set_size(from: u32, to: u32, purpose: Purpose) -> Self {
-        Self::Resize { from, to, purpose, launch: None }
+    /// A resize that writes the new size.
+    pub fn set_size(from: u32, to: u32, reason: ResizeReason) -> Self {
+        Self::Resize(ResizeIntent { from, to, reason, launch: None })
     }
 
     /// What it changes in the group.
     pub fn changes(&self) -> Vec<Change> {
         match self {
-            Self::Resize { from, to, .. } => vec![Change::Resize { from: *from, to: *to }],
-            Self::Remove { targets, shrink, .. } => {
-                let change =
-                    |target: &Target| Change::Remove { instance: target.instance.uid.clone(), shrink: *shrink };
-                targets.iter().map(change).collect()
+            Self::Resize(resize) => vec![Change::Resize { from: resize.from, to: resize.to }],
+            Self::Remove(remove) => {
+                let uids = remove.targets.iter().map(|target| target.instance.uid.clone());
+                uids.map(|instance| Change::Remove { instance, shrink: remove.shrink }).collect()
             }
             Self::Protect(_) | Self::Unprotect(_) => Vec::new(),
         }
     }
 
-    /// What it enters in the ledger.
+    /// The entries that it makes in the ledger if it is sent at this time.
     pub fn writes(&self, at: Timestamp) -> Vec<Write> {
         let write = |change| Write { at, change, launch: self.launch().cloned(), done: false, shown: false };
         self.changes().into_iter().map(write).collect()
     }
 
     pub fn launch(&self) -> Option<&Launch> {
-        if let Self::Resize { launch, .. } = self { launch.as_ref() } else { None }
+        match self {
+            Self::Resize(resize) => resize.launch.as_ref(),
+            _ => None,
+        }
     }
 
-    /// Whether an earlier attempt at it is in the ledger already.
-    pub fn is_repeat(&self) -> bool {
-        matches!(self, Self::Resize { purpose: Purpose::Repeat, .. } | Self::Remove { repeat: true, .. })
+    pub fn resize_reason(&self) -> Option<ResizeReason> {
+        match self {
+            Self::Resize(resize) => Some(resize.reason),
+            _ => None,
+        }
     }
 
-    /// Whether it saves instances from being trimmed, and so cannot wait for anything.
-    pub fn is_rescue(&self) -> bool {
-        matches!(self, Self::Resize { purpose: Purpose::Adopt | Purpose::KeepSurplus, .. })
+    /// Whether the ledger already has an earlier attempt at it.
+    pub fn is_resend(&self) -> bool {
+        match self {
+            Self::Resize(resize) => resize.reason == ResizeReason::Resend,
+            Self::Remove(remove) => remove.is_resend,
+            Self::Protect(_) | Self::Unprotect(_) => false,
+        }
     }
 
-    /// Whether it would make the cloud pick victims if it came late, or crossed a change that we have not seen.
+    /// Whether it saves instances that the cloud is about to trim, and so cannot wait for anything.
+    pub fn saves_instances(&self) -> bool {
+        matches!(self.resize_reason(), Some(ResizeReason::Adopt | ResizeReason::KeepSurplus))
+    }
+
+    /// Whether it could leave the group with more instances than its size, by landing late or by crossing a change
+    /// that we have not seen. The cloud would then choose which instances to terminate.
     pub fn risks_surplus(&self, reading: &GroupReading) -> bool {
-        reading.description.conventions.size_is_goal
-            && matches!(self, Self::Resize { launch: None, .. } | Self::Remove { shrink: true, repeat: false, .. })
+        let changes_size = match self {
+            Self::Resize(resize) => resize.launch.is_none(),
+            Self::Remove(remove) => remove.shrink && !remove.is_resend,
+            Self::Protect(_) | Self::Unprotect(_) => false,
+        };
+        changes_size && reading.description.conventions.size_is_goal
     }
 
-    /// The part of this stored intent that is still `wanted`.
+    /// The part of this earlier intent that is still `wanted`. Only a termination can be wanted in part.
     pub fn narrowed_to(self, wanted: &Self) -> Option<Self> {
         match (self, wanted) {
-            (
-                Self::Remove { targets, shrink, repeat, .. },
-                Self::Remove { targets: still, shrink: s, repeat: r, batch },
-            ) => {
-                let is_stored = |target: &&Target| targets.iter().any(|it| it.instance.uid == target.instance.uid);
-                let targets: Vec<Target> = still.iter().filter(is_stored).cloned().collect();
-                let holds = !targets.is_empty() && (shrink, repeat) == (*s, *r);
-                holds.then_some(Self::Remove { targets, shrink, repeat, batch: *batch })
-            }
-            (stored, _) => (stored == *wanted).then_some(stored),
+            (Self::Remove(earlier), Self::Remove(wanted)) => earlier.narrowed_to(wanted).map(Self::Remove),
+            (earlier, wanted) if earlier == *wanted => Some(earlier),
+            _ => None,
         }
+    }
+}
+
+impl RemoveIntent {
+    fn narrowed_to(&self, wanted: &Self) -> Option<Self> {
+        if self.shrink != wanted.shrink || self.is_resend != wanted.is_resend {
+            return None;
+        }
+        let mut narrowed = wanted.clone();
+        narrowed
+            .targets
+            .retain(|target| self.targets.iter().any(|earlier| earlier.instance.uid == target.instance.uid));
+        (!narrowed.targets.is_empty()).then_some(narrowed)
     }
 }

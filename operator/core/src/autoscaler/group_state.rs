@@ -1,51 +1,58 @@
-//! All that is kept about one group, and the view of it that plans get.
+//! Everything that is kept about one group between steps, and the [`Group`] that plans see of it.
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Problem, ProblemKind, discovery::Discovery, owners::Claim, read_budget::ReadBudget};
+use super::{Problem, ProblemKind, discovery::Discovery, owners::GroupOwner};
 use crate::{
-    actuator::writes::Executor,
-    cloud::{
-        Bounds, CallId, CloudError, CloudErrorKind, Description, GroupId, GroupReading, Instance, MatchedBy,
-        retry::RetryState,
-    },
+    actuator::{context::LaunchingGroup, token_bucket::TokenBucket, writes::GroupWriter},
+    cloud::{Bounds, CloudError, CloudErrorKind, Description, GroupReading, Instance, retry::RetryState},
     model::Name,
     node_group::{
-        Blocked, Group, Hold, Member, Upgrade,
+        Blocked, Group, Member, Upgrade,
         ledger::{Ledger, LedgerInputs, Observation, ScaleUpFailure},
         memory::GroupMemory,
     },
     settings::Policy,
 };
 
-/// How many instances a warning names. Status holds it, so it is bounded.
-const MOST_NAMED: usize = 5;
+/// How many reads of a group may come at once if a write, or the outcome of an operation, waits for them.
+const URGENT_READ_BURST: u32 = 20;
+/// The same for reads that only follow a group's progress. It is lower, so that they never use up a write's reads.
+const ROUTINE_READ_BURST: u32 = 6;
 
-/// All that is kept about one group.
+/// Everything that is kept about one group.
 #[derive(Debug, Default)]
 pub(super) struct NodeGroupState {
-    /// The policy whose status holds its memory.
+    /// The policy whose status holds the group's memory.
     pub policy: Name,
     pub ledger: Ledger,
-    pub executor: Executor,
-    pub observed: Option<Observation>,
-    /// Reads of this group that fail.
-    pub trouble: Option<RetryState>,
-    /// Whether a read of this group alone is under way.
-    pub reading: bool,
-    read_budget: ReadBudget,
-    /// When an operation on it last ended, which is when its outcome can be read.
+    pub writer: GroupWriter,
+    /// The latest read.
+    pub observation: Option<Observation>,
+    pub read_retry: Option<RetryState>,
+    /// Whether a read of this group alone is in flight.
+    pub read_in_flight: bool,
+    /// Used only where the cloud gives each group a rate limit of its own.
+    read_tokens: TokenBucket,
+    /// When an operation on the group last ended. Only a later read shows its outcome.
     pub operation_ended: Option<Timestamp>,
-    /// Whether its next write waits for an inspection.
+    /// Whether the group's next write waits for an inspection.
     pub awaits_inspection: bool,
-    /// Since when no policy has claimed it.
-    pub unclaimed_since: Option<Timestamp>,
-    /// Since when it has been missing from the fleet, for whatever reason.
-    pub unattended_since: Option<Timestamp>,
-    /// From the last view: the stuck instances that have no Node, each with whether we asked for it.
+    /// Since when no policy has matched the group.
+    pub unowned_since: Option<Timestamp>,
+    /// Since when plans have not seen the group, for whatever reason.
+    pub unmanaged_since: Option<Timestamp>,
+    /// The stuck instances without a Node that the last refresh found, each with whether we asked for it.
     pub unregistered: Vec<(Instance, bool)>,
+}
+
+/// A group as plans will see it.
+pub(super) struct RefreshedGroup {
+    pub group: Group,
+    /// A failure to deliver nodes that this refresh is the first to find.
+    pub new_failure: Option<ScaleUpFailure>,
 }
 
 impl NodeGroupState {
@@ -53,181 +60,144 @@ impl NodeGroupState {
         Self { policy, ledger: Ledger::restore(memory), ..Self::default() }
     }
 
-    /// Takes a reading, unless a later call has been answered first.
-    pub fn observe(&mut self, observed: Observation) {
-        if self.observed.as_ref().is_none_or(|latest| latest.call <= observed.call) {
-            self.ledger.observe(&observed, self.observed.as_ref());
-            self.observed = Some(observed);
+    pub fn reading(&self) -> Option<&GroupReading> {
+        self.observation.as_ref().map(|observation| &observation.reading)
+    }
+
+    /// Takes a read, unless a later one has been answered first.
+    pub fn observe(&mut self, observation: Observation) {
+        if self.observation.as_ref().is_none_or(|latest| latest.call <= observation.call) {
+            self.ledger.observe(&observation, self.observation.as_ref());
+            self.observation = Some(observation);
         }
     }
 
-    /// The group as plans see it, with any failure that this look is the first to find.
-    pub fn view(
-        &mut self,
-        claim: &Claim,
-        around: &LedgerInputs,
-    ) -> Result<(Group, Option<ScaleUpFailure>), Option<Problem>> {
-        let observed = self.observed.as_ref().filter(|_| claim.policy.manages(claim.by)).ok_or(None)?;
-        let (id, description) = (&observed.reading.id, &observed.reading.description);
+    /// Builds the group for plans. There is none if it has not been read yet, or its policy does not scale it.
+    pub fn refresh(&mut self, owner: &GroupOwner, inputs: &LedgerInputs) -> Result<Option<RefreshedGroup>, Problem> {
+        let Some(observation) = &self.observation else { return Ok(None) };
+        if !owner.policy.manages(owner.matched_by) {
+            return Ok(None);
+        }
+        let GroupReading { id, description, .. } = &observation.reading;
         let unsupported = |why: &str| Problem { kind: ProblemKind::Unsupported, message: format!("{id}: {why}") };
         if let Some(why) = &description.unsupported {
-            return Err(Some(unsupported(why)));
+            return Err(unsupported(why));
         }
-        let bounds = bounds(&claim.policy, description, around.now)
+        let bounds = bounds(&owner.policy, description, inputs.now)
             .ok_or_else(|| unsupported("the cloud gives it no maximum, so the policy must set maxSize"))?;
-        let census = self.ledger.instance_states(observed, around);
-        self.unregistered = census.unregistered;
+        let states = self.ledger.instance_states(observation, inputs);
+        self.unregistered = states.unregistered;
         let group = Group {
             bounds,
-            upgrade: self.upgrade(description, &census.members, around),
-            target: census.target,
-            members: census.members,
-            upcoming: census.upcoming,
-            uncertain: census.uncertain,
+            upgrade: self.upgrade(description, &states.members, inputs),
+            target: states.target,
+            members: states.members,
+            upcoming: states.upcoming,
+            uncertain: states.uncertain,
             last_increase: self.ledger.last_increase,
-            ..Group::new(id.clone(), Arc::clone(&claim.policy), Arc::clone(description))
+            ..Group::new(id.clone(), Arc::clone(&owner.policy), Arc::clone(description))
         };
-        Ok((group, census.failure))
+        Ok(Some(RefreshedGroup { group, new_failure: states.failure }))
     }
 
-    fn upgrade(&self, description: &Description, members: &[Member], around: &LedgerInputs) -> Upgrade {
+    fn upgrade(&self, description: &Description, members: &[Member], inputs: &LedgerInputs) -> Upgrade {
         if let Some(why) = &self.ledger.upgrade {
             return Upgrade::UnderWay(why.clone());
         }
         if let Some((key, value)) = &description.conventions.upgrade_annotation {
-            let mut nodes = members.iter().filter_map(|member| around.cluster.node(member.node.as_ref()?));
+            let mut nodes = members.iter().filter_map(|member| inputs.cluster.node(member.node.as_ref()?));
             if nodes.any(|node| node.annotations.value(key) == Some(value)) {
                 return Upgrade::UnderWay(format!("a node has the annotation {key}={value}").into());
             }
         }
-        if self.executor.gate.inspector.is_current(around.now) { Upgrade::None } else { Upgrade::Unknown }
+        if self.writer.gate.inspector.is_current(inputs.now) { Upgrade::None } else { Upgrade::Unknown }
     }
 
-    /// Its id and the call that last read it, if it has yet to list an instance that was asked for.
-    pub fn launching(&self) -> Option<(GroupId, CallId)> {
-        let observed = self.observed.as_ref().filter(|_| self.ledger.requests.unfilled(|it| !it.failed) > 0)?;
-        Some((observed.reading.id.clone(), observed.call))
-    }
-
-    /// Why its size is not known: its own reads keep failing, or its scope's have since it was last read.
-    pub fn unreadable<'a>(&'a self, discovery: &'a Discovery) -> Option<&'a CloudError> {
-        let observed = self.observed.as_ref()?;
-        let unread_since = |trouble: &&RetryState| trouble.is_throttling() || observed.began <= trouble.since;
-        let mut troubles = self.trouble.iter().chain(discovery.trouble.iter().filter(unread_since));
-        troubles.find(|trouble| trouble.is_lasting()).map(|trouble| &trouble.error)
+    /// The group, if it was asked for an instance that it does not list yet.
+    pub fn launching(&self) -> Option<LaunchingGroup> {
+        let observation = self.observation.as_ref()?;
+        let is_launching = self.ledger.requests.unfilled(|request| !request.failed) > 0;
+        is_launching.then(|| LaunchingGroup { id: observation.reading.id.clone(), last_read: observation.call })
     }
 
     /// Why the group cannot be changed now.
     pub fn blocked(&self, group: &Group, discovery: &Discovery, now: Timestamp) -> Option<Blocked> {
-        (self.unreadable(discovery).map(|error| Blocked::Unreadable(error.message.clone())))
-            .or_else(|| self.ledger.backoff(now).cloned().map(Blocked::BackedOff))
-            .or_else(|| group.description.cannot_launch.clone().map(Blocked::CannotLaunch))
-            .or_else(|| {
-                let reading = &self.observed.as_ref()?.reading;
-                self.executor.obstacle(&self.ledger, reading, group, discovery.may_launch(now), now)
-            })
+        if let Some(error) = self.why_unreadable(discovery) {
+            return Some(Blocked::Unreadable(error.message.clone()));
+        }
+        if let Some(backoff) = self.ledger.backoff(now) {
+            return Some(Blocked::BackedOff(backoff.clone()));
+        }
+        if let Some(why) = &group.description.cannot_launch {
+            return Some(Blocked::CannotLaunch(why.clone()));
+        }
+        self.writer.why_cannot_grow(group, &self.ledger, self.reading()?, discovery.may_launch(now), now)
     }
 
-    /// What an operator should know of the way that we treat the group.
-    pub fn warnings(&self, group: &Group, claim: &Claim, discovery: &Discovery) -> Vec<String> {
-        let Some(Observation { reading, .. }) = &self.observed else { return Vec::new() };
-        let mut warnings = held_instances(group, reading);
-        let foreign = self.unregistered.iter().filter(|(_, ours)| !ours).count();
-        if foreign > 0 && claim.by != MatchedBy::Name && !self.ledger.had_node {
-            warnings.push(format!(
-                "{foreign} of its instances never joined and are left alone: the group is matched by tag and has never \
-                 had a Node here, so it may be another cluster's"
-            ));
-        }
-        warnings.extend(self.executor.warnings());
-        if let Some((_, denial)) = discovery.launch_denial.as_ref().filter(|_| reading.description.supports_launch) {
-            warnings
-                .push(format!("it grows by its size, with its instances protected for a minute each time: {denial}"));
-        }
-        warnings
+    /// Why the group's size is not known: its own reads keep failing, or its scope's have since it was last read.
+    fn why_unreadable<'a>(&'a self, discovery: &'a Discovery) -> Option<&'a CloudError> {
+        let read_at = self.observation.as_ref()?.began;
+        let scope_retry = discovery.retry.iter().filter(|retry| retry.is_throttling() || read_at <= retry.since);
+        self.read_retry.iter().chain(scope_retry).find(|retry| retry.is_lasting()).map(|retry| &retry.error)
     }
 
-    /// When the group should be read by itself, if it should.
+    /// The error of the group's own reads or writes that keep failing, which a person must hear of.
+    pub fn lasting_error(&self) -> Option<&CloudError> {
+        // A refused increase is reported as a backoff instead.
+        let is_refusal =
+            |retry: &RetryState| matches!(retry.error.kind, CloudErrorKind::Launch(_) | CloudErrorKind::Rejected);
+        let write_retries = self.writer.retries().filter(|retry| !is_refusal(retry));
+        self.read_retry.iter().chain(write_retries).find(|retry| retry.is_lasting()).map(|retry| &retry.error)
+    }
+
+    /// When the group must be read again, if that cannot wait for the routine listing of its scope.
     pub fn next_read(&self, policy: Option<&Policy>) -> Option<Timestamp> {
-        if let Some(trouble) = &self.trouble {
-            return Some(trouble.retry_at);
+        if let Some(retry) = &self.read_retry {
+            return Some(retry.retry_at);
         }
-        let observed = self.observed.as_ref()?;
-        let read_at = observed.began;
-        let underway =
-            policy.and_then(|policy| self.ledger.next_read(observed, policy.scale_up.max_node_provision_time));
-        let outcome = self.operation_ended.filter(|ended| *ended > read_at);
-        let routine = underway.map(|time| time.max(self.next_turn(false)));
-        [routine, outcome, self.executor.next_read(&self.ledger, read_at)].into_iter().flatten().min()
+        let observation = self.observation.as_ref()?;
+        let for_progress = policy
+            .and_then(|policy| self.ledger.next_read(observation, policy.scale_up.max_node_provision_time))
+            .map(|time| time.max(self.next_read_token(ROUTINE_READ_BURST)));
+        let for_operation = self.operation_ended.filter(|ended| *ended > observation.began);
+        let for_writer = self.writer.next_read(&self.ledger, observation.began);
+        [for_progress, for_operation, for_writer].into_iter().flatten().min()
     }
 
-    /// When the group's own rate limit allows the next read.
-    pub fn next_turn(&self, urgent: bool) -> Timestamp {
-        self.read_interval().map_or(Timestamp::MIN, |interval| self.read_budget.next_turn(interval, urgent))
+    /// When the group's rate limit and its earlier failures allow a read, however urgent.
+    pub fn earliest_read(&self) -> Timestamp {
+        let retry_at = self.read_retry.as_ref().map_or(Timestamp::MIN, |retry| retry.retry_at);
+        retry_at.max(self.next_read_token(URGENT_READ_BURST))
     }
 
-    /// Counts a read against that limit.
-    pub fn spend_read(&mut self, now: Timestamp) {
+    /// Counts a read against the group's rate limit.
+    pub fn take_read_token(&mut self, now: Timestamp) {
         if let Some(interval) = self.read_interval() {
-            self.read_budget.spend(interval, now);
+            self.read_tokens.take(interval, now);
         }
     }
 
-    /// Whether a read of it that is throttled is known to mean that reads of its neighbours would be too.
+    /// Whether the cloud is known to limit the reads of the whole scope, rather than of each group.
     pub fn shares_rate_limit(&self) -> bool {
-        self.observed.is_some() && self.read_interval().is_none()
+        self.observation.is_some() && self.read_interval().is_none()
+    }
+
+    fn next_read_token(&self, burst: u32) -> Timestamp {
+        self.read_interval().map_or(Timestamp::MIN, |interval| self.read_tokens.next_token(interval, burst))
     }
 
     fn read_interval(&self) -> Option<SignedDuration> {
-        self.observed.as_ref()?.reading.description.conventions.read_interval
+        self.reading()?.description.conventions.read_interval
     }
 }
 
-/// Names the instances that are left alone for a doubt, or because a person stopped them.
-fn held_instances(group: &Group, reading: &GroupReading) -> Vec<String> {
-    let (mut doubted, mut stopped) = (Vec::new(), Vec::new());
-    for member in &group.members {
-        let id =
-            || reading.instances.iter().find(|instance| instance.uid == member.instance).map(|instance| &*instance.id);
-        match &member.hold {
-            Some(Hold::Doubt(why)) => doubted.extend(id().map(|id| (id, why))),
-            Some(Hold::Stopped) => stopped.extend(member.node.as_deref().or_else(id)),
-            Some(Hold::Cloud) | None => {}
-        }
-    }
-    // A cloud lists instances in any order, and that must not look like a change.
-    doubted.sort();
-    stopped.sort();
-    let mut warnings = Vec::new();
-    if let Some((id, why)) = doubted.first() {
-        warnings.push(format!("the instance {id}{} is left alone, since {why}", and_more(doubted.len() - 1)));
-    }
-    if !stopped.is_empty() {
-        let (named, rest) = stopped.split_at(stopped.len().min(MOST_NAMED));
-        warnings.push(format!("stopped by someone else and left alone: {}{}", named.join(", "), and_more(rest.len())));
-    }
-    warnings
-}
-
-fn and_more(count: usize) -> String {
-    if count == 0 { String::new() } else { format!(" (and {count} more)") }
-}
-
-/// The problem that a failed call makes for a policy.
-pub(super) fn problem(subject: &dyn std::fmt::Display, error: &CloudError) -> Problem {
-    let kind = match error.kind {
-        CloudErrorKind::Denied => ProblemKind::AccessDenied,
-        CloudErrorKind::NotFound => ProblemKind::GroupNotFound,
-        _ => ProblemKind::CloudUnavailable,
-    };
-    Problem { kind, message: format!("{subject}: {error}") }
-}
-
-/// The policy's bounds, raised by its open schedules and narrowed by the cloud's own.
+/// The policy's bounds, raised by its open schedules and narrowed to the cloud's own. It is `None` without a maximum.
 fn bounds(policy: &Policy, description: &Description, now: Timestamp) -> Option<Bounds> {
     let hard = description.hard_bounds;
     let max = policy.max_size.or(description.default_max)?.max(hard.min).min(hard.max);
-    let scheduled = policy.schedules.iter().filter(|entry| entry.window.is_open(now)).map(|entry| entry.min_size);
-    let min = scheduled.fold(policy.min_size.or(description.default_min).unwrap_or(0), u32::max);
+    let mut min = policy.min_size.or(description.default_min).unwrap_or(0);
+    for schedule in policy.schedules.iter().filter(|schedule| schedule.window.is_open(now)) {
+        min = min.max(schedule.min_size);
+    }
     Some(Bounds { min: min.max(hard.min).min(max), max })
 }

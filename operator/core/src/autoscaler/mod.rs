@@ -1,51 +1,52 @@
 //! The whole autoscaler as a state machine: observations in, calls out.
 //!
-//! A step that has reason to look does four things, in this order: it surveys the groups, plans what is due, moves
-//! drains and writes on, and asks for the reads that are due.
+//! The caller steps it whenever something has happened. Most steps do nothing, and `plan_timer` decides which ones
+//! reconcile. Those do four things in this order:
+//!
+//! 1. Rebuild the node groups from the latest reads and the cluster (`refresh`).
+//! 2. Make the plans that are due (`planning`).
+//! 3. Move the drains on (`disruption`), and then each group's next write (`writing`).
+//! 4. Ask for the reads (`reading`) and the inspections (`inspections`) that are due.
 
 mod discovery;
 mod dispatch;
 mod disruption;
+mod dry_run;
 mod group_state;
+mod halt;
+mod in_flight;
 mod inspections;
 mod owners;
 mod plan_timer;
 mod planning;
-mod read_budget;
+mod policy_reports;
+mod preview;
+mod reading;
+mod refresh;
 mod report;
-mod survey;
-mod unattended;
+mod writing;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use discovery::Discovery;
-use dispatch::Calls;
 pub use disruption::DisruptionController;
+use dry_run::DryRunEvents;
 use group_state::NodeGroupState;
+use in_flight::InFlightCalls;
 use jiff::Timestamp;
 use owners::GroupOwners;
 pub use owners::MAX_GROUPS_PER_POLICY;
 use plan_timer::PlanTimer;
-use planning::DryRunEvents;
 pub use report::*;
 
 use crate::{
-    actuator::{
-        calls::{ClusterCall, ClusterError, ClusterReply, Effects},
-        gate::Evidence,
-    },
-    cloud::{CallId, GroupId, GroupReading, Listing, Scope},
+    actuator::{calls::Effects, live_reads::LiveReads},
+    cloud::{GroupId, Scope},
     cluster::Cluster,
-    model::Name,
-    node_group::{
-        account::Purchases,
-        ledger::{NodeIndex, Observation},
-        memory::GroupMemory,
-        templates::Templates,
-    },
-    plan::{Inputs, Plan, notice::Notice},
-    planner::scale_up::{self, Batch, NoFitCache},
-    scheduler::Simulation,
+    model::{Name, NodeTemplate},
+    node_group::{account::Purchases, ledger::NodeIndex, memory::GroupMemory, templates::Templates},
+    plan::{Inputs, notice::Notice},
+    planner::scale_up::{Batch, NoFitCache},
     settings::{Config, Mode, Policy, Settings},
 };
 
@@ -71,150 +72,129 @@ pub struct StepInput<'a> {
 pub struct Autoscaler {
     config: Config,
     policies: Vec<Arc<Policy>>,
-    /// Whether the settings have changed since the claims were settled.
+    /// Whether the settings have changed since the groups were assigned to policies.
     reconfigured: bool,
+    /// The revision of the report that each policy's status is known to hold.
+    saved_revisions: BTreeMap<Name, u64>,
+
     scopes: BTreeMap<Scope, Discovery>,
-    claims: GroupOwners,
-    accounts: BTreeMap<GroupId, NodeGroupState>,
-    /// The revision that each policy's status is known to hold.
-    saved: BTreeMap<Name, u64>,
+    owners: GroupOwners,
+    groups: BTreeMap<GroupId, NodeGroupState>,
     templates: Templates,
     purchases: Purchases,
-    batch: Batch,
-    misfits: NoFitCache,
-    held_until: Option<Timestamp>,
-    scale_down: DisruptionController,
-    rehearsal: DryRunEvents,
-    /// Whether the API server has answered a call since the last step.
-    answered: bool,
+
+    timer: PlanTimer,
+    /// When the first step was made.
     started: Option<Timestamp>,
-    pace: PlanTimer,
-    calls: Calls,
-    evidence: Evidence,
+    /// Until when planning waits, for the first listings or for the rest of a burst of pods.
+    planning_held_until: Option<Timestamp>,
+    batch: Batch,
+    no_fit_cache: NoFitCache,
+    scale_down: DisruptionController,
+    dry_run_events: DryRunEvents,
+
+    calls: InFlightCalls,
+    live_reads: LiveReads,
+    /// Whether the API server has answered a call since the last step.
+    has_cluster_reply: bool,
+    /// The notices that the caller has not been given yet.
     notices: Vec<Notice>,
     report: Report,
     rng: fastrand::Rng,
 }
 
 impl Autoscaler {
-    /// An autoscaler with no policies. The seed is for jitter.
+    /// An autoscaler with no policies. The seed is for jitter and for the tokens of launches.
     pub fn new(seed: u64) -> Self {
         Self {
             config: Config { mode: Mode::DryRun, ..Config::default() },
             policies: Vec::new(),
             reconfigured: false,
+            saved_revisions: BTreeMap::new(),
             scopes: BTreeMap::new(),
-            claims: GroupOwners::default(),
-            accounts: BTreeMap::new(),
-            saved: BTreeMap::new(),
+            owners: GroupOwners::default(),
+            groups: BTreeMap::new(),
             templates: Templates::default(),
             purchases: Purchases::default(),
-            batch: Batch::default(),
-            misfits: NoFitCache::default(),
-            held_until: None,
-            scale_down: DisruptionController::default(),
-            rehearsal: DryRunEvents::default(),
-            answered: false,
+            timer: PlanTimer::default(),
             started: None,
-            pace: PlanTimer::default(),
-            calls: Calls::default(),
-            evidence: Evidence::default(),
+            planning_held_until: None,
+            batch: Batch::default(),
+            no_fit_cache: NoFitCache::default(),
+            scale_down: DisruptionController::default(),
+            dry_run_events: DryRunEvents::default(),
+            calls: InFlightCalls::default(),
+            live_reads: LiveReads::default(),
+            has_cluster_reply: false,
             notices: Vec::new(),
             report: Report::default(),
             rng: fastrand::Rng::with_seed(seed),
         }
     }
 
-    /// Takes back what a policy's status holds about a group. Call it before the first step.
+    /// Restores what a policy's status holds about a group. Call it before the first step.
     pub fn restore(&mut self, policy: &Name, group: GroupId, mut memory: GroupMemory) {
-        // A group that has just changed hands can be in two statuses, and the later write tells which is current.
+        // A group that has just moved to another policy can be in both statuses. The one with the later write wins.
         let last_write = |memory: &GroupMemory| memory.writes.last().map(|write| write.at);
-        if self.accounts.get(&group).is_some_and(|known| last_write(&known.ledger.memory()) > last_write(&memory)) {
+        if self.groups.get(&group).is_some_and(|known| last_write(&known.ledger.memory()) > last_write(&memory)) {
             return;
         }
         if let Some(learned) = memory.learned.take() {
             self.templates.restore(group.clone(), learned);
         }
         self.purchases.restore(group.clone(), &mut memory);
-        self.accounts.insert(group, NodeGroupState::restore(policy.clone(), memory));
+        self.groups.insert(group, NodeGroupState::restore(policy.clone(), memory));
     }
 
-    /// Takes back what the cloud last declared of a group's next node. Call it before the first step.
-    pub fn restore_declared(&mut self, group: GroupId, node: crate::model::NodeTemplate) {
+    /// Restores what the cloud last declared of a group's next node. Call it before the first step.
+    pub fn restore_declared(&mut self, group: GroupId, node: NodeTemplate) {
         self.templates.restore_declared(group, node);
     }
 
-    /// Replaces the settings.
+    /// Replaces the settings. Writes that were planned under the old ones and have not been sent are dropped.
     pub fn configure(&mut self, settings: Settings) {
-        if settings.config == self.config && settings.policies.iter().eq(self.policies.iter().map(|policy| &**policy)) {
+        if settings.config == self.config && settings.policies.iter().eq(self.policies.iter().map(Arc::as_ref)) {
             return;
         }
         self.config = settings.config;
         self.policies = settings.policies.into_iter().map(Arc::new).collect();
         self.scale_down.set_has_policies(!self.policies.is_empty());
-        self.saved.retain(|name, _| self.policies.iter().any(|policy| policy.name == *name));
-        self.scopes.values_mut().for_each(|discovery| discovery.wanted.clear());
-        for policy in &self.policies {
-            let wanted = &mut self.scopes.entry(policy.scope.clone()).or_default().wanted;
-            if !wanted.contains(&policy.selector) {
-                wanted.push(policy.selector.clone());
-            }
+        self.saved_revisions.retain(|name, _| self.policies.iter().any(|policy| policy.name == *name));
+        self.update_selectors();
+        for state in self.groups.values_mut() {
+            state.writer.cancel(&mut state.ledger);
         }
-        self.scopes.retain(|_, discovery| !discovery.wanted.is_empty());
-        self.accounts.values_mut().for_each(|account| account.executor.cancel(&mut account.ledger));
         self.reconfigured = true;
-        self.pace.replan();
-        self.pace.look_now();
+        self.timer.invalidate_plans();
+        self.timer.reconcile_now();
     }
 
-    /// Plans if there is reason to, and says what to do next.
-    pub fn step(&mut self, moment: StepInput) -> Effects {
+    /// Reconciles if there is reason to, and says what to do next.
+    pub fn step(&mut self, input: StepInput) -> Effects {
         let mut effects = Effects::default();
-        if std::mem::take(&mut self.answered) {
-            self.pace.look_soon(moment.cluster);
+        if std::mem::take(&mut self.has_cluster_reply) {
+            self.timer.reconcile_soon(input.cluster);
         }
-        if self.pace.should_look(&moment, self.scale_down.is_draining() || self.held_until.is_some()) {
-            self.report.revision += 1;
-            if std::mem::take(&mut self.reconfigured) {
-                self.settle_claims(moment.now);
-            }
-            let nodes = NodeIndex::new(moment.cluster);
-            self.survey(&moment, &nodes);
-            let planned_down = self.plan(&moment);
-            let (cluster, Report { node_groups, plan, halt, .. }) = (moment.cluster, &self.report);
-            let inputs = Inputs { cluster, node_groups, config: &self.config, now: moment.now };
-            let fresh = planned_down.then_some(&plan.down);
-            let drained = self.scale_down.act(&inputs, fresh, halt.as_deref(), &mut effects);
-            let to_read = self.write(&moment, &nodes, &drained);
-            self.read(to_read, moment.now);
-            self.inspect(moment.now);
-            self.schedule_plans(&moment);
-            self.report_memory();
+        let every_change_matters = self.scale_down.is_draining() || self.planning_held_until.is_some();
+        self.timer.note_changes(&input, every_change_matters);
+        if self.timer.begin_reconcile_if_due(&input) {
+            self.reconcile(&input, &mut effects);
         }
-        self.flush(&mut effects);
-        effects.wake_at = effects.wake_at.map(|time| time.max(moment.now));
+        self.flush(&mut effects, input.now);
         effects
     }
 
-    /// Takes the reply to a call to the API server. Every call must get one.
-    pub fn cluster_replied(&mut self, call: &ClusterCall, reply: Result<ClusterReply, ClusterError>, now: Timestamp) {
-        if Evidence::makes(call) {
-            self.evidence.replied(call, reply, now);
-        } else {
-            self.scale_down.replied(call, reply, now);
-        }
-        self.answered = true;
-    }
-
-    /// Takes the news that a policy's status holds the memory of the report with this revision.
-    /// No write goes to a cloud before it is stored there, so that a crash cannot lose it.
+    /// Records that a policy's status holds the memory of the report with this revision.
+    /// No write goes to a cloud before it is saved there, so that a crash cannot lose it.
     pub fn saved(&mut self, policy: &Name, revision: u64) {
         let Some(report) = self.report.policies.get(policy) else { return };
-        let saved = self.saved.entry(policy.clone()).or_default();
-        if revision > *saved && report.save_now {
-            self.pace.look_now();
+        let saved = self.saved_revisions.entry(policy.clone()).or_default();
+        if revision > *saved {
+            *saved = revision;
+            if report.save_now {
+                self.timer.reconcile_now();
+            }
         }
-        *saved = revision.max(*saved);
     }
 
     /// What the last step knew and decided.
@@ -222,39 +202,34 @@ impl Autoscaler {
         &self.report
     }
 
-    /// One whole plan from groups that were read elsewhere, with no batching and no calls.
-    pub fn preview(
-        settings: Settings,
-        groups: Vec<(GroupReading, GroupMemory)>,
-        cluster: &Cluster,
-        now: Timestamp,
-    ) -> Report {
-        let mut autoscaler = Self::new(0);
-        autoscaler.configure(settings);
-        let mut listings: BTreeMap<Scope, Listing> = BTreeMap::new();
-        for (reading, memory) in groups {
-            autoscaler.restore(&Name::default(), reading.id.clone(), memory);
-            listings.entry(reading.id.scope.clone()).or_default().groups.push(reading);
+    fn reconcile(&mut self, input: &StepInput, effects: &mut Effects) {
+        let StepInput { cluster, now, .. } = *input;
+        self.report.revision += 1;
+        if std::mem::take(&mut self.reconfigured) {
+            self.assign_groups(now);
         }
-        let scopes: Vec<_> = autoscaler.scopes.iter().map(|(scope, it)| (scope.clone(), it.wanted.clone())).collect();
-        for (scope, selectors) in scopes {
-            let listing = listings.remove(&scope).unwrap_or_default();
-            autoscaler.listed(&scope, selectors, &listing, now);
-            for reading in listing.groups {
-                autoscaler
-                    .observe(&reading.id.clone(), Observation { reading, call: CallId(0), began: now, ended: now });
-            }
+        let node_index = NodeIndex::new(cluster);
+        self.refresh(input, &node_index);
+        let planned_down = self.plan(input);
+
+        let Report { node_groups, plan, halt, .. } = &self.report;
+        let inputs = Inputs { cluster, node_groups, config: &self.config, now };
+        let drained = self.scale_down.act(&inputs, planned_down.then_some(&plan.down), halt.as_deref(), effects);
+        let awaited_reads = self.advance_writes(input, &node_index, &drained);
+
+        self.start_reads(awaited_reads, now);
+        self.start_inspections(now);
+        self.schedule_next_plan(input);
+        self.report_memory();
+    }
+
+    /// Hands over the calls and notices that have gathered since the last step, and says when to step again.
+    fn flush(&mut self, effects: &mut Effects, now: Timestamp) {
+        self.calls.flush(effects);
+        effects.notices.splice(..0, self.notices.drain(..));
+        if let Some(time) = effects.wake_at {
+            self.timer.reconcile_by(time);
         }
-        let moment = StepInput { cluster, changed: true, stale: None, rival: None, now, interrupted: &|| false };
-        autoscaler.survey(&moment, &NodeIndex::new(cluster));
-        autoscaler.report_memory();
-        let Self { config, report, mut scale_down, .. } = autoscaler;
-        let inputs = Inputs { cluster, node_groups: &report.node_groups, config: &config, now };
-        let mut simulation = Simulation::new(cluster);
-        let up = scale_up::plan(&inputs, &mut simulation);
-        scale_down.give_way_to(&up);
-        let down = scale_down.plan(&inputs, &mut simulation, report.halt.as_deref(), moment.interrupted);
-        let plan = Plan { up, down: down.unwrap_or_default() };
-        Report { plan, planned_up: Some(now), planned_down: Some(now), ..report }
+        effects.wake_at = self.timer.next_reconcile().map(|time| time.max(now));
     }
 }

@@ -1,4 +1,4 @@
-//! Which policy manages which group.
+//! Decides which policy manages which group.
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
@@ -12,67 +12,81 @@ use crate::{
 /// The most groups that a policy may match: beyond this, its status would not fit in etcd.
 pub const MAX_GROUPS_PER_POLICY: usize = 200;
 
-/// A policy's hold on a group.
+/// The policy that has a group.
 #[derive(Debug, Clone)]
-pub(super) struct Claim {
+pub(super) struct GroupOwner {
     pub policy: Arc<Policy>,
-    pub by: MatchedBy,
+    pub matched_by: MatchedBy,
 }
 
-/// Who has what, and what each policy lacks.
+/// The owner of every group that some policy matches.
 #[derive(Debug, Default)]
 pub(super) struct GroupOwners {
-    pub groups: BTreeMap<GroupId, Claim>,
+    pub by_group: BTreeMap<GroupId, GroupOwner>,
+    /// Why policies do not have all the groups that they ask for, each with the policy's name.
     pub problems: Vec<(Name, Problem)>,
 }
 
 impl GroupOwners {
-    /// Gives each listed group to its best claimant. A policy that matches too many keeps those that it `had`.
-    pub fn settle(
+    /// Gives each listed group to the policy that matches it most specifically, and of several such to the oldest.
+    /// A policy that matches too many groups keeps only those that it `already_owns`.
+    pub fn assign(
         policies: &[Arc<Policy>],
         scopes: &BTreeMap<Scope, Discovery>,
-        had: impl Fn(&Name, &GroupId) -> bool,
+        already_owns: impl Fn(&Name, &GroupId) -> bool,
     ) -> Self {
-        let mut claims = Self::default();
-        let mut by_age: Vec<_> = policies.iter().collect();
-        by_age.sort_by_key(|policy| (policy.created, &policy.name));
-        let mut bids = Vec::new();
-        for policy in by_age {
+        let mut owners = Self::default();
+        let mut oldest_first: Vec<_> = policies.iter().collect();
+        oldest_first.sort_by_key(|policy| (policy.created, &policy.name));
+        let mut candidates = Vec::new();
+        for policy in oldest_first {
             let Some(discovery) = scopes.get(&policy.scope) else { continue };
-            let found = discovery.found.iter();
-            let matched: Vec<_> =
-                found.filter_map(|(id, tags)| Some((id, policy.selector.matches(&id.name, tags)?))).collect();
-            if discovery.listed.contains(&policy.selector) {
-                claims.report_missing(policy, &matched);
+            let mut matched = Vec::new();
+            for (id, tags) in &discovery.groups {
+                if let Some(matched_by) = policy.selector.matches(&id.name, tags) {
+                    matched.push(id);
+                    candidates.push((id, GroupOwner { policy: policy.clone(), matched_by }));
+                }
             }
-            bids.extend(matched.into_iter().map(|(id, by)| (id, Claim { policy: policy.clone(), by })));
-        }
-        bids.sort_by_key(|(_, claim)| Reverse(claim.by));
-        for (id, bid) in bids {
-            let winner = claims.groups.entry(id.clone()).or_insert_with(|| bid.clone());
-            if winner.by == bid.by && winner.policy.name != bid.policy.name {
-                let message = format!("{id} is managed by the older policy {}", winner.policy.name);
-                claims.report(&bid.policy, ProblemKind::Conflict, message);
+            if discovery.listed_selectors.contains(&policy.selector) {
+                owners.report_missing_groups(policy, &matched);
             }
         }
-        policies.iter().for_each(|policy| claims.cap(policy, &had));
-        claims
+        // The sort is stable, so the oldest policy stays first among those that match in the same way.
+        candidates.sort_by_key(|(_, candidate)| Reverse(candidate.matched_by));
+        for (id, candidate) in candidates {
+            let owner = owners.by_group.entry(id.clone()).or_insert_with(|| candidate.clone());
+            if owner.matched_by == candidate.matched_by && owner.policy.name != candidate.policy.name {
+                let message = format!("{id} is managed by the older policy {}", owner.policy.name);
+                owners.report(&candidate.policy, ProblemKind::Conflict, message);
+            }
+        }
+        for policy in policies {
+            owners.enforce_limit(policy, &already_owns);
+        }
+        owners
     }
 
-    fn report_missing(&mut self, policy: &Policy, matched: &[(&GroupId, MatchedBy)]) {
+    pub fn of(&self, group: &GroupId) -> Option<&GroupOwner> {
+        self.by_group.get(group)
+    }
+
+    fn report_missing_groups(&mut self, policy: &Policy, matched: &[&GroupId]) {
         let selector = &policy.selector;
-        for name in selector.names.iter().filter(|name| !matched.iter().any(|(id, _)| selector.same(&id.name, name))) {
-            self.report(policy, ProblemKind::GroupNotFound, format!("there is no group {}/{name}", policy.scope));
+        for name in &selector.names {
+            if !matched.iter().any(|id| selector.same(&id.name, name)) {
+                self.report(policy, ProblemKind::GroupNotFound, format!("there is no group {}/{name}", policy.scope));
+            }
         }
         if matched.is_empty() && selector.names.is_empty() {
             self.report(policy, ProblemKind::GroupNotFound, format!("no group in {} matches", policy.scope));
         }
     }
 
-    fn cap(&mut self, policy: &Policy, had: impl Fn(&Name, &GroupId) -> bool) {
-        let count = self.groups.values().filter(|claim| claim.policy.name == policy.name).count();
+    fn enforce_limit(&mut self, policy: &Policy, already_owns: impl Fn(&Name, &GroupId) -> bool) {
+        let count = self.by_group.values().filter(|owner| owner.policy.name == policy.name).count();
         if count > MAX_GROUPS_PER_POLICY {
-            self.groups.retain(|id, claim| claim.policy.name != policy.name || had(&policy.name, id));
+            self.by_group.retain(|id, owner| owner.policy.name != policy.name || already_owns(&policy.name, id));
             let message = format!(
                 "{count} groups match and the limit is {MAX_GROUPS_PER_POLICY}, so it takes on no further ones"
             );

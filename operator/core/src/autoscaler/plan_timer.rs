@@ -1,139 +1,172 @@
-//! When to look at the cluster and when to plan: at once for a pod that needs a node, seldom for all else.
+//! Decides when to reconcile and when to plan: quickly for a pod that needs a node, and seldom for everything else.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::StepInput;
 use crate::{cloud::retry::keep_earliest, cluster::Cluster};
 
-/// How long a change that needs no new node may wait, so that a busy cluster is looked at once for many changes.
-const CALM: SignedDuration = SignedDuration::from_secs(1);
-/// How long scale-down may keep giving way to scale-up before it goes on in slices. A drain waits a minute for its
-/// second look, and a burst of pods can put off every plan for twenty seconds more than this.
-const STARVED: SignedDuration = SignedDuration::from_secs(15);
+/// How long a change that needs no new node may wait, so that a busy cluster is reconciled once for many changes.
+const DEBOUNCE: SignedDuration = SignedDuration::from_secs(1);
+/// How long scale-down may keep giving way to scale-up before it goes on in slices. A burst of pods can put off every
+/// plan for twenty seconds more than this, and a drain waits only a minute for a plan to confirm it.
+const STARVED_AFTER: SignedDuration = SignedDuration::from_secs(15);
 
-/// How scale-down is planned in one step.
+/// How much of the cluster one scale-down pass covers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Turn {
-    /// For all nodes, unless a scale-up interrupts it.
-    Whole,
-    /// For a few nodes, come what may.
+pub(super) enum ScaleDownPass {
+    /// All nodes. A scale-up can interrupt it.
+    Full,
+    /// A few nodes. Nothing interrupts it.
     Slice,
 }
 
-/// What has changed since the last look and the last plans.
+/// What has changed since the last reconciliation and the last plans.
 #[derive(Debug, Default)]
 pub(super) struct PlanTimer {
-    /// When the next step must look, whatever else happens.
-    pub look_at: Option<Timestamp>,
-    last_look: Option<Timestamp>,
-    /// [`Cluster::arrivals`] at the last look.
+    next_reconcile: Option<Timestamp>,
+    last_reconcile: Option<Timestamp>,
+    /// [`Cluster::arrivals`] at the last reconciliation.
     arrivals: u64,
-    /// How many pending pods a plan passes over.
-    misfits: usize,
+    /// How many pending pods the last plan could skip, because they are known to fit nowhere.
+    skipped_pods: usize,
     was_stale: bool,
     had_rival: bool,
     up_is_outdated: bool,
     down_is_outdated: bool,
-    /// Since when a whole scale-down pass has been due.
-    down_waiting: Option<Timestamp>,
-    /// Whether the last pass was interrupted.
-    down_gave_way: bool,
+    /// Since when a full scale-down pass has been due.
+    down_due_since: Option<Timestamp>,
+    /// Whether the last scale-down pass was interrupted.
+    down_was_interrupted: bool,
 }
 
 impl PlanTimer {
-    /// Has the next step look, whenever it comes.
-    pub fn look_now(&mut self) {
-        self.look_at = Some(Timestamp::MIN);
+    /// When a step must reconcile, even if nothing else happens.
+    pub fn next_reconcile(&self) -> Option<Timestamp> {
+        self.next_reconcile
     }
 
-    /// Has a step look at this time or earlier.
-    pub fn look_by(&mut self, time: Timestamp) {
-        keep_earliest(&mut self.look_at, time);
+    /// Has the next step reconcile, whenever it comes.
+    pub fn reconcile_now(&mut self) {
+        self.reconcile_by(Timestamp::MIN);
     }
 
-    /// Has a step look as soon as the cluster's size allows.
-    pub fn look_soon(&mut self, cluster: &Cluster) {
-        self.look_by(self.last_look.map_or(Timestamp::MIN, |last| last + self.breather(cluster)));
+    /// Has a step reconcile at this time or earlier.
+    pub fn reconcile_by(&mut self, time: Timestamp) {
+        keep_earliest(&mut self.next_reconcile, time);
     }
 
-    /// Has a step look before long.
-    pub fn look_calmly(&mut self, cluster: &Cluster) {
-        self.look_by(self.last_look.map_or(Timestamp::MIN, |last| last + CALM.max(self.breather(cluster) * 4)));
+    /// Has a step reconcile as soon as the cluster's size allows.
+    pub fn reconcile_soon(&mut self, cluster: &Cluster) {
+        self.reconcile_after(self.min_interval(cluster));
     }
 
-    /// Notes that the plans no longer hold.
-    pub fn replan(&mut self) {
-        (self.up_is_outdated, self.down_is_outdated) = (true, true);
+    /// Has a step reconcile once more changes have had time to gather.
+    pub fn reconcile_debounced(&mut self, cluster: &Cluster) {
+        self.reconcile_after(DEBOUNCE.max(self.min_interval(cluster) * 4));
     }
 
-    /// Takes note of what has changed, and says whether it is time to look. `following` is true while a drain or a
-    /// burst of pods makes every change matter.
-    pub fn should_look(&mut self, moment: &StepInput, following: bool) -> bool {
-        if moment.changed || self.was_stale != moment.stale.is_some() || self.had_rival != moment.rival.is_some() {
-            (self.was_stale, self.had_rival) = (moment.stale.is_some(), moment.rival.is_some());
-            self.replan();
-            if following || self.arrivals != moment.cluster.arrivals() {
-                self.look_soon(moment.cluster);
-            }
-            self.look_calmly(moment.cluster);
+    /// Records that the plans no longer hold.
+    pub fn invalidate_plans(&mut self) {
+        self.up_is_outdated = true;
+        self.down_is_outdated = true;
+    }
+
+    /// Schedules a reconciliation if the input has changed. Only a newly pending pod is urgent, unless
+    /// `every_change_matters`, as it does during a drain or a burst of pods.
+    pub fn note_changes(&mut self, input: &StepInput, every_change_matters: bool) {
+        let (is_stale, has_rival) = (input.stale.is_some(), input.rival.is_some());
+        if !input.changed && is_stale == self.was_stale && has_rival == self.had_rival {
+            return;
         }
-        let due = self.last_look.is_none() || self.look_at.is_some_and(|time| time <= moment.now);
-        if due {
-            (self.look_at, self.last_look, self.arrivals) = (None, Some(moment.now), moment.cluster.arrivals());
+        self.was_stale = is_stale;
+        self.had_rival = has_rival;
+        self.invalidate_plans();
+        if every_change_matters || input.cluster.arrivals() != self.arrivals {
+            self.reconcile_soon(input.cluster);
+        } else {
+            self.reconcile_debounced(input.cluster);
         }
-        due
+    }
+
+    /// Returns whether this step must reconcile, and if so records that it does.
+    pub fn begin_reconcile_if_due(&mut self, input: &StepInput) -> bool {
+        let is_due = self.last_reconcile.is_none() || self.next_reconcile.is_some_and(|time| time <= input.now);
+        if is_due {
+            self.next_reconcile = None;
+            self.last_reconcile = Some(input.now);
+            self.arrivals = input.cluster.arrivals();
+        }
+        is_due
     }
 
     /// When scale-up is next to be planned.
-    pub fn up_due(&self, last: Option<Timestamp>, scan_interval: SignedDuration) -> Timestamp {
-        last.filter(|_| !self.up_is_outdated).map_or(Timestamp::MIN, |last| last + scan_interval)
-    }
-
-    /// When scale-down is next to be planned. `asked` is when its own timers and drains want that.
-    pub fn down_due(
-        &self,
-        last: Option<Timestamp>,
-        asked: Option<Timestamp>,
-        scan_interval: SignedDuration,
-        cluster: &Cluster,
-    ) -> Timestamp {
-        let Some(last) = last else { return Timestamp::MIN };
-        // A pass can take a tenth of a millisecond for each node, and should not take over a tenth of the time.
-        let rest = SignedDuration::from_millis(cluster.nodes().len() as i64);
-        let routine = if self.down_is_outdated { scan_interval.min(CALM.max(rest)) } else { scan_interval };
-        asked.map_or(Timestamp::MAX, |asked| asked.max(last + self.breather(cluster).max(rest / 4))).min(last + routine)
-    }
-
-    /// Notes that a scale-down pass is due, and says whether it has given way for too long.
-    pub fn down_is_starved(&mut self, now: Timestamp) -> bool {
-        now >= *self.down_waiting.get_or_insert(now) + STARVED
-    }
-
-    /// How to make a pass that is due. A whole one takes time, in which the cloud would not hear of what we are
-    /// `buying`. Slices and whole passes take turns, so that the first quiet moment ends the slicing.
-    pub fn down_turn(&self, starved: bool, buying: bool) -> Option<Turn> {
-        if starved && (buying || self.down_gave_way) { Some(Turn::Slice) } else { (!buying).then_some(Turn::Whole) }
-    }
-
-    pub fn planned_up(&mut self, misfits: usize) {
-        (self.up_is_outdated, self.misfits) = (false, misfits);
-    }
-
-    pub fn gave_way(&mut self) {
-        self.down_gave_way = true;
-    }
-
-    pub fn planned_down(&mut self, turn: Turn) {
-        (self.down_is_outdated, self.down_gave_way) = (turn == Turn::Slice, false);
-        if turn == Turn::Whole {
-            self.down_waiting = None;
+    pub fn up_due(&self, last_plan: Option<Timestamp>, scan_interval: SignedDuration) -> Timestamp {
+        match last_plan {
+            Some(last_plan) if !self.up_is_outdated => last_plan + scan_interval,
+            _ => Timestamp::MIN,
         }
     }
 
-    /// The least time between looks. It grows as their cost does, so that they never take up a whole core.
-    fn breather(&self, cluster: &Cluster) -> SignedDuration {
-        let pending = cluster.pending().len();
-        let planned_for = pending.saturating_sub(self.misfits);
-        SignedDuration::from_micros(20_000 + (10 * cluster.nodes().len() + 9 * planned_for + pending) as i64)
+    /// When scale-down is next to be planned. `requested` is when its own timers and drains want that.
+    pub fn down_due(
+        &self,
+        last_plan: Option<Timestamp>,
+        requested: Option<Timestamp>,
+        scan_interval: SignedDuration,
+        cluster: &Cluster,
+    ) -> Timestamp {
+        let Some(last_plan) = last_plan else { return Timestamp::MIN };
+        // A pass can take a tenth of a millisecond for each node, and should take no more than a tenth of our time.
+        let pause = SignedDuration::from_millis(cluster.nodes().len() as i64);
+        let interval = if self.down_is_outdated { scan_interval.min(DEBOUNCE.max(pause)) } else { scan_interval };
+        let routine = last_plan + interval;
+        let Some(requested) = requested else { return routine };
+        let earliest = last_plan + self.min_interval(cluster).max(pause / 4);
+        requested.max(earliest).min(routine)
+    }
+
+    /// Records that scale-down is due, and chooses its pass, if there can be one.
+    ///
+    /// A full pass takes time, in which the cloud would not hear of an increase that is waiting to be sent. So
+    /// scale-down gives way to that until it is starved. Then slices and attempts at a full pass take turns, so that
+    /// the first quiet moment ends the slicing.
+    pub fn choose_down_pass(&mut self, has_unsent_increase: bool, now: Timestamp) -> Option<ScaleDownPass> {
+        let is_starved = now >= *self.down_due_since.get_or_insert(now) + STARVED_AFTER;
+        if is_starved && (has_unsent_increase || self.down_was_interrupted) {
+            Some(ScaleDownPass::Slice)
+        } else if has_unsent_increase {
+            None
+        } else {
+            Some(ScaleDownPass::Full)
+        }
+    }
+
+    pub fn up_planned(&mut self, skipped_pods: usize) {
+        self.up_is_outdated = false;
+        self.skipped_pods = skipped_pods;
+    }
+
+    pub fn down_interrupted(&mut self) {
+        self.down_was_interrupted = true;
+    }
+
+    pub fn down_planned(&mut self, pass: ScaleDownPass) {
+        self.down_was_interrupted = false;
+        self.down_is_outdated = pass == ScaleDownPass::Slice;
+        if pass == ScaleDownPass::Full {
+            self.down_due_since = None;
+        }
+    }
+
+    fn reconcile_after(&mut self, interval: SignedDuration) {
+        self.reconcile_by(self.last_reconcile.map_or(Timestamp::MIN, |last| last + interval));
+    }
+
+    /// The least time between reconciliations. It grows as their cost does, so that they never take up a whole core.
+    fn min_interval(&self, cluster: &Cluster) -> SignedDuration {
+        let pending_pods = cluster.pending().len();
+        let planned_pods = pending_pods.saturating_sub(self.skipped_pods);
+        let micros = 20_000 + 10 * cluster.nodes().len() + 9 * planned_pods + pending_pods;
+        SignedDuration::from_micros(micros as i64)
     }
 }

@@ -1,174 +1,161 @@
-//! Makes the plans that are due, and hands what they decide to the executors.
-
-use std::collections::BTreeSet;
+//! Makes the plans that are due, and hands their increases to the groups' writers.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Autoscaler, Report, StepInput, plan_timer::Turn};
+use super::{Autoscaler, Report, StepInput, dry_run::DryRunEvents, plan_timer::ScaleDownPass};
 use crate::{
-    cloud::GroupId,
-    model::Name,
-    node_group::{NodeGroups, purchases::LaunchReason},
-    plan::{Increase, Inputs, Plan, PlannedPurchase, WaitsFor, notice::Notice},
+    node_group::purchases::LaunchReason,
+    plan::{Increase, Inputs, PlannedPurchase, WaitsFor},
     planner::scale_up,
     scheduler::Simulation,
     settings::Mode,
 };
 
 /// How long the first plan waits for every scope to be listed. Without a scope we would not know of the nodes that
-/// are starting there; but a cloud that is down must not stop the others.
-const FIRST_LISTINGS: SignedDuration = SignedDuration::from_secs(10);
-/// How soon to plan again while pods wait for their age, or for room that may not come in time.
-const POD_DELAY_CHECK: SignedDuration = SignedDuration::from_secs(1);
+/// are starting there, but a cloud that is down must not stop the others.
+const FIRST_LISTINGS_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
+/// How soon to plan again while pods wait to be old enough, or wait for room that stopping pods may not free in time.
+const WAITING_PODS_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
 
 impl Autoscaler {
-    /// Plans what is due, and says whether scale-down was among it.
-    pub(super) fn plan(&mut self, moment: &StepInput) -> bool {
-        let now = moment.now;
-        let patience = *self.started.get_or_insert(now) + FIRST_LISTINGS;
-        if self.report.planned_up.is_none() && now < patience && self.report.policies.values().any(|it| !it.resolved) {
-            self.held_until = Some(patience);
+    /// Makes the plans that are due, and returns whether there is a new plan for scale-down.
+    ///
+    /// Scale-down continues the simulation of scale-up, so scale-up is planned whenever either is due.
+    pub(super) fn plan(&mut self, input: &StepInput) -> bool {
+        let StepInput { cluster, now, .. } = *input;
+        if let Some(deadline) = self.first_listings_deadline(now) {
+            self.planning_held_until = Some(deadline);
             return false;
         }
-        let down_is_due = self.down_due(moment) <= now;
-        let starved = down_is_due && self.pace.down_is_starved(now);
-        let buying = self.accounts.values().any(|account| account.executor.unsent() > 0);
-        let down_may_run = down_is_due && (starved || !buying);
-        if now < self.up_due() && !down_may_run {
+        let has_queued_increase = self.groups.values().any(|state| state.writer.queued_nodes() > 0);
+        let down_can_run =
+            self.down_due(input) <= now && self.timer.choose_down_pass(has_queued_increase, now).is_some();
+        if now < self.up_due() && !down_can_run {
             return false;
         }
-        let report = &mut self.report;
-        let inputs = Inputs { cluster: moment.cluster, node_groups: &report.node_groups, config: &self.config, now };
-        self.held_until = self.batch.hold_until(&inputs).filter(|until| *until > now);
-        if self.held_until.is_some() {
+        let inputs = Inputs { cluster, node_groups: &self.report.node_groups, config: &self.config, now };
+        self.planning_held_until = self.batch.hold_until(&inputs).filter(|until| *until > now);
+        if self.planning_held_until.is_some() {
             return false;
         }
-        let mut simulation = Simulation::new(moment.cluster);
-        report.plan.up = scale_up::plan_with_cache(&inputs, &mut simulation, &mut self.misfits);
-        report.planned_up = Some(now);
-        self.scale_down.give_way_to(&report.plan.up);
-        self.pace.planned_up(self.misfits.pods());
-        let active = self.config.mode == Mode::Active;
-        let mut increases = report.plan.up.increases.clone();
-        let turn = self.pace.down_turn(starved, buying || (active && !increases.is_empty())).filter(|_| down_is_due);
-        let planned_down = turn.is_some_and(|turn| self.plan_down(turn, moment, &mut simulation));
-        if planned_down {
-            increases.extend(self.report.plan.down.replacements.iter().cloned());
+
+        let mut simulation = Simulation::new(cluster);
+        self.report.plan.up = scale_up::plan_with_cache(&inputs, &mut simulation, &mut self.no_fit_cache);
+        self.report.planned_up = Some(now);
+        self.scale_down.give_way_to(&self.report.plan.up);
+        self.timer.up_planned(self.no_fit_cache.pods());
+
+        let is_active = self.config.mode == Mode::Active;
+        let has_unsent_increase = has_queued_increase || (is_active && !self.report.plan.up.increases.is_empty());
+        let mut planned_down = false;
+        if down_can_run && let Some(pass) = self.timer.choose_down_pass(has_unsent_increase, now) {
+            planned_down = self.plan_down(pass, input, &mut simulation);
         }
-        if active {
-            self.open_purchases(planned_down, now);
-            increases.into_iter().for_each(|increase| self.grow(increase, now));
+
+        if is_active {
+            self.dry_run_events = DryRunEvents::default();
+            self.buy(planned_down, now);
+        } else {
+            self.notices.extend(self.dry_run_events.announce(&self.report.plan, &self.report.node_groups));
         }
-        self.notices.extend(self.rehearsal.news(&self.report.plan, &self.report.node_groups, active));
         planned_down
     }
 
-    /// Plans scale-down, and says whether it got to the end.
-    fn plan_down(&mut self, turn: Turn, moment: &StepInput, simulation: &mut Simulation) -> bool {
-        let Report { node_groups, plan, halt, planned_down, .. } = &mut self.report;
-        let (halt, now) = (halt.as_deref(), moment.now);
-        let inputs = Inputs { cluster: moment.cluster, node_groups, config: &self.config, now };
-        let down = match (turn, self.config.mode) {
-            (Turn::Whole, _) => self.scale_down.plan(&inputs, simulation, halt, moment.interrupted),
-            (Turn::Slice, Mode::Active) => {
+    /// Until when to wait, if the first plan is still waiting for some policy's groups.
+    fn first_listings_deadline(&mut self, now: Timestamp) -> Option<Timestamp> {
+        let deadline = *self.started.get_or_insert(now) + FIRST_LISTINGS_TIMEOUT;
+        let is_waiting = self.report.planned_up.is_none()
+            && now < deadline
+            && self.report.policies.values().any(|policy| !policy.resolved);
+        is_waiting.then_some(deadline)
+    }
+
+    /// Plans scale-down, and returns whether it got to the end without being interrupted.
+    fn plan_down(&mut self, mut pass: ScaleDownPass, input: &StepInput, simulation: &mut Simulation) -> bool {
+        let Report { node_groups, plan, halt, .. } = &mut self.report;
+        let halt = halt.as_deref();
+        let inputs = Inputs { cluster: input.cluster, node_groups, config: &self.config, now: input.now };
+        let down = match (pass, self.config.mode) {
+            (ScaleDownPass::Full, _) => self.scale_down.plan(&inputs, simulation, halt, input.interrupted),
+            (ScaleDownPass::Slice, Mode::Active) => {
                 Some(self.scale_down.plan_slice(&inputs, simulation, halt, std::mem::take(&mut plan.down)))
             }
-            // There is no scale-up to delay, and slices would announce the same removals again in every round.
-            (Turn::Slice, Mode::DryRun) => self.scale_down.plan(&inputs, simulation, halt, &|| false),
+            // A dry run has no scale-up to delay, and slices would announce the same removals again in every round.
+            (ScaleDownPass::Slice, Mode::DryRun) => {
+                pass = ScaleDownPass::Full;
+                self.scale_down.plan(&inputs, simulation, halt, &|| false)
+            }
         };
         let Some(down) = down else {
-            self.pace.gave_way();
+            self.timer.down_interrupted();
             return false;
         };
-        (plan.down, *planned_down) = (down, Some(now));
-        self.pace.planned_down(if self.config.mode == Mode::Active { turn } else { Turn::Whole });
+        self.report.plan.down = down;
+        self.report.planned_down = Some(input.now);
+        self.timer.down_planned(pass);
         true
     }
 
-    /// Enters what the plans have just bought in the account of purchases.
-    fn open_purchases(&mut self, planned_down: bool, now: Timestamp) {
+    /// Enters what the new plans buy in the account of purchases, and queues their increases.
+    fn buy(&mut self, planned_down: bool, now: Timestamp) {
         let Report { node_groups, plan, .. } = &self.report;
+        // The replacements of an earlier plan for scale-down have been bought already.
+        let replacements: &[Increase] = if planned_down { &plan.down.replacements } else { &[] };
         for PlannedPurchase { group, reason, nodes } in &plan.up.purchases {
             if let Some(group) = node_groups.group(group) {
                 self.purchases.buy(group, reason.clone(), *nodes, now);
             }
         }
-        for Increase { group, from, to, .. } in plan.down.replacements.iter().filter(|_| planned_down) {
+        for Increase { group, from, to, .. } in replacements {
             if let Some(group) = node_groups.group(group) {
                 self.purchases.buy(group, LaunchReason::replacement(&group.id), to - from, now);
             }
         }
-    }
-
-    fn grow(&mut self, increase: Increase, now: Timestamp) {
-        if let Some(account) = self.accounts.get_mut(&increase.group).filter(|_| increase.to > increase.from) {
-            account.executor.grow(&mut account.ledger, increase, now);
+        for increase in plan.up.increases.iter().chain(replacements) {
+            if increase.to > increase.from
+                && let Some(state) = self.groups.get_mut(&increase.group)
+            {
+                state.writer.queue_increase(increase.clone(), &mut state.ledger, now);
+            }
         }
     }
 
     fn up_due(&self) -> Timestamp {
-        let delayed = self
-            .report
-            .plan
-            .up
-            .waiting
-            .iter()
-            .any(|waiting| matches!(waiting.until, WaitsFor::Delay | WaitsFor::StoppingPods(_)));
-        let interval = if delayed { POD_DELAY_CHECK.min(self.config.scan_interval) } else { self.config.scan_interval };
-        self.pace.up_due(self.report.planned_up, interval).min(self.misfits.due().unwrap_or(Timestamp::MAX))
+        let mut interval = self.config.scan_interval;
+        let waiting = &self.report.plan.up.waiting;
+        if waiting.iter().any(|pods| matches!(pods.until, WaitsFor::Delay | WaitsFor::StoppingPods(_))) {
+            interval = interval.min(WAITING_PODS_INTERVAL);
+        }
+        let due = self.timer.up_due(self.report.planned_up, interval);
+        due.min(self.no_fit_cache.due().unwrap_or(Timestamp::MAX))
     }
 
-    fn down_due(&self, moment: &StepInput) -> Timestamp {
-        let (last, asked) = (self.report.planned_down, self.scale_down.next_plan());
-        self.pace.down_due(last, asked, self.config.scan_interval, moment.cluster)
+    fn down_due(&self, input: &StepInput) -> Timestamp {
+        let requested = self.scale_down.next_plan();
+        self.timer.down_due(self.report.planned_down, requested, self.config.scan_interval, input.cluster)
     }
 
-    /// Asks for a look when the next plan is due, or a backoff or a schedule changes what it would decide.
-    pub(super) fn schedule_plans(&mut self, moment: &StepInput) {
-        let now = moment.now;
-        self.held_until = self.held_until.filter(|until| *until > now);
-        let due = self.held_until.unwrap_or_else(|| self.up_due().min(self.down_due(moment)));
+    /// Asks for a step when the next plan is due, and when a backoff or a schedule changes what a plan would decide.
+    pub(super) fn schedule_next_plan(&mut self, input: &StepInput) {
+        let now = input.now;
+        self.planning_held_until.take_if(|until| *until <= now);
+        let due = self.planning_held_until.unwrap_or_else(|| self.up_due().min(self.down_due(input)));
         if due > now {
-            self.pace.look_by(due);
+            self.timer.reconcile_by(due);
         } else {
-            self.pace.look_calmly(moment.cluster);
+            // A plan was due and had to give way. Asking for the next step at once would spin.
+            self.timer.reconcile_debounced(input.cluster);
         }
-        let backoffs = self.accounts.values().filter_map(|account| Some(account.ledger.backoff(now)?.until));
-        let demands = self.report.node_groups.restrictions.backoffs.iter().map(|backoff| backoff.until);
-        let backoffs = backoffs.chain(demands.filter(|until| *until > now));
-        let schedules = self.policies.iter().flat_map(|policy| &policy.schedules);
-        let changes = backoffs.chain(schedules.filter_map(|entry| entry.window.next_change(now)));
-        changes.min().into_iter().for_each(|time| self.pace.look_by(time));
-    }
-}
-
-/// What `DryRun` has announced, so that it is not announced with every plan.
-#[derive(Debug, Default)]
-pub(super) struct DryRunEvents {
-    increases: BTreeSet<(GroupId, u32)>,
-    removals: BTreeSet<Name>,
-}
-
-impl DryRunEvents {
-    fn news(&mut self, plan: &Plan, node_groups: &NodeGroups, active: bool) -> Vec<Notice> {
-        let (told, mut notices) = (std::mem::take(self), Vec::new());
-        if active {
-            return notices;
+        for backoff in self.groups.values().filter_map(|state| state.ledger.backoff(now)) {
+            self.timer.reconcile_by(backoff.until);
         }
-        for increase in plan.up.increases.iter().chain(&plan.down.replacements) {
-            let key = (increase.group.clone(), increase.to);
-            if let Some(group) = node_groups.group(&increase.group).filter(|_| !told.increases.contains(&key)) {
-                let (policy, max) = (group.policy.name.clone(), group.bounds.max);
-                notices.push(Notice::WouldScaleUp { policy, increase: increase.clone(), max });
+        for backoff in self.report.node_groups.restrictions.backoffs.iter().filter(|backoff| backoff.until > now) {
+            self.timer.reconcile_by(backoff.until);
+        }
+        for schedule in self.policies.iter().flat_map(|policy| &policy.schedules) {
+            if let Some(time) = schedule.window.next_change(now) {
+                self.timer.reconcile_by(time);
             }
-            self.increases.insert(key);
         }
-        for removal in &plan.down.removals {
-            if let Some(group) = node_groups.group(&removal.group).filter(|_| !told.removals.contains(&removal.node)) {
-                notices.push(Notice::WouldScaleDown { policy: group.policy.name.clone(), removal: removal.clone() });
-            }
-            self.removals.insert(removal.node.clone());
-        }
-        notices
     }
 }

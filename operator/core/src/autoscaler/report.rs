@@ -1,11 +1,11 @@
 //! What the last step knew and decided. Status, metrics and the command line are all rendered from it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display};
 
 use jiff::Timestamp;
 
 use crate::{
-    cloud::GroupId,
+    cloud::{CloudError, CloudErrorKind, GroupId},
     model::Name,
     node_group::{NodeGroups, memory::GroupMemory},
     plan::Plan,
@@ -14,11 +14,11 @@ use crate::{
 /// What the last step knew and decided.
 #[derive(Debug, Clone, Default)]
 pub struct Report {
-    /// Rises with every step. Once a policy's status holds this report, pass it to `Autoscaler::saved`.
+    /// Rises with every step that reconciles. Once a policy's status holds this report, pass it to `Autoscaler::saved`.
     pub revision: u64,
     /// The managed groups.
     pub node_groups: NodeGroups,
-    /// The latest plan of each half.
+    /// The latest plans for scale-up and for scale-down. They may be from different steps.
     pub plan: Plan,
     /// When scale-up was last planned.
     pub planned_up: Option<Timestamp>,
@@ -32,14 +32,14 @@ pub struct Report {
     pub waits_for_rival: bool,
 }
 
-/// How a policy stands.
+/// The state of one policy.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PolicyReport {
-    /// Whether its cloud has answered since its selector last changed, well or badly. Until then it is reconciling.
+    /// Whether its cloud has answered, or kept failing, since its selector last changed. Until then it is reconciling.
     pub resolved: bool,
     /// What keeps its spec from being in force, worst first. Its other groups are managed all the same.
     pub problems: Vec<Problem>,
-    /// What a restart must not forget about each of its groups, those that are not in the fleet just now included.
+    /// What a restart must not forget about each of its groups, even those that are not managed just now.
     pub memory: BTreeMap<GroupId, GroupMemory>,
     /// What an operator should know of each group, besides its description's own warnings.
     pub warnings: Vec<(GroupId, String)>,
@@ -54,6 +54,18 @@ pub struct Problem {
     pub kind: ProblemKind,
     /// A sentence that names the group or field.
     pub message: String,
+}
+
+impl Problem {
+    /// The problem of a call for this group or scope that keeps failing.
+    pub(super) fn from_cloud_error(subject: &dyn Display, error: &CloudError) -> Self {
+        let kind = match error.kind {
+            CloudErrorKind::Denied => ProblemKind::AccessDenied,
+            CloudErrorKind::NotFound => ProblemKind::GroupNotFound,
+            _ => ProblemKind::CloudUnavailable,
+        };
+        Self { kind, message: format!("{subject}: {error}") }
+    }
 }
 
 /// The reasons for a policy not to be ready, worst first. Their names are the condition's reasons.

@@ -16,11 +16,11 @@ use crate::{
 pub enum Notice {
     /// The cloud accepted this increase of a group with this maximum.
     ScaledUp { policy: Name, increase: Increase, max: u32 },
-    /// In `DryRun`, this increase was planned. It is told once, not with every plan.
+    /// In `DryRun`, this increase was planned. It is announced once, not with every plan.
     WouldScaleUp { policy: Name, increase: Increase, max: u32 },
     /// A group failed to deliver nodes and is backed off.
     BackedOff { policy: Name, group: GroupId, backoff: Backoff },
-    /// So many nodes that were bought for one reason have ended in one way.
+    /// This many nodes were bought for the same reason and had the same outcome.
     PurchaseEnded { policy: Name, group: GroupId, reason: LaunchReason, outcome: Outcome, nodes: u32 },
     /// Nodes were bought in vain for a demand, and it is backed off.
     DemandBackedOff { policy: Name, backoff: DemandBackoff },
@@ -30,11 +30,11 @@ pub enum Notice {
     KeptSurplus { policy: Name, group: GroupId, from: u32, to: u32 },
     /// The cloud accepted the removal of an instance, by id, that never became a Node.
     RemovedStuck { policy: Name, group: GroupId, instance: Name },
-    /// The cloud refused that.
+    /// The cloud refused to remove such an instance.
     RemoveStuckFailed { policy: Name, group: GroupId, instance: Name, why: String },
     /// A node was tainted for removal.
     DrainStarted { policy: Name, removal: Removal },
-    /// In `DryRun`, this removal was planned. It is told once, not with every plan.
+    /// In `DryRun`, this removal was planned. It is announced once, not with every plan.
     WouldScaleDown { policy: Name, removal: Removal },
     /// A pod was evicted from this node.
     Evicted { pod: Key, uid: Uid, node: Name },
@@ -46,6 +46,6 @@ pub enum Notice {
     ScaledDown { policy: Name, removal: Removal },
     /// Removals were halted for this reason.
     ClusterUnhealthy { why: String },
-    /// Drains and removals were put on hold, because this shows that another autoscaler is active.
+    /// Drains and removals were put on hold, because another autoscaler is active. `why` is the evidence.
     WaitingForRival { why: String },
 }

@@ -1,171 +1,221 @@
 //! Whether an instance that seems to have no working Node could have one after all.
 //!
-//! A `providerID` can be missing, be of another scheme such as `k3s://`, or be left from the instance that last had the
-//! Node's name. So that no Node names an instance proves nothing. Each Node that may have pods must be shown to run
-//! somewhere else.
+//! A `providerID` can be missing, have another scheme such as `k3s://`, or be left over from the instance that last had
+//! the Node's name. So it proves nothing that no Node has the instance's `providerID`. Instead, every Node that may
+//! have pods must be shown to run somewhere else.
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::inspector::Inspector;
 use crate::{
     cloud::{Description, GroupId, Identity, Instance, InstanceState, LaunchFault},
     cluster::Cluster,
     model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Name, Node, ZONE_LABEL},
-    node_group::{Group, MemberState, NodeGroups, ledger::was_never_ready},
+    node_group::{
+        Group, MemberState, NodeGroups,
+        ledger::{Ledger, was_never_ready},
+    },
 };
 
-/// Allows for times that are cut to whole seconds. Clocks may be further apart, by as much as a boot takes.
+/// Allows for timestamps that are cut to whole seconds. The time that a boot takes covers larger differences.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
 /// A Node that has been Ready since this soon after it registered has not been taken over by another machine.
 const FIRST_BOOT: SignedDuration = SignedDuration::from_mins(10);
 
-/// An instance that is about to be removed.
-pub(super) struct Subject<'a> {
+/// Compares Nodes with what is known of one instance.
+pub(super) struct InstanceMatcher<'a> {
     pub instance: &'a Instance,
-    /// The Node that names it.
-    pub node: Option<&'a Node>,
-    /// What the cloud tells of it, if anything.
-    pub identity: Option<&'a Identity>,
-    /// A time before which it did not run, if one is known.
-    pub launched_after: Option<Timestamp>,
-    pub group: &'a Group,
+    /// The Node that has the instance's `providerID`.
+    pub own_node: Option<&'a Node>,
+    group: &'a Group,
+    /// What an inspection has told of the instance.
+    identity: Option<&'a Identity>,
+    /// A time before which the instance did not run, if one is known.
+    launched_after: Option<Timestamp>,
 }
 
-impl Subject<'_> {
-    /// For an instance that has no ready Node, names a Node that could be running on it after all.
-    pub fn doubt<'n>(
+impl<'a> InstanceMatcher<'a> {
+    pub fn new(
+        instance: &'a Instance,
+        own_node: Option<&'a Node>,
+        group: &'a Group,
+        inspector: &'a Inspector,
+        ledger: &Ledger,
+    ) -> Self {
+        let identity = inspector.identity(&instance.id);
+        let launched_after = identity
+            .and_then(|identity| identity.launched)
+            .or_else(|| ledger.launched_after(instance, &group.description));
+        Self { instance, own_node, group, identity, launched_after }
+    }
+
+    /// Looks for another Node that may have pods and could be running on the instance, and describes it.
+    pub fn find_doubt<'n>(
         &self,
         nodes: impl Iterator<Item = &'n Node>,
         node_groups: &NodeGroups,
         cluster: &Cluster,
         now: Timestamp,
     ) -> Option<Name> {
-        // The cloud says that these do not run.
-        match self.instance.state {
-            InstanceState::Failed(fault, _) if fault != LaunchFault::Bootstrap => return None,
-            InstanceState::Evicted => return None,
-            _ => {}
+        if self.is_known_not_to_run() {
+            return None;
         }
         let may_have_pods = |node: &Node| {
             node.ready
                 || self.may_recover(node)
                 || cluster.node_pods(&node.name).pods.iter().any(|pod| pod.may_be_at_work(now))
         };
-        let mut likely = None;
-        for node in nodes.filter(|node| self.node.is_none_or(|own| own.name != node.name)) {
-            if self.has_name_of(node) && may_have_pods(node) {
+        // A Node with the instance's name makes the better explanation, so the search goes on after a weaker match.
+        let mut possible = None;
+        for node in nodes {
+            if self.own_node.is_some_and(|own| own.name == node.name) {
+                continue;
+            }
+            if self.shares_name_with(node) && may_have_pods(node) {
                 return Some(describe(node, "has its name or address"));
             }
-            if likely.is_none() && !is_joined(node, node_groups, cluster) && may_have_pods(node) && self.could_run(node)
+            if possible.is_none()
+                && !has_known_instance(node, node_groups, cluster)
+                && may_have_pods(node)
+                && !self.runs_elsewhere(node)
             {
-                likely = Some(node);
+                possible = Some(node);
             }
         }
-        likely.map(|node| describe(node, "could be running on it"))
+        possible.map(|node| describe(node, "could be running on it"))
+    }
+
+    /// Whether a Node has one of the instance's names or addresses.
+    pub fn shares_name_with(&self, node: &Node) -> bool {
+        node_names(node).any(|name| contains_id(name, &self.instance.id) || self.known_names().contains(name))
+    }
+
+    /// The host names and addresses that the cloud gives the instance.
+    fn known_names(&self) -> &[Name] {
+        self.identity.map_or(&[], |identity| &identity.names)
+    }
+
+    fn is_known_not_to_run(&self) -> bool {
+        match self.instance.state {
+            InstanceState::Failed(fault, _) => fault != LaunchFault::Bootstrap,
+            InstanceState::Evicted => true,
+            _ => false,
+        }
     }
 
     /// Whether an unready Node may have worked since the instance was launched. It has no taint of ours, so it could
-    /// get pods before a termination lands.
+    /// recover and get pods before a termination lands.
     fn may_recover(&self, node: &Node) -> bool {
-        !was_never_ready(node) && Some(node.ready_changed + CLOCK_SKEW) >= self.launched_after
+        !was_never_ready(node) && !self.is_before_launch(node.ready_changed)
     }
 
-    /// Whether a Node has a name or an address of the instance.
-    pub fn has_name_of(&self, node: &Node) -> bool {
-        let known = self.identity.map_or(&[][..], |identity| &identity.names);
-        names_of(node).any(|name| mentions(name, &self.instance.id) || known.contains(name))
+    fn is_before_launch(&self, time: Timestamp) -> bool {
+        self.launched_after.is_some_and(|launched_after| time + CLOCK_SKEW < launched_after)
     }
 
-    /// Whether nothing shows that this Node runs on another machine.
-    fn could_run(&self, node: &Node) -> bool {
+    /// Whether something shows that a Node runs on another machine.
+    fn runs_elsewhere(&self, node: &Node) -> bool {
         let ready_since = node.ready_changed.max(node.created);
-        let named = named_instance(node, &self.group.description);
-        // A Node has named this instance, so the only other is one that its kubelet has registered since.
-        if let Some(own) = self.node
-            && (named.is_some() || ready_since + FIRST_BOOT < own.ready_changed)
+        let provider_instance = provider_instance_id(node, &self.group.description);
+        // If the instance has a Node, it can have a second only because its kubelet has since registered again. That
+        // Node would name no other instance, and would not be much older than the first one's last change of readiness.
+        if let Some(own) = self.own_node
+            && (provider_instance.is_some() || ready_since + FIRST_BOOT < own.ready_changed)
         {
-            return false;
+            return true;
         }
-        if let Some(other) = named {
-            // A second witness must agree with the providerID: the Node's own name, or the cloud.
-            let has_other_names = self.identity.is_some_and(|identity| !identity.names.is_empty());
-            if has_other_names || mentions(&node.name, other) {
-                return false;
-            }
+        // The providerID of another instance may be left over, so the cloud or the Node's own name must bear it out.
+        if let Some(other_id) = provider_instance
+            && (!self.known_names().is_empty() || contains_id(&node.name, other_id))
+        {
+            return true;
         }
-        let is_older = node.ready && Some(ready_since + CLOCK_SKEW) < self.launched_after;
-        !is_older && !self.labels_differ(node)
+        (node.ready && self.is_before_launch(ready_since)) || self.labels_differ(node)
     }
 
+    /// Whether a Node has a label that no Node on this instance could have.
     fn labels_differ(&self, node: &Node) -> bool {
         let description = &self.group.description;
-        // An instance stays in its zone when that is taken from its group.
+        // The instance's own zone comes first, because an instance stays in a zone that is taken from its group.
         let zones = if self.instance.zone.is_some() { self.instance.zone.as_slice() } else { &description.zones };
         if node.labels.value(ZONE_LABEL).is_some_and(|zone| !zones.is_empty() && !zones.contains(zone)) {
             return true;
         }
-        // A Node that another machine takes over keeps its labels. Only the zone must still be right, since the name
-        // comes from an address in that zone.
-        if node.ready_changed > node.created + FIRST_BOOT {
+        // A Node keeps its labels when another machine takes it over. Only the zone must still be right then, because
+        // the Node's name comes from an address in that zone.
+        let may_be_taken_over = node.ready_changed > node.created + FIRST_BOOT;
+        if may_be_taken_over {
             return false;
         }
-        // Whoever sets a providerID of another scheme makes up the machine type too.
-        let has_true_type = node.provider_id.is_empty() || named_instance(node, description).is_some();
+        // Whatever sets a providerID of another scheme makes up the instance type too.
+        let has_real_type = node.provider_id.is_empty() || provider_instance_id(node, description).is_some();
         let machine_type = self.identity.and_then(|identity| identity.machine_type.as_ref());
-        (has_true_type && label_differs(node, INSTANCE_TYPE_LABEL, machine_type))
-            || names_another_group(node, &self.group.id, description)
+        (has_real_type && label_differs(node, INSTANCE_TYPE_LABEL, machine_type))
+            || has_another_groups_label(node, &self.group.id, description)
             || has_foreign_label(node, description)
     }
 }
 
-fn label_differs(node: &Node, key: &str, ours: Option<&Name>) -> bool {
-    ours.zip(node.labels.value(key)).is_some_and(|(ours, theirs)| !ours.eq_ignore_ascii_case(theirs))
-}
-
-/// Whether a Node has another group's name in the label that names this group.
-pub(super) fn names_another_group(node: &Node, group: &GroupId, description: &Description) -> bool {
-    // Only a label that names the group is sure to be on all its nodes. Any other may have been changed since.
-    let group_name = |key: &str| description.template.labels.value(key).filter(|name| group.name.contains(&***name));
-    description.conventions.identity_labels.iter().any(|key| label_differs(node, key, group_name(key)))
-}
-
-/// Whether a Node is of a kind that no group has, such as one of Fargate.
-pub(super) fn is_foreign(node: &Node, description: &Description) -> bool {
-    let prefix = &*description.conventions.instance_id_prefix;
-    has_foreign_label(node, description) || named_instance(node, description).is_some_and(|id| !id.starts_with(prefix))
-}
-
-fn has_foreign_label(node: &Node, description: &Description) -> bool {
-    let has_label = |(key, value): &(Name, Name)| {
-        node.labels.value(key) == Some(value) && description.template.labels.value(key) != Some(value)
-    };
-    description.conventions.foreign_labels.iter().any(has_label)
-}
-
-/// The instance of the group's cloud that a Node's `providerID` names, if it names one.
-pub(super) fn named_instance<'a>(node: &'a Node, description: &Description) -> Option<&'a str> {
+/// The id of the instance that a Node's `providerID` names, if that is an instance of the group's cloud.
+pub(super) fn provider_instance_id<'a>(node: &'a Node, description: &Description) -> Option<&'a str> {
     let path = node.provider_id.strip_prefix(&*description.conventions.provider_id_scheme)?;
     path.rsplit('/').next().filter(|id| !id.is_empty())
 }
 
-/// Whether a Node is the only one to name an instance that a managed group has and is not losing.
-fn is_joined(node: &Node, node_groups: &NodeGroups, cluster: &Cluster) -> bool {
+/// A Node's name, host name and addresses.
+pub(super) fn node_names(node: &Node) -> impl Iterator<Item = &Name> {
+    std::iter::once(&node.name).chain(node.labels.value(HOSTNAME_LABEL)).chain(&node.addresses)
+}
+
+/// Whether a Node has another value in a label that holds this group's name.
+pub(super) fn has_another_groups_label(node: &Node, group: &GroupId, description: &Description) -> bool {
+    description.conventions.identity_labels.iter().any(|key| {
+        // Only a label that names the group is sure to be on all its nodes. Any other may have been changed since.
+        let group_name = description.template.labels.value(key).filter(|value| group.name.contains(&***value));
+        label_differs(node, key, group_name)
+    })
+}
+
+/// Whether a Node is of a kind that no group has, such as a Fargate node.
+pub(super) fn belongs_to_no_group(node: &Node, description: &Description) -> bool {
+    let prefix = &*description.conventions.instance_id_prefix;
+    has_foreign_label(node, description)
+        || provider_instance_id(node, description).is_some_and(|id| !id.starts_with(prefix))
+}
+
+fn has_foreign_label(node: &Node, description: &Description) -> bool {
+    description.conventions.foreign_labels.iter().any(|(key, value)| {
+        node.labels.value(key) == Some(value) && description.template.labels.value(key) != Some(value)
+    })
+}
+
+/// A label that is missing, on either side, shows nothing.
+fn label_differs(node: &Node, key: &str, expected: Option<&Name>) -> bool {
+    match (expected, node.labels.value(key)) {
+        (Some(expected), Some(actual)) => !expected.eq_ignore_ascii_case(actual),
+        _ => false,
+    }
+}
+
+/// Whether a Node is beyond doubt that of an instance that a managed group has and is not losing.
+fn has_known_instance(node: &Node, node_groups: &NodeGroups, cluster: &Cluster) -> bool {
     let Some((_, member)) = node_groups.member(&node.name) else { return false };
     member.state != MemberState::Leaving
         && !member.is_in_doubt()
         && cluster.node(&node.name).is_some_and(|watched| watched.uid == node.uid)
 }
 
-pub(super) fn names_of(node: &Node) -> impl Iterator<Item = &Name> {
-    [&node.name].into_iter().chain(node.labels.value(HOSTNAME_LABEL)).chain(&node.addresses)
-}
-
-/// Whether a host name holds an instance's id as a word of its own. A bare number could be anything.
-fn mentions(name: &str, id: &str) -> bool {
-    let is_edge = |next: Option<char>| next.is_none_or(|next| !next.is_ascii_alphanumeric());
-    let stands_alone = |(at, _): (usize, &str)| {
-        is_edge(name[..at].chars().next_back()) && is_edge(name[at + id.len()..].chars().next())
-    };
-    id.contains(|letter: char| letter.is_ascii_alphabetic()) && name.match_indices(id).any(stands_alone)
+/// Whether a host name holds an instance's id as a whole word.
+fn contains_id(name: &str, id: &str) -> bool {
+    // An id that is only a number could turn up in any name.
+    if !id.contains(|character: char| character.is_ascii_alphabetic()) {
+        return false;
+    }
+    let is_word_character = |character: char| character.is_ascii_alphanumeric();
+    name.match_indices(id).any(|(start, _)| {
+        let (before, after) = (&name[..start], &name[start + id.len()..]);
+        !before.ends_with(is_word_character) && !after.starts_with(is_word_character)
+    })
 }
 
 fn describe(node: &Node, relation: &str) -> Name {

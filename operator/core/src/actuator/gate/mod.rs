@@ -1,51 +1,46 @@
-//! The one gate. Every write that can end an instance needs a [`Clearance`], and only this module can make one.
+//! Every write that can end an instance needs a [`Clearance`], and only this module can make one.
 //!
-//! A clearance rests on fresh, positive evidence, and doubt keeps the instance.
+//! A clearance rests on fresh, positive evidence. Where there is doubt, the instance stays.
 //!
 //! | Write | Cleared when |
 //! |---|---|
-//! | A termination, first or repeated | `screen` passes it, and the API server itself has just shown the same (`second_look`) |
-//! | A withdrawal | a read shows every instance protected, and a fresh list has no Node that could be a latecomer |
-//! | Any other size, or a decrement | the other instances are protected, unless the write is conditional |
+//! | A termination, first or resent | the watch shows that it is safe (`eligibility`), and the API server has just shown the same (`validation`) |
+//! | A withdrawal | a read shows every instance protected, and a fresh list has no Node that the read could have missed (`withdrawal`) |
+//! | Any other size, or a decrement | the other instances are protected from scale-in, unless the write is conditional |
 //! | The end of our protection | no write of ours can have left a surplus, or still can |
 //!
-//! Terminations and withdrawals also wait out a halt, and an upgrade of their group (`inspector`).
+//! Terminations and withdrawals also wait while removals are halted, or the cloud upgrades the group (`inspector`).
 
-mod evidence;
+mod doubts;
+mod eligibility;
 mod identity;
 mod inspector;
-mod latecomers;
-mod screen;
-mod second_look;
+mod validation;
+mod withdrawal;
 
-use std::{collections::BTreeMap, ops::Deref};
+use std::ops::Deref;
 
-pub(crate) use evidence::Evidence;
-use evidence::Finding;
-use identity::Subject;
+use doubts::DoubtCache;
+pub(crate) use doubts::MemberInDoubt;
 use inspector::Inspector;
-pub(crate) use inspector::Interest;
+pub(crate) use inspector::Urgency;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    context::Context,
-    intent::{Intent, Purpose},
-    writes::sending::Stored,
+    context::WriteContext,
+    intent::{NotTerminated, RemoveIntent, ResizeIntent, ResizeReason},
+    live_reads::LiveRead,
 };
 use crate::{
-    actuator::calls::{CloudCall, ClusterCall, NewSize, Termination},
-    cloud::{GroupReading, Instance},
-    cluster::Cluster,
-    model::{Name, Node},
+    model::Name,
     node_group::{
-        Group, MemberState, NodeGroups, Upgrade,
+        Upgrade,
         ledger::{Ledger, SURPLUS_WATCH},
     },
-    plan::Removal,
 };
 
-/// How long a verdict on an instance stands. Each costs a pass over the nodes, and a refusal may cost a list of them.
-const VERDICT_KEEPS: SignedDuration = SignedDuration::from_secs(30);
+/// How long the result of a check stands. Each check is a pass over the nodes, and may cost a list of them.
+const RECHECK_AFTER: SignedDuration = SignedDuration::from_secs(30);
 
 /// A write that the gate has allowed. Nothing else can make one.
 #[derive(Debug, Clone, PartialEq)]
@@ -59,181 +54,129 @@ impl<T> Deref for Clearance<T> {
     }
 }
 
-/// The gate's answer.
+/// A size to set.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NewSize {
+    /// The size.
+    pub size: u32,
+    /// The version that the group must still have, where the cloud can check that.
+    pub version: Option<Name>,
+}
+
+/// Instances to remove.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Termination {
+    /// Their ids.
+    pub instances: Vec<Name>,
+    /// Whether the size falls with them.
+    pub shrink: bool,
+}
+
+/// Why the gate gives no clearance.
 #[derive(Debug)]
-pub(crate) enum Decision {
-    /// Make this call.
-    Send(CloudCall),
-    /// These instances must be protected first.
-    Protect(Vec<Name>),
-    /// The cloud must first be asked whether it is upgrading the group.
-    Inspect,
-    /// These calls to the API server must be answered first.
-    Look(Vec<ClusterCall>),
-    /// Not now. A reply or a read that is due may change that.
-    Wait,
-    /// The evidence is against it, so the next write must be worked out anew.
+pub(super) enum NotCleared {
+    /// The write's exposed instances must first be protected from scale-in.
+    NeedsProtection,
+    /// The cloud must first be asked about upgrades, or about the identity of instances.
+    NeedsInspection,
+    /// The API server must first answer these.
+    NeedsLiveReads(Vec<LiveRead>),
+    /// A reply or a read that is already due may clear it.
+    Waiting,
+    /// The evidence is against the write, so the next one must be computed afresh.
     Refused,
 }
 
-/// What was last found of an instance that has no ready Node.
-#[derive(Debug)]
-struct Verdict {
-    until: Timestamp,
-    doubt: Option<Name>,
+/// What the gate must know of a write besides its intent.
+pub(super) struct ClearanceRequest<'a> {
+    /// When the write was decided on.
+    pub since: Timestamp,
+    /// The unprotected instances that the cloud could choose to terminate if the write left a surplus.
+    pub exposed: &'a [Name],
 }
 
-/// One group's gate.
+/// One group's gate. The group must have been read just before it is asked for a clearance.
 #[derive(Debug, Default)]
 pub(crate) struct Gate {
     pub inspector: Inspector,
-    /// By instance uid.
-    verdicts: BTreeMap<Name, Verdict>,
-    /// Until when a withdrawal is not tried again, after a fresh list has spoken against it.
-    no_withdrawal_until: Timestamp,
-    /// The drained nodes that must stay after all, and why.
-    pub(crate) kept: Vec<(Removal, Name)>,
+    doubts: DoubtCache,
+    /// When a withdrawal may be tried again, after a list of the nodes has spoken against one.
+    next_withdrawal_at: Timestamp,
+    not_terminated: Vec<NotTerminated>,
 }
 
 impl Gate {
-    /// Decides on a write whose group has just been read. `exposed` are the instances to protect before it.
-    pub(crate) fn decide(
+    pub(super) fn clear_resize(
         &mut self,
-        stored: &Stored,
-        exposed: &[Name],
+        resize: &ResizeIntent,
+        request: &ClearanceRequest,
         ledger: &Ledger,
-        reading: &GroupReading,
-        context: &Context,
-    ) -> Decision {
-        let (group, intent) = (reading.id.clone(), &stored.intent);
-        let removes = matches!(intent, Intent::Remove { .. } | Intent::Resize { purpose: Purpose::Withdraw, .. });
-        if removes && !may_remove(context) {
-            return Decision::Refused;
+        context: &WriteContext,
+    ) -> Result<Clearance<NewSize>, NotCleared> {
+        if resize.reason == ResizeReason::Withdraw {
+            self.check_group_may_shrink(request, context)?;
+            check_protected(request)?;
+            self.validate_withdrawal(ledger, context)?;
+        } else {
+            check_protected(request)?;
         }
-        // An upgrade may have begun while the node was being drained.
-        let is_unknown = context.group.is_some_and(|group| group.upgrade == Upgrade::Unknown);
-        if removes && (!self.inspector.inspect_since(stored.at) || is_unknown) {
-            return Decision::Inspect;
-        }
-        if !exposed.is_empty() {
-            return Decision::Protect(exposed.to_vec());
-        }
-        let resize = |size: u32| {
-            let clearance = Clearance(NewSize { size, version: reading.version.clone() });
-            Decision::Send(CloudCall::Resize { group: reading.id.clone(), clearance })
-        };
-        match intent {
-            Intent::Resize { launch: Some(launch), .. } => {
-                Decision::Send(CloudCall::Launch { group, launch: launch.clone() })
-            }
-            Intent::Resize { to, purpose: Purpose::Withdraw, .. } => {
-                self.withdrawal_objection(ledger, reading, context).unwrap_or_else(|| resize(*to))
-            }
-            Intent::Resize { to, .. } => resize(*to),
-            Intent::Remove { targets, shrink, repeat, batch } => {
-                // The first attempt may have lowered the size already, and a second decrement would cost another node.
-                let shrink = *shrink && !(*repeat && reading.description.conventions.size_is_goal);
-                match self.confirm(targets, *batch, ledger, reading, context) {
-                    Ok(instances) => Decision::Send(CloudCall::Remove {
-                        group,
-                        clearance: Clearance(Termination { instances, shrink }),
-                    }),
-                    Err(decision) => decision,
-                }
-            }
-            Intent::Protect(instances) => Decision::Send(CloudCall::Protect { group, instances: instances.clone() }),
-            Intent::Unprotect(_) if !may_unprotect(ledger, context.now) => Decision::Refused,
-            Intent::Unprotect(instances) => {
-                Decision::Send(CloudCall::Unprotect { group, clearance: Clearance(instances.clone()) })
-            }
-        }
+        Ok(Clearance(NewSize { size: resize.to, version: context.reading().version.clone() }))
     }
 
-    /// Whether a withdrawal is worth beginning.
-    pub(crate) fn may_withdraw(&mut self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> bool {
-        may_remove(context)
-            && context.now >= self.no_withdrawal_until
-            && ledger.missed.is_empty()
-            && ledger.writes.staying(reading).all(|instance| instance.protected || !instance.refuses_protection)
-            && self.latecomers(context.cluster.nodes(), context.now, reading, context) == 0
-    }
-
-    fn withdrawal_objection(&mut self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Decision> {
-        // A read that shows the protection is newer than our call for it, and so misses no older instance.
-        if ledger.writes.staying(reading).any(|instance| !instance.protected) {
-            return Some(Decision::Wait);
-        }
-        match context.evidence.nodes() {
-            Finding::Found(nodes) if self.latecomers(nodes.iter(), context.now, reading, context) > 0 => {
-                if self.inspector.is_identifying() {
-                    return Some(Decision::Inspect);
-                }
-                self.no_withdrawal_until = context.now + VERDICT_KEEPS;
-                Some(Decision::Refused)
-            }
-            Finding::Found(_) => None,
-            Finding::Awaited => Some(Decision::Wait),
-            Finding::Missing | Finding::Gone => Some(Decision::Look(vec![ClusterCall::ListNodes])),
-        }
-    }
-
-    /// Goes by the watch to find the members that some other Node could be running on, each by its place in the group.
-    /// They are then neither drained nor terminated, and status can say why.
-    pub fn doubts(
+    /// Clears as many of the targets as one call takes.
+    pub(super) fn clear_termination(
         &mut self,
-        group: &Group,
+        remove: &RemoveIntent,
+        request: &ClearanceRequest,
         ledger: &Ledger,
-        reading: &GroupReading,
-        node_groups: &NodeGroups,
-        cluster: &Cluster,
-        now: Timestamp,
-    ) -> Vec<(usize, Name)> {
-        self.verdicts.retain(|_, verdict| now < verdict.until);
-        let mut doubts = Vec::new();
-        for (place, member) in group.members.iter().enumerate() {
-            if !matches!(member.state, MemberState::Stuck | MemberState::Unready) || member.hold.is_some() {
-                continue;
-            }
-            let node = member.node.as_ref().and_then(|name| cluster.node(name));
-            let instance = reading.instances.iter().find(|listed| listed.uid == member.instance);
-            let Some(instance) = instance.filter(|_| node.is_none_or(|node| !node.ready)) else { continue };
-            if let Some(verdict) = self.verdicts.get(&instance.uid) {
-                doubts.extend(verdict.doubt.clone().map(|why| (place, why)));
-                continue;
-            }
-            let doubt = self.subject(instance, node, group, ledger).doubt(cluster.nodes(), node_groups, cluster, now);
-            // What the cloud knows of the instance may settle a doubt, so the verdict stands only once it has told.
-            if doubt.is_none() || self.inspector.identify(&instance.id) {
-                self.verdicts
-                    .insert(instance.uid.clone(), Verdict { until: now + VERDICT_KEEPS, doubt: doubt.clone() });
-            }
-            doubts.extend(doubt.map(|why| (place, why)));
-        }
-        doubts
+        context: &WriteContext,
+    ) -> Result<Clearance<Termination>, NotCleared> {
+        self.check_group_may_shrink(request, context)?;
+        check_protected(request)?;
+        let eligible = self.eligible(remove.targets.clone(), ledger, context);
+        let instances = self.validate_termination(eligible, remove.batch_size, ledger, context)?;
+        // The first attempt may have lowered the size already, and a second decrement would cost another node.
+        let may_shrink_twice = remove.is_resend && context.reading().description.conventions.size_is_goal;
+        Ok(Clearance(Termination { instances, shrink: remove.shrink && !may_shrink_twice }))
     }
 
-    fn subject<'a>(
-        &'a self,
-        instance: &'a Instance,
-        node: Option<&'a Node>,
-        group: &'a Group,
-        ledger: &Ledger,
-    ) -> Subject<'a> {
-        let identity = self.inspector.identity(&instance.id);
-        let launched_after = identity
-            .and_then(|identity| identity.launched)
-            .or_else(|| ledger.launched_after(instance, &group.description));
-        Subject { instance, node, identity, launched_after, group }
+    /// Returns the drained nodes that the gate has refused to terminate since the last call.
+    pub fn take_not_terminated(&mut self) -> Vec<NotTerminated> {
+        std::mem::take(&mut self.not_terminated)
+    }
+
+    fn check_group_may_shrink(&mut self, request: &ClearanceRequest, context: &WriteContext) -> Result<(), NotCleared> {
+        if !may_remove(context) {
+            return Err(NotCleared::Refused);
+        }
+        // An upgrade may have begun while the node was being drained, so an earlier inspection will not do.
+        let is_inspected = self.inspector.ensure_inspected_since(request.since);
+        if !is_inspected || context.group.is_some_and(|group| group.upgrade == Upgrade::Unknown) {
+            return Err(NotCleared::NeedsInspection);
+        }
+        Ok(())
     }
 }
 
-/// Whether anything may be taken from the group.
-fn may_remove(context: &Context) -> bool {
-    !context.halted && context.group.is_some_and(|group| !matches!(group.upgrade, Upgrade::UnderWay(_)))
+pub(super) fn clear_unprotect(
+    instances: &[Name],
+    ledger: &Ledger,
+    now: Timestamp,
+) -> Result<Clearance<Vec<Name>>, NotCleared> {
+    if may_unprotect(ledger, now) { Ok(Clearance(instances.to_vec())) } else { Err(NotCleared::Refused) }
 }
 
-/// Whether our protection has done its work.
-pub(crate) fn may_unprotect(ledger: &Ledger, now: Timestamp) -> bool {
-    let is_settled = ledger.protection.set_at().is_none_or(|at| now >= at + SURPLUS_WATCH);
-    is_settled && !ledger.risks.is_open() && !ledger.writes.is_resizing()
+/// Whether our scale-in protection is no longer needed.
+pub(super) fn may_unprotect(ledger: &Ledger, now: Timestamp) -> bool {
+    let is_recent = ledger.protection.set_at().is_some_and(|set_at| now < set_at + SURPLUS_WATCH);
+    !is_recent && !ledger.risks.is_open() && !ledger.writes.is_resizing()
+}
+
+fn check_protected(request: &ClearanceRequest) -> Result<(), NotCleared> {
+    if request.exposed.is_empty() { Ok(()) } else { Err(NotCleared::NeedsProtection) }
+}
+
+/// Whether anything at all may be removed from the group.
+fn may_remove(context: &WriteContext) -> bool {
+    !context.is_halted && context.group.is_some_and(|group| !matches!(group.upgrade, Upgrade::UnderWay(_)))
 }

@@ -1,115 +1,186 @@
-//! Works out the write for an increase: a launch where the group takes one, and otherwise a new size.
+//! Queues the increases that plans decide on, and turns them into a write.
+//!
+//! Where the group allows it, that write is a launch, which cannot leave a surplus. Otherwise it is a new size.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Executor, RESEND_AFTER};
+use super::{GroupWriter, RESEND_AFTER, rate_limiter::WriteKind};
 use crate::{
     actuator::{
-        context::Context,
-        intent::{Intent, Purpose},
+        context::WriteContext,
+        intent::{Intent, ResizeIntent, ResizeReason},
     },
     cloud::{GroupReading, Launch},
     model::Name,
     node_group::{
-        Group,
-        ledger::{Ledger, SizeEstimate, TrackedWrite},
+        Blocked, Group,
+        ledger::{Ledger, SizeEstimate},
         memory::Change,
     },
+    plan::Increase,
 };
 
-/// How long sizes are written after a launch was refused, before another is tried.
+/// How long we write sizes after a launch was refused, before we try another launch.
 pub(crate) const LAUNCH_RETRY: SignedDuration = SignedDuration::from_mins(15);
+/// How long an increase may wait in the queue. After that its pods may be gone, so it is planned again.
+const QUEUE_TIMEOUT: SignedDuration = SignedDuration::from_secs(60);
 
-impl Executor {
-    pub(super) fn increase(
+impl GroupWriter {
+    /// Queues an increase. From now on its nodes count as upcoming.
+    pub fn queue_increase(&mut self, increase: Increase, ledger: &mut Ledger, now: Timestamp) {
+        if self.queued.is_empty() {
+            self.queued_at = now;
+        }
+        ledger.requests.ask(increase.to - increase.from, now);
+        self.queued.push(increase);
+    }
+
+    /// How many nodes have been decided on but not asked for yet.
+    pub fn queued_nodes(&self) -> u32 {
+        count_nodes(&self.queued)
+    }
+
+    /// Whether what the queued increases assumed no longer holds, so that they must be cancelled and planned again.
+    pub fn is_queue_outdated(&self, ledger: &Ledger, context: &WriteContext) -> bool {
+        let Some(first) = self.queued.first() else { return false };
+        first.from != ledger.writes.size(context.reading(), SizeEstimate::Likely)
+            || context.group.is_none_or(|group| group.blocked.is_some() || first.from >= group.bounds.max)
+            || context.now > self.queued_at + QUEUE_TIMEOUT
+    }
+
+    /// Why no increase could be written now, whatever a plan says.
+    pub fn why_cannot_grow(
         &self,
+        group: &Group,
         ledger: &Ledger,
         reading: &GroupReading,
-        group: &Group,
-        context: &Context,
-    ) -> Option<Intent> {
-        let stored = self.stored.as_ref().map(|stored| &stored.intent);
-        // Increases that come after a write was stored wait for the next, or a stream of them would starve it.
-        let parts = match stored {
-            Some(Intent::Resize { purpose: Purpose::Planned(parts), .. }) => self.planned.len().min(*parts),
-            _ => self.planned.len(),
+        may_launch: bool,
+        now: Timestamp,
+    ) -> Option<Blocked> {
+        let needed_writes: &[WriteKind] = if self.uses_launch(reading, may_launch, now) {
+            &[WriteKind::Resize]
+        } else {
+            &[WriteKind::Resize, WriteKind::Protect]
         };
-        let count: u32 = self.planned[..parts].iter().map(|increase| increase.to - increase.from).sum();
-        let (from, to) = raise(ledger, reading, group, count)?;
-        if !self.launches(reading, context.may_launch, context.now) {
-            return Some(Intent::set_size(from, to, Purpose::Planned(parts)));
+        for &kind in needed_writes {
+            if let Some(retry) = self.rate_limiter.pause(kind, now)
+                && retry.is_lasting()
+            {
+                return Some(Blocked::CannotLaunch(retry.error.message.clone()));
+            }
         }
-        let count = count.min(to - from);
-        let unsent = stored.filter(|intent| !intent.is_repeat()).and_then(Intent::launch);
-        let launch = unsent.filter(|launch| launch.count() == count).cloned().unwrap_or_else(|| Launch {
-            token: format!("{:032x}", context.nonce).into(),
-            zones: spread(ledger, reading, count),
-        });
-        Some(Intent::Resize { from, to: from + count, purpose: Purpose::Planned(parts), launch: Some(launch) })
+        // The next size would be the one from before the withdrawal, which is more than plans and limits allow for.
+        if reading.version.is_none()
+            && ledger.writes.size(reading, SizeEstimate::Ceiling) > ledger.writes.greatest_size(reading)
+        {
+            return Some(Blocked::CannotLaunch("the cloud has not answered a withdrawal".to_owned()));
+        }
+        let seems_to_have_room = ledger.writes.size(reading, SizeEstimate::Likely) < group.bounds.max;
+        if seems_to_have_room && sizes_for_increase(1, group, ledger, reading).is_none() {
+            let why = "it may still be at its maximum, until a decrease is confirmed";
+            return Some(Blocked::CannotLaunch(why.to_owned()));
+        }
+        None
     }
 
-    /// Whether the group is asked for instances, and not given a size.
-    pub(super) fn launches(&self, reading: &GroupReading, may_launch: bool, now: Timestamp) -> bool {
-        let description = &reading.description;
+    /// The write for the queued increases.
+    pub(super) fn increase(&self, group: &Group, ledger: &Ledger, context: &WriteContext) -> Option<Intent> {
+        let reading = context.reading();
+        let pending = self.pending_intent();
+        // Increases that are queued behind a pending write wait for the next one. If they joined it, it would have to
+        // be saved again each time, and a stream of them would starve it.
+        let increases = match pending.and_then(Intent::resize_reason) {
+            Some(ResizeReason::ScaleUp { increases }) => self.queued.len().min(increases),
+            _ => self.queued.len(),
+        };
+        let reason = ResizeReason::ScaleUp { increases };
+        let wanted = count_nodes(&self.queued[..increases]);
+        let Sizes { from, to } = sizes_for_increase(wanted, group, ledger, reading)?;
+        if !self.uses_launch(reading, context.may_launch, context.now) {
+            return Some(Intent::set_size(from, to, reason));
+        }
+        let count = wanted.min(to - from);
+        // A pending launch keeps its token, which is in status. That of a resend belongs to an earlier increase.
+        let launch = match pending.filter(|intent| !intent.is_resend()).and_then(Intent::launch) {
+            Some(launch) if launch.count() == count => launch.clone(),
+            _ => Launch {
+                token: format!("{:032x}", context.nonce).into(),
+                zones: spread_over_zones(count, ledger, reading),
+            },
+        };
+        Some(Intent::Resize(ResizeIntent { from, to: from + count, reason, launch: Some(launch) }))
+    }
+
+    /// Whether the group grows by launches rather than by its size.
+    fn uses_launch(&self, reading: &GroupReading, may_launch: bool, now: Timestamp) -> bool {
         may_launch
-            && description.supports_launch
-            && !description.zones.is_empty()
-            && self.launch_refused_at.is_none_or(|at| now >= at + LAUNCH_RETRY)
+            && reading.description.supports_launch
+            && !reading.description.zones.is_empty()
+            && !self.launch_denial.is_within(LAUNCH_RETRY, now)
     }
 }
 
-/// The sizes before and after adding `count` nodes, if that can be written without lowering the true size.
-pub(super) fn raise(ledger: &Ledger, reading: &GroupReading, group: &Group, count: u32) -> Option<(u32, u32)> {
-    let from = ledger.writes.size(reading, SizeEstimate::High);
-    let ceiling = if reading.version.is_some() { from } else { ledger.writes.size(reading, SizeEstimate::Ceiling) };
-    let to = from.saturating_add(count).max(ceiling).min(group.bounds.max);
-    (count > 0 && to > from && to >= ceiling).then_some((from, to))
+/// An increase to send again, because neither a reply nor a read has confirmed it.
+pub(super) fn resend(group: &Group, ledger: &Ledger, context: &WriteContext) -> Option<Intent> {
+    let reading = context.reading();
+    if reading.description.cannot_launch.is_some() {
+        return None;
+    }
+    // A later size already includes an earlier increase, so only the last write is a candidate. A later launch adds
+    // just its own instances, so every launch at the end of the ledger is one too.
+    let last_launches = ledger.writes.iter().rev().take_while(|entry| entry.write.launch.is_some());
+    for entry in last_launches.chain(ledger.writes.iter().next_back()) {
+        let write = &entry.write;
+        let Change::Resize { from, to } = write.change else { continue };
+        let is_due = to > from && entry.is_in_doubt() && !write.shown && context.now >= write.at + RESEND_AFTER;
+        let would_lower_size = write.launch.is_none() && to < reading.size;
+        if is_due && !would_lower_size && to <= group.bounds.max {
+            let launch = write.launch.clone();
+            return Some(Intent::Resize(ResizeIntent { from, to, reason: ResizeReason::Resend, launch }));
+        }
+    }
+    None
 }
 
-/// Gives each new instance to the emptiest zone, as the cloud would. It evens zones out by terminating instances.
-fn spread(ledger: &Ledger, reading: &GroupReading, count: u32) -> Vec<(Name, u32)> {
+fn count_nodes(increases: &[Increase]) -> u32 {
+    increases.iter().map(|increase| increase.to - increase.from).sum()
+}
+
+struct Sizes {
+    from: u32,
+    to: u32,
+}
+
+/// The sizes before and after adding up to `count` nodes, if no estimate of the true size is above the new one.
+fn sizes_for_increase(count: u32, group: &Group, ledger: &Ledger, reading: &GroupReading) -> Option<Sizes> {
+    let from = ledger.writes.size(reading, SizeEstimate::High);
+    // A conditional write fails if the read was old, so it needs no allowance for that.
+    let is_conditional = reading.version.is_some();
+    let ceiling = if is_conditional { from } else { ledger.writes.size(reading, SizeEstimate::Ceiling) };
+    let to = from.saturating_add(count).max(ceiling).min(group.bounds.max);
+    (count > 0 && to > from && to >= ceiling).then_some(Sizes { from, to })
+}
+
+/// Gives each new instance to the emptiest zone. The cloud would even out uneven zones by terminating instances.
+fn spread_over_zones(count: u32, ledger: &Ledger, reading: &GroupReading) -> Vec<(Name, u32)> {
     let zones = &reading.description.zones;
-    let in_zone = |zone: &Name| {
-        let listed = ledger.writes.staying(reading).filter(|instance| instance.zone.as_ref() == Some(zone));
-        let unshown = ledger.writes.iter().filter(|entry| !entry.write.shown).flat_map(|entry| &entry.write.launch);
-        let asked = unshown.flat_map(|launch| &launch.zones).filter(|(other, _)| other == zone);
-        listed.count() as u32 + asked.map(|(_, count)| count).sum::<u32>()
-    };
-    let present: Vec<u32> = zones.iter().map(in_zone).collect();
+    let existing: Vec<u32> = zones.iter().map(|zone| count_in_zone(zone, ledger, reading)).collect();
     let mut added = vec![0; zones.len()];
     for _ in 0..count {
-        if let Some(emptiest) = (0..zones.len()).min_by_key(|&zone| present[zone] + added[zone]) {
+        if let Some(emptiest) = (0..zones.len()).min_by_key(|&zone| existing[zone] + added[zone]) {
             added[emptiest] += 1;
         }
     }
     zones.iter().cloned().zip(added).collect()
 }
 
-/// An increase that neither a reply nor a read has confirmed.
-pub(super) fn repeated_increase(
-    ledger: &Ledger,
-    reading: &GroupReading,
-    group: &Group,
-    now: Timestamp,
-) -> Option<Intent> {
-    if reading.description.cannot_launch.is_some() {
-        return None;
+/// The group's instances in a zone, including those of launches that no read shows yet.
+fn count_in_zone(zone: &Name, ledger: &Ledger, reading: &GroupReading) -> u32 {
+    let listed = ledger.writes.staying(reading).filter(|instance| instance.zone.as_ref() == Some(zone));
+    let mut total = listed.count() as u32;
+    for entry in ledger.writes.iter().filter(|entry| !entry.write.shown) {
+        let Some(launch) = &entry.write.launch else { continue };
+        total += launch.zones.iter().filter(|(name, _)| name == zone).map(|(_, count)| count).sum::<u32>();
     }
-    // A size that was written later was computed with it. A launch that was sent later only adds its own instances.
-    let last = ledger.writes.iter().next_back()?;
-    let launches = ledger.writes.iter().rev().map_while(|entry| entry.write.launch.as_ref().map(|_| entry));
-    launches.chain([last]).find_map(|entry| repeat(entry, reading, group, now))
-}
-
-fn repeat(entry: &TrackedWrite, reading: &GroupReading, group: &Group, now: Timestamp) -> Option<Intent> {
-    let Change::Resize { from, to } = entry.write.change else { return None };
-    let is_due = to > from && entry.is_in_doubt() && !entry.write.shown && now >= entry.write.at + RESEND_AFTER;
-    let launch = entry.write.launch.clone();
-    let would_lower = launch.is_none() && to < reading.size;
-    (is_due && !would_lower && to <= group.bounds.max).then_some(Intent::Resize {
-        from,
-        to,
-        purpose: Purpose::Repeat,
-        launch,
-    })
+    total
 }

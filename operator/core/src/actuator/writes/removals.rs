@@ -1,60 +1,52 @@
-//! Works out which instances to terminate next. Whether one may go is for the gate to say.
+//! Chooses the instances to terminate next, and whether the size falls with them. The gate says which may go.
 
 use jiff::SignedDuration;
 
-use super::{Executor, RESEND_AFTER};
+use super::{GroupWriter, RESEND_AFTER, count_staying};
 use crate::{
     actuator::{
-        context::Context,
-        intent::{Intent, Target},
+        context::WriteContext,
+        intent::{Intent, RemovalTarget, RemoveIntent},
     },
-    cloud::{GroupReading, InstanceState},
+    cloud::{Instance, InstanceState},
     node_group::{
         Group, MemberState,
-        ledger::{Ledger, SizeEstimate, TrackedWrite, counts_towards_size},
+        ledger::{Ledger, SizeEstimate, counts_towards_size},
         memory::Change,
     },
 };
 
-/// The pause between removals of instances that we did not ask for, in which a person can notice a mistake.
-const ONE_AT_A_TIME: SignedDuration = SignedDuration::from_secs(10);
-/// How many removals are stored ahead at once where each is a call. A crash turns the unsent ones into replacements.
-const REMOVALS_AHEAD: usize = 10;
+/// The pause between removals of running instances that we did not ask for, in which a person can notice a mistake.
+const UNREQUESTED_REMOVAL_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
+/// How many terminations are saved in status together where each needs a call of its own. After a crash the unsent
+/// ones are resent without their decrement, so each costs a replacement.
+const MAX_PENDING_REMOVALS: usize = 10;
 
-impl Executor {
-    /// A termination that neither a reply nor a read has confirmed.
-    pub(super) fn repeated_removal(
-        &mut self,
-        ledger: &Ledger,
-        reading: &GroupReading,
-        context: &Context,
-    ) -> Option<Intent> {
+impl GroupWriter {
+    /// A termination to send again, because neither a reply nor a read has confirmed it.
+    pub(super) fn resend_removal(&mut self, ledger: &Ledger, context: &WriteContext) -> Option<Intent> {
+        let reading = context.reading();
         for entry in ledger.writes.iter() {
             let Change::Remove { instance: uid, shrink } = &entry.write.change else { continue };
-            if !entry.is_in_doubt() || context.now < entry.write.at + RESEND_AFTER || !counts_towards_size(reading, uid)
-            {
+            let is_due = entry.is_in_doubt() && context.now >= entry.write.at + RESEND_AFTER;
+            if !is_due || !counts_towards_size(reading, uid) {
                 continue;
             }
             let listed = reading.instances.iter().filter(|instance| instance.uid == *uid);
-            let target = listed.map(|instance| Target { instance: instance.clone(), removal: None }).collect();
-            let targets = self.gate.screen(target, ledger, reading, context);
+            let targets = self.gate.eligible(listed.map(undrained_target).collect(), ledger, context);
             if !targets.is_empty() {
-                return Some(Intent::Remove { targets, shrink: *shrink, repeat: true, batch: 1 });
+                return Some(Intent::Remove(RemoveIntent { targets, shrink: *shrink, is_resend: true, batch_size: 1 }));
             }
         }
         None
     }
 
-    pub(super) fn removal(
-        &mut self,
-        ledger: &Ledger,
-        reading: &GroupReading,
-        group: &Group,
-        context: &Context,
-    ) -> Option<Intent> {
-        let mut targets = self.stuck_targets(ledger, reading, context);
-        targets.extend(self.gate.screen(drained_targets(ledger, reading, group, context), ledger, reading, context));
-        // Until a resize has shown, the size that a removal would lower is not known.
+    /// The termination of the instances that never joined, and of those whose nodes are drained.
+    pub(super) fn removal(&mut self, group: &Group, ledger: &Ledger, context: &WriteContext) -> Option<Intent> {
+        let reading = context.reading();
+        let mut targets = self.unregistered_targets(ledger, context);
+        targets.extend(self.gate.eligible(drained_targets(group, ledger, context), ledger, context));
+        // Until a read shows a resize, we do not know the size that a removal would lower.
         if targets.is_empty() || ledger.writes.is_resizing() {
             return None;
         }
@@ -62,52 +54,71 @@ impl Executor {
         let mut shrink = true;
         if conventions.size_is_goal {
             let size = ledger.writes.size(reading, SizeEstimate::Likely);
-            let surplus = (ledger.writes.staying(reading).count() as u32).saturating_sub(size);
-            let above_floor = size.saturating_sub(reading.description.hard_bounds.min);
-            // If someone has lowered the size, the cloud is about to pick victims. Ours can go in their stead.
-            let (lowers, most) = if surplus > 0 { (false, surplus) } else { (above_floor > 0, above_floor) };
-            shrink = lowers;
-            // Until reads show that, the cloud may have picked its victim after all, and a decrement for it would cost another.
-            let unshown = |entry: &TrackedWrite| {
-                !entry.write.shown && matches!(entry.write.change, Change::Remove { shrink: false, .. })
-            };
-            if shrink && ledger.writes.iter().any(unshown) {
+            let surplus = count_staying(ledger, reading).saturating_sub(size);
+            let above_cloud_minimum = size.saturating_sub(reading.description.hard_bounds.min);
+            if surplus > 0 {
+                // Someone has lowered the size, so the cloud is about to choose instances. Ours can go in their place.
+                shrink = false;
+                targets.truncate(surplus as usize);
+            } else if above_cloud_minimum == 0 {
+                // The cloud would refuse a decrement, so the instances are replaced.
+                shrink = false;
+            } else if has_unshown_removal_without_decrement(ledger) {
+                // The cloud may have chosen an instance for that surplus after all. If it was one of these targets,
+                // a decrement for it would cost another.
                 return None;
+            } else {
+                targets.truncate(above_cloud_minimum as usize);
             }
-            targets.truncate(if most > 0 { most as usize } else { usize::MAX });
         }
-        targets.truncate(conventions.removal_batch.max(REMOVALS_AHEAD));
-        let batch = if self.singly { 1 } else { conventions.removal_batch.max(1) };
-        Some(Intent::Remove { targets, shrink, repeat: false, batch })
+        targets.truncate(conventions.removal_batch.max(MAX_PENDING_REMOVALS));
+        let batch_size = if self.remove_one_by_one { 1 } else { conventions.removal_batch.max(1) };
+        Some(Intent::Remove(RemoveIntent { targets, shrink, is_resend: false, batch_size }))
     }
 
-    /// The stuck instances without a Node that may go now.
-    fn stuck_targets(&mut self, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Vec<Target> {
-        // A group that never had a Node here may be another cluster's, whose instances all look unregistered.
-        let group_is_ours = context.named || ledger.had_node;
-        let stuck = context.unregistered.iter().filter(|(_, ours)| *ours || group_is_ours);
-        let targets = stuck.map(|(instance, _)| Target { instance: instance.clone(), removal: None }).collect();
-        let mut targets = self.gate.screen(targets, ledger, reading, context);
-        let mut turn =
-            ledger.writes.iter().all(|entry| entry.write.shown && context.now >= entry.write.at + ONE_AT_A_TIME);
-        targets.retain(|Target { instance, .. }| {
-            let is_ours = context.unregistered.iter().any(|(other, ours)| *ours && other.uid == instance.uid);
-            is_ours || instance.state != InstanceState::Live || std::mem::take(&mut turn)
+    /// The stuck instances without a Node that may be terminated now.
+    fn unregistered_targets(&mut self, ledger: &Ledger, context: &WriteContext) -> Vec<RemovalTarget> {
+        // A group that is matched by tags and never had a Node here may be another cluster's. All its instances would
+        // then look unregistered.
+        let is_our_group = context.is_matched_by_name || ledger.had_node;
+        let stuck = context.unregistered.iter().filter(|(_, requested)| *requested || is_our_group);
+        let targets = stuck.map(|(instance, _)| undrained_target(instance)).collect();
+        let mut targets = self.gate.eligible(targets, ledger, context);
+        let mut may_remove_unrequested = (ledger.writes.iter())
+            .all(|entry| entry.write.shown && context.now >= entry.write.at + UNREQUESTED_REMOVAL_INTERVAL);
+        targets.retain(|RemovalTarget { instance, .. }| {
+            let is_requested =
+                context.unregistered.iter().any(|(other, requested)| *requested && other.uid == instance.uid);
+            if is_requested || instance.state != InstanceState::Live {
+                return true;
+            }
+            // Only the first of the others may go.
+            std::mem::replace(&mut may_remove_unrequested, false)
         });
         targets
     }
 }
 
-/// The instances of the group's drained nodes.
-fn drained_targets(ledger: &Ledger, reading: &GroupReading, group: &Group, context: &Context) -> Vec<Target> {
+fn undrained_target(instance: &Instance) -> RemovalTarget {
+    RemovalTarget { instance: instance.clone(), removal: None }
+}
+
+/// The instances of the group's drained nodes that are not being terminated yet.
+fn drained_targets(group: &Group, ledger: &Ledger, context: &WriteContext) -> Vec<RemovalTarget> {
     let mut targets = Vec::new();
     for removal in context.drained.iter().filter(|removal| removal.group == group.id) {
         let Some((_, member)) = context.node_groups.member(&removal.node) else { continue };
         if member.state == MemberState::Leaving || ledger.writes.removes(&member.instance) {
             continue;
         }
-        let instance = reading.instances.iter().find(|instance| instance.uid == member.instance);
-        targets.extend(instance.map(|instance| Target { instance: instance.clone(), removal: Some(removal.clone()) }));
+        if let Some(instance) = context.reading().instances.iter().find(|instance| instance.uid == member.instance) {
+            targets.push(RemovalTarget { instance: instance.clone(), removal: Some(removal.clone()) });
+        }
     }
     targets
+}
+
+fn has_unshown_removal_without_decrement(ledger: &Ledger) -> bool {
+    let mut unshown = ledger.writes.iter().filter(|entry| !entry.write.shown);
+    unshown.any(|entry| matches!(entry.write.change, Change::Remove { shrink: false, .. }))
 }

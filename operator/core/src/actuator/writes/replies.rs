@@ -1,199 +1,225 @@
-//! What the reply to a write means for the ledger.
+//! Handles the reply to a write.
+//!
+//! A write has taken effect, is known to have had none, or is in doubt. One that is in doubt stays in the ledger, and
+//! is sent again unless a read confirms it.
 
 use jiff::Timestamp;
 
-use super::Executor;
+use super::{
+    GroupWriter, notices,
+    sent::{SentWrite, drop_decrement},
+};
 use crate::{
-    actuator::intent::{Intent, Purpose, Target},
-    cloud::{CloudError, CloudErrorKind, GroupReading, Launched},
-    model::Name,
+    actuator::intent::{Intent, NotTerminated, RemovalTarget, ResizeIntent, ResizeReason},
+    cloud::{CloudError, CloudErrorKind, Launched},
     node_group::{
-        BackoffCause, Group,
+        Group,
         ledger::{Ledger, ScaleUpFailure},
         memory::Change,
     },
-    plan::{Increase, notice::Notice},
+    plan::notice::Notice,
 };
 
-/// The receipt of a write that has been sent.
-#[derive(Debug, Clone)]
-pub(crate) struct Sent {
-    pub(super) intent: Intent,
-    pub(super) increases: Vec<Increase>,
-    newly_protected: Vec<Name>,
-    /// Whether it could leave the group with a surplus.
-    risks_surplus: bool,
-    /// The size that it sets, if no recent write of ours could explain that size in a read.
-    telltale: Option<u32>,
-    /// When an earlier attempt was sent that may have taken effect, or still may.
-    pub(super) earlier_at: Option<Timestamp>,
-    at: Timestamp,
+/// What is needed to handle a reply.
+pub(crate) struct ReplyContext<'a> {
+    pub ledger: &'a mut Ledger,
+    /// The group, unless it is no longer managed.
+    pub group: Option<&'a Group>,
+    pub now: Timestamp,
+    /// For the jitter of retries.
+    pub rng: &'a mut fastrand::Rng,
 }
 
-impl Sent {
-    /// The receipt of a write that is not in the ledger yet.
-    pub(super) fn new(intent: Intent, ledger: &Ledger, reading: &GroupReading, at: Timestamp) -> Self {
-        let (mut newly_protected, mut telltale) = (Vec::new(), None);
-        match &intent {
-            Intent::Protect(instances) => {
-                newly_protected.extend(instances.iter().filter(|id| !ledger.protection.is_ours(id)).cloned());
-            }
-            Intent::Resize { to: size, .. } => {
-                let is_other =
-                    |change: &Change| matches!(change, Change::Resize { from, to } if from != size && to != size);
-                let is_new = ledger.risks.in_doubt_until().is_none()
-                    && ledger.writes.iter().all(|it| is_other(&it.write.change));
-                telltale = is_new.then_some(*size);
-            }
-            Intent::Remove { .. } | Intent::Unprotect(_) => {}
-        }
-        let risks_surplus = intent.risks_surplus(reading);
-        Self { intent, increases: Vec::new(), newly_protected, risks_surplus, telltale, earlier_at: None, at }
-    }
+/// How far an accepted write has got.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Progress {
+    Complete,
+    /// An operation follows, and it can still fail.
+    Ongoing,
 }
 
-/// What others must hear of a reply.
+/// What the rest of the autoscaler must hear of a reply.
 #[derive(Debug, Default)]
-pub(crate) struct Outcome {
+pub(crate) struct ReplyOutcome {
     pub notices: Vec<Notice>,
-    /// Drained nodes that the cloud will not terminate, and why.
-    pub not_terminated: Vec<(Name, String)>,
-    /// That our credentials may not launch instances, in the cloud's words.
+    pub not_terminated: Vec<NotTerminated>,
+    /// The cloud's error, if our credentials may not launch instances.
     pub launch_denial: Option<CloudError>,
 }
 
-impl Executor {
-    /// The cloud has accepted a write. With `ongoing`, an operation follows that can still fail.
-    pub fn accepted(
-        &mut self,
-        ledger: &mut Ledger,
-        sent: &Sent,
-        ongoing: bool,
-        group: Option<&Group>,
-        now: Timestamp,
-    ) -> Outcome {
-        self.sending = false;
-        // Deletions that are accepted and then fail would otherwise never be spaced out.
-        if !(ongoing && matches!(sent.intent, Intent::Remove { .. })) {
-            self.pauses.succeeded(sent.intent.sort());
+impl GroupWriter {
+    /// The cloud has accepted a write.
+    pub fn accepted(&mut self, sent: &SentWrite, progress: Progress, context: ReplyContext) -> ReplyOutcome {
+        let ReplyContext { ledger, group, now, .. } = context;
+        self.in_flight = false;
+        // A new size stands from now on, even if its machines fail to come. A termination can still be undone.
+        let can_still_fail = progress == Progress::Ongoing && matches!(sent.intent, Intent::Remove(_));
+        // If acceptance were enough, terminations that are accepted and then fail would be retried without a pause.
+        if !can_still_fail {
+            self.rate_limiter.reset(sent.kind());
         }
-        let replaces = group.is_some_and(|group| group.description.conventions.size_is_goal);
-        for change in sent.intent.changes() {
-            let Some(entry) = ledger.writes.find(&change) else { continue };
-            // A new size stands from now on, even if the machines then fail to come.
-            entry.open = ongoing && matches!(change, Change::Remove { .. });
-            entry.write.done = !entry.open;
-            if let Change::Remove { shrink, .. } = &mut entry.write.change {
-                *shrink &= !(replaces && sent.intent.is_repeat());
+        // On such a cloud the gate has taken the decrement out of a resend.
+        let size_is_goal = group.is_some_and(|group| group.description.conventions.size_is_goal);
+        sent.update_entries(ledger, |entry| {
+            entry.open = can_still_fail;
+            entry.write.done = !can_still_fail;
+            if size_is_goal && sent.intent.is_resend() {
+                drop_decrement(entry);
             }
-        }
+        });
         match &sent.intent {
-            Intent::Resize { purpose: Purpose::Planned(_) | Purpose::Repeat, .. } => {
-                ledger.last_increase = Some(sent.at)
+            Intent::Resize(resize) => {
+                if matches!(resize.reason, ResizeReason::ScaleUp { .. } | ResizeReason::Resend) {
+                    ledger.last_increase = Some(sent.sent_at);
+                }
+                if sent.risks_surplus {
+                    ledger.risks.resized(resize.to, resize.reason == ResizeReason::KeepSurplus, now);
+                }
+            }
+            Intent::Remove(_) => {
+                if self.pending_intent().is_none_or(|rest| rest.changes().is_empty()) {
+                    self.remove_one_by_one = false;
+                }
+                if sent.risks_surplus {
+                    ledger.risks.decremented(now);
+                }
             }
             Intent::Protect(instances) => {
                 ledger.protection.set(instances, now);
-                self.protection_denial = None;
+                self.protection_denial.clear();
             }
             Intent::Unprotect(instances) => ledger.protection.cleared(instances, now),
-            Intent::Resize { .. } => {}
-            Intent::Remove { .. } => {
-                self.singly &= self.stored.as_ref().is_some_and(|rest| !rest.intent.changes().is_empty())
-            }
         }
-        match &sent.intent {
-            _ if !sent.risks_surplus => {}
-            Intent::Resize { to, purpose, .. } => ledger.risks.resized(*to, *purpose == Purpose::KeepSurplus, now),
-            _ => ledger.risks.decremented(now),
-        }
-        Outcome { notices: group.map_or_else(Vec::new, |group| announce(sent, group)), ..Outcome::default() }
+        let notices = group.map_or_else(Vec::new, |group| notices::accepted(sent, group));
+        ReplyOutcome { notices, ..ReplyOutcome::default() }
     }
 
-    /// The cloud has answered a launch, with all of its instances or with fewer.
-    pub fn launched(
-        &mut self,
-        ledger: &mut Ledger,
-        mut sent: Sent,
-        launched: Launched,
-        group: Option<&Group>,
-        now: Timestamp,
-    ) -> Outcome {
-        let Intent::Resize { from, to, launch: Some(launch), .. } = &mut sent.intent else { return Outcome::default() };
-        let count = launch.count().min(launched.instances.len() as u32);
-        ledger.requests.retract(launch.count() - count);
-        *to = *from + count;
+    /// The cloud has answered a launch, with all of the instances or with fewer.
+    pub fn launched(&mut self, mut sent: SentWrite, launched: Launched, context: ReplyContext) -> ReplyOutcome {
+        let Intent::Resize(ResizeIntent { from, to, launch: Some(launch), .. }) = &mut sent.intent else {
+            return ReplyOutcome::default();
+        };
+        let ledger = &mut *context.ledger;
+        let delivered = launch.count().min(launched.instances.len() as u32);
+        ledger.requests.retract(launch.count() - delivered);
+        *to = *from + delivered;
+        let change = Change::Resize { from: *from, to: *to };
         if let Some(entry) = ledger.writes.find_launch(&launch.token) {
-            entry.write.change = Change::Resize { from: *from, to: *to };
+            entry.write.change = change.clone();
             entry.launched = launched.instances.last().cloned();
         }
-        ledger.failure = launched.shortfall.map(|error| failure(&sent, &error)).or(ledger.failure.take());
-        if count > 0 {
-            return self.accepted(ledger, &sent, false, group, now);
+        if let Some(error) = &launched.shortfall {
+            ledger.failure = Some(sent.scale_up_failure(error));
         }
-        self.sending = false;
-        self.pauses.succeeded(sent.intent.sort());
-        sent.intent.changes().iter().for_each(|change| ledger.writes.forget(change));
-        Outcome::default()
+        if delivered > 0 {
+            return self.accepted(&sent, Progress::Complete, context);
+        }
+        self.in_flight = false;
+        self.rate_limiter.reset(sent.kind());
+        ledger.writes.forget(&change);
+        ReplyOutcome::default()
     }
 
-    /// A write's call has failed.
-    pub fn failed(
-        &mut self,
-        ledger: &mut Ledger,
-        sent: &Sent,
-        error: CloudError,
-        group: Option<&Group>,
-        (now, rng): (Timestamp, &mut fastrand::Rng),
-    ) -> Outcome {
-        self.sending = false;
-        if let Some(outcome) = self.do_without(ledger, sent, &error, now) {
+    /// The call for a write has failed.
+    pub fn failed(&mut self, sent: &SentWrite, error: CloudError, context: ReplyContext) -> ReplyOutcome {
+        self.in_flight = false;
+        if let Some(outcome) = self.fall_back(sent, &error, context.ledger, context.now) {
             return outcome;
         }
-        if error.kind == CloudErrorKind::Unavailable {
-            note_unanswered(ledger, sent);
+        let is_unanswered = error.kind == CloudErrorKind::Unavailable;
+        if is_unanswered {
+            sent.record_unanswered(context.ledger);
         }
-        // What was stored behind it rested on this write going through.
-        self.stored = None;
-        if let (Intent::Remove { targets, .. }, CloudErrorKind::NotFound) = (&sent.intent, error.kind) {
-            self.singly = targets.len() > 1;
-            if !self.singly {
-                already_gone(ledger, sent);
-                return Outcome::default();
+        // Whatever was pending behind this write assumed that it would go through.
+        self.pending = None;
+        if let Intent::Remove(remove) = &sent.intent
+            && error.kind == CloudErrorKind::NotFound
+        {
+            // The error for a batch does not say which instance is missing.
+            self.remove_one_by_one = remove.targets.len() > 1;
+            if !self.remove_one_by_one {
+                sent.record_already_gone(context.ledger);
+                return ReplyOutcome::default();
             }
         }
-        let lasting = self.pauses.failed(sent.intent.sort(), error.clone(), now, rng);
-        // An increase that neither a reply nor a read confirms must not keep its pods waiting.
-        let hopeless = lasting && matches!(sent.intent, Intent::Resize { purpose: Purpose::Repeat, .. });
-        if error.kind == CloudErrorKind::Unavailable && !hopeless {
-            leave_in_doubt(ledger, sent);
-            if !sent.increases.is_empty() {
-                ledger.last_increase = Some(sent.at);
-            }
-            Outcome::default()
-        } else {
-            self.refused(ledger, sent, &error, group, now)
+        self.rate_limiter.record_failure(sent.kind(), error.clone(), context.now, context.rng);
+        // An increase that neither a reply nor a read ever confirms must not keep its pods waiting.
+        let gives_up =
+            sent.intent.resize_reason() == Some(ResizeReason::Resend) && self.rate_limiter.keeps_failing(sent.kind());
+        if !is_unanswered || gives_up {
+            return self.refused(sent, &error, context);
         }
+        sent.leave_in_doubt(context.ledger);
+        if !sent.increases.is_empty() {
+            context.ledger.last_increase = Some(sent.sent_at);
+        }
+        ReplyOutcome::default()
     }
 
-    /// Launches and scale-in protection are optional. If one of them is refused, the group is scaled without it.
-    fn do_without(&mut self, ledger: &mut Ledger, sent: &Sent, error: &CloudError, now: Timestamp) -> Option<Outcome> {
-        let mut outcome = Outcome::default();
-        match (&sent.intent, error.kind) {
-            (Intent::Protect(_) | Intent::Unprotect(_), CloudErrorKind::Denied | CloudErrorKind::Rejected) => {
-                take_back(ledger, sent);
-                self.pauses.succeeded(sent.intent.sort());
-                // The first words stay, since later ones would rewrite status for a new request id.
-                self.protection_denial.get_or_insert_with(|| (now, error.clone())).0 = now;
+    /// The operation that followed a write has ended, or we have lost sight of it.
+    pub fn operation_ended(
+        &mut self,
+        sent: &SentWrite,
+        result: Result<(), CloudError>,
+        context: ReplyContext,
+    ) -> ReplyOutcome {
+        let ReplyContext { ledger, group, now, rng } = context;
+        sent.leave_in_doubt(ledger);
+        let Err(error) = result else {
+            if let Intent::Remove(_) = sent.intent {
+                self.rate_limiter.reset(sent.kind());
+                sent.update_entries(ledger, |entry| entry.write.done = true);
             }
-            (Intent::Resize { launch: Some(_), .. }, CloudErrorKind::Denied | CloudErrorKind::Rejected)
-                if sent.earlier_at.is_none() =>
-            {
-                take_back(ledger, sent);
-                self.planned.splice(..0, sent.increases.iter().cloned());
+            return ReplyOutcome::default();
+        };
+        // Any other error means that we lost sight of the operation, so the write stays in doubt.
+        let has_failed = matches!(error.kind, CloudErrorKind::Launch(_) | CloudErrorKind::Rejected);
+        let mut outcome = ReplyOutcome::default();
+        match &sent.intent {
+            Intent::Resize(_) if has_failed => {
+                ledger.requests.fail_unfilled(|request| request.since <= sent.sent_at);
+                ledger.failure = Some(sent.scale_up_failure(&error));
+            }
+            Intent::Remove(remove) if has_failed || error.kind == CloudErrorKind::Conflict => {
+                sent.roll_back(ledger);
+                if has_failed {
+                    outcome = not_removed(&remove.targets, &error, group);
+                }
+                self.rate_limiter.record_failure(sent.kind(), error, now, rng);
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    /// Launches and scale-in protection are optional. If the cloud does not allow one, the group is scaled without it.
+    /// Returns `None` for every other failure.
+    fn fall_back(
+        &mut self,
+        sent: &SentWrite,
+        error: &CloudError,
+        ledger: &mut Ledger,
+        now: Timestamp,
+    ) -> Option<ReplyOutcome> {
+        if !matches!(error.kind, CloudErrorKind::Denied | CloudErrorKind::Rejected) {
+            return None;
+        }
+        let mut outcome = ReplyOutcome::default();
+        match &sent.intent {
+            Intent::Protect(_) | Intent::Unprotect(_) => {
+                sent.roll_back(ledger);
+                self.rate_limiter.reset(sent.kind());
+                self.protection_denial.record(error, now);
+            }
+            // If an earlier attempt may have landed, writing a size as well could buy the instances twice.
+            Intent::Resize(resize) if resize.launch.is_some() && sent.earlier_attempt.is_none() => {
+                sent.roll_back(ledger);
+                self.requeue(sent);
+                // A missing permission holds for every group of the scope, and a rejection only for this one.
                 if error.kind == CloudErrorKind::Denied {
                     outcome.launch_denial = Some(error.clone());
                 } else {
-                    self.launch_refused_at = Some(now);
+                    self.launch_denial.record(error, now);
                 }
             }
             _ => return None,
@@ -201,162 +227,53 @@ impl Executor {
         Some(outcome)
     }
 
-    /// A write's operation has ended, or we have lost sight of it.
-    pub fn finished(
-        &mut self,
-        ledger: &mut Ledger,
-        sent: &Sent,
-        result: Result<(), CloudError>,
-        group: Option<&Group>,
-        (now, rng): (Timestamp, &mut fastrand::Rng),
-    ) -> Outcome {
-        use CloudErrorKind::{Conflict, Launch, Rejected};
-        leave_in_doubt(ledger, sent);
-        match (result, &sent.intent) {
-            (Ok(()), Intent::Remove { .. }) => {
-                self.pauses.succeeded(sent.intent.sort());
-                for change in sent.intent.changes() {
-                    ledger.writes.find(&change).into_iter().for_each(|entry| entry.write.done = true);
-                }
-            }
-            (Err(error), Intent::Resize { .. }) if matches!(error.kind, Launch(_) | Rejected) => {
-                ledger.requests.fail_unfilled(|request| request.since <= sent.at);
-                ledger.failure = Some(failure(sent, &error));
-            }
-            (Err(error), Intent::Remove { targets, .. }) if matches!(error.kind, Launch(_) | Rejected | Conflict) => {
-                take_back(ledger, sent);
-                let outcome =
-                    if error.kind == Conflict { Outcome::default() } else { not_removed(targets, &error, group) };
-                self.pauses.failed(sent.intent.sort(), error, now, rng);
-                return outcome;
-            }
-            _ => {}
+    /// Handles a write that is taken to have had no effect.
+    fn refused(&mut self, sent: &SentWrite, error: &CloudError, context: ReplyContext) -> ReplyOutcome {
+        let ReplyContext { ledger, group, now, .. } = context;
+        sent.roll_back(ledger);
+        self.requeue(sent);
+        let is_transient =
+            matches!(error.kind, CloudErrorKind::Throttled(_) | CloudErrorKind::Conflict | CloudErrorKind::NotFound);
+        if is_transient {
+            return ReplyOutcome::default();
         }
-        Outcome::default()
-    }
-
-    /// The write is known to have had no effect.
-    fn refused(
-        &mut self,
-        ledger: &mut Ledger,
-        sent: &Sent,
-        error: &CloudError,
-        group: Option<&Group>,
-        now: Timestamp,
-    ) -> Outcome {
-        use CloudErrorKind::{Conflict, NotFound, Throttled};
-        let passing = matches!(error.kind, Throttled(_) | Conflict | NotFound);
-        take_back(ledger, sent);
         match &sent.intent {
-            Intent::Resize { purpose: Purpose::Planned(_), .. } => {
-                self.planned.splice(..0, sent.increases.iter().cloned());
-                if !passing {
-                    self.cancel(ledger);
-                    ledger.failure = Some(failure(sent, error));
-                }
+            Intent::Resize(ResizeIntent { reason: ResizeReason::ScaleUp { .. }, .. }) => {
+                self.cancel(ledger);
+                ledger.failure = Some(sent.scale_up_failure(error));
             }
-            Intent::Resize { from, to, purpose: Purpose::Repeat, .. } if !passing => {
-                // Plans go by the reads again, while no write goes below it for now.
-                let entry = ledger.writes.find(&Change::Resize { from: *from, to: *to });
-                entry.into_iter().for_each(|entry| entry.write.shown = true);
-                ledger.failure = Some(ScaleUpFailure { asked: now, ..failure(sent, error) });
+            Intent::Resize(ResizeIntent { reason: ResizeReason::Resend, .. }) => {
+                // Plans go by the reads again. The entry stays for a while, so that we write no size below it.
+                sent.update_entries(ledger, |entry| entry.write.shown = true);
+                ledger.failure = Some(ScaleUpFailure { asked: now, ..sent.scale_up_failure(error) });
             }
-            Intent::Remove { targets, repeat: false, .. } if !passing => return not_removed(targets, error, group),
+            Intent::Remove(remove) if !remove.is_resend => return not_removed(&remove.targets, error, group),
             _ => {}
         }
-        Outcome::default()
+        ReplyOutcome::default()
+    }
+
+    /// Puts the increases of a write, if it has any, back at the front of the queue.
+    fn requeue(&mut self, sent: &SentWrite) {
+        self.queued.splice(..0, sent.increases.iter().cloned());
     }
 }
 
-/// A write that got no answer can still take effect, however long ago we gave up on it.
-fn note_unanswered(ledger: &mut Ledger, sent: &Sent) {
-    match sent.intent {
-        Intent::Unprotect(_) => ledger.protection.clearing_unanswered(sent.at),
-        // If it came after we had cleared our protection, it would pass for a person's for good.
-        Intent::Protect(_) => ledger.risks.protection_unanswered(sent.at),
-        _ if sent.risks_surplus => ledger.risks.unanswered(sent.at, sent.telltale),
-        _ => {}
-    }
-}
-
-/// A write is known to have had no effect. That says nothing about an earlier attempt, which stays in doubt.
-fn take_back(ledger: &mut Ledger, sent: &Sent) {
-    ledger.protection.forget(&sent.newly_protected);
-    for change in sent.intent.changes() {
-        let Some(earlier_at) = sent.earlier_at else {
-            ledger.writes.forget(&change);
-            continue;
-        };
-        if let Some(entry) = ledger.writes.find(&change) {
-            (entry.open, entry.write.at) = (false, earlier_at);
-        }
-    }
-}
-
-fn leave_in_doubt(ledger: &mut Ledger, sent: &Sent) {
-    for change in sent.intent.changes() {
-        ledger.writes.find(&change).into_iter().for_each(|entry| entry.open = false);
-    }
-}
-
-/// The instance left by itself, so the size did not fall on our account.
-fn already_gone(ledger: &mut Ledger, sent: &Sent) {
-    for change in sent.intent.changes() {
-        if let Some(entry) = ledger.writes.find(&change)
-            && let Change::Remove { shrink, .. } = &mut entry.write.change
-        {
-            (*shrink, entry.write.done, entry.open) = (false, true, false);
-        }
-    }
-}
-
-fn failure(sent: &Sent, error: &CloudError) -> ScaleUpFailure {
-    let cause = match error.kind {
-        CloudErrorKind::Launch(fault) => BackoffCause::Launch(fault),
-        _ => BackoffCause::Refused,
-    };
-    ScaleUpFailure { asked: sent.at, cause, message: error.message.clone() }
-}
-
-fn not_removed(targets: &[Target], error: &CloudError, group: Option<&Group>) -> Outcome {
-    let mut outcome = Outcome::default();
+/// The outcome of a termination that the cloud will not carry out.
+fn not_removed(targets: &[RemovalTarget], error: &CloudError, group: Option<&Group>) -> ReplyOutcome {
+    let mut outcome = ReplyOutcome::default();
     for target in targets {
         let why = error.message.clone();
-        match (&target.removal, group) {
-            (Some(removal), _) => outcome.not_terminated.push((removal.node.clone(), why)),
-            (None, Some(group)) => outcome.notices.push(Notice::RemoveStuckFailed {
+        if let Some(removal) = &target.removal {
+            outcome.not_terminated.push(NotTerminated { node: removal.node.clone(), why });
+        } else if let Some(group) = group {
+            outcome.notices.push(Notice::RemoveStuckFailed {
                 policy: group.policy.name.clone(),
                 group: group.id.clone(),
                 instance: target.instance.id.clone(),
                 why,
-            }),
-            (None, None) => {}
+            });
         }
     }
     outcome
-}
-
-fn announce(sent: &Sent, group: &Group) -> Vec<Notice> {
-    let (policy, id) = (|| group.policy.name.clone(), || group.id.clone());
-    match &sent.intent {
-        Intent::Resize { from, to, purpose: Purpose::Withdraw, .. } => {
-            vec![Notice::Withdrew { policy: policy(), group: id(), from: *from, to: *to }]
-        }
-        Intent::Resize { from, to, purpose: Purpose::KeepSurplus, .. } => {
-            vec![Notice::KeptSurplus { policy: policy(), group: id(), from: *from, to: *to }]
-        }
-        Intent::Resize { from, to, .. } => Vec::from_iter(sent.increases.first().map(|first| {
-            let pods = sent.increases.iter().flat_map(|increase| increase.pods.iter().cloned()).collect();
-            let increase = Increase { group: id(), from: *from, to: *to, cause: first.cause, pods };
-            Notice::ScaledUp { policy: policy(), increase, max: group.bounds.max }
-        })),
-        Intent::Remove { targets, repeat: false, .. } => {
-            let notice = |target: &Target| match target.removal.clone() {
-                Some(removal) => Notice::ScaledDown { policy: policy(), removal },
-                None => Notice::RemovedStuck { policy: policy(), group: id(), instance: target.instance.id.clone() },
-            };
-            targets.iter().map(notice).collect()
-        }
-        Intent::Remove { .. } | Intent::Protect(_) | Intent::Unprotect(_) => Vec::new(),
-    }
 }

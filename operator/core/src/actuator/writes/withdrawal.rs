@@ -1,17 +1,17 @@
-//! Takes back capacity that the cloud could not deliver: the only time that we lower a size without naming an instance.
+//! Takes back capacity that the cloud could not deliver. Only here do we lower a size without naming an instance.
 //!
-//! A launch can succeed between our read and our write, and the cloud then trims the surplus by picking a victim. The
-//! gate sees to it that the other instances are protected. A latecomer is then adopted by raising the size again.
+//! A launch can succeed between our read and our write, and the cloud then trims the surplus as it likes. The gate
+//! makes sure that the other instances are protected by then, and the new one is adopted by raising the size again.
 
 use jiff::Timestamp;
 
+use super::{GroupWriter, count_staying};
 use crate::{
     actuator::{
-        context::Context,
+        context::WriteContext,
         gate::Gate,
-        intent::{Intent, Purpose},
+        intent::{Intent, ResizeReason},
     },
-    cloud::GroupReading,
     node_group::{
         Group,
         ledger::{Ledger, SURPLUS_WATCH, SizeEstimate},
@@ -19,41 +19,69 @@ use crate::{
     },
 };
 
-/// The write that withdraws our failed requests, as far as the minimum lets us.
-pub(super) fn lowering(ledger: &Ledger, reading: &GroupReading, group: &Group) -> Option<Intent> {
-    let failed = ledger.requests.unfilled(|request| request.ours && request.failed);
-    let settled = || ledger.writes.iter().all(|entry| entry.write.shown && !entry.open || entry.is_doubtful_lowering());
-    if failed == 0 || !reading.description.conventions.size_is_goal || !settled() {
+/// A withdrawal that has been sent.
+struct Withdrawal {
+    sent_at: Timestamp,
+    from: u32,
+    to: u32,
+}
+
+impl GroupWriter {
+    /// The resize that withdraws our failed requests, as far as the group's minimum allows.
+    pub(super) fn withdrawal(&mut self, group: &Group, ledger: &Ledger, context: &WriteContext) -> Option<Intent> {
+        let reading = context.reading();
+        let failed = ledger.requests.unfilled(|request| request.ours && request.failed);
+        if failed == 0 || !reading.description.conventions.size_is_goal {
+            return None;
+        }
+        // A read that misses any of our writes may miss instances too, and those would go unprotected.
+        let from = reading.size;
+        let is_up_to_date =
+            ledger.writes.iter().all(|entry| (entry.write.shown && !entry.open) || entry.is_doubtful_lowering())
+                && ledger.writes.size(reading, SizeEstimate::Likely) == from
+                && ledger.writes.size(reading, SizeEstimate::Ceiling) == from;
+        let to = from.saturating_sub(failed).max(count_staying(ledger, reading)).max(group.bounds.min);
+        if !is_up_to_date || to >= from || !self.may_protect(context.now) || !self.gate.may_withdraw(ledger, context) {
+            return None;
+        }
+        Some(Intent::set_size(from, to, ResizeReason::Withdraw))
+    }
+}
+
+/// The resize that keeps the instances that were launched while their request was being withdrawn.
+pub(super) fn adopt(gate: &mut Gate, ledger: &Ledger, context: &WriteContext) -> Option<Intent> {
+    let reading = context.reading();
+    let withdrawal = last_withdrawal(ledger)?;
+    // A withdrawal that got no reply may have taken effect although no read shows it.
+    let is_unconfirmed =
+        ledger.writes.iter().next_back().is_some_and(|last| last.is_doubtful_lowering() && !last.write.shown);
+    let size = if is_unconfirmed { withdrawal.to } else { ledger.writes.size(reading, SizeEstimate::Likely) };
+    let mut instances = count_staying(ledger, reading);
+    if context.now < withdrawal.sent_at + SURPLUS_WATCH {
+        // Reads can lag, so a Node may be the first sign of an instance.
+        instances += gate.count_unlisted_nodes(context.cluster.nodes(), withdrawal.sent_at, context);
+    }
+    let instances = instances.min(withdrawal.from);
+    // A size outside this range was set by someone else, and it stands.
+    let is_our_size = (withdrawal.to..withdrawal.from).contains(&size);
+    if !is_our_size || instances <= size {
         return None;
     }
-    let from = reading.size;
-    let to = from.saturating_sub(failed).max(ledger.writes.staying(reading).count() as u32).max(group.bounds.min);
-    // A read that misses any write that we know of may miss instances too, and those would go unprotected.
-    let current =
-        [SizeEstimate::Likely, SizeEstimate::Ceiling].iter().all(|kind| ledger.writes.size(reading, *kind) == from);
-    (to < from && current).then(|| Intent::set_size(from, to, Purpose::Withdraw))
+    let to = instances.max(ledger.writes.size(reading, SizeEstimate::Ceiling));
+    Some(Intent::set_size(size, to, ResizeReason::Adopt))
 }
 
-/// Raises the size again if an instance was launched while it was being lowered.
-pub(super) fn adoption(gate: &mut Gate, ledger: &Ledger, reading: &GroupReading, context: &Context) -> Option<Intent> {
-    let (at, before, lowered) = last_lowering(ledger)?;
-    let unconfirmed =
-        ledger.writes.iter().next_back().is_some_and(|last| last.is_doubtful_lowering() && !last.write.shown);
-    let size = if unconfirmed { lowered } else { ledger.writes.size(reading, SizeEstimate::Likely) };
-    let mut present = ledger.writes.staying(reading).count() as u32;
-    if context.now < at + SURPLUS_WATCH {
-        present += gate.latecomers(context.cluster.nodes(), at, reading, context);
-    }
-    let present = present.min(before);
-    // Any other size is someone else's doing, and theirs to keep.
-    let to = present.max(ledger.writes.size(reading, SizeEstimate::Ceiling));
-    ((lowered..before).contains(&size) && present > size).then(|| Intent::set_size(size, to, Purpose::Adopt))
+/// Whether a withdrawal was sent shortly before the last read, or is waiting for a read to show its protection.
+pub(super) fn needs_frequent_reads(pending: Option<&Intent>, ledger: &Ledger, read_at: Timestamp) -> bool {
+    let is_recent = |time: Timestamp| read_at < time + SURPLUS_WATCH;
+    let is_pending = pending.and_then(Intent::resize_reason) == Some(ResizeReason::Withdraw);
+    last_withdrawal(ledger).is_some_and(|withdrawal| is_recent(withdrawal.sent_at))
+        || (is_pending && ledger.protection.set_at().is_some_and(is_recent))
 }
 
-/// When we last lowered the size, from what and to what.
-pub(super) fn last_lowering(ledger: &Ledger) -> Option<(Timestamp, u32, u32)> {
+fn last_withdrawal(ledger: &Ledger) -> Option<Withdrawal> {
     ledger.writes.iter().rev().find_map(|entry| match entry.write.change {
-        Change::Resize { from, to } if to < from => Some((entry.write.at, from, to)),
+        Change::Resize { from, to } if to < from => Some(Withdrawal { sent_at: entry.write.at, from, to }),
         _ => None,
     })
 }

@@ -1,0 +1,69 @@
+//! Halts all removals while our view of the cluster is in doubt, or another autoscaler is active.
+
+use jiff::Timestamp;
+
+use super::{Autoscaler, StepInput};
+use crate::{
+    cluster::Cluster,
+    node_group::{Hold, MemberState, NodeGroups},
+    plan::notice::Notice,
+    settings::{Config, Mode},
+};
+
+impl Autoscaler {
+    /// Brings `report.halt` and `report.waits_for_rival` up to date, and announces a halt that begins.
+    pub(super) fn update_halt(&mut self, input: &StepInput, node_groups: &NodeGroups) {
+        let was_waiting_for_rival = self.report.waits_for_rival;
+        let was_unhealthy = self.report.halt.is_some() && !was_waiting_for_rival;
+        let unhealthy = match input.stale {
+            Some(why) => Some(why.to_owned()),
+            None => too_many_unready(input.cluster, node_groups, &self.config, input.now),
+        };
+        // People try us in a dry run beside the other autoscaler, so a dry run goes on saying what it would remove.
+        let yields_to_rival = self.config.waits_for_rival && self.config.mode == Mode::Active;
+
+        self.report.waits_for_rival = false;
+        let halt = if let Some(why) = unhealthy {
+            if !was_unhealthy {
+                self.notices.push(Notice::ClusterUnhealthy { why: why.clone() });
+            }
+            Some(why)
+        } else if yields_to_rival && let Some(why) = input.rival {
+            if !was_waiting_for_rival {
+                self.notices.push(Notice::WaitingForRival { why: why.to_owned() });
+            }
+            self.report.waits_for_rival = true;
+            Some(why.to_owned())
+        } else {
+            None
+        };
+        if halt != self.report.halt {
+            self.timer.invalidate_plans();
+            self.report.halt = halt;
+        }
+    }
+}
+
+/// Says how many nodes are unready, if that is too many. The likely cause is then the network, and they may be busy.
+fn too_many_unready(cluster: &Cluster, node_groups: &NodeGroups, config: &Config, now: Timestamp) -> Option<String> {
+    let mut unready: usize = 0;
+    let mut total: usize = 0;
+    for node in cluster.nodes() {
+        let member = node_groups.member(&node.name).map(|(_, member)| member);
+        // A machine that is known to be off says nothing about the network, so it is in neither count.
+        if node.is_shut_down() || member.is_some_and(|member| member.hold == Some(Hold::Stopped)) {
+            continue;
+        }
+        let should_be_ready = match member {
+            Some(member) => member.state == MemberState::Unready,
+            None => now.duration_since(node.created) > config.scale_up.max_node_provision_time,
+        };
+        total += 1;
+        if should_be_ready && !node.ready {
+            unready += 1;
+        }
+    }
+    let is_too_many =
+        unready > config.max_unready_nodes as usize && unready as f64 > config.max_unready_share * total as f64;
+    is_too_many.then(|| format!("{unready} of {total} nodes are not ready"))
+}
