@@ -25,7 +25,7 @@ const CORE: Layers = &[
     ("planner", &["eviction"]),
     ("actuator", &["eviction"]),
     ("autoscaler", &["planner", "actuator"]),
-    ("testing", &["plan"]),
+    ("testing", &["actuator"]),
 ];
 
 const OPERATOR: Layers = &[

@@ -10,10 +10,10 @@ use nodetide_core::{
     SignedDuration, Timestamp,
     actuator::calls::{ClusterCall, ClusterError, ClusterReply, Effects, NodeEdit},
     autoscaler::DisruptionController,
-    cloud::{GroupId, GroupSelector, Scope},
+    cloud::Description,
     cluster::Cluster,
     model::*,
-    node_group::{Group, Member, MemberState, NodeGroups, Template, TemplateSource},
+    node_group::{Group, Member, NodeGroups, Template, TemplateSource},
     plan::{Increase, Inputs, Removal, ScaleDownPlan, UnremovableReason, notice::Notice},
     planner::scale_up,
     scheduler::Simulation,
@@ -115,9 +115,8 @@ impl World {
 
     /// Adds a group with a policy of the same name, and the nodes `NAME-0`, `NAME-1` and so on.
     pub fn add_group(&mut self, name: &'static str, size: u32) {
-        let scope = Scope::new("cloud", "here");
-        let policy = Policy::new(name.into(), scope.clone(), GroupSelector::default(), &self.config);
-        let mut group = Group::new(GroupId { scope, name: name.into() }, policy.into(), Arc::default());
+        let policy = testing::policy_for(&testing::group_id(name), &self.config);
+        let mut group = testing::empty_group(policy, Description::default());
         group.template = Some(Template { node: machine(name, "").template(), source: TemplateSource::Declared });
         group.target = size;
         self.groups.insert(name, group);
@@ -133,7 +132,7 @@ impl World {
     }
 
     pub fn member(&mut self, node: &str) -> &mut Member {
-        self.groups.values_mut().flat_map(|group| &mut group.members).find(|member| member.instance == node).unwrap()
+        testing::member_mut(self.groups.values_mut(), node)
     }
 
     pub fn node(&self, name: &str) -> &Node {
@@ -141,9 +140,7 @@ impl World {
     }
 
     pub fn edit_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
-        let mut node = self.node(name).clone();
-        change(&mut node);
-        self.cluster.put_node(node);
+        testing::edit_node(&mut self.cluster, name, change);
     }
 
     pub fn annotate(&mut self, node: &str, key: &str, value: &str) {
@@ -314,18 +311,7 @@ impl World {
 
     fn patch(&mut self, edit: &NodeEdit) -> Result<(), ClusterError> {
         self.cluster.node(&edit.node).filter(|node| node.uid == edit.uid).ok_or(ClusterError::Gone)?;
-        let apply = |old: &Labels, changes: &[(Name, Option<Name>)]| {
-            let untouched = old.iter().filter(|(key, _)| changes.iter().all(|(changed, _)| changed != *key));
-            let set = changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-            untouched.chain(set).map(|(key, value)| (key.clone(), value.clone())).collect()
-        };
-        self.edit_node(&edit.node, |node| {
-            node.taints.retain(|taint| !edit.remove_taints.contains(&taint.key));
-            node.taints.retain(|taint| edit.add_taints.iter().all(|new| new.key != taint.key));
-            node.taints.extend(edit.add_taints.iter().cloned());
-            node.labels = apply(&node.labels, &edit.labels);
-            node.annotations = apply(&node.annotations, &edit.annotations);
-        });
+        self.edit_node(&edit.node, |node| testing::apply_edit(node, edit));
         Ok(())
     }
 
@@ -403,15 +389,14 @@ impl World {
     fn grow(&mut self, increase: Increase) {
         let (name, group) = self.groups.iter_mut().find(|(_, group)| group.id == increase.group).unwrap();
         let more = increase.to - group.target;
-        (group.target, group.upcoming, group.last_increase) = (increase.to, group.upcoming + more, Some(self.now));
+        testing::grow(group, &increase, self.now);
         self.booting.extend((0..more).map(|_| (self.now + self.boot, *name)));
         self.bought.push(increase);
     }
 
     fn join(&mut self, group: &str, name: &str, created: Timestamp) {
-        self.cluster.put_node(machine(group, name).with(|node| node.created = created).build());
-        let member = Member { instance: name.into(), node: Some(name.into()), state: MemberState::Ready, hold: None };
-        self.group(group).members.push(member);
+        let node = machine(group, name).with(|node| node.created = created).build();
+        testing::join(&mut self.cluster, self.groups.get_mut(group).unwrap(), node);
     }
 
     fn terminate(&mut self, removal: Removal) {

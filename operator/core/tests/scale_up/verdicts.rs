@@ -3,23 +3,19 @@
 use nodetide_core::{
     SignedDuration, Timestamp,
     autoscaler::{Autoscaler, Report},
-    cloud::{Description, GroupId, GroupReading, GroupSelector, Instance, Scope},
+    cloud::{Description, GroupReading, Instance},
     model::{Node, Pod},
     node_group::{
         memory::GroupMemory,
         purchases::{DemandKey, Fault, LaunchReason, Purchase, VainCause, VainPurchase},
     },
-    settings::{Config, Policy, Settings},
-    testing::{ClassBuilder, class, cluster, node},
+    settings::{Config, Settings},
+    testing::{ClassBuilder, class, cluster, group_id, node, policy_for},
 };
 
 /// So many seconds after the purchase.
 fn at(seconds: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000).unwrap() + SignedDuration::from_secs(seconds)
-}
-
-fn id() -> GroupId {
-    GroupId { scope: Scope::new("cloud", "here"), name: "general".into() }
 }
 
 fn web() -> ClassBuilder {
@@ -40,7 +36,7 @@ fn preview(memory: GroupMemory, pods: Vec<Pod>) -> Report {
     let description =
         Description { template: node("", 4000, 16384).template(), default_max: Some(10), ..Description::default() };
     let reading = GroupReading {
-        id: id(),
+        id: group_id("general"),
         size: 1,
         version: None,
         instances: vec![Instance {
@@ -53,8 +49,7 @@ fn preview(memory: GroupMemory, pods: Vec<Pod>) -> Report {
         description: description.into(),
     };
     let config = Config::default();
-    let selector = GroupSelector { names: vec![id().name], ..GroupSelector::default() };
-    let policies = vec![Policy::new("general".into(), id().scope, selector, &config)];
+    let policies = vec![policy_for(&reading.id, &config)];
     Autoscaler::preview(Settings { config, policies }, vec![(reading, memory)], &cluster([new], pods), at(200))
 }
 
@@ -64,7 +59,10 @@ fn fault(others: Vec<Pod>) -> Option<VainCause> {
     let purchase = Purchase { since: at(0), reason: LaunchReason::pod(&wanting), unfilled: 1, instances: Vec::new() };
     let report =
         preview(GroupMemory { purchases: vec![purchase], ..GroupMemory::default() }, [others, vec![wanting]].concat());
-    report.policies[&"general".into()].memory[&id()].vain_purchases.first().map(|record| record.fault.cause)
+    report.policies[&"general".into()].memory[&group_id("general")]
+        .vain_purchases
+        .first()
+        .map(|record| record.fault.cause)
 }
 
 #[test]

@@ -1,18 +1,16 @@
-//! A fleet and a cluster that follow the plans.
-
-use std::sync::Arc;
+//! Node groups and a cluster that follow the plans.
 
 use nodetide_core::{
     SignedDuration, Timestamp,
-    cloud::{Description, GroupId, GroupSelector, Scope},
+    cloud::Description,
     cluster::Cluster,
     model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Labels, Name, Node, NodeTemplate, Placement, Pod, ZONE_LABEL},
-    node_group::{Group, Member, MemberState, NodeGroups, Template, templates::Templates},
+    node_group::{Group, MemberState, NodeGroups, Template, templates::Templates},
     plan::{Inputs, ScaleUpPlan},
     planner::scale_up,
     scheduler::Simulation,
     settings::{Config, Policy},
-    testing::{Replicas, node, resources},
+    testing::{self, Replicas, node, resources},
 };
 
 pub const ZONES: [&str; 3] = ["a", "b", "c"];
@@ -43,7 +41,6 @@ impl Machine {
 
 /// A group that is being described.
 pub struct Spec {
-    name: String,
     pub policy: Policy,
     pub description: Description,
     /// What its nodes turn out to be.
@@ -52,12 +49,11 @@ pub struct Spec {
 }
 
 pub fn group(name: &str, machine: Machine, zone: &str) -> Spec {
-    let mut policy =
-        Policy::new(name.into(), Scope::new("cloud", "here"), GroupSelector::default(), &Config::default());
+    let mut policy = testing::policy_for(&testing::group_id(name), &Config::default());
     policy.max_size = Some(1000);
     let real = machine.template(zone);
     let description = Description { template: real.clone(), hourly_price: Some(machine.4), ..Description::default() };
-    Spec { name: name.to_owned(), policy, description, real, size: 0 }
+    Spec { policy, description, real, size: 0 }
 }
 
 /// One group in each zone, named `NAME-ZONE`.
@@ -117,7 +113,7 @@ pub struct World {
     pub node_groups: NodeGroups,
     pub templates: Templates,
     pub now: Timestamp,
-    /// What each group's nodes turn out to be, by place in the fleet.
+    /// What each group's nodes turn out to be, in the order of the groups.
     pub real: Vec<NodeTemplate>,
     /// Pods in the order in which they were created.
     pub queue: Vec<Pod>,
@@ -126,11 +122,10 @@ pub struct World {
 impl World {
     pub fn new(specs: impl IntoIterator<Item = Spec>) -> Self {
         let mut specs: Vec<_> = specs.into_iter().collect();
-        specs.sort_by(|one, other| one.name.cmp(&other.name));
+        specs.sort_by(|left, right| left.policy.name.cmp(&right.policy.name));
         let real = specs.iter().map(|spec| spec.real.clone()).collect();
         let groups = specs.into_iter().map(|spec| {
-            let id = GroupId { scope: spec.policy.scope.clone(), name: spec.name.into() };
-            let empty = Group::new(id, Arc::new(spec.policy), Arc::new(spec.description));
+            let empty = testing::empty_group(spec.policy, spec.description);
             Group { target: spec.size, upcoming: spec.size, ..empty }
         });
         let mut world = Self {
@@ -183,14 +178,11 @@ impl World {
 
     /// Changes a node, which is named `GROUP-NUMBER`.
     pub fn edit(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
-        let mut node = self.cluster.node(&name.into()).expect("the node exists").clone();
-        change(&mut node);
-        self.cluster.put_node(node);
+        testing::edit_node(&mut self.cluster, name, change);
     }
 
     pub fn set_state(&mut self, node: &str, state: MemberState) {
-        let members = self.node_groups.groups.iter_mut().flat_map(|group| &mut group.members);
-        members.filter(|member| member.instance == node).for_each(|member| member.state = state);
+        testing::member_mut(&mut self.node_groups.groups, node).state = state;
     }
 
     pub fn resolve(&mut self) {
@@ -218,8 +210,7 @@ impl World {
         for increase in &plan.increases {
             let group = self.group(&increase.group.name);
             assert_eq!(increase.from, group.target);
-            group.upcoming += increase.to - increase.from;
-            (group.target, group.last_increase) = (increase.to, Some(now));
+            testing::grow(group, increase, now);
         }
         plan
     }
@@ -233,7 +224,7 @@ impl World {
                 let name = Name::from(format!("{}-{number}", group.id.name));
                 let zone = group.description.zone_labels.iter().cycle().nth(number).into_iter().flat_map(Labels::iter);
                 let labels = real.labels.with(zone.map(|(key, value)| (key.clone(), value.clone())));
-                self.cluster.put_node(Node {
+                let booted = Node {
                     labels: labels.with([(HOSTNAME_LABEL, name.clone())]),
                     taints: real.taints.clone(),
                     capacity: real.capacity.clone(),
@@ -242,13 +233,12 @@ impl World {
                     created: self.now,
                     ready_changed: self.now,
                     ..node(&name, 0, 0).build()
-                });
+                };
+                testing::join(&mut self.cluster, group, booted);
                 self.cluster.storage.limits.insert(name.clone(), real.attach_limits.clone());
                 for daemon in self.cluster.daemon_sets.clone() {
                     self.cluster.put_pod(Replicas(daemon.1.pod).on(&format!("{}-{name}", daemon.0.name), &name));
                 }
-                let member = Member { instance: name.clone(), node: Some(name), state: MemberState::Ready, hold: None };
-                group.members.push(member);
             }
         }
         self.node_groups = NodeGroups::new(std::mem::take(&mut self.node_groups.groups));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nodetide_core::{
     SignedDuration,
-    actuator::calls::{ClusterCall, ClusterError, ClusterReply, NodeEdit},
+    actuator::calls::{ClusterCall, ClusterError, ClusterReply},
     model::{
         self, Attachment, Class, Controller, ControllerKey, DisruptionBudget, Effect, JobRetries, Key, Name, Node,
         OwnerKind, Placement, PodClass, SafeToEvict, Selector,
@@ -248,7 +248,7 @@ impl Kube {
         match call {
             ClusterCall::EditNode(edit) => {
                 self.nodes.get(&edit.node).filter(|node| node.uid == edit.uid).ok_or(ClusterError::Gone)?;
-                self.edit_node(&edit.node, |node| apply(edit, node));
+                self.edit_node(&edit.node, |node| testing::apply_edit(node, edit));
             }
             ClusterCall::Evict { pod: key, .. } => {
                 let pod = self.pods.get(&key.name).ok_or(ClusterError::Gone)?;
@@ -345,15 +345,4 @@ fn attached(pod: &Name, node: &Name) -> Event {
         pod.clone(),
         Some(Attachment { node: node.clone(), driver: "disks".into(), volume: Some(pod.clone()) }),
     )
-}
-
-fn apply(edit: &NodeEdit, node: &mut Node) {
-    let replaced = |key: &Name| edit.remove_taints.contains(key) || edit.add_taints.iter().any(|new| new.key == *key);
-    node.taints.retain(|taint| !replaced(&taint.key));
-    node.taints.extend(edit.add_taints.iter().cloned());
-    for (changes, map) in [(&edit.labels, &mut node.labels), (&edit.annotations, &mut node.annotations)] {
-        let kept = map.iter().filter(|(key, _)| changes.iter().all(|(changed, _)| changed != *key));
-        let set = changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-        *map = kept.chain(set).map(|(key, value)| (key.clone(), value.clone())).collect();
-    }
 }

@@ -6,11 +6,12 @@ use nodetide_core::{
     SignedDuration, Timestamp,
     actuator::calls::{CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply},
     autoscaler::Report,
-    cloud::{CallId, CloudError, CloudErrorKind, GroupId, GroupSelector},
+    cloud::{CallId, CloudError, CloudErrorKind, GroupId},
     model::Name,
     node_group::memory::GroupMemory,
     plan::notice::Notice,
     settings::{Config, Mode, Policy, Settings},
+    testing,
 };
 
 use crate::{
@@ -140,8 +141,7 @@ impl World {
     /// Adds a group whose machines started an hour ago, and returns its policy.
     pub fn add(&mut self, mut group: Group, min: u32, max: u32) -> &mut Policy {
         group.work(self.now - 60 * MINUTE);
-        let selector = GroupSelector { names: vec![group.name.as_str().into()], ..GroupSelector::default() };
-        let policy = Policy::new(group.name.as_str().into(), group.id().scope, selector, &self.settings.config);
+        let policy = testing::policy_for(&group.id(), &self.settings.config);
         self.groups.push(group);
         self.settings.policies.push(Policy { min_size: Some(min), max_size: Some(max), ..policy });
         self.settings.policies.last_mut().unwrap()

@@ -1,4 +1,4 @@
-//! Short ways to write nodes, pods and clusters in tests and benchmarks.
+//! Short ways to write nodes, pods, clusters and node groups in tests and benchmarks.
 //!
 //! ```
 //! use nodetide_core::testing::{class, cluster, node};
@@ -8,9 +8,13 @@
 //! assert_eq!(cluster.pending().len(), 1);
 //! ```
 
+mod groups;
+
+pub use groups::*;
 use jiff::SignedDuration;
 
 use crate::{
+    actuator::calls::NodeEdit,
     cluster::Cluster,
     model::{
         Class, Constraints, Effect, Eviction, HOSTNAME_LABEL, HostPort, Interned, Key, Name, Node, NodeTemplate, Owner,
@@ -37,6 +41,25 @@ pub fn cluster(nodes: impl IntoIterator<Item = Node>, pods: impl IntoIterator<It
         cluster.put_pod(pod);
     }
     cluster
+}
+
+/// Changes a node of the cluster. Panics if there is none of that name.
+pub fn edit_node(cluster: &mut Cluster, name: &str, change: impl FnOnce(&mut Node)) {
+    let mut node = cluster.node(&name.into()).expect("the node exists").clone();
+    change(&mut node);
+    cluster.put_node(node);
+}
+
+/// Changes a node as the API server would for this call.
+pub fn apply_edit(node: &mut Node, edit: &NodeEdit) {
+    node.taints.retain(|taint| !edit.remove_taints.contains(&taint.key));
+    node.taints.retain(|taint| edit.add_taints.iter().all(|added| added.key != taint.key));
+    node.taints.extend(edit.add_taints.iter().cloned());
+    for (map, changes) in [(&mut node.labels, &edit.labels), (&mut node.annotations, &edit.annotations)] {
+        let untouched = map.iter().filter(|(key, _)| changes.iter().all(|(changed, _)| changed != *key));
+        let set = changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+        *map = untouched.chain(set).map(|(key, value)| (key.clone(), value.clone())).collect();
+    }
 }
 
 /// A ready node with a hostname label, 110 pod slots and nothing reserved. Its uid is its name.
