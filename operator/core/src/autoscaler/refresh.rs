@@ -186,7 +186,7 @@ impl Autoscaler {
         let now = input.now;
         if input.stale.is_none() {
             for ended in self.purchases.review(node_groups, input.cluster, &self.config, now) {
-                let EndedPurchase { policy, group, reason, outcome, nodes } = ended;
+                let EndedPurchase { policy, group, reason, outcome, nodes, .. } = ended;
                 self.notices.push(Notice::PurchaseEnded { policy, group, reason, outcome, nodes });
             }
         }

@@ -1,15 +1,15 @@
-//! What is worth a call of its own only when something is about to be removed from a group.
+//! Details that cost extra calls, and so are read only when something is about to be removed from a group.
 
 use jiff::Timestamp;
 
 use crate::model::Name;
 
-/// A close look at a group, made afresh.
+/// The details of a group that a removal depends on, freshly read.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Inspection {
     /// The upgrade that the cloud is carrying out, such as `an instance refresh is in progress`.
     pub upgrade: Option<String>,
-    /// Those of the instances that were asked about of which the cloud could tell more.
+    /// The identities of the instances that were asked about, as far as the cloud could tell them.
     pub identities: Vec<Identity>,
     /// The optional calls that were denied, each with what goes unnoticed without it.
     pub warnings: Vec<String>,

@@ -1,4 +1,4 @@
-//! Asking a group for a number of new instances. Unlike a new size, that can never make the cloud pick a victim.
+//! Asking a group for a number of new instances. Unlike a new size, that can never cause a termination.
 
 use super::CloudError;
 use crate::model::Name;

@@ -1,18 +1,23 @@
 //! What a cloud reports, in terms that fit every cloud.
 
+mod conventions;
+mod description;
 mod error;
 mod id;
 mod inspection;
 mod launch;
 mod reading;
-mod reservation;
 pub(crate) mod retry;
+mod selector;
+mod tag_options;
 mod tags;
 
+pub use conventions::*;
+pub use description::*;
 pub use error::*;
 pub use id::*;
 pub use inspection::*;
 pub use launch::*;
 pub use reading::*;
-pub use reservation::*;
-pub use tags::*;
+pub use selector::*;
+pub use tag_options::*;

@@ -1,18 +1,21 @@
 //! When to try again: deadlines, pauses that double, and a run of failed calls.
+//!
+//! This is our own because retry libraries sleep and draw their own jitter. The core has no clock, and the simulation
+//! runs it in virtual time from a seed.
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::cloud::{CloudError, CloudErrorKind};
+use super::error::{CloudError, CloudErrorKind};
 
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
 /// The longest pause that we choose ourselves, so that a cloud that has recovered is noticed soon.
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(60);
 /// The longest `Retry-After` that is believed. Beyond it, one bad header could stop scaling for good.
 const LONGEST_REQUESTED_PAUSE: SignedDuration = SignedDuration::from_hours(1);
-/// Trouble that is over within this time is not worth a condition, or sending pods to a worse group.
+/// Failures that are over within this time are not worth a condition, or sending pods to a worse group.
 const BRIEF: SignedDuration = SignedDuration::from_secs(10);
 
-/// Moves a deadline forward to `time`, unless it is earlier already.
+/// Sets a deadline to `time`, unless it is earlier already.
 pub(crate) fn keep_earliest(deadline: &mut Option<Timestamp>, time: Timestamp) {
     *deadline = Some(deadline.map_or(time, |earlier| earlier.min(time)));
 }
@@ -22,11 +25,12 @@ pub(crate) fn doubling_pause(first: SignedDuration, earlier: u32, longest: Signe
     first.saturating_mul(1 << earlier.min(30)).min(longest)
 }
 
-/// Calls of one sort that have all failed since some time.
+/// A run of failed calls of one sort, and when to make the next.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct RetryState {
-    /// The first failure of the latest kind. Later ones would rewrite status for a new request id.
+    /// The first failure of the latest kind. Keeping the last would rewrite status for every new request id.
     pub error: CloudError,
+    /// When the first call of the run failed.
     pub since: Timestamp,
     pub retry_at: Timestamp,
     failures: u32,
@@ -50,13 +54,13 @@ impl RetryState {
         run.failures += 1;
     }
 
-    /// Whether it is more than a hiccup.
+    /// Whether it is unlikely to pass by itself within seconds.
     pub fn is_lasting(&self) -> bool {
         matches!(self.error.kind, CloudErrorKind::Denied | CloudErrorKind::Rejected)
             || self.retry_at.duration_since(self.since) > BRIEF
     }
 
-    /// Whether the cloud has asked us to keep away.
+    /// Whether the cloud has asked us to slow down.
     pub fn is_throttling(&self) -> bool {
         matches!(self.error.kind, CloudErrorKind::Throttled(_))
     }

@@ -2,7 +2,7 @@
 
 pub(crate) mod daemon_pods;
 pub(crate) mod pod_index;
-pub(crate) mod successor;
+mod successor;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -23,14 +23,15 @@ use crate::{
 #[derive(Debug, Clone, Default)]
 pub struct Cluster {
     nodes: BTreeMap<Name, Node>,
-    /// Kept apart from the nodes, because a pod may be seen before its node or after it.
+    /// The pods of each node. They are kept apart from the nodes, because a pod may be seen before its node or after it.
     bound: FxHashMap<Name, NodePods>,
-    /// Each with its [`Self::sequence_number`].
-    pending: BTreeMap<Key, (Arc<Pod>, u64)>,
-    turns: u64,
+    /// The pods that are bound to no node.
+    pending: BTreeMap<Key, PendingPod>,
+    last_sequence_number: u64,
     /// The bound pods that are terminating.
     stopping: BTreeMap<Key, Arc<Pod>>,
     pods: FxHashMap<Key, Arc<Pod>>,
+    /// How many pods that are not terminating each controller has.
     owned: FxHashMap<ControllerKey, u32>,
     /// The pods of each DaemonSet.
     pub(crate) daemon_pods: DaemonPods,
@@ -38,7 +39,7 @@ pub struct Cluster {
     pub(crate) pod_index: PodIndex<Name>,
     /// How many bound pods mount each claim.
     pub(crate) mounts: FxHashMap<Key, i32>,
-    /// The node that each refused pod is nominated to, whether or not that still holds.
+    /// The node that each unschedulable pod is nominated to, whether or not that still holds.
     pub(crate) nominations: BTreeMap<Key, Name>,
     arrivals: u64,
     /// Each namespace's labels.
@@ -62,7 +63,13 @@ pub struct NodePods {
     pub requested: Resources,
 }
 
-static NO_RESIDENTS: NodePods = NodePods {
+#[derive(Debug, Clone)]
+struct PendingPod {
+    pod: Arc<Pod>,
+    sequence_number: u64,
+}
+
+static NO_PODS: NodePods = NodePods {
     pods: Vec::new(),
     requested: Resources { cpu: 0, memory: 0, storage: 0, pods: 0, extended: Vec::new() },
 };
@@ -89,22 +96,20 @@ impl Cluster {
             }
             return false;
         }
-        let stuck = |pod: &Pod| pod.placement == Placement::Unschedulable;
-        self.arrivals += u64::from(stuck(&pod) && !self.pod(&pod.key).is_some_and(stuck));
-        let turn = self.sequence_number(&pod.key);
+        let was_unschedulable = self.pod(&pod.key).is_some_and(|old| old.placement == Placement::Unschedulable);
+        if pod.placement == Placement::Unschedulable && !was_unschedulable {
+            self.arrivals += 1;
+        }
+        let old_sequence_number = self.sequence_number(&pod.key);
         self.remove_pod(&pod.key);
+
         let pod = Arc::new(pod);
         if let Placement::Bound(node) = &pod.placement {
-            let residents = self.bound.entry(node.clone()).or_default();
-            residents.requested += &pod.class.requests;
-            residents.pods.insert(residents.pods.partition_point(|other| other.key < pod.key), pod.clone());
-            self.count(&pod, node, 1);
-            if pod.deleting.is_some() {
-                self.stopping.insert(pod.key.clone(), pod.clone());
-            }
+            self.bind(&pod, node);
         } else {
-            self.turns += 1;
-            self.pending.insert(pod.key.clone(), (pod.clone(), turn.unwrap_or(self.turns)));
+            self.last_sequence_number += 1;
+            let sequence_number = old_sequence_number.unwrap_or(self.last_sequence_number);
+            self.pending.insert(pod.key.clone(), PendingPod { pod: pod.clone(), sequence_number });
         }
         if let Placement::Nominated(node) = &pod.placement {
             self.nominations.insert(pod.key.clone(), node.clone());
@@ -123,18 +128,8 @@ impl Cluster {
         self.daemon_pods.remove(&pod);
         self.pending.remove(key);
         self.nominations.remove(key);
-        self.stopping.remove(key);
-        if let Placement::Bound(node) = &pod.placement
-            && let Some(residents) = self.bound.get_mut(node)
-        {
-            residents.pods.retain(|other| other.key != *key);
-            // Summed afresh: a sum that has saturated cannot be undone by subtraction.
-            residents.requested = Resources::default();
-            residents.pods.iter().for_each(|other| residents.requested += &other.class.requests);
-            if residents.pods.is_empty() {
-                self.bound.remove(node);
-            }
-            self.count(&pod, node, -1);
+        if let Placement::Bound(node) = &pod.placement {
+            self.unbind(&pod, node);
         }
         if let Some(controller) = counted_by(&pod)
             && let Some(count) = self.owned.get_mut(&controller)
@@ -147,7 +142,7 @@ impl Cluster {
         true
     }
 
-    /// How many times a pod has become unschedulable. When this moves, a plan is urgent.
+    /// How many times a pod has become unschedulable. When this changes, a plan is urgent.
     pub fn arrivals(&self) -> u64 {
         self.arrivals
     }
@@ -164,28 +159,28 @@ impl Cluster {
 
     /// The pods bound to a node.
     pub fn node_pods(&self, node: &Name) -> &NodePods {
-        self.bound.get(node).unwrap_or(&NO_RESIDENTS)
+        self.bound.get(node).unwrap_or(&NO_PODS)
     }
 
     /// The pods that are bound to a Node that does not exist.
     pub(crate) fn orphans(&self) -> impl Iterator<Item = &Pod> {
-        let lost = self.bound.iter().filter(|(node, _)| !self.nodes.contains_key(*node));
-        lost.flat_map(|(_, residents)| &residents.pods).map(|pod| &**pod)
+        let deleted = self.bound.iter().filter(|(node, _)| !self.nodes.contains_key(*node));
+        deleted.flat_map(|(_, bound)| &bound.pods).map(|pod| &**pod)
     }
 
     /// The pods that are bound to no node, by key.
     pub fn pending(&self) -> impl ExactSizeIterator<Item = &Pod> {
-        self.pending.values().map(|(pod, _)| &**pod)
+        self.pending.values().map(|pending| &*pending.pod)
     }
 
     /// A number that orders pending pods by when they were first seen, since creation times have only whole seconds.
     pub(crate) fn sequence_number(&self, pod: &Key) -> Option<u64> {
-        self.pending.get(pod).map(|(_, turn)| *turn)
+        self.pending.get(pod).map(|pending| pending.sequence_number)
     }
 
-    /// A number that every pod seen from now on exceeds with its [`Self::sequence_number`].
+    /// Every pod that is first seen from now on will have a higher [`Self::sequence_number`] than this.
     pub(crate) fn last_sequence_number(&self) -> u64 {
-        self.turns
+        self.last_sequence_number
     }
 
     /// The bound pods that are terminating, by key.
@@ -208,7 +203,33 @@ impl Cluster {
         self.owned.get(controller).copied().unwrap_or(0)
     }
 
-    fn count(&mut self, pod: &Pod, node: &Name, change: i32) {
+    fn bind(&mut self, pod: &Arc<Pod>, node: &Name) {
+        let bound = self.bound.entry(node.clone()).or_default();
+        bound.requested += &pod.class.requests;
+        bound.pods.insert(bound.pods.partition_point(|other| other.key < pod.key), pod.clone());
+        if pod.deleting.is_some() {
+            self.stopping.insert(pod.key.clone(), pod.clone());
+        }
+        self.update_counts(pod, node, 1);
+    }
+
+    fn unbind(&mut self, pod: &Pod, node: &Name) {
+        self.stopping.remove(&pod.key);
+        let Some(bound) = self.bound.get_mut(node) else { return };
+        bound.pods.retain(|other| other.key != pod.key);
+        // The sum is made afresh, because one that has saturated cannot be undone by subtraction.
+        bound.requested = Resources::default();
+        for other in &bound.pods {
+            bound.requested += &other.class.requests;
+        }
+        if bound.pods.is_empty() {
+            self.bound.remove(node);
+        }
+        self.update_counts(pod, node, -1);
+    }
+
+    /// Adds a bound pod to the index and the mounts or, with a `change` of -1, takes it out.
+    fn update_counts(&mut self, pod: &Pod, node: &Name, change: i32) {
         self.pod_index.add(&pod.class, node, PodCount::of(change, pod.deleting.is_some()));
         self.pod_index.forget_if_gone(&pod.class);
         for claim in pod.class.claims() {
@@ -221,7 +242,8 @@ impl Cluster {
     }
 }
 
+/// The controller among whose replicas a pod counts. A terminating pod counts for none.
 fn counted_by(pod: &Pod) -> Option<ControllerKey> {
-    let owner = pod.class.owner.clone().filter(|_| pod.deleting.is_none())?;
-    Some(ControllerKey { namespace: pod.key.namespace.clone(), owner })
+    let owner = pod.class.owner.as_ref().filter(|_| pod.deleting.is_none())?;
+    Some(ControllerKey { namespace: pod.key.namespace.clone(), owner: owner.clone() })
 }

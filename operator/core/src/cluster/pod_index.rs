@@ -12,6 +12,7 @@ use crate::model::{Class, Labels, Name, PodTerm, Selector, Test};
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct PodCount {
     pub all: i32,
+    /// Those that are not terminating.
     pub live: i32,
 }
 
@@ -21,13 +22,15 @@ impl PodCount {
     }
 }
 
-/// How many pods of each class are on each node. Numbers may be negative, so a census can hold changes to another.
+/// How many pods of each class are on each node. Numbers may be negative, so one index can hold the changes to another.
 #[derive(Debug, Clone)]
 pub(crate) struct PodIndex<N> {
     classes: FxHashMap<Class, FxHashMap<N, PodCount>>,
+    /// The classes that have each label.
     by_label: ByLabel<FxHashSet<Class>>,
     /// The classes that carry each anti-affinity term.
     carriers: FxHashMap<Arc<PodTerm>, FxHashSet<Class>>,
+    /// Those terms, by the labels that they select.
     terms: SelectorIndex<Arc<PodTerm>>,
 }
 
@@ -49,10 +52,10 @@ impl<N: Clone + Eq + Hash> PodIndex<N> {
             self.classes.entry(class.clone()).or_default().insert(node.clone(), change);
             return;
         };
-        let tally = nodes.entry(node.clone()).or_default();
-        tally.all += change.all;
-        tally.live += change.live;
-        if *tally == PodCount::default() {
+        let count = nodes.entry(node.clone()).or_default();
+        count.all += change.all;
+        count.live += change.live;
+        if *count == PodCount::default() {
             nodes.remove(node);
         }
     }
@@ -71,7 +74,7 @@ impl<N: Clone + Eq + Hash> PodIndex<N> {
         }
     }
 
-    /// Drops a class that has no pods left. A short-lived census need not bother.
+    /// Drops a class that has no pods left. A short-lived index need not call this.
     pub fn forget_if_gone(&mut self, class: &Class) {
         if !self.classes.get(class).is_some_and(FxHashMap::is_empty) {
             return;
@@ -96,14 +99,17 @@ impl<N: Clone + Eq + Hash> PodIndex<N> {
 
     /// Where the pods of a class are.
     pub fn nodes_of(&self, class: &Class) -> impl Iterator<Item = (&N, PodCount)> {
-        self.classes.get(class).into_iter().flatten().map(|(node, tally)| (node, *tally))
+        self.classes.get(class).into_iter().flatten().map(|(node, count)| (node, *count))
     }
 
     /// The classes that may match a selector.
     pub fn candidates(&self, selector: &Selector) -> Vec<&Class> {
-        let having = |(key, values)| distinct(values).filter_map(move |value| self.by_label.get(key, value));
-        match required_labels(selector).min_by_key(|anchor| having(*anchor).map(FxHashSet::len).sum::<usize>()) {
-            Some(anchor) => having(anchor).flatten().collect(),
+        let classes_with = |(key, values)| distinct(values).filter_map(move |value| self.by_label.get(key, value));
+        // Any required label would do, and the rarest leaves the fewest candidates.
+        let rarest =
+            required_labels(selector).min_by_key(|label| classes_with(*label).map(FxHashSet::len).sum::<usize>());
+        match rarest {
+            Some(label) => classes_with(label).flatten().collect(),
             None => self.classes.keys().collect(),
         }
     }
@@ -124,38 +130,41 @@ impl<N: Clone + Eq + Hash> PodIndex<N> {
     }
 }
 
-/// Items that each have a selector, filed under a label that the selector demands.
+/// Items that each have a selector, filed under one label that the selector requires.
 #[derive(Debug, Clone)]
 pub(crate) struct SelectorIndex<T> {
-    anchored: ByLabel<Vec<T>>,
-    loose: Vec<T>,
+    by_label: ByLabel<Vec<T>>,
+    /// The items whose selectors require no label to have a given value.
+    unindexed: Vec<T>,
 }
 
 impl<T> Default for SelectorIndex<T> {
     fn default() -> Self {
-        Self { anchored: ByLabel::default(), loose: Vec::new() }
+        Self { by_label: ByLabel::default(), unindexed: Vec::new() }
     }
 }
 
 impl<T: Clone + PartialEq> SelectorIndex<T> {
     pub fn insert(&mut self, selector: &Selector, item: T) {
-        // The least crowded label, because many selectors share one such as `component=web`.
-        let crowd = |(key, values): &(&Name, &[Name])| -> usize {
-            values.iter().filter_map(|value| self.anchored.get(key, value)).map(Vec::len).sum()
+        // The label with the fewest items is best, because many selectors share one such as `component=web`.
+        let count_items = |(key, values): &(&Name, &[Name])| -> usize {
+            values.iter().filter_map(|value| self.by_label.get(key, value)).map(Vec::len).sum()
         };
-        match required_labels(selector).min_by_key(crowd) {
+        match required_labels(selector).min_by_key(count_items) {
             Some((key, values)) => {
-                distinct(values).for_each(|value| self.anchored.entry(key, value).push(item.clone()))
+                for value in distinct(values) {
+                    self.by_label.entry(key, value).push(item.clone());
+                }
             }
-            None => self.loose.push(item),
+            None => self.unindexed.push(item),
         }
     }
 
     fn remove(&mut self, selector: &Selector, item: &T) {
-        self.loose.retain(|other| other != item);
+        self.unindexed.retain(|other| other != item);
         for (key, values) in required_labels(selector) {
             for value in values {
-                self.anchored.keep_if(key, value, |items| {
+                self.by_label.keep_if(key, value, |items| {
                     items.retain(|other| other != item);
                     !items.is_empty()
                 });
@@ -165,11 +174,11 @@ impl<T: Clone + PartialEq> SelectorIndex<T> {
 
     /// The items whose selectors may match these labels, each once.
     pub fn candidates<'s>(&'s self, labels: &'s Labels) -> impl Iterator<Item = &'s T> {
-        labels.iter().filter_map(|(key, value)| self.anchored.get(key, value)).flatten().chain(&self.loose)
+        labels.iter().filter_map(|(key, value)| self.by_label.get(key, value)).flatten().chain(&self.unindexed)
     }
 }
 
-/// Two maps deep, so that a look-up clones no name.
+/// A map from a label's key and value. It is two maps deep, so that a look-up clones no name.
 #[derive(Debug, Clone, Default)]
 struct ByLabel<T>(FxHashMap<Name, FxHashMap<Name, T>>);
 
@@ -182,6 +191,7 @@ impl<T: Default> ByLabel<T> {
         self.0.entry(key.clone()).or_default().entry(value.clone()).or_default()
     }
 
+    /// Lets `keep` change an entry, and drops the entry if it returns false.
     fn keep_if(&mut self, key: &Name, value: &Name, keep: impl FnOnce(&mut T) -> bool) {
         let Some(values) = self.0.get_mut(key) else { return };
         if !values.get_mut(value).is_none_or(keep) {
@@ -193,7 +203,7 @@ impl<T: Default> ByLabel<T> {
     }
 }
 
-/// The requirements that a pod can meet only by having one of a few labels.
+/// The keys that a selector requires to have one of a few values, each with those values.
 pub(crate) fn required_labels(selector: &Selector) -> impl Iterator<Item = (&Name, &[Name])> {
     selector.0.iter().filter_map(|requirement| match &requirement.test {
         Test::In(values) => Some((&requirement.key, values.as_slice())),
@@ -203,5 +213,5 @@ pub(crate) fn required_labels(selector: &Selector) -> impl Iterator<Item = (&Nam
 
 /// A short list without its repeats, which the API allows and which must not be counted twice.
 pub(crate) fn distinct<T: PartialEq>(items: &[T]) -> impl Iterator<Item = &T> {
-    items.iter().enumerate().filter(|(at, item)| !items[..*at].contains(item)).map(|(_, item)| item)
+    items.iter().enumerate().filter(|(index, item)| !items[..*index].contains(item)).map(|(_, item)| item)
 }

@@ -16,11 +16,12 @@ const REVISION_LABEL: &str = "controller-revision-hash";
 impl Cluster {
     /// What needs room if this pod is evicted.
     ///
-    /// Of each resource it requests the more of what the pod and the template do. Whatever made the pod larger, such as
-    /// a vertical autoscaler, is likely to do the same to its successor.
+    /// Of each resource it requests what the pod does or what the template does, whichever is more. Whatever made the
+    /// pod larger, such as a vertical autoscaler, is likely to do the same to its successor.
     pub fn successor(&self, pod: &Pod) -> Class {
-        let Some(template) = self.template_unlike(pod) else { return pod.class.clone() };
+        let Some(template) = self.differing_template(pod) else { return pod.class.clone() };
         let mut requests = template.requests.clone();
+        // A container that the template lacks was added at admission, and will be added again.
         for (name, own) in pod.resized.iter().flat_map(|containers| containers.iter()) {
             if !template.containers.contains(name) {
                 requests += own;
@@ -37,11 +38,11 @@ impl Cluster {
 
     /// The template of the pod's controller, unless the pod is still what admission made of that very template. Such a
     /// pod is the better guide, since admission may lower requests too.
-    fn template_unlike(&self, pod: &Pod) -> Option<&TemplateRequests> {
+    fn differing_template(&self, pod: &Pod) -> Option<&TemplateRequests> {
         let (owner, labels) = (pod.class.owner.as_ref()?, &pod.class.labels);
-        let is_fixed = owner.kind == OwnerKind::Job
+        let is_immutable = owner.kind == OwnerKind::Job
             || (owner.kind == OwnerKind::ReplicaSet && labels.value(TEMPLATE_HASH_LABEL).is_some());
-        if is_fixed && pod.resized.is_none() {
+        if is_immutable && pod.resized.is_none() {
             return None;
         }
         let key = ControllerKey { namespace: pod.key.namespace.clone(), owner: owner.clone() };

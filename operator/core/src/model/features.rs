@@ -3,7 +3,7 @@
 
 use super::{Interned, Name};
 
-/// What a node declares. By default that is not known, as of a group that has never had a node.
+/// The features that a node declares. The default is "not known", as for a group that has never had a node.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Features(Option<Interned<Vec<Name>>>);
 
@@ -13,8 +13,9 @@ impl Features {
         self.0.as_ref().map(|names| names.as_slice())
     }
 
-    /// The first of the needed features that the node is known to lack. No cloud tells what a kubelet will declare, so
-    /// the only way to find out is to buy a node.
+    /// The first of the needed features that the node is known to lack.
+    ///
+    /// If its features are not known it lacks none: no cloud tells them, so the only way to find out is to buy a node.
     #[inline]
     pub fn lacks<'n>(&self, needed: &'n [Name]) -> Option<&'n Name> {
         needed.iter().find(|feature| self.known().is_some_and(|declared| !declared.contains(feature)))

@@ -16,7 +16,7 @@ pub const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
 pub struct Labels(Interned<Vec<(Name, Name)>>);
 
 impl Labels {
-    /// The value of a label, found by comparing addresses.
+    /// The value of a label. This is faster than [`Self::value`], since interned keys compare by address.
     #[inline]
     pub fn get(&self, key: &Name) -> Option<&Name> {
         self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value)

@@ -24,6 +24,12 @@ impl From<&str> for Name {
     }
 }
 
+impl From<&Name> for Name {
+    fn from(name: &Name) -> Self {
+        name.clone()
+    }
+}
+
 impl From<String> for Name {
     fn from(text: String) -> Self {
         text.as_str().into()

@@ -1,10 +1,8 @@
-//! Nodes, their taints, and templates of nodes that do not exist yet.
-
-use std::{fmt, str::FromStr};
+//! Nodes, and templates of nodes that do not exist yet.
 
 use jiff::Timestamp;
 
-use super::{Features, Key, Labels, Name, Resources, Uid};
+use super::{Effect, Features, Key, Labels, Name, Resources, Taint, Uid};
 
 /// Marks a node that is being drained. The value is the start in Unix seconds.
 pub const DRAINING_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
@@ -12,7 +10,7 @@ pub const DRAINING_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const UNNEEDED_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
 /// The cloud controller sets the first on a node whose machine is off, and a person the second.
 const SHUTDOWN_TAINTS: [&str; 2] = ["node.cloudprovider.kubernetes.io/shutdown", "node.kubernetes.io/out-of-service"];
-/// Node annotations that keep it when they are `true`.
+/// The annotations that forbid a node's removal when they are `true`.
 const PROTECTIONS: [&str; 2] = ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
 
 /// A registered node.
@@ -54,6 +52,11 @@ impl Node {
         self.taints.iter().find(|taint| taint.key == key)
     }
 
+    /// The first of its taints that keeps pods off and is not among these.
+    pub(crate) fn taint_other_than(&self, expected: &[Taint]) -> Option<&Taint> {
+        self.taints.iter().find(|taint| taint.effect != Effect::PreferNoSchedule && !expected.contains(taint))
+    }
+
     /// Whether it is not ready because its machine is known to be off.
     pub fn is_shut_down(&self) -> bool {
         !self.ready && SHUTDOWN_TAINTS.iter().any(|key| self.taint(key).is_some())
@@ -86,100 +89,24 @@ pub struct NodeTemplate {
     pub features: Features,
 }
 
-/// A taint.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Taint {
-    /// Its key.
-    pub key: Name,
-    /// Its value, which may be empty.
-    pub value: Name,
-    /// What it does to pods that do not tolerate it.
-    pub effect: Effect,
-}
-
-impl Taint {
-    /// The taint `key=value:effect`.
-    pub fn new(key: impl Into<Name>, value: impl Into<Name>, effect: Effect) -> Self {
-        Self { key: key.into(), value: value.into(), effect }
+impl NodeTemplate {
+    /// Adds a taint in place of any with the same key and effect.
+    pub(crate) fn set_taint(&mut self, taint: Taint) {
+        self.taints.retain(|other| other.key != taint.key || other.effect != taint.effect);
+        self.taints.push(taint);
+        self.taints.sort();
     }
 
-    /// Reads a taint whose key is given apart from its `VALUE:EFFECT`, as in a tag. The value may be left out.
-    pub fn with_key(key: &str, value_and_effect: &str) -> Result<Self, TaintError> {
-        let (value, effect) = value_and_effect.rsplit_once(':').unwrap_or(("", value_and_effect));
-        Ok(Self::new(key, value, effect.parse()?))
+    /// Adds those of these taints that it does not have.
+    pub(crate) fn add_taints<'t>(&mut self, taints: impl IntoIterator<Item = &'t Taint>) {
+        self.taints.extend(taints.into_iter().cloned());
+        self.taints.sort();
+        self.taints.dedup();
     }
-}
 
-/// The text is no taint, or names no effect that we know.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("a taint is not KEY=VALUE:EFFECT")]
-pub struct TaintError;
-
-/// Reads `KEY=VALUE:EFFECT` or `KEY:EFFECT`, as `kubectl taint` does.
-impl FromStr for Taint {
-    type Err = TaintError;
-
-    fn from_str(text: &str) -> Result<Self, TaintError> {
-        let (pair, effect) = text.rsplit_once(':').ok_or(TaintError)?;
-        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        Ok(Self::new(key, value, effect.parse()?))
-    }
-}
-
-impl fmt::Display for Taint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect.as_str())
-    }
-}
-
-/// The effect of a taint.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Effect {
-    /// Keeps new pods off.
-    NoSchedule,
-    /// Only lowers the node's score.
-    PreferNoSchedule,
-    /// Keeps new pods off and evicts the others.
-    NoExecute,
-}
-
-impl FromStr for Effect {
-    type Err = TaintError;
-
-    fn from_str(text: &str) -> Result<Self, TaintError> {
-        let effects = [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute];
-        effects.into_iter().find(|effect| effect.as_str() == text).ok_or(TaintError)
-    }
-}
-
-impl Effect {
-    /// How Kubernetes spells it.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::NoSchedule => "NoSchedule",
-            Self::PreferNoSchedule => "PreferNoSchedule",
-            Self::NoExecute => "NoExecute",
-        }
-    }
-}
-
-/// A toleration. A part that is `None` matches anything.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Toleration {
-    /// The taint's key.
-    pub key: Option<Name>,
-    /// The taint's value; `None` is the operator `Exists`.
-    pub value: Option<Name>,
-    /// The taint's effect.
-    pub effect: Option<Effect>,
-}
-
-impl Toleration {
-    /// Whether it tolerates this taint.
-    pub fn tolerates(&self, taint: &Taint) -> bool {
-        self.key.as_ref().is_none_or(|key| *key == taint.key)
-            && self.value.as_ref().is_none_or(|value| *value == taint.value)
-            && self.effect.is_none_or(|effect| effect == taint.effect)
+    /// Gives it the capacity and the allocatable amount that another node has of a resource.
+    pub(crate) fn copy_resource(&mut self, resource: &str, from: &Self) {
+        self.capacity.set(resource, from.capacity.get(resource));
+        self.allocatable.set(resource, from.allocatable.get(resource));
     }
 }

@@ -13,7 +13,7 @@ pub struct Pod {
     pub key: Key,
     /// Its uid.
     pub uid: Uid,
-    /// All that it has in common with its replicas.
+    /// Everything that it has in common with its replicas.
     pub class: Class,
     /// Where it stands with the scheduler.
     pub placement: Placement,
@@ -38,7 +38,7 @@ impl Pod {
         self.class.role == Role::Workload && self.deleting.is_none()
     }
 
-    /// The same, but a pod that has been told to stop counts until its grace period is over.
+    /// Whether it belongs to a workload and may still be running, as it may until its grace period is over.
     pub fn may_be_at_work(&self, now: Timestamp) -> bool {
         self.class.role == Role::Workload && self.deleting.is_none_or(|deadline| now < deadline)
     }
@@ -76,7 +76,8 @@ impl Placement {
 /// A shared [`PodClass`].
 pub type Class = Interned<PodClass>;
 
-/// All that planning knows of a pod but its identity and progress.
+/// Everything that planning knows of a pod, except its identity and its state. Replicas share one, so most work is
+/// done once for each class and not for each pod.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct PodClass {
     /// Its namespace.

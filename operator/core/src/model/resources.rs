@@ -38,12 +38,18 @@ impl Resources {
             "memory" => self.memory = amount,
             "ephemeral-storage" => self.storage = amount,
             "pods" => self.pods = amount,
-            _ => match (self.extended.binary_search_by(|(name, _)| (**name).cmp(resource)), amount) {
-                (Ok(at), 0) => drop(self.extended.remove(at)),
-                (Ok(at), _) => self.extended[at].1 = amount,
-                (Err(_), 0) => {}
-                (Err(at), _) => self.extended.insert(at, (resource.into(), amount)),
-            },
+            _ => self.set_extended(resource, amount),
+        }
+    }
+
+    fn set_extended(&mut self, resource: &str, amount: i64) {
+        match self.extended.binary_search_by(|(name, _)| (**name).cmp(resource)) {
+            Ok(index) if amount == 0 => {
+                self.extended.remove(index);
+            }
+            Ok(index) => self.extended[index].1 = amount,
+            Err(_) if amount == 0 => {}
+            Err(index) => self.extended.insert(index, (resource.into(), amount)),
         }
     }
 
@@ -92,7 +98,9 @@ impl SubAssign<&Self> for Resources {
 impl<S: AsRef<str>> FromIterator<(S, i64)> for Resources {
     fn from_iter<I: IntoIterator<Item = (S, i64)>>(amounts: I) -> Self {
         let mut resources = Self::default();
-        amounts.into_iter().for_each(|(name, amount)| resources.set(name.as_ref(), amount));
+        for (name, amount) in amounts {
+            resources.set(name.as_ref(), amount);
+        }
         resources
     }
 }

@@ -54,17 +54,24 @@ pub struct Disk {
 pub struct AccessModes(u8);
 
 impl AccessModes {
+    /// The mode that each bit stands for, lowest first.
     const NAMES: [&str; 4] = ["ReadWriteOncePod", "ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany"];
+    const READ_WRITE_ONCE_POD: Self = Self(1);
 
     /// The modes that Kubernetes spells this way.
     pub fn parse<S: AsRef<str>>(names: &[S]) -> Self {
-        let bit = |name: &S| Self::NAMES.iter().position(|known| *known == name.as_ref()).map_or(0, |at| 1 << at);
-        Self(names.iter().map(bit).fold(0, |all, bit| all | bit))
+        let mut bits = 0;
+        for (bit, mode) in Self::NAMES.into_iter().enumerate() {
+            if names.iter().any(|name| name.as_ref() == mode) {
+                bits |= 1 << bit;
+            }
+        }
+        Self(bits)
     }
 
     /// Whether `ReadWriteOncePod` is among them.
     pub fn one_pod_only(self) -> bool {
-        self.0 & 1 != 0
+        self.include(Self::READ_WRITE_ONCE_POD)
     }
 
     /// Whether all of `wanted` are among them.

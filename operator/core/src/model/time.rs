@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-/// Adds a duration to a time. Users and pods choose durations, so a sum that overflows becomes the latest time there is.
+/// Adds a duration to a time. Users and pods choose durations, so a sum that overflows becomes the latest time.
 pub fn after(time: Timestamp, duration: SignedDuration) -> Timestamp {
     time.checked_add(duration).unwrap_or(Timestamp::MAX)
 }

@@ -1,6 +1,13 @@
 //! Digests that stand for longer texts in status.
 
-/// Stands for a text in status, where many are stored. It is FNV-1a, which no release of a library can change.
+/// A short stand-in for a text of which status holds many.
+///
+/// Stored digests must still match after an upgrade, so this is FNV-1a, which has a fixed definition.
 pub fn digest(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    const_fnv1a_hash::fnv1a_hash_str_32(text)
+}
+
+#[test]
+fn the_digest_is_the_one_that_stored_statuses_have() {
+    assert_eq!(digest("foobar"), 0xbf9c_f968);
 }

@@ -1,46 +1,62 @@
-//! What real nodes have taught about a group, in the form that outlives a restart.
+//! What has been learned from a group's real nodes, in the form that outlives a restart.
 
 use std::fmt;
 
 use jiff::Timestamp;
 
 use crate::{
-    model::{Name, NodeTemplate},
+    model::{Name, NodeTemplate, Taint},
     settings::TemplateOverrides,
 };
 
-/// What real nodes have taught us about their group.
+/// What has been learned from a group's real nodes.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Learned {
-    /// The next node, cleaned of what is temporary or one node's own.
+    /// The next node, without what is temporary or specific to one node.
     pub node: NodeTemplate,
-    /// Stable digests of the declared template at the time. When that changes, this is dropped.
+    /// Digests of the declared node at the time. When that changes, all of this is dropped.
     pub declared: String,
-    /// When the newest node that has taught registered. Early releases did not store it.
+    /// When the newest node that was learned from registered. Early releases did not store it.
     pub newest: Option<Timestamp>,
-    /// What that node and another both had otherwise than promised. In this the nodes overrule the declaration.
+    /// How that node and another both differed from what was expected. Here the nodes overrule the declaration.
     pub confirmed: Vec<Difference>,
-    /// What that node alone had otherwise than promised.
+    /// How that node alone differed.
     pub suspected: Vec<Difference>,
-    /// When the declaration gets another chance, if no node is left to bear the lesson out.
+    /// When the declared node is tried again, if no node is left that shows the confirmed differences.
     pub retest_at: Option<Timestamp>,
-    /// How many such chances it has had. Each doubles the pause before the next.
+    /// How often it has been tried again. Each time doubles the pause before the next.
     pub retests: u32,
 }
 
 impl Learned {
-    /// Whether its nodes are not the machine that their group declares, and so say nothing of a like group's.
-    pub(super) fn is_resized(&self) -> bool {
-        self.confirmed.iter().chain(&self.suspected).any(|difference| matches!(difference, Difference::Resource(_)))
+    /// The confirmed differences and the suspected ones.
+    pub(super) fn differences(&self) -> impl Iterator<Item = &Difference> {
+        self.confirmed.iter().chain(&self.suspected)
+    }
+
+    /// Whether nodes are confirmed to differ from the declaration at this taint's key.
+    pub(super) fn has_confirmed(&self, taint: &Taint) -> bool {
+        self.confirmed.contains(&Difference::Taint(taint.key.clone()))
+    }
+
+    /// Whether the nodes are not the machine that their group declares, and so say nothing of a similar group's.
+    pub(super) fn differs_in_size(&self) -> bool {
+        self.differences().any(Difference::is_resource)
+    }
+
+    /// Forgets how nodes differed in the labels and resources that these overrides set.
+    pub(super) fn forget_differences_from(&mut self, overrides: &TemplateOverrides) {
+        self.confirmed.retain(|difference| !difference.contradicts(overrides));
+        self.suspected.retain(|difference| !difference.contradicts(overrides));
     }
 
     /// The parts that a template is made of. The rest changes with every new node.
-    pub(super) fn for_plans(&self) -> (&NodeTemplate, &[Difference]) {
+    pub(super) fn template_parts(&self) -> (&NodeTemplate, &[Difference]) {
         (&self.node, &self.confirmed)
     }
 }
 
-/// Something in which a node is not what was promised.
+/// A way in which a node is not what was expected.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Difference {
     /// It lacks the label with this key, or has another value.
@@ -52,16 +68,24 @@ pub enum Difference {
 }
 
 impl Difference {
-    /// Whether a policy's template is what promises this.
-    pub(super) fn is_promised_by(&self, overrides: &TemplateOverrides) -> bool {
+    pub(super) fn is_taint(&self) -> bool {
+        matches!(self, Self::Taint(_))
+    }
+
+    pub(super) fn is_resource(&self) -> bool {
+        matches!(self, Self::Resource(_))
+    }
+
+    /// Whether it concerns a label or a resource that these overrides set.
+    pub(super) fn contradicts(&self, overrides: &TemplateOverrides) -> bool {
         match self {
             Self::Label(key) => overrides.labels.get(key).is_some(),
             Self::Taint(_) => false,
-            Self::Resource(name) => overrides.allocatable.iter().any(|(other, _)| other == name),
+            Self::Resource(name) => overrides.amount_of(name).is_some(),
         }
     }
 
-    /// Reads one as it is displayed.
+    /// Reads a difference as it is displayed.
     pub fn parse(text: &str) -> Option<Self> {
         match text.split_once(' ')? {
             ("label", key) => Some(Self::Label(key.into())),

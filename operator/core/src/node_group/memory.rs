@@ -16,7 +16,7 @@ use crate::{
 pub struct GroupMemory {
     /// Whether one of its instances was ever a Node in this cluster. If not, it may be another cluster's.
     pub had_node: bool,
-    /// The [`digest`] of each instance that has had a usable Node, in order. Such an instance is not starting.
+    /// The sorted [digests](super::digest()) of the instances that have had a usable Node. They are not starting.
     pub worked: Vec<u32>,
     /// When we last made it larger.
     pub last_increase: Option<Timestamp>,
@@ -38,11 +38,11 @@ pub struct GroupMemory {
     pub in_doubt_until: Option<Timestamp>,
     /// The upgrade that the cloud was carrying out when it was last asked.
     pub upgrade: Option<Name>,
-    /// The nodes that were bought and have not been judged yet, oldest first.
+    /// The nodes that were bought and have no outcome yet, oldest first.
     pub purchases: Vec<Purchase>,
-    /// Those that did not serve, oldest first.
+    /// The nodes that were bought in vain, oldest first.
     pub vain_purchases: Vec<VainPurchase>,
-    /// What real nodes have taught us.
+    /// What has been learned from its real nodes.
     pub learned: Option<Learned>,
 }
 
@@ -51,9 +51,9 @@ pub struct GroupMemory {
 pub struct Request {
     /// When it was asked for or, if someone else asked, first seen.
     pub since: Timestamp,
-    /// Whether we asked.
+    /// Whether it was we who asked.
     pub ours: bool,
-    /// Whether we have given up on it, so that it does not count as coming.
+    /// Whether we have given up on it, so that it does not count as upcoming.
     pub failed: bool,
     /// How much of it has no instance yet.
     pub unfilled: u32,

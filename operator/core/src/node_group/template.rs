@@ -20,7 +20,7 @@ pub enum TemplateSource {
     Learned,
     /// A real node of this similar group.
     Borrowed(GroupId),
-    /// The declaration, in place of a lesson that is due to be tested. It is good for one node.
+    /// The declaration, tried again in place of a learned node that may be out of date. It is good for one node.
     Retest,
 }
 

@@ -11,7 +11,8 @@ use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::TimeZone};
 
 /// Room for every minute and hour to be listed one by one.
 const MAX_SCHEDULE_BYTES: usize = 512;
-/// The cron library searches up to the year 5000. From here that is soon over, yet covers every kind of calendar year.
+/// Where the search begins that shows whether a schedule ever fires. The cron library gives up at the year 5000, so from
+/// here it ends soon, and still covers every kind of calendar year.
 const LAST_DECADES: DateTime = DateTime::constant(4950, 1, 1, 0, 0, 0, 0);
 
 /// A window that opens on a schedule.
@@ -47,8 +48,9 @@ impl Window {
             return Err(WindowError("the duration must be above zero".to_owned()));
         }
         let name = time_zone.unwrap_or("UTC");
-        let zone = (TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()))
-            .ok_or_else(|| WindowError(format!("{name:?} is not an IANA time zone such as Europe/Berlin")))?;
+        let Some(zone) = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()) else {
+            return Err(WindowError(format!("{name:?} is not an IANA time zone such as Europe/Berlin")));
+        };
         Ok(Self { cron: Box::new(cron), duration, zone })
     }
 
@@ -68,14 +70,16 @@ impl Window {
         let after = Timestamp::from_second(now.checked_sub(self.duration).ok()?.as_second()).ok()?;
         let next = self.cron.find_next_occurrence(&after.to_zoned(self.zone.clone()), false).ok()?.timestamp();
         // The library drops a skipped opening when the schedule has several a day, which would lose a whole window.
-        let mut changes = self.zone.following(after).map(|change| change.timestamp()).take_while(|at| *at < next);
-        Some(changes.find(|at| self.skips_an_opening(*at)).unwrap_or(next))
+        let changes = self.zone.following(after).map(|change| change.timestamp());
+        let skipped = changes.take_while(|change| *change < next).find(|change| self.skips_an_opening(*change));
+        Some(skipped.unwrap_or(next))
     }
 
+    /// Whether the clock jumps over an opening at this change of the zone's offset.
     fn skips_an_opening(&self, change: Timestamp) -> bool {
-        let last_before = change.checked_sub(SignedDuration::from_secs(1)).map(|at| self.zone.to_datetime(at));
-        let opening = last_before.ok().and_then(|before| self.cron.find_next_occurrence(&before, false).ok());
-        opening.is_some_and(|opening| opening < self.zone.to_datetime(change))
+        let Ok(just_before) = change.checked_sub(SignedDuration::from_secs(1)) else { return false };
+        let opening = self.cron.find_next_occurrence(&self.zone.to_datetime(just_before), false);
+        opening.is_ok_and(|opening| opening < self.zone.to_datetime(change))
     }
 }
 

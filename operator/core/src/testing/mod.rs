@@ -118,8 +118,7 @@ impl NodeBuilder {
     /// The template of such nodes.
     pub fn template(self) -> NodeTemplate {
         let Node { labels, taints, capacity, allocatable, features, .. } = self.0;
-        let labels = labels.iter().filter(|(key, _)| **key != HOSTNAME_LABEL);
-        let labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
+        let labels = labels.iter().filter(|(key, _)| **key != HOSTNAME_LABEL).collect();
         NodeTemplate { labels, taints, capacity, allocatable, features, ..NodeTemplate::default() }
     }
 }

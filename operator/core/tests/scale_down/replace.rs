@@ -2,10 +2,12 @@
 
 use nodetide_core::{
     SignedDuration,
+    cloud::Description,
     model::*,
-    node_group::{Blocked, Member, Upgrade, purchases::IncreaseCause},
+    node_group::{Blocked, Member, NodeGroups, Upgrade, purchases::IncreaseCause, templates::Templates},
     plan::RemovalCause,
     settings::{Consolidation, DrainBudget, NodeCount},
+    testing,
 };
 
 use crate::world::{World, app, seconds};
@@ -83,6 +85,24 @@ fn what_is_and_is_not_worth_a_swap() {
         let mut world = world(1);
         change(&mut world);
         assert_eq!(world.look().replacements.len(), usize::from(swaps), "{case}");
+    }
+}
+
+#[test]
+fn a_group_that_is_similar_through_a_third_is_no_replacement() {
+    for (middle_mebibytes, replacements) in [(9600, 0), (5000, 1)] {
+        let mut world = world(1);
+        world.add_group("middle", 0);
+        for (name, mebibytes) in [("dear", 10_000), ("middle", middle_mebibytes), ("cheap", 9200)] {
+            let template = testing::node("", 4000, mebibytes).template();
+            world.group(name).description = Description { template, ..Description::default() }.into();
+        }
+        let mut resolved = NodeGroups::new(world.groups.values().cloned().collect());
+        Templates::default().resolve(&mut resolved, &testing::cluster([], []), &world.config, world.now);
+        for group in resolved.groups {
+            world.group(&group.id.name).similarity = group.similarity;
+        }
+        assert_eq!(world.look().replacements.len(), replacements, "{middle_mebibytes}");
     }
 }
 

@@ -207,6 +207,21 @@ fn a_gpu_node_is_judged_by_its_gpus() {
 }
 
 #[test]
+fn an_accelerator_counts_whatever_its_name_and_another_device_does_not() {
+    let unneeded_with = |device: &str| {
+        let mut world = World::with_one_to_move(app("train", 100).request(device, 3));
+        for node in ["a-0", "a-1"] {
+            world.edit_node(node, |node| node.allocatable.set(device, 4));
+        }
+        world.unneeded()
+    };
+    for device in ["nvidia.com/gpu", "nvidia.com/mig-1g.5gb", "nvidia.com/gpu.shared", "aws.amazon.com/neuron"] {
+        assert_eq!(unneeded_with(device), ["a-1"], "{device}");
+    }
+    assert_eq!(unneeded_with("vpc.amazonaws.com/pod-eni"), ["a-0"]);
+}
+
+#[test]
 fn no_room_names_the_pod_and_the_rule() {
     for (pod, rule) in [(app("web", 2000), "cpu"), (app("web", 500).avoid("anchor", HOSTNAME_LABEL), "affinity")] {
         let mut world = World::with_one_to_move(pod);

@@ -39,6 +39,22 @@ fn groups_whose_real_memory_differs_a_little_balance() {
 }
 
 #[test]
+fn groups_that_are_alike_only_through_a_third_balance_even_if_that_cannot_grow() {
+    let with_memory = |spec: Spec, percent: i64| {
+        spec.nodes(|node| {
+            node.capacity.memory = node.capacity.memory * percent / 100;
+            node.allocatable.memory = node.allocatable.memory * percent / 100;
+        })
+    };
+    let [a, b, c] = zonal("general", SMALL);
+    let mut world = World::new([a, with_memory(b, 96).max(0), with_memory(c, 92).price(0.3)]);
+    world.resolve();
+    let similarity = &world.group("general-a").similarity;
+    assert_eq!((similarity.similar.len(), similarity.near_misses.len()), (2, 0));
+    assert_eq!(grown_for(6, world), [3, 0, 3]);
+}
+
+#[test]
 fn empty_groups_borrow_a_real_node_and_keep_their_own_zone_and_identity() {
     let conventions = Arc::new(Conventions {
         identity_labels: vec!["agentpool".into(), "node-group".into()],

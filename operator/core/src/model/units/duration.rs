@@ -1,8 +1,14 @@
 //! Go-style durations such as `90s` and `1h30m`.
 
-use jiff::SignedDuration;
+use jiff::{
+    SignedDuration,
+    fmt::friendly::{Designator, Spacing, SpanPrinter},
+};
+
+use super::decimal::{Decimal, is_numeric};
 
 const SECOND: i128 = 1_000_000_000;
+/// Each with its length in nanoseconds. Go accepts both the micro sign and the Greek letter.
 const UNITS: [(&str, i128); 8] = [
     ("h", 3600 * SECOND),
     ("m", 60 * SECOND),
@@ -29,14 +35,13 @@ fn nanoseconds(text: &str) -> Option<i64> {
     if rest == "0" {
         return Some(0);
     }
-    let numeric = |c: char| c.is_ascii_digit() || c == '.';
     let mut total = 0;
     loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !numeric(c))?);
-        let (unit, tail) = tail.split_at(tail.find(numeric).unwrap_or(tail.len()));
-        let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit)?;
-        let (digits, decimals) = super::quantity::decimal(number)?;
-        total = digits.checked_mul(*scale)?.checked_div(10_i128.checked_pow(decimals)?)?.checked_add(total)?;
+        let (Decimal { digits, places }, tail) = Decimal::parse_prefix(rest)?;
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        let (_, unit_nanos) = UNITS.iter().find(|(name, _)| *name == unit)?;
+        let nanos = digits.checked_mul(*unit_nanos)? / 10_i128.checked_pow(places)?;
+        total = nanos.checked_add(total)?;
         rest = tail;
         if rest.is_empty() {
             return total.try_into().ok();
@@ -46,13 +51,7 @@ fn nanoseconds(text: &str) -> Option<i64> {
 
 /// Writes a duration the short way (`1h30m`, `10m`, `0s`), so that [`parse_duration`] reads it back.
 pub fn format_duration(duration: SignedDuration) -> String {
-    let mut rest = duration.as_nanos().max(0);
-    let mut text = String::new();
-    for (name, scale) in UNITS {
-        if rest >= scale {
-            text += &format!("{}{name}", rest / scale);
-            rest %= scale;
-        }
-    }
-    if text.is_empty() { "0s".to_owned() } else { text }
+    // These designators are Go's, with `us` for microseconds.
+    const PRINTER: SpanPrinter = SpanPrinter::new().designator(Designator::HumanTime).spacing(Spacing::None);
+    PRINTER.duration_to_string(&duration.max(SignedDuration::ZERO))
 }

@@ -2,7 +2,14 @@
 
 use std::{ops::Add, str::FromStr};
 
+use super::decimal::Decimal;
+
 const NANOS: i128 = 1_000_000_000;
+/// Each with the power of two that it stands for.
+const BINARY_SUFFIXES: [(&str, u32); 6] = [("Ki", 10), ("Mi", 20), ("Gi", 30), ("Ti", 40), ("Pi", 50), ("Ei", 60)];
+/// Each with the power of ten that it stands for.
+const DECIMAL_SUFFIXES: [(&str, i32); 10] =
+    [("n", -9), ("u", -6), ("m", -3), ("", 0), ("k", 3), ("M", 6), ("G", 9), ("T", 12), ("P", 15), ("E", 18)];
 
 /// An amount that is not negative, in billionths of its unit: the precision that the API server keeps.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,33 +48,25 @@ impl FromStr for Quantity {
 }
 
 fn parse(text: &str) -> Option<Quantity> {
-    let text = text.strip_prefix('+').unwrap_or(text);
-    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let (digits, decimals) = decimal(number)?;
-    let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|at| at as i64);
-    let (twos, tens) = if let Some(at) = position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
-        (10 * (at + 1), 0)
-    } else if let Some(at) = position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
-        (0, 3 * (at - 3))
+    let (Decimal { mut digits, places }, suffix) = Decimal::parse_prefix(text.strip_prefix('+').unwrap_or(text))?;
+    let exponent = if let Some((_, bits)) = BINARY_SUFFIXES.iter().find(|(name, _)| *name == suffix) {
+        digits = digits.saturating_mul(1 << bits);
+        0
+    } else if let Some((_, exponent)) = DECIMAL_SUFFIXES.iter().find(|(name, _)| *name == suffix) {
+        *exponent
     } else {
-        (0, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into())
+        suffix.strip_prefix(['e', 'E'])?.parse().ok()?
     };
-    let shift = tens + 9 - i64::from(decimals);
-    let power = 10_i128.saturating_pow(shift.unsigned_abs().min(39) as u32);
-    let value = digits.saturating_mul(1 << twos);
-    let nanos = if shift >= 0 { value.saturating_mul(power) } else { value / power + i128::from(value % power != 0) };
+    // The digits times ten to this power are the amount in billionths. An `i128` saturates at the power 39.
+    let exponent = i64::from(exponent) + 9 - i64::from(places);
+    let scale = 10_i128.saturating_pow(exponent.unsigned_abs().min(39) as u32);
+    let nanos = if exponent >= 0 {
+        digits.saturating_mul(scale)
+    } else {
+        // The API server rounds up too.
+        digits / scale + i128::from(digits % scale != 0)
+    };
     Some(Quantity(nanos).min(Quantity::MAX))
-}
-
-/// Reads `12.5` as its digits and the number of decimals: `(125, 1)`.
-pub(super) fn decimal(number: &str) -> Option<(i128, u32)> {
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    if whole.is_empty() && fraction.is_empty() {
-        return None;
-    }
-    let mut digits = whole.chars().chain(fraction.chars());
-    let value = digits.try_fold(0_i128, |sum, digit| sum.checked_mul(10)?.checked_add(digit.to_digit(10)?.into()))?;
-    Some((value, fraction.len().try_into().ok()?))
 }
 
 /// Writes what [`Quantity::amount_of`] gave, exactly and the way people write it: `1500m`, `2`, `8Gi`.
@@ -76,8 +75,12 @@ pub fn format_amount(resource: &str, amount: i64) -> String {
         return if amount % 1000 == 0 { (amount / 1000).to_string() } else { format!("{amount}m") };
     }
     let in_bytes = matches!(resource, "memory" | "ephemeral-storage" | "storage") || resource.starts_with("hugepages-");
-    [(40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")]
-        .into_iter()
-        .find(|(bits, _)| in_bytes && amount != 0 && amount % (1 << bits) == 0)
-        .map_or_else(|| amount.to_string(), |(bits, suffix)| format!("{}{suffix}", amount >> bits))
+    if in_bytes && amount != 0 {
+        for (suffix, bits) in [("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)] {
+            if amount % (1 << bits) == 0 {
+                return format!("{}{suffix}", amount >> bits);
+            }
+        }
+    }
+    amount.to_string()
 }

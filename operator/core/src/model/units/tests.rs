@@ -27,6 +27,14 @@ fn amount(text: &str, resource: &str) -> Option<i64> {
     text.parse::<Quantity>().ok().map(|quantity| quantity.amount_of(resource))
 }
 
+#[test]
+fn a_duration_is_written_the_short_way() {
+    for text in ["0s", "10m", "1h30m", "72h1s", "1s2ms3us4ns"] {
+        assert_eq!(format_duration(parse_duration(text).unwrap()), text);
+    }
+    assert_eq!(format_duration(SignedDuration::from_secs(-1)), "0s");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -10,131 +10,166 @@ use std::{
 use jiff::Timestamp;
 
 use crate::{
-    cloud::{GroupId, retry::doubling_pause},
+    cloud::GroupId,
+    model::after,
     node_group::{
         Group,
         purchases::{Attribute, BackoffPhase, DemandBackoff, DemandKey, VainPurchase},
     },
 };
 
-/// How many vain nodes start a backoff.
-const VAIN_NODES: u32 = 3;
+/// How many vain nodes start a backoff in their group, and how many vain attempts start one in every group.
+const THRESHOLD: u32 = 3;
 
 /// A vain purchase, with the group that it was made in.
 #[derive(Clone, Copy)]
-pub(super) struct Evidence<'a> {
+pub(super) struct GroupRecord<'a> {
     pub group: &'a Group,
-    pub record: &'a VainPurchase,
+    pub vain: &'a VainPurchase,
 }
 
-/// The backoffs that these records, oldest first, call for as if no purchase were open.
-pub(super) fn derive(all: &[Evidence], now: Timestamp) -> Vec<DemandBackoff> {
-    let mut by_mark = BTreeMap::<Attribute, Vec<Evidence>>::new();
-    let mut by_group = BTreeMap::<&GroupId, Vec<Evidence>>::new();
-    for &evidence in all {
-        by_group.entry(&evidence.group.id).or_default().push(evidence);
-        for mark in evidence.record.reason.demand.marks().filter(|_| !evidence.record.served_elsewhere) {
-            by_mark.entry(mark).or_default().push(evidence);
+impl<'a> GroupRecord<'a> {
+    fn demand(&self) -> &'a DemandKey {
+        &self.vain.reason.demand
+    }
+}
+
+/// Where a backoff holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    OneGroup,
+    AllGroups,
+}
+
+impl Extent {
+    /// Whether these records are enough for a backoff of this extent.
+    fn is_reached_by(self, records: &[GroupRecord]) -> bool {
+        match self {
+            Self::OneGroup => {
+                // One wave of spot interruptions can take any number of sound nodes.
+                let may_be_chance = records.iter().all(|record| record.vain.may_be_chance());
+                count_nodes(records) >= THRESHOLD && (!may_be_chance || count_attempts(records) > 1)
+            }
+            Self::AllGroups => {
+                let has_several_groups = records.iter().any(|record| record.group.id != records[0].group.id);
+                has_several_groups && count_attempts(records) >= THRESHOLD
+            }
+        }
+    }
+}
+
+/// The backoffs that these records, oldest first, call for. Open purchases are not taken into account.
+pub(super) fn backoffs(records: &[GroupRecord], now: Timestamp) -> Vec<DemandBackoff> {
+    let mut by_attribute = BTreeMap::<Attribute, Vec<GroupRecord>>::new();
+    let mut by_group = BTreeMap::<&GroupId, Vec<GroupRecord>>::new();
+    for &record in records {
+        by_group.entry(&record.group.id).or_default().push(record);
+        if !record.vain.served_elsewhere {
+            for attribute in record.demand().identifying_attributes() {
+                by_attribute.entry(attribute).or_default().push(record);
+            }
         }
     }
     let mut backoffs: Vec<DemandBackoff> = Vec::new();
-    for backoff in by_mark.values().flat_map(|records| among(records, true, now)) {
-        if backoffs.iter().all(|other| other.demand != backoff.demand) {
-            backoffs.push(backoff);
+    for records in by_attribute.values() {
+        // Records that share several attributes lead to the same backoff for each of them.
+        for backoff in backoffs_among(records, Extent::AllGroups, now) {
+            if backoffs.iter().all(|other| other.demand != backoff.demand) {
+                backoffs.push(backoff);
+            }
         }
     }
     for records in by_group.values() {
-        backoffs.extend(among(records, false, now));
+        backoffs.extend(backoffs_among(records, Extent::OneGroup, now));
     }
     backoffs
 }
 
-/// The backoffs that some records, oldest first, call for in all groups or in their own.
-fn among(records: &[Evidence], everywhere: bool, now: Timestamp) -> Vec<DemandBackoff> {
-    let is_enough = if everywhere { is_enough_everywhere } else { is_enough_for_group };
+/// The backoffs of one extent that some records, oldest first, call for.
+fn backoffs_among(records: &[GroupRecord], extent: Extent, now: Timestamp) -> Vec<DemandBackoff> {
     let mut backoffs: Vec<DemandBackoff> = Vec::new();
-    let mut tried = BTreeSet::new();
-    for last in records.iter().rev() {
-        let key = &last.record.reason.demand;
-        if !tried.insert(key) || backoffs.iter().any(|backoff| backoff.demand.selects(key)) {
+    let mut seen = BTreeSet::new();
+    for key in records.iter().rev().map(GroupRecord::demand) {
+        if !seen.insert(key) || backoffs.iter().any(|backoff| backoff.demand.selects(key)) {
             continue;
         }
-        let Some(demand) = common_demand(key, records, is_enough) else { continue };
-        let selected: Vec<Evidence> =
-            records.iter().filter(|it| demand.selects(&it.record.reason.demand)).copied().collect();
-        let Some(&Evidence { group, record }) = selected.last() else { continue };
-        let first = (1..selected.len()).find(|&count| is_enough(&selected[..count])).unwrap_or(selected.len());
-        let repeats = tries(&selected).saturating_sub(tries(&selected[..first]));
-        let settings = &group.policy.scale_up;
-        let pause =
-            doubling_pause(settings.backoff_initial, repeats, settings.backoff_max.max(settings.backoff_initial));
-        let until = record.judged.saturating_add(pause).unwrap_or(Timestamp::MAX);
-        backoffs.push(DemandBackoff {
-            demand,
-            subject: record.reason.subject.clone(),
-            group: group.id.clone(),
-            everywhere,
-            nodes: nodes(&selected),
-            failed_in_use: selected.iter().filter(|it| it.record.was_used).map(|it| it.record.nodes).sum(),
-            fault: record.fault.clone(),
-            bought: selected.iter().map(|it| it.record.since).fold(record.since, Timestamp::max),
-            since: record.judged,
-            until,
-            phase: if now < until { BackoffPhase::Paused } else { BackoffPhase::TrialDue },
-        });
+        if let Some(demand) = narrowest_failing_demand(key, records, extent) {
+            backoffs.extend(backoff_of(demand, records, extent, now));
+        }
     }
     backoffs
 }
 
-/// What the fewest records that are enough, and most like this key, have in common. That is the narrowest demand that
-/// can be blamed, so that no other is held up.
-fn common_demand(key: &DemandKey, records: &[Evidence], is_enough: fn(&[Evidence]) -> bool) -> Option<DemandKey> {
-    let mut nearest: Vec<Evidence> = records.iter().rev().copied().collect();
-    nearest.sort_by_cached_key(|it| (it.record.reason.demand != *key, Reverse(key.likeness(&it.record.reason.demand))));
-    let (mut common, mut suspect) = (key.clone(), key.clone());
-    let (mut taken, mut keys) = (Vec::new(), BTreeSet::new());
-    for evidence in nearest {
-        let still_suspect = suspect.in_common_with(&evidence.record.suspect);
+/// Finds the narrowest demand that includes `key` and has failed often enough, so that no other is held up.
+///
+/// It takes records in the order of their likeness to `key` until there are enough, and returns what those have in
+/// common.
+fn narrowest_failing_demand(key: &DemandKey, records: &[GroupRecord], extent: Extent) -> Option<DemandKey> {
+    let mut nearest: Vec<GroupRecord> = records.iter().rev().copied().collect();
+    nearest.sort_by_cached_key(|record| (record.demand() != key, Reverse(key.likeness(record.demand()))));
+
+    let mut common = key.clone();
+    // The attributes that may be to blame in every record that is taken. At least one must be left.
+    let mut suspect = key.clone();
+    let mut taken = Vec::new();
+    let mut demands = BTreeSet::new();
+    for record in nearest {
+        let still_suspect = suspect.in_common_with(&record.vain.suspect);
         if still_suspect.is_empty() {
             continue;
         }
         suspect = still_suspect;
-        common = common.in_common_with(&evidence.record.reason.demand);
-        keys.insert(&evidence.record.reason.demand);
-        taken.push(evidence);
+        common = common.in_common_with(record.demand());
+        demands.insert(record.demand());
+        taken.push(record);
         // Two unrelated workloads are no pattern: one of them may merely have been unlucky.
-        let is_one_workload = keys.len() == 1 || (common.needs().is_some() && common.has_label());
-        if is_enough(&taken) && (is_one_workload || keys.len() >= VAIN_NODES as usize) {
+        let is_one_workload = demands.len() == 1 || (common.needs().is_some() && common.has_label());
+        if extent.is_reached_by(&taken) && (is_one_workload || demands.len() >= THRESHOLD as usize) {
             return Some(common);
         }
     }
     None
 }
 
-/// Three vain nodes close a group, unless they all failed in one go.
-fn is_enough_for_group(records: &[Evidence]) -> bool {
-    let may_be_chance = records.iter().all(|evidence| evidence.record.may_be_chance());
-    nodes(records) >= VAIN_NODES && (!may_be_chance || tries(records) > 1)
+fn backoff_of(demand: DemandKey, records: &[GroupRecord], extent: Extent, now: Timestamp) -> Option<DemandBackoff> {
+    let records: Vec<GroupRecord> = records.iter().filter(|record| demand.selects(record.demand())).copied().collect();
+    let GroupRecord { group, vain: last } = *records.last()?;
+
+    // Each attempt that has failed since the backoff began doubles its length.
+    let first_enough =
+        (1..records.len()).find(|&count| extent.is_reached_by(&records[..count])).unwrap_or(records.len());
+    let failed_trials = count_attempts(&records).saturating_sub(count_attempts(&records[..first_enough]));
+    let until = after(last.judged, group.policy.scale_up.backoff_after(failed_trials));
+    Some(DemandBackoff {
+        demand,
+        subject: last.reason.subject.clone(),
+        group: group.id.clone(),
+        everywhere: extent == Extent::AllGroups,
+        nodes: count_nodes(&records),
+        failed_in_use: records.iter().filter(|record| record.vain.was_used).map(|record| record.vain.nodes).sum(),
+        fault: last.fault.clone(),
+        bought: records.iter().map(|record| record.vain.since).max()?,
+        since: last.judged,
+        until,
+        phase: if now < until { BackoffPhase::Paused } else { BackoffPhase::TrialDue },
+    })
 }
 
-/// Three tries close every group, unless they were all made in one.
-fn is_enough_everywhere(records: &[Evidence]) -> bool {
-    records.iter().any(|evidence| evidence.group.id != records[0].group.id) && tries(records) >= VAIN_NODES
-}
-
-fn nodes(records: &[Evidence]) -> u32 {
-    records.iter().fold(0, |sum, evidence| sum.saturating_add(evidence.record.nodes))
+fn count_nodes(records: &[GroupRecord]) -> u32 {
+    records.iter().fold(0, |sum, record| sum.saturating_add(record.vain.nodes))
 }
 
 /// How many of the purchases were each made after the one before had failed.
-fn tries(records: &[Evidence]) -> u32 {
-    let mut spans: Vec<_> = records.iter().map(|evidence| (evidence.record.judged, evidence.record.since)).collect();
-    spans.sort();
-    let (mut count, mut last_failed) = (0, Timestamp::MIN);
-    for (judged, bought) in spans {
-        if bought >= last_failed {
-            (count, last_failed) = (count + 1, judged);
+fn count_attempts(records: &[GroupRecord]) -> u32 {
+    let mut purchases: Vec<&VainPurchase> = records.iter().map(|record| record.vain).collect();
+    purchases.sort_by_key(|purchase| (purchase.judged, purchase.since));
+    let mut attempts = 0;
+    let mut last_failure = Timestamp::MIN;
+    for purchase in purchases {
+        if purchase.since >= last_failure {
+            attempts += 1;
+            last_failure = purchase.judged;
         }
     }
-    count
+    attempts
 }

@@ -1,43 +1,34 @@
 //! The account of purchases: whether each node that we bought did what it was bought for.
 //!
-//! A purchase has a reason ([`record`]) that names its demand ([`key`]). It is followed to its instances ([`group`]),
-//! and each is watched until it has served or not ([`verdict`]). After one vain node the demand tries other groups
-//! first, and after three it is backed off ([`backoff`]). This bounds the buying whatever the cause, so it holds where
-//! a template cannot be corrected.
+//! A purchase has a reason, which names its *demand*: some pods, a minimum, headroom or a replacement. It is followed to
+//! its instances ([`group_purchases`]), and each of those is watched until it has served the demand or was bought *in
+//! vain* ([`checker`]). After one vain node the demand tries other groups first, and after three it is backed off
+//! ([`backoff`]). This bounds the buying whatever the cause, so it also holds where no template can be corrected.
 
 mod backoff;
-mod group;
-mod verdict;
+mod checker;
+mod group_purchases;
+mod progress;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use backoff::Evidence;
-use group::{Ending, GroupPurchases};
+use backoff::GroupRecord;
+use checker::NodeChecker;
+pub(crate) use group_purchases::EndedPurchase;
+use group_purchases::GroupPurchases;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
-use verdict::Judge;
 
 use crate::{
     cloud::GroupId,
     cluster::Cluster,
-    model::Name,
     node_group::{
         Group, NodeGroups,
         memory::GroupMemory,
-        purchases::{Attribute, BackoffPhase, DemandBackoff, LaunchReason, Outcome, Purchase, PurchaseRestrictions},
+        purchases::{Attribute, BackoffPhase, DemandBackoff, LaunchReason, Outcome, PurchaseRestrictions},
     },
     settings::Config,
 };
-
-/// Nodes of one purchase that have all ended in the same way.
-#[derive(Debug)]
-pub(crate) struct EndedPurchase {
-    pub policy: Name,
-    pub group: GroupId,
-    pub reason: LaunchReason,
-    pub outcome: Outcome,
-    pub nodes: u32,
-}
 
 /// The purchases of every group.
 #[derive(Debug, Default)]
@@ -48,18 +39,17 @@ pub(crate) struct Purchases {
 impl Purchases {
     /// Takes the group's purchases out of what was stored before a restart.
     pub fn restore(&mut self, group: GroupId, memory: &mut GroupMemory) {
-        let (open, vain) = (std::mem::take(&mut memory.purchases), std::mem::take(&mut memory.vain_purchases));
-        self.groups.insert(group, GroupPurchases::restore(open, vain));
+        self.groups.insert(group, GroupPurchases::restore(memory));
     }
 
-    /// Adds the group's purchases to what a restart must know.
+    /// Adds the group's purchases to what is stored for a restart.
     pub fn remember(&self, group: &GroupId, memory: &mut GroupMemory) {
         if let Some(purchases) = self.groups.get(group) {
             purchases.remember(memory);
         }
     }
 
-    /// Forgets every group but these. A group that is merely missing from a fleet is remembered.
+    /// Forgets every group but these. Nothing else forgets one, since it may only be unreadable for a while.
     pub fn retain(&mut self, mut keep: impl FnMut(&GroupId) -> bool) {
         self.groups.retain(|group, purchases| keep(group) && !purchases.is_empty());
     }
@@ -69,7 +59,7 @@ impl Purchases {
         self.groups.entry(group.id.clone()).or_default().buy(group, reason, nodes, now);
     }
 
-    /// Judges the open purchases, and tells of those that end.
+    /// Checks the nodes of every open purchase, and returns the purchases that end.
     pub fn review(
         &mut self,
         node_groups: &NodeGroups,
@@ -77,56 +67,65 @@ impl Purchases {
         config: &Config,
         now: Timestamp,
     ) -> Vec<EndedPurchase> {
-        let mut judge = Judge::new(cluster, config, now);
-        let mut starting = FxHashMap::<Attribute, Timestamp>::default();
+        let mut checker = NodeChecker::new(cluster, config, now);
+        let mut starting_since = FxHashMap::<Attribute, Timestamp>::default();
         for (id, purchases) in &mut self.groups {
             let Some(group) = node_groups.group(id) else { continue };
             purchases.forget_outdated(group, now);
             purchases.assign_new_instances(group, cluster);
-            purchases.reopen_recovered(group, cluster, &mut judge, now);
+            purchases.reopen_recovered(group, cluster, &mut checker, now);
             for purchase in purchases.starting(group) {
                 if let Some(needs) = purchase.reason.demand.needs() {
-                    let since = starting.entry(needs).or_insert(purchase.since);
+                    let since = starting_since.entry(needs).or_insert(purchase.since);
                     *since = purchase.since.min(*since);
                 }
             }
         }
-        let mut notices = Vec::new();
+
+        let mut all_ended = Vec::new();
         for group in &node_groups.groups {
             let Some(purchases) = self.groups.get_mut(&group.id) else { continue };
-            for ending in purchases.review(group, &mut judge, &starting, now) {
-                if ending.outcome == Outcome::Served {
-                    for (id, purchases) in &mut self.groups {
-                        purchases.acquit(&ending, *id == group.id);
-                    }
+            let ended = purchases.review(group, &mut checker, &starting_since, now);
+            for served in ended.iter().filter(|purchase| purchase.outcome == Outcome::Served) {
+                for (id, purchases) in &mut self.groups {
+                    purchases.note_served(served, id);
                 }
-                let Ending { reason, outcome, nodes, .. } = ending;
-                let (policy, group) = (group.policy.name.clone(), group.id.clone());
-                notices.push(EndedPurchase { policy, group, reason, outcome, nodes });
             }
+            all_ended.extend(ended);
         }
-        notices
+        all_ended
     }
 
-    /// What plans must heed now.
+    /// What the vain purchases mean for the next plan.
     pub fn restrictions(&self, node_groups: &NodeGroups, now: Timestamp) -> PurchaseRestrictions {
-        let mut all = Vec::new();
+        let mut records = Vec::new();
         for (id, purchases) in &self.groups {
             let Some(group) = node_groups.group(id) else { continue };
-            all.extend(purchases.vain.iter().map(|record| Evidence { group, record }));
+            records.extend(purchases.vain.iter().map(|vain| GroupRecord { group, vain }));
         }
-        all.sort_by_key(|evidence| evidence.record.judged);
-        let mut backoffs = backoff::derive(&all, now);
-        backoffs.retain_mut(|backoff| self.allow_for_open_purchases(backoff));
+        records.sort_by_key(|record| record.vain.judged);
+
+        let mut backoffs = backoff::backoffs(&records, now);
+        backoffs.retain(|backoff| !self.is_lifted(backoff));
+        for backoff in &mut backoffs {
+            if self.has_open_trial(backoff) {
+                backoff.phase = BackoffPhase::OnTrial;
+            }
+        }
+
         let mut avoided = BTreeMap::<Attribute, Vec<GroupId>>::new();
         let mut vain_nodes = BTreeSet::new();
-        for Evidence { group, record } in all {
-            let members = group.members.iter().filter(|member| record.instances.contains(&member.instance));
+        for GroupRecord { group, vain } in records {
+            let members = group.members.iter().filter(|member| vain.instances.contains(&member.instance));
             vain_nodes.extend(members.filter_map(|member| member.node.clone()));
-            let is_recent = now.duration_since(record.judged) < group.policy.scale_up.backoff_initial;
+
+            let is_recent = now.duration_since(vain.judged) < group.policy.scale_up.backoff_initial;
             // The trial that follows a backoff goes to a group that has not failed yet, if there is one.
-            let is_backed_off = backoffs.iter().any(|it| it.everywhere && it.demand.selects(&record.reason.demand));
-            if let Some(needs) = record.suspect.needs().filter(|_| is_recent || is_backed_off) {
+            let is_backed_off =
+                backoffs.iter().any(|backoff| backoff.everywhere && backoff.demand.selects(&vain.reason.demand));
+            if let Some(needs) = vain.suspect.needs()
+                && (is_recent || is_backed_off)
+            {
                 let groups = avoided.entry(needs).or_default();
                 groups.retain(|other| *other != group.id);
                 groups.push(group.id.clone());
@@ -135,22 +134,21 @@ impl Purchases {
         PurchaseRestrictions { backoffs, avoided, vain_nodes }
     }
 
-    /// Notes whether a backoff's trial is under way, and says whether the backoff still holds.
-    ///
-    /// It ends when the nodes that are in use, and no older than the last vain one, outnumber those that failed in use.
-    /// If none did, one node is enough, since it shows that nodes can be used.
-    fn allow_for_open_purchases(&self, backoff: &mut DemandBackoff) -> bool {
-        let mut in_use = 0;
-        for (id, purchases) in &self.groups {
-            if !backoff.holds_in(id) {
-                continue;
-            }
-            in_use += purchases.in_use(&backoff.demand, backoff.bought);
-            let is_trial = |it: &Purchase| it.since >= backoff.until && backoff.demand.selects(&it.reason.demand);
-            if purchases.open.iter().any(is_trial) {
-                backoff.phase = BackoffPhase::OnTrial;
-            }
-        }
-        in_use <= backoff.failed_in_use
+    /// A backoff is lifted when the nodes that are in use, and no older than the last vain one, outnumber those that
+    /// failed in use. If none did, one node is enough, since it shows that nodes can be used.
+    fn is_lifted(&self, backoff: &DemandBackoff) -> bool {
+        let in_use =
+            self.groups_under(backoff).map(|purchases| purchases.nodes_in_use(&backoff.demand, backoff.bought));
+        in_use.sum::<u32>() > backoff.failed_in_use
+    }
+
+    fn has_open_trial(&self, backoff: &DemandBackoff) -> bool {
+        let mut open = self.groups_under(backoff).flat_map(|purchases| &purchases.open);
+        open.any(|purchase| purchase.since >= backoff.until && backoff.demand.selects(&purchase.reason.demand))
+    }
+
+    /// The purchases of the groups in which a backoff holds.
+    fn groups_under(&self, backoff: &DemandBackoff) -> impl Iterator<Item = &GroupPurchases> {
+        self.groups.iter().filter(|(id, _)| backoff.holds_in(id)).map(|(_, purchases)| purchases)
     }
 }

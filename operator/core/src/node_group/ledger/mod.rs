@@ -1,134 +1,123 @@
 //! What we know of one group: the last reading, plus our own writes and requests that reads may not show yet.
 //!
-//! Sizes, "leaving" marks and the clocks of starting nodes come from here and nowhere else, on every cloud.
+//! A cloud's reads can lag minutes behind its writes, and a newer read can be followed by an older one. So sizes, which
+//! instances are leaving, and how long a node has been starting all come from here, and never straight from a reading.
+//!
+//! [`Ledger::observe`] takes in each reading, and the actuator enters each write. Before every plan,
+//! [`Ledger::instance_states`] joins the result with the cluster's Nodes.
 
 mod backoff;
+mod history;
+mod inputs;
 mod instance_states;
 mod launch_failures;
+mod next_read;
 mod node_index;
 mod protection;
 mod requests;
 mod returns;
-mod risks;
+mod surplus_risks;
+mod tracking;
 mod usable;
-mod worked;
 mod writes;
 
 use std::collections::BTreeMap;
 
 pub(crate) use backoff::ScaleUpFailure;
-pub(crate) use instance_states::LedgerInputs;
-pub(crate) use instance_states::was_never_ready;
+use history::NodeHistory;
+pub(crate) use inputs::{LedgerInputs, Observation};
 use jiff::{SignedDuration, Timestamp};
 use launch_failures::LaunchFailures;
 pub(crate) use node_index::{NodeIndex, is_busy};
 use protection::Protection;
 use requests::Requests;
 use returns::Returns;
-use risks::Risks;
-pub(crate) use risks::SURPLUS_WATCH;
 use rustc_hash::{FxHashMap, FxHashSet};
+pub(crate) use surplus_risks::SURPLUS_WATCH;
+use surplus_risks::SurplusRisks;
+pub(crate) use usable::was_never_ready;
+use writes::Writes;
 pub(crate) use writes::{SizeEstimate, TrackedWrite, counts_towards_size};
-use writes::{Writes, is_counted};
 
 use crate::{
-    cloud::{CallId, Description, GroupReading, Instance},
-    model::{Name, Uid},
-    node_group::{Backoff, memory::GroupMemory},
+    cloud::{Description, GroupReading, Instance, InstanceState},
+    model::Name,
+    node_group::{Backoff, Hold, memory::GroupMemory},
 };
 
 /// How far behind the truth a read is taken to be at most.
 const READ_LAG: SignedDuration = SignedDuration::from_mins(3);
+/// How long after it was sent a write can still take effect. AWS accepts a signed request for this long.
+const WRITE_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
 /// How long an instance that reads no longer list, and never showed as leaving, is taken to be there after all.
 const MISSED_FOR: SignedDuration = SignedDuration::from_mins(5);
-
-/// A reading, and when the call for it was made and answered.
-#[derive(Debug, Clone)]
-pub(crate) struct Observation {
-    pub reading: GroupReading,
-    pub call: CallId,
-    pub began: Timestamp,
-    pub ended: Timestamp,
-}
 
 /// What we know of one group beyond its last reading.
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     pub writes: Writes,
     pub requests: Requests,
-    pub had_node: bool,
-    pub last_increase: Option<Timestamp>,
     pub protection: Protection,
-    pub risks: Risks,
-    /// The ids that a read lacked although the one before had them, and when. It may have been the older of the two.
+    pub risks: SurplusRisks,
+    /// Whether one of the group's instances was ever a Node in this cluster.
+    pub had_node: bool,
+    /// When we last made the group larger.
+    pub last_increase: Option<Timestamp>,
+    /// The ids of instances that dropped out of the reads, and when. The read without them may have been an old one.
     pub missed: BTreeMap<Name, Timestamp>,
     /// The upgrade that the cloud was carrying out when it was last asked.
     pub upgrade: Option<Name>,
-    /// A failure that a reply has reported and the next census will pass on.
+    /// A failure that a reply has reported. The next [`Self::instance_states`] passes it on.
     pub failure: Option<ScaleUpFailure>,
+    /// The last backoff. It is kept after it has ended, so that the next one can be longer.
     backoff: Option<Backoff>,
-    /// Instances that have had a usable Node, and so are unready rather than stuck if it fails.
-    proven: FxHashSet<Name>,
-    /// The digests of those that the last process knew to have had one, until the first census.
-    worked_before: Vec<u32>,
-    /// The name of each instance's Node, which pods go on naming after the Node is deleted.
-    node_names: FxHashMap<Name, Name>,
-    /// Instances whose Node has run a workload's pod although it lacks something that we expected of it.
-    working: FxHashSet<Name>,
-    /// Instances whose Node works and is waited for to get the rest of what was promised, and since when.
-    settling: FxHashMap<Name, Timestamp>,
-    /// For the uid of each instance that we saw appear, a time at which it did not exist yet.
-    absent_at: FxHashMap<Name, Timestamp>,
-    /// Unfilled places that an instance has given back. Its replacement inherits the clock, however late it comes.
-    vacated: u32,
-    /// Stuck instances that have caused their backoff.
-    condemned: FxHashSet<Name>,
-    /// The Nodes of instances that were seen leaving.
-    departed: BTreeMap<Name, (Name, Uid)>,
-    /// When each instance was found to have lost the Node that it had worked as.
-    node_deleted: FxHashMap<Name, Timestamp>,
+    history: NodeHistory,
     launch_failures: LaunchFailures,
     returns: Returns,
+    /// For the uid of each instance that we saw appear, a time at which it did not exist yet.
+    absent_at: FxHashMap<Name, Timestamp>,
+    /// The uids of the stuck instances whose failure has been reported, so that each causes one backoff.
+    reported_stuck: FxHashSet<Name>,
 }
 
 impl Ledger {
     pub fn restore(memory: GroupMemory) -> Self {
         let mut absent_at = FxHashMap::default();
         for request in &memory.requests {
-            if let Some(at) = request.absent_at {
-                absent_at.extend(request.instances.iter().map(|uid| (uid.clone(), at)));
+            if let Some(time) = request.absent_at {
+                absent_at.extend(request.instances.iter().map(|uid| (uid.clone(), time)));
             }
         }
         Self {
             absent_at,
-            worked_before: memory.worked.clone(),
             protection: Protection::restore(&memory),
-            risks: Risks::restore(&memory),
-            upgrade: memory.upgrade,
+            risks: SurplusRisks::restore(&memory),
+            launch_failures: LaunchFailures::restore(memory.backoff.as_ref().map(|backoff| backoff.since)),
+            history: NodeHistory::restore(memory.worked),
             writes: Writes::restore(memory.writes),
-            requests: Requests(memory.requests),
+            requests: Requests::restore(memory.requests),
+            upgrade: memory.upgrade,
             had_node: memory.had_node,
             last_increase: memory.last_increase,
-            launch_failures: LaunchFailures::restore(memory.backoff.as_ref().map(|backoff| backoff.since)),
             backoff: memory.backoff,
             ..Self::default()
         }
     }
 
-    /// What a restart must not forget of this.
+    /// The part of the ledger that must survive a restart.
     pub fn memory(&self) -> GroupMemory {
         let mut memory = GroupMemory {
             had_node: self.had_node,
-            worked: self.worked(),
+            worked: self.history.digests(),
             last_increase: self.last_increase,
             backoff: self.backoff.clone(),
-            requests: self.requests.0.clone(),
-            writes: self.writes.iter().map(|entry| entry.write.clone()).collect(),
+            requests: self.requests.iter().cloned().collect(),
+            writes: self.writes.iter().map(|tracked| tracked.write.clone()).collect(),
             upgrade: self.upgrade.clone(),
             ..GroupMemory::default()
         };
         for request in &mut memory.requests {
-            // `None` is the least, so one instance that we did not see appear leaves the request without a time.
+            // `None` sorts first, so one instance that we did not see appear leaves the whole request without a time.
             request.absent_at = request.instances.iter().map(|uid| self.absent_at.get(uid).copied()).min().flatten();
         }
         self.protection.remember(&mut memory);
@@ -136,64 +125,87 @@ impl Ledger {
         memory
     }
 
-    /// Takes in a reading that follows `earlier`.
-    pub fn observe(&mut self, observed: &Observation, earlier: Option<&Observation>) {
-        let reading = &observed.reading;
-        let before = earlier.map(|earlier| self.writes.size(&earlier.reading, SizeEstimate::Ceiling));
-        if let Some(earlier) = earlier {
-            self.compare_instances(observed, earlier);
+    /// Takes in a new reading. `previous` is `None` for the first one of this process.
+    pub fn observe(&mut self, observed: &Observation, previous: Option<&Observation>) {
+        let (reading, read_at) = (&observed.reading, observed.began);
+        let previous_size = previous.map(|previous| self.writes.size(&previous.reading, SizeEstimate::Ceiling));
+        if let Some(previous) = previous {
+            self.compare_instances(observed, previous);
         }
-        self.missed.retain(|_, since| observed.began < *since + MISSED_FOR);
-        self.protection.observe(reading, observed.began);
-        // The last process may have asked for it just before it ended.
-        if earlier.is_none() && self.protection.is_missing(reading) {
-            self.risks.protection_unanswered(observed.began);
+        self.missed.retain(|_, since| read_at < *since + MISSED_FOR);
+
+        self.protection.observe(reading, read_at);
+        // The last process may have sent a call to protect instances just before it ended.
+        if previous.is_none() && self.protection.is_missing(reading) {
+            self.risks.protection_unanswered(read_at);
         }
-        self.risks.observe(reading, self.has_surplus(reading), self.writes.is_resizing(), observed.began);
+        self.risks.observe(reading, self.has_surplus(reading), self.writes.is_resizing(), read_at);
         self.writes.confirm(reading);
-        self.writes.expire(observed.began);
+        self.writes.expire(read_at);
+
+        // Where writes are conditional, an old read cannot make us undo someone else's increase.
         let size = self.writes.size(reading, SizeEstimate::High);
-        // A conditional write cannot act on an old read, so such a cloud needs no witness.
-        if let Some(before) = before.filter(|before| size > *before && reading.version.is_none()) {
-            self.writes.witness(before, size, observed.began);
+        if let Some(previous_size) = previous_size
+            && size > previous_size
+            && reading.version.is_none()
+        {
+            self.writes.record_outside_increase(previous_size, size, read_at);
         }
     }
 
-    /// Notes which instances have vanished since the earlier reading, and which have appeared.
-    fn compare_instances(&mut self, observed: &Observation, earlier: &Observation) {
-        let ids = |observed: &'_ Observation| -> FxHashSet<Name> {
-            observed.reading.instances.iter().map(|instance| instance.id.clone()).collect()
-        };
-        let (listed, listed_before) = (ids(observed), ids(earlier));
-        for instance in self.writes.staying(&earlier.reading).filter(|instance| !listed.contains(&instance.id)) {
-            self.missed.insert(instance.id.clone(), observed.began);
+    /// Notes which instances have vanished since the previous reading, and which have appeared.
+    fn compare_instances(&mut self, observed: &Observation, previous: &Observation) {
+        let instances = &observed.reading.instances;
+        let ids: FxHashSet<&Name> = instances.iter().map(|instance| &instance.id).collect();
+        for instance in self.writes.staying(&previous.reading) {
+            if !ids.contains(&instance.id) {
+                self.missed.insert(instance.id.clone(), observed.began);
+            }
         }
-        let uids: FxHashSet<&Name> = observed.reading.instances.iter().map(|instance| &instance.uid).collect();
+
+        let uids: FxHashSet<&Name> = instances.iter().map(|instance| &instance.uid).collect();
         self.absent_at.retain(|uid, _| uids.contains(uid));
-        for instance in observed.reading.instances.iter().filter(|instance| !listed_before.contains(&instance.id)) {
-            self.absent_at.insert(instance.uid.clone(), earlier.began - READ_LAG);
+        let previous_ids: FxHashSet<&Name> = previous.reading.instances.iter().map(|instance| &instance.id).collect();
+        for instance in instances.iter().filter(|instance| !previous_ids.contains(&instance.id)) {
+            self.absent_at.insert(instance.uid.clone(), previous.began - READ_LAG);
             if !self.missed.contains_key(&instance.id) {
-                self.returns.arrived(instance);
+                self.returns.record_arrival(instance);
             }
         }
     }
 
-    /// A time before which an instance did not run. One that we did not ask for may have been attached while running.
+    /// A time before which an instance did not run, if one is known.
+    ///
+    /// None is known of an instance that we did not ask for, since it may have been attached while it was running.
     pub fn launched_after(&self, instance: &Instance, description: &Description) -> Option<Timestamp> {
-        let is_ours = self.requests.0.iter().any(|request| request.ours && request.instances.contains(&instance.uid));
-        self.absent_at.get(&instance.uid).copied().filter(|_| is_ours && !description.reuses_instances)
+        let is_ours = self.requests.iter().any(|request| request.ours && request.instances.contains(&instance.uid));
+        if !is_ours || description.reuses_instances {
+            return None;
+        }
+        self.absent_at.get(&instance.uid).copied()
     }
 
-    /// How many machines were asked for and are not known to be Nodes, for a group of which no census can be taken.
+    /// Why an instance must be left alone, if it must.
+    pub fn hold(&self, instance: &Instance, description: &Description) -> Option<Hold> {
+        match instance.state {
+            InstanceState::Stopped => Some(Hold::Stopped),
+            InstanceState::Held => Some(Hold::Cloud),
+            _ => self.protection.is_by_hand(instance, description).then_some(Hold::Cloud),
+        }
+    }
+
+    /// How many machines were asked for and are not known to be Nodes.
+    ///
+    /// This stands in for [`Self::instance_states`] where a group cannot be read or is no longer managed.
     pub fn outstanding(&self, reading: Option<&GroupReading>, nodes: &NodeIndex) -> u32 {
-        let requests = &self.requests.0;
-        let launched = requests.iter().flat_map(|request| &request.instances).filter(|uid| !nodes.has(uid)).count();
-        let machines = self.requests.unfilled(|_| true).saturating_add(launched as u32);
-        // Only a reading tells which Node an instance has where its uid is not in the `providerID`.
+        let launched = self.requests.iter().flat_map(|request| &request.instances);
+        let unregistered = launched.filter(|uid| !nodes.has(uid)).count() as u32;
+        let machines = self.requests.unfilled(|_| true).saturating_add(unregistered);
+        // Where the `providerID` does not hold an instance's uid, only a reading tells which Node is its own.
         let Some(reading) = reading else { return machines };
-        let most = self.writes.greatest_size(reading).max(self.writes.staying(reading).count() as u32);
-        let joined = self.writes.staying(reading).filter(|instance| nodes.of(instance).is_some()).count();
-        machines.min(most.saturating_sub(joined as u32))
+        let greatest_size = self.writes.greatest_size(reading).max(self.writes.staying(reading).count() as u32);
+        let registered = self.writes.staying(reading).filter(|instance| nodes.of(instance).is_some()).count() as u32;
+        machines.min(greatest_size.saturating_sub(registered))
     }
 
     /// Whether the reading has more instances than its size, besides those that we are removing.
@@ -201,47 +213,24 @@ impl Ledger {
         self.writes.staying(reading).count() > reading.size as usize
     }
 
-    /// The ids of the instances that the cloud might pick as victims and that can be protected from that.
+    /// The ids of the instances that the cloud might terminate on a scale-in, and that can be protected from that.
     pub fn exposed(&self, reading: &GroupReading, nodes: &NodeIndex, now: Timestamp) -> Vec<Name> {
         let mut exposed = Vec::new();
-        // One that has a Node has probably been put in service since the read.
-        let may_take_it = |instance: &&Instance| !instance.refuses_protection || nodes.of(instance).is_some();
-        for instance in reading.instances.iter().filter(|instance| is_counted(instance)).filter(may_take_it) {
+        for instance in reading.instances.iter().filter(|instance| instance.is_counted()) {
+            // An instance that has a Node has probably been put in service since the read.
+            let can_be_protected = !instance.refuses_protection || nodes.of(instance).is_some();
             // A termination that the cloud has not confirmed may never have been sent.
-            let is_gone = self.writes.removes(&instance.uid) && !self.writes.may_keep(&instance.uid);
-            if !is_gone && self.protection.is_exposed(&instance.id, instance.protected, now) {
+            let is_terminated = self.writes.removes(&instance.uid) && !self.writes.may_keep(&instance.uid);
+            if can_be_protected && !is_terminated && self.protection.is_exposed(&instance.id, instance.protected, now) {
                 exposed.push(instance.id.clone());
             }
         }
-        for id in self.missed.keys().filter(|id| reading.instances.iter().all(|listed| listed.id != **id)) {
-            if !reading.description.protects_new_instances && self.protection.is_exposed(id, false, now) {
+        for id in self.missed.keys() {
+            let is_listed = reading.instances.iter().any(|instance| instance.id == *id);
+            if !is_listed && !reading.description.protects_new_instances && self.protection.is_exposed(id, false, now) {
                 exposed.push(id.clone());
             }
         }
         exposed
-    }
-
-    /// When the group should be read again because something is under way, if something is.
-    pub fn next_read(&self, observed: &Observation, provision_time: SignedDuration) -> Option<Timestamp> {
-        let read_at = observed.began;
-        // Most failures come in the first seconds, so reads thin out as the wait grows.
-        let thinning = |since: Timestamp, soonest: i64| {
-            let pause = read_at.duration_since(since) / 4;
-            read_at + pause.clamp(SignedDuration::from_secs(soonest), SignedDuration::from_secs(20))
-        };
-        // The end of an operation brings a read of its own.
-        let unshown = self.writes.iter().filter(|entry| !entry.write.shown && !entry.open);
-        let writes = unshown.map(|entry| thinning(entry.write.at, 1));
-        let open = self.requests.0.iter().filter(|request| !request.failed);
-        let waits = open.map(|request| thinning(request.since, if request.unfilled > 0 { 1 } else { 10 }));
-        let deadlines = self.requests.0.iter().filter_map(|request| request.since.checked_add(provision_time).ok());
-        let deadlines = deadlines.chain(self.launch_failures.wait_until).chain(self.node_deleted.values().copied());
-        let mut listed = observed.reading.instances.iter();
-        let leaving = self.writes.iter().next_back().filter(|_| listed.any(|one| self.writes.removes(&one.uid)));
-        writes
-            .chain(leaving.map(|entry| thinning(entry.write.at, 5)))
-            .chain(waits)
-            .chain(deadlines.filter(|deadline| *deadline > read_at))
-            .min()
     }
 }

@@ -8,8 +8,9 @@ use crate::{
     model::{Name, Node},
 };
 
-/// Nodes by what their instances call them.
+/// The Nodes, by the keys that instances have for them. See [`Instance::node_key`].
 pub(crate) struct NodeIndex<'a> {
+    /// Of the Nodes with one key, the one that is most likely the instance's own.
     best: FxHashMap<&'a str, &'a Node>,
     /// The other Nodes that have the same key.
     others: FxHashMap<&'a str, Vec<&'a Node>>,
@@ -21,19 +22,21 @@ impl<'a> NodeIndex<'a> {
         let best = FxHashMap::with_capacity_and_hasher(2 * nodes.len(), Default::default());
         let mut index = Self { best, others: FxHashMap::default() };
         for node in nodes {
-            keys(node).for_each(|key| index.insert(key, node));
+            for key in keys(node) {
+                index.insert(key, node);
+            }
         }
         index
     }
 
     fn insert(&mut self, key: &'a str, mut node: &'a Node) {
-        let known = self.best.entry(key).or_insert(node);
-        if known.name == node.name {
+        let best = self.best.entry(key).or_insert(node);
+        if best.name == node.name {
             return;
         }
         // An id can be used again, or a machine renamed, while the earlier Node lingers.
-        if (node.ready, node.created) > (known.ready, known.created) {
-            std::mem::swap(known, &mut node);
+        if (node.ready, node.created) > (best.ready, best.created) {
+            std::mem::swap(best, &mut node);
         }
         self.others.entry(key).or_default().push(node);
     }
@@ -53,10 +56,10 @@ impl<'a> NodeIndex<'a> {
         self.best.contains_key(key)
     }
 
-    /// Says so if a second Node names this instance and is more than a leftover.
+    /// Explains the ambiguity if a second Node names this instance, and is ready or busy and so no mere leftover.
     pub fn ambiguity(&self, instance: &Instance, cluster: &Cluster) -> Option<Name> {
-        let twin = self.others.get(&*instance.node_key)?.iter().find(|node| node.ready || is_busy(node, cluster))?;
-        Some(format!("the nodes {} and {} have the same providerID", self.of(instance)?.name, twin.name).into())
+        let other = self.others.get(&*instance.node_key)?.iter().find(|node| node.ready || is_busy(node, cluster))?;
+        Some(format!("the nodes {} and {} have the same providerID", self.of(instance)?.name, other.name).into())
     }
 }
 

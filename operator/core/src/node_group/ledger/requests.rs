@@ -1,111 +1,169 @@
-//! The clocks of capacity that is not usable yet.
+//! The capacity that has been asked for and is not usable yet, and since when.
 //!
-//! A request is a number of places. An instance fills one, and gives it back if the cloud replaces it, so no change
-//! of cloud state restarts a clock. A place is done when its instance has a usable Node.
+//! A request is a number of slots with one deadline. An instance fills a slot, and gives it back if the cloud replaces
+//! the instance, so nothing that the cloud does extends a deadline. A slot ends when its instance has a usable Node.
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{model::Name, node_group::memory::Request};
 
-/// Capacity that others add within this time shares one clock, which keeps the list short.
+/// Slots that are opened within this time share one request, which keeps the list short.
 const SAME_REQUEST: SignedDuration = SignedDuration::from_secs(2);
 
-/// A group's open requests, oldest first.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Requests(pub Vec<Request>);
+/// A group's open requests.
+#[derive(Debug, Default)]
+pub(crate) struct Requests {
+    /// Oldest first.
+    open: Vec<Request>,
+    /// How many of the unfilled slots an instance has given back.
+    vacated: u32,
+}
 
 impl Requests {
+    pub(super) fn restore(open: Vec<Request>) -> Self {
+        Self { open, vacated: 0 }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Request> {
+        self.open.iter()
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Request> {
+        self.open.iter_mut()
+    }
+
+    /// The request that the instance with this uid is in.
+    pub(super) fn of(&self, uid: &Name) -> Option<&Request> {
+        self.open.iter().find(|request| request.instances.contains(uid))
+    }
+
+    /// How many slots of the selected requests have no instance.
+    pub fn unfilled(&self, selects: impl Fn(&Request) -> bool) -> u32 {
+        self.open.iter().filter(|request| selects(request)).fold(0, |sum, request| sum.saturating_add(request.unfilled))
+    }
+
     /// Opens a request of ours.
     pub fn ask(&mut self, count: u32, now: Timestamp) {
-        self.0.push(Request { since: now, ours: true, unfilled: count, ..Request::default() });
+        self.open.push(Request { since: now, ours: true, unfilled: count, ..Request::default() });
     }
 
-    /// Opens places of ours that do not count as coming.
+    /// Opens slots of ours that have failed already, so that no pod counts on them.
     pub fn reopen(&mut self, count: u32, now: Timestamp) {
-        self.open(now, true, true).unfilled += count;
+        self.find_or_add(Request { since: now, ours: true, failed: true, ..Request::default() }).unfilled += count;
     }
 
-    /// Takes back places of our newest requests, for an increase that was never made.
-    pub fn retract(&mut self, mut count: u32) {
-        for request in self.0.iter_mut().rev().filter(|request| request.ours && !request.failed) {
-            let taken = request.unfilled.min(count);
-            request.unfilled -= taken;
-            count -= taken;
-        }
+    /// Takes back slots of our newest requests, for an increase that was never made.
+    pub fn retract(&mut self, count: u32) {
+        take_unfilled(self.open.iter_mut().rev().filter(|request| request.ours && !request.failed), count);
     }
 
-    /// Gives a new instance a place. With none free, someone else has asked for it, at about `since`.
-    /// `doubted` says that the group is backed off, so that what it launches by itself does not count as coming.
-    /// A place that was opened before `late` has too little time left for a boot.
-    pub fn fill(&mut self, instance: Name, since: Timestamp, doubted: bool, late: Option<Timestamp>) {
-        let free = |failed: bool| self.0.iter().position(|request| request.unfilled > 0 && request.failed == failed);
-        let request = match (free(false), free(true)) {
-            (Some(at), _) if Some(self.0[at].since) >= late => {
-                self.0[at].unfilled -= 1;
-                &mut self.0[at]
-            }
-            // A latecomer gets a clock of its own, or it would be terminated while it boots.
-            (Some(at), _) | (None, Some(at)) => {
-                self.0[at].unfilled -= 1;
-                self.open(since, self.0[at].ours, self.0[at].failed)
-            }
-            (None, None) => self.open(since, false, doubted),
-        };
-        request.instances.push(instance);
-    }
-
-    /// Gives an instance that nobody waits for any more a clock of its own.
-    pub fn abandon(&mut self, instance: Name, now: Timestamp) {
-        self.0.iter_mut().for_each(|request| request.instances.retain(|other| *other != instance));
-        self.open(now, false, true).instances.push(instance);
-    }
-
-    /// Makes the unfilled places add up to `gap`: the group's size less its instances.
-    pub fn match_gap(&mut self, gap: u32, doubted: bool, now: Timestamp) {
-        let unfilled = self.unfilled(|_| true);
-        if unfilled < gap {
-            self.open(now, false, doubted).unfilled += gap - unfilled;
-        }
-        let mut excess = unfilled.saturating_sub(gap);
-        for failed in [true, false] {
-            for request in self.0.iter_mut().filter(|request| request.failed == failed) {
-                let taken = request.unfilled.min(excess);
-                request.unfilled -= taken;
-                excess -= taken;
-            }
-        }
-        self.0.retain(|request| request.unfilled > 0 || !request.instances.is_empty());
-    }
-
-    /// Gives up on the unfilled places of some requests, and says when the first of them was made.
-    /// Their instances keep counting as coming.
-    pub fn fail_unfilled(&mut self, which: impl Fn(&Request) -> bool) -> Option<Timestamp> {
+    /// Gives up on the unfilled slots of the selected requests, and returns when the first of those was made.
+    /// The instances that they already have are still upcoming.
+    pub fn fail_unfilled(&mut self, selects: impl Fn(&Request) -> bool) -> Option<Timestamp> {
         let mut failed = Vec::new();
-        for request in self.0.iter_mut().filter(|open| !open.failed && open.unfilled > 0 && which(open)) {
-            let unfilled = std::mem::take(&mut request.unfilled);
-            failed.push(Request { failed: true, unfilled, instances: Vec::new(), ..*request });
+        for request in &mut self.open {
+            if !request.failed && request.unfilled > 0 && selects(request) {
+                let unfilled = std::mem::take(&mut request.unfilled);
+                failed.push(Request { failed: true, unfilled, instances: Vec::new(), ..*request });
+            }
         }
         let first = failed.first().map(|request| request.since);
-        self.0.extend(failed);
-        self.0.sort_by_key(|request| request.since);
+        self.open.extend(failed);
+        self.open.sort_by_key(|request| request.since);
         first
     }
 
-    /// How many places of some requests have no instance.
-    pub fn unfilled(&self, which: impl Fn(&Request) -> bool) -> u32 {
-        self.0.iter().filter(|request| which(request)).fold(0, |sum, request| sum.saturating_add(request.unfilled))
+    /// Puts a new instance in the oldest unfilled slot. If there is none, someone else has asked for the instance.
+    ///
+    /// What a group launches by itself while it is backed off counts as failed. An instance whose request has failed,
+    /// or was made before `late_before`, gets a deadline of its own, or it would be terminated while it boots.
+    pub(super) fn fill(
+        &mut self,
+        uid: Name,
+        launched_at: Timestamp,
+        is_backed_off: bool,
+        late_before: Option<Timestamp>,
+    ) {
+        // The replacement of an instance inherits its deadline, however late it comes.
+        let is_replacement = self.vacated > 0;
+        self.vacated = self.vacated.saturating_sub(1);
+
+        let with_slot = |failed| self.open.iter().position(|request| request.unfilled > 0 && request.failed == failed);
+        let mut own_request = Request { since: launched_at, failed: is_backed_off, ..Request::default() };
+        if let Some(index) = with_slot(false).or_else(|| with_slot(true)) {
+            let request = &mut self.open[index];
+            request.unfilled -= 1;
+            let is_late = !is_replacement && late_before.is_some_and(|time| request.since < time);
+            if !request.failed && !is_late {
+                request.instances.push(uid);
+                return;
+            }
+            own_request.ours = request.ours;
+            own_request.failed = request.failed;
+        }
+        self.find_or_add(own_request).instances.push(uid);
     }
 
-    fn open(&mut self, since: Timestamp, ours: bool, failed: bool) -> &mut Request {
-        let same = |request: &Request| {
-            (request.ours, request.failed) == (ours, failed)
-                && since.duration_since(request.since).abs() <= SAME_REQUEST
-        };
-        let at = self.0.iter().position(same).unwrap_or_else(|| {
-            let at = self.0.partition_point(|request| request.since <= since);
-            self.0.insert(at, Request { since, ours, failed, ..Request::default() });
-            at
-        });
-        &mut self.0[at]
+    /// Takes out the instances that have gone. The slot of each for which `keeps_slot` holds is unfilled again.
+    pub(super) fn vacate(&mut self, has_gone: impl Fn(&Name) -> bool, keeps_slot: impl Fn(&Name) -> bool) {
+        for request in &mut self.open {
+            let slots = request.instances.extract_if(.., |uid| has_gone(uid)).filter(&keeps_slot).count() as u32;
+            request.unfilled += slots;
+            self.vacated += slots;
+        }
     }
+
+    /// Ends an instance's slot.
+    pub(super) fn remove_instance(&mut self, uid: &Name) {
+        for request in &mut self.open {
+            request.instances.retain(|other| other != uid);
+        }
+    }
+
+    /// Moves an instance that nobody waits for any more to a failed request, whose time starts now.
+    pub(super) fn abandon(&mut self, uid: Name, now: Timestamp) {
+        self.remove_instance(&uid);
+        self.find_or_add(Request { since: now, failed: true, ..Request::default() }).instances.push(uid);
+    }
+
+    /// Makes the unfilled slots add up to the number of instances that the group lacks.
+    ///
+    /// They differ when someone else has changed the size. Failed slots are then the first to be dropped.
+    pub(super) fn set_unfilled(&mut self, missing: u32, is_backed_off: bool, now: Timestamp) {
+        let unfilled = self.unfilled(|_| true);
+        if unfilled < missing {
+            let outside_request = Request { since: now, failed: is_backed_off, ..Request::default() };
+            self.find_or_add(outside_request).unfilled += missing - unfilled;
+        } else {
+            let excess = take_unfilled(self.open.iter_mut().filter(|request| request.failed), unfilled - missing);
+            take_unfilled(self.open.iter_mut().filter(|request| !request.failed), excess);
+        }
+        self.open.retain(|request| request.unfilled > 0 || !request.instances.is_empty());
+        self.vacated = self.vacated.min(self.unfilled(|_| true));
+    }
+
+    /// The open request that is like this empty one, which is added if there is none.
+    fn find_or_add(&mut self, wanted: Request) -> &mut Request {
+        let existing = self.open.iter().position(|request| {
+            request.ours == wanted.ours
+                && request.failed == wanted.failed
+                && wanted.since.duration_since(request.since).abs() <= SAME_REQUEST
+        });
+        let index = existing.unwrap_or_else(|| {
+            let index = self.open.partition_point(|request| request.since <= wanted.since);
+            self.open.insert(index, wanted);
+            index
+        });
+        &mut self.open[index]
+    }
+}
+
+/// Drops up to `count` unfilled slots from these requests in turn, and returns how many more were to be dropped.
+fn take_unfilled<'a>(requests: impl Iterator<Item = &'a mut Request>, mut count: u32) -> u32 {
+    for request in requests {
+        let taken = request.unfilled.min(count);
+        request.unfilled -= taken;
+        count -= taken;
+    }
+    count
 }

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Ledger, NodeIndex, Observation, is_counted};
+use super::{Ledger, inputs::Observation, node_index::NodeIndex};
 use crate::{
     cloud::Instance,
     model::{DRAINING_TAINT, Name, Node},
@@ -17,58 +17,64 @@ use crate::{
 #[derive(Debug, Default)]
 pub(super) struct Returns {
     /// When a read first did not list an instance that we have removed.
-    gone_at: FxHashMap<Name, Timestamp>,
-    /// Those that have just appeared, or that still have the taint of their last drain.
-    arrivals: FxHashSet<Name>,
+    unlisted_at: FxHashMap<Name, Timestamp>,
+    /// The instances that have just appeared, or that still have the taint of their last drain.
+    arriving: FxHashSet<Name>,
 }
 
 impl Returns {
-    pub fn arrived(&mut self, instance: &Instance) {
-        self.arrivals.insert(instance.uid.clone());
+    pub fn record_arrival(&mut self, instance: &Instance) {
+        self.arriving.insert(instance.uid.clone());
     }
 
     /// Whether an instance has only just joined the group, however old its Node is.
     pub fn is_arriving(&self, instance: &Instance) -> bool {
-        self.arrivals.contains(&instance.uid)
+        self.arriving.contains(&instance.uid)
     }
 
-    /// Whether its Node takes no pods until the taint of its last drain is lifted.
+    /// Whether an instance has come back to a Node that takes no pods until the taint of its last drain is lifted.
     pub fn is_still_tainted(&self, instance: &Instance, node: &Node) -> bool {
         self.is_arriving(instance) && node.taint(DRAINING_TAINT).is_some()
     }
 
-    /// Notes that an instance has got its place in a request.
-    pub fn placed(&mut self, instance: &Instance, node: Option<&Node>) {
+    /// Stops treating an instance as arriving, unless its Node is still tainted.
+    pub fn finish_arrival(&mut self, instance: &Instance, node: Option<&Node>) {
         if node.is_none_or(|node| !self.is_still_tainted(instance, node)) {
-            self.arrivals.remove(&instance.uid);
+            self.arriving.remove(&instance.uid);
         }
+    }
+
+    /// Whether the instance's Node has registered or become ready since the instance dropped out of the reads.
+    fn has_restarted(&self, instance: &Instance, nodes: &NodeIndex) -> bool {
+        let Some(&unlisted_at) = self.unlisted_at.get(&instance.uid) else { return false };
+        nodes.of(instance).is_some_and(|node| node.ready && node.ready_changed.max(node.created) > unlisted_at)
     }
 }
 
 impl Ledger {
     /// Forgets the removal of each instance that has come back.
-    pub(super) fn take_back_returned(&mut self, observed: &Observation, nodes: &NodeIndex) {
+    pub(super) fn forget_removals_of_returned(&mut self, observed: &Observation, nodes: &NodeIndex) {
         let instances = &observed.reading.instances;
-        self.returns.arrivals.retain(|uid| instances.iter().any(|instance| instance.uid == *uid));
-        self.returns.gone_at.retain(|uid, _| self.writes.removes(uid));
-        // A termination that got no answer could still land, and must then find the Node tainted.
-        let is_settled = self.risks.in_doubt_until().is_none();
-        let mut over = Vec::new();
-        for write in self.writes.iter().map(|entry| &entry.write) {
+        self.returns.arriving.retain(|uid| instances.iter().any(|instance| instance.uid == *uid));
+        self.returns.unlisted_at.retain(|uid, _| self.writes.removes(uid));
+        // A termination that got no answer could still take effect, and must then find the Node tainted.
+        let has_unanswered_write = self.risks.in_doubt_until().is_some();
+
+        let mut obsolete = Vec::new();
+        for write in self.writes.iter().map(|tracked| &tracked.write) {
             let Change::Remove { instance: uid, .. } = &write.change else { continue };
             let Some(instance) = instances.iter().find(|instance| instance.uid == *uid) else {
-                self.returns.gone_at.entry(uid.clone()).or_insert(observed.ended);
+                self.returns.unlisted_at.entry(uid.clone()).or_insert(observed.ended);
                 continue;
             };
-            let ready_since = nodes.of(instance).filter(|node| node.ready).map(|it| it.ready_changed.max(it.created));
-            let has_restarted = self.returns.gone_at.get(uid).is_some_and(|gone_at| ready_since > Some(*gone_at));
-            let is_back = is_counted(instance) && (instance.relaunched_at > Some(write.at) || has_restarted);
-            if is_back && write.done && is_settled {
-                self.returns.arrived(instance);
-                over.push(write.change.clone());
+            let was_relaunched = instance.relaunched_at.is_some_and(|time| time > write.at);
+            let is_back = instance.is_counted() && (was_relaunched || self.returns.has_restarted(instance, nodes));
+            if is_back && write.done && !has_unanswered_write {
+                self.returns.record_arrival(instance);
+                obsolete.push(write.change.clone());
             }
         }
-        for change in over {
+        for change in obsolete {
             self.writes.forget(&change);
         }
     }

@@ -4,17 +4,17 @@ use std::cell::LazyCell;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{READ_LAG, risks::LANDS_WITHIN};
+use super::{READ_LAG, WRITE_LIFETIME};
 use crate::{
-    cloud::{GroupReading, Instance, InstanceState},
+    cloud::{GroupReading, Instance},
     model::Name,
     node_group::memory::{Change, Write},
 };
 
 /// How long a write that no read has shown is believed. After that the reads are right and someone has undone it.
-const UNSHOWN_FOR: SignedDuration = SignedDuration::from_mins(10);
+const BELIEVED_FOR: SignedDuration = SignedDuration::from_mins(10);
 
-/// A write, and what we have seen of it.
+/// A write, with what this process knows of it beyond what is stored.
 #[derive(Debug, Clone)]
 pub(crate) struct TrackedWrite {
     pub write: Write,
@@ -22,19 +22,48 @@ pub(crate) struct TrackedWrite {
     pub open: bool,
     /// The version on which it was conditional.
     pub version: Option<Name>,
-    /// For a launch that was answered, one of its instances.
+    /// For a launch that was answered, the id of one of its instances.
     pub launched: Option<Name>,
 }
 
 impl TrackedWrite {
+    /// A write for which no reply is expected.
+    fn closed(write: Write) -> Self {
+        Self { write, open: false, version: None, launched: None }
+    }
+
     /// Whether it may never have reached the cloud, and nothing will tell us but a read.
     pub fn is_in_doubt(&self) -> bool {
         !self.write.done && !self.open
     }
 
-    /// Whether it is a lowering that is in doubt. Nothing rests on such a write, and it is simply made again.
+    /// Whether it lowers the size and is in doubt. Nothing depends on such a write, and it is simply made again.
     pub fn is_doubtful_lowering(&self) -> bool {
-        self.is_in_doubt() && is_resize(self) && !is_raise(self)
+        self.is_in_doubt() && self.is_resize() && !self.is_increase()
+    }
+
+    fn is_resize(&self) -> bool {
+        matches!(self.write.change, Change::Resize { .. })
+    }
+
+    fn is_increase(&self) -> bool {
+        matches!(self.write.change, Change::Resize { from, to } if to >= from)
+    }
+
+    fn removes(&self, uid: &Name) -> bool {
+        matches!(&self.write.change, Change::Remove { instance, .. } if instance == uid)
+    }
+
+    /// Whether it was conditional and succeeded, so that the group no longer has [`Self::version`].
+    fn has_replaced_version(&self) -> bool {
+        self.write.done && self.version.is_some()
+    }
+
+    /// Whether sending `write` would repeat this one.
+    fn is_repeated_by(&self, write: &Write) -> bool {
+        // A resize that a read has shown is over, so the same sizes again are a write of their own.
+        let is_over = self.write.shown && self.is_resize();
+        self.is_in_doubt() && !is_over && self.write.change == write.change && self.write.launch == write.launch
     }
 }
 
@@ -45,7 +74,8 @@ pub(crate) enum SizeEstimate {
     Likely,
     /// The same, but a removal counts only once it is certain. An increase is added to this.
     High,
-    /// Also, a recent increase that a read no longer shows still stands. Writing less could make the cloud pick victims.
+    /// Like `High`, and a recent increase still stands although a read no longer shows it.
+    /// Writing a lower size than this could make the cloud terminate instances of its own choice.
     Ceiling,
 }
 
@@ -54,166 +84,169 @@ pub(crate) enum SizeEstimate {
 pub(crate) struct Writes(Vec<TrackedWrite>);
 
 impl Writes {
-    pub fn restore(writes: Vec<Write>) -> Self {
-        Self(
-            writes
-                .into_iter()
-                .map(|write| TrackedWrite { write, open: false, version: None, launched: None })
-                .collect(),
-        )
+    pub(super) fn restore(writes: Vec<Write>) -> Self {
+        Self(writes.into_iter().map(TrackedWrite::closed).collect())
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &TrackedWrite> {
         self.0.iter()
     }
 
-    /// Enters a write that is being sent. A repeat takes the place of the first, whose time this returns.
+    /// Enters a write that is being sent. A repeat replaces the earlier attempt, whose time this returns.
     pub fn begin(&mut self, write: Write, version: Option<Name>) -> Option<Timestamp> {
-        let entry = TrackedWrite { write, open: true, version, launched: None };
-        // A resize that a read has shown is over, and the same sizes again are a write of their own.
-        let is_open = |old: &TrackedWrite| old.is_in_doubt() && !(old.write.shown && is_resize(old));
-        let is_same = |old: &Write| old.change == entry.write.change && old.launch == entry.write.launch;
-        let first = self.0.iter().position(|old| is_open(old) && is_same(&old.write));
-        match first {
-            Some(at) => Some(std::mem::replace(&mut self.0[at], entry).write.at),
+        let sent = TrackedWrite { write, open: true, version, launched: None };
+        match self.0.iter_mut().find(|earlier| earlier.is_repeated_by(&sent.write)) {
+            Some(earlier) => Some(std::mem::replace(earlier, sent).write.at),
             None => {
-                self.0.push(entry);
+                self.0.push(sent);
                 None
             }
         }
     }
 
-    /// Enters an increase that someone else made, so that an older read cannot lead us to write less.
-    pub fn witness(&mut self, from: u32, to: u32, now: Timestamp) {
+    /// Enters an increase that someone else made, so that an older read cannot lead us to write a lower size.
+    pub(super) fn record_outside_increase(&mut self, from: u32, to: u32, now: Timestamp) {
         let write = Write { at: now, change: Change::Resize { from, to }, launch: None, done: true, shown: true };
-        self.0.push(TrackedWrite { write, open: false, version: None, launched: None });
+        self.0.push(TrackedWrite::closed(write));
     }
 
-    /// The latest entry for this change.
+    /// The latest write that makes this change.
     pub fn find(&mut self, change: &Change) -> Option<&mut TrackedWrite> {
-        self.0.iter_mut().rev().find(|entry| entry.write.change == *change)
+        self.0.iter_mut().rev().find(|tracked| tracked.write.change == *change)
     }
 
-    /// The entry for the launch with this token.
+    /// The launch with this token.
     pub fn find_launch(&mut self, token: &Name) -> Option<&mut TrackedWrite> {
-        self.0.iter_mut().find(|entry| entry.write.launch.as_ref().is_some_and(|launch| launch.token == *token))
+        self.0.iter_mut().find(|tracked| tracked.write.launch.as_ref().is_some_and(|launch| launch.token == *token))
     }
 
     /// Takes out a write that is known to have had no effect.
     pub fn forget(&mut self, change: &Change) {
-        if let Some(at) = self.0.iter().rposition(|entry| entry.write.change == *change) {
-            self.0.remove(at);
+        if let Some(index) = self.0.iter().rposition(|tracked| tracked.write.change == *change) {
+            self.0.remove(index);
         }
     }
 
     /// Whether we are removing this instance, or have removed it.
     pub fn removes(&self, uid: &Name) -> bool {
-        self.0.iter().any(|entry| matches!(&entry.write.change, Change::Remove { instance, .. } if instance == uid))
+        self.0.iter().any(|tracked| tracked.removes(uid))
     }
 
     /// Whether we are removing this instance, and that can still fail.
     pub fn may_keep(&self, uid: &Name) -> bool {
-        let mut open = self.0.iter().filter(|entry| !entry.write.done);
-        open.any(|entry| matches!(&entry.write.change, Change::Remove { instance, .. } if instance == uid))
-    }
-
-    /// The greatest size that the cloud may still fill. A lowering counts only once a read shows it, since that read
-    /// also lists an instance that was launched just before.
-    pub fn greatest_size(&self, reading: &GroupReading) -> u32 {
-        match self.0.iter().rfind(|entry| is_resize(entry)) {
-            Some(TrackedWrite { write: Write { change: Change::Resize { from, to }, shown, .. }, .. }) if to < from => {
-                self.size(reading, SizeEstimate::High).max(if *shown { 0 } else { *from })
-            }
-            _ if reading.version.is_some() => self.size(reading, SizeEstimate::High),
-            _ => self.size(reading, SizeEstimate::Ceiling),
-        }
+        self.0.iter().any(|tracked| !tracked.write.done && tracked.removes(uid))
     }
 
     /// Whether a resize that we count on has not been seen to take effect.
     pub fn is_resizing(&self) -> bool {
-        self.0.iter().any(|entry| !entry.write.shown && is_resize(entry) && !entry.is_doubtful_lowering())
+        self.0.iter().any(|tracked| !tracked.write.shown && tracked.is_resize() && !tracked.is_doubtful_lowering())
     }
 
     /// The instances that count towards the size and that we are not removing.
     pub fn staying<'a>(&'a self, reading: &'a GroupReading) -> impl Iterator<Item = &'a Instance> {
-        reading.instances.iter().filter(|instance| is_counted(instance) && !self.removes(&instance.uid))
+        reading.instances.iter().filter(|instance| instance.is_counted() && !self.removes(&instance.uid))
     }
 
     /// Notes which writes this reading shows.
-    pub fn confirm(&mut self, reading: &GroupReading) {
+    pub(super) fn confirm(&mut self, reading: &GroupReading) {
         // A read that misses a removal is older than every resize after it, whatever size it has.
-        let mut behind = false;
-        for entry in &mut self.0 {
-            match &entry.write.change {
-                Change::Remove { instance, .. } if counts_towards_size(reading, instance) => behind |= entry.write.done,
-                Change::Remove { .. } => entry.write.shown = true,
+        let mut misses_removal = false;
+        for tracked in &mut self.0 {
+            match &tracked.write.change {
+                Change::Remove { instance, .. } if counts_towards_size(reading, instance) => {
+                    misses_removal |= tracked.write.done;
+                }
+                Change::Remove { .. } => tracked.write.shown = true,
                 Change::Resize { from, to } => {
-                    let reached = if to >= from { reading.size >= *to } else { reading.size != *from };
-                    let superseded = entry.write.done && entry.version.is_some() && entry.version != reading.version;
-                    let listed =
-                        entry.launched.as_ref().is_some_and(|id| reading.instances.iter().any(|it| it.id == *id));
-                    entry.write.shown |= listed || !behind && (reached || superseded);
+                    let shows_size = if to >= from { reading.size >= *to } else { reading.size != *from };
+                    let shows_new_version = tracked.has_replaced_version() && tracked.version != reading.version;
+                    let is_listed = |id: &Name| reading.instances.iter().any(|instance| instance.id == *id);
+                    let shows_instance = tracked.launched.as_ref().is_some_and(is_listed);
+                    tracked.write.shown |= shows_instance || (!misses_removal && (shows_size || shows_new_version));
                 }
             }
         }
-        // A resize is absolute, so one that has been seen says all about those before it.
-        if let Some(last) = self.0.iter().rposition(|entry| entry.write.shown && is_raise(entry)) {
-            self.0[..last].iter_mut().filter(|entry| is_resize(entry)).for_each(|entry| entry.write.shown = true);
+        // A resize sets an absolute size, so once an increase has been seen, those before it no longer matter.
+        if let Some(last) = self.0.iter().rposition(|tracked| tracked.write.shown && tracked.is_increase()) {
+            for earlier in self.0[..last].iter_mut().filter(|tracked| tracked.is_resize()) {
+                earlier.write.shown = true;
+            }
         }
     }
 
-    /// Drops what has been kept for long enough. `read_at` is when the latest good read began, so an outage
-    /// of the cloud does not run the clock down.
-    pub fn expire(&mut self, read_at: Timestamp) {
-        self.0.retain(|entry| {
-            let kept_for = match entry.write {
+    /// Drops the writes that have been kept for long enough.
+    ///
+    /// This goes by when the latest good read began, so that no write expires during an outage of the cloud.
+    pub(super) fn expire(&mut self, read_at: Timestamp) {
+        self.0.retain(|tracked| {
+            let kept_for = match tracked.write {
                 // The next read may come from a replica that lags.
                 Write { shown: true, .. } => READ_LAG,
-                // Its node must not be put back in service while the termination can still arrive.
-                Write { change: Change::Remove { .. }, done: false, .. } => LANDS_WITHIN,
-                Write { .. } => UNSHOWN_FOR,
+                // The node must not be put back in service while the termination can still arrive.
+                Write { change: Change::Remove { .. }, done: false, .. } => WRITE_LIFETIME,
+                Write { .. } => BELIEVED_FOR,
             };
-            entry.open || read_at.duration_since(entry.write.at) < kept_for
+            tracked.open || read_at.duration_since(tracked.write.at) < kept_for
         });
+    }
+
+    /// The greatest size that the cloud may still fill.
+    ///
+    /// A lower size counts only once a read shows it, since that read also lists an instance that was launched just
+    /// before the size fell.
+    pub fn greatest_size(&self, reading: &GroupReading) -> u32 {
+        if let Some(last) = self.0.iter().rfind(|tracked| tracked.is_resize())
+            && let Change::Resize { from, to } = last.write.change
+            && to < from
+        {
+            let size = self.size(reading, SizeEstimate::High);
+            return if last.write.shown { size } else { size.max(from) };
+        }
+        self.size(reading, if reading.version.is_some() { SizeEstimate::High } else { SizeEstimate::Ceiling })
     }
 
     /// The group's size, with the writes that this reading misses.
     pub fn size(&self, reading: &GroupReading, estimate: SizeEstimate) -> u32 {
-        // Going by the reading is right if someone has raised the size since our writes, and going by our last
-        // increase is right if the reading is older than that. Too high is the safe side.
-        let size = self.replay(reading, estimate, false).max(self.replay(reading, estimate, true));
+        // The reading is right if someone has raised the size since our writes, and our last increase is right if the
+        // reading is older than that. We cannot tell which, and too high is the safe side.
+        let by_reading = self.replay(reading, estimate, Increases::Skip);
+        let by_our_increases = self.replay(reading, estimate, Increases::Apply);
+        let size = by_reading.max(by_our_increases);
         // A conditional write only succeeds if the size that was read still stands, however old the instances are.
         if estimate != SizeEstimate::Likely && reading.version.is_some() { size.max(reading.size) } else { size }
     }
 
-    fn replay(&self, reading: &GroupReading, estimate: SizeEstimate, with_increases: bool) -> u32 {
+    /// Applies to the reading's size each write that it may miss.
+    fn replay(&self, reading: &GroupReading, estimate: SizeEstimate, increases: Increases) -> u32 {
         let mut size = reading.size;
-        // Once a resize has replaced the reading's size, the reading has no say in what came after.
-        let mut replaced = false;
+        // Once a resize has replaced the reading's size, every later write applies, whatever the reading shows.
+        let mut is_resized = false;
+        // A read with the version that a write has replaced is older than that write, even if a newer read came first.
+        let mut is_read_older = false;
         let staying = LazyCell::new(|| self.staying(reading).count());
-        // A read with the version that a write has replaced is older than that write, even if a later read came first.
-        let mut is_older = false;
-        for entry in &self.0 {
-            is_older |= entry.write.done && entry.version.is_some() && entry.version == reading.version;
-            match entry.write.change {
+        for tracked in &self.0 {
+            let write = &tracked.write;
+            is_read_older |= tracked.has_replaced_version() && tracked.version == reading.version;
+            match write.change {
                 Change::Remove { ref instance, shrink } => {
-                    let lowers = shrink && (entry.write.done || estimate == SizeEstimate::Likely);
-                    // A cloud may lower the size before it stops listing the instance. The others then show that.
-                    if lowers && (replaced || counts_towards_size(reading, instance) && size as usize > *staying) {
+                    let lowers_size = shrink && (write.done || estimate == SizeEstimate::Likely);
+                    // A cloud may lower the size before it stops listing the instance. The size is then no greater
+                    // than the number of the other instances, and must not be lowered again.
+                    let is_missed = || counts_towards_size(reading, instance) && size as usize > *staying;
+                    if lowers_size && (is_resized || is_missed()) {
                         size = size.saturating_sub(1);
                     }
                 }
-                Change::Resize { from, to } if to >= from => {
-                    if with_increases
-                        && size < to
-                        && (!entry.write.shown || is_older || estimate == SizeEstimate::Ceiling)
-                    {
-                        (size, replaced) = (to, true);
-                    }
-                }
                 Change::Resize { from, to } => {
-                    if entry.write.done && size == from && (replaced || !entry.write.shown) {
-                        (size, replaced) = (to, true);
+                    let applies = if to >= from {
+                        let may_be_missed = !write.shown || is_read_older || estimate == SizeEstimate::Ceiling;
+                        increases == Increases::Apply && size < to && may_be_missed
+                    } else {
+                        write.done && size == from && (is_resized || !write.shown)
+                    };
+                    if applies {
+                        size = to;
+                        is_resized = true;
                     }
                 }
             }
@@ -222,19 +255,14 @@ impl Writes {
     }
 }
 
-fn is_resize(entry: &TrackedWrite) -> bool {
-    matches!(entry.write.change, Change::Resize { .. })
+/// What a replay does with our increases.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Increases {
+    Apply,
+    Skip,
 }
 
-fn is_raise(entry: &TrackedWrite) -> bool {
-    matches!(entry.write.change, Change::Resize { from, to } if to >= from)
-}
-
-/// Whether the reading lists this instance as part of the group's size.
+/// Whether the reading lists the instance with this uid as part of the group's size.
 pub(crate) fn counts_towards_size(reading: &GroupReading, uid: &Name) -> bool {
-    reading.instances.iter().any(|instance| instance.uid == *uid && is_counted(instance))
-}
-
-pub(super) fn is_counted(instance: &Instance) -> bool {
-    !matches!(instance.state, InstanceState::Leaving | InstanceState::Parked)
+    reading.instances.iter().any(|instance| instance.uid == *uid && instance.is_counted())
 }

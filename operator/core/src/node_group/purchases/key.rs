@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use crate::{
     model::{Effect, PodClass},
-    node_group::digest::digest,
+    node_group::digest,
 };
 
 /// The most labels of a pod that count. Status holds keys, so they are bounded.
@@ -25,8 +25,8 @@ pub enum Attribute {
 
 /// A set of attributes. It describes one demand, and also selects every demand that has them all.
 ///
-/// Names are left out, because a pod is made anew under another. No list says which labels change with it: that shows
-/// in what the keys of its failures have in common.
+/// A pod's name is left out, because its successor has another. Some labels change too, and no list says which. They
+/// drop out when the keys of several failures are reduced to what they have in common.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DemandKey(BTreeSet<Attribute>);
 
@@ -71,8 +71,8 @@ impl DemandKey {
         self.0.iter().copied().find(|attribute| matches!(attribute, Attribute::Needs(_)))
     }
 
-    /// The attributes that can mark one workload out from others: what it needs, and its labels.
-    pub fn marks(&self) -> impl Iterator<Item = Attribute> {
+    /// The attributes that can tell one workload from others: what it needs, and its labels.
+    pub fn identifying_attributes(&self) -> impl Iterator<Item = Attribute> {
         self.0.iter().copied().filter(|attribute| matches!(attribute, Attribute::Needs(_) | Attribute::Label(_)))
     }
 
@@ -111,8 +111,10 @@ pub(crate) fn needs_of(class: &PodClass) -> Attribute {
 /// The form in status: words such as `needs:1c2f03aa`, with spaces between them.
 impl fmt::Display for DemandKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (at, attribute) in self.0.iter().enumerate() {
-            f.write_str(if at == 0 { "" } else { " " })?;
+        for (index, attribute) in self.0.iter().enumerate() {
+            if index > 0 {
+                f.write_str(" ")?;
+            }
             match attribute {
                 Attribute::Needs(digest) => write!(f, "needs:{digest:x}")?,
                 Attribute::Pod => f.write_str("pod")?,

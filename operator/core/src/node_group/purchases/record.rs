@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::DemandKey;
+use super::key::DemandKey;
 use crate::{
     cloud::GroupId,
     model::{Name, Pod},
@@ -48,7 +48,7 @@ pub struct LaunchReason {
 }
 
 impl LaunchReason {
-    /// For this pending pod and its like.
+    /// For this pending pod and its replicas.
     pub fn pod(pod: &Pod) -> Self {
         Self { cause: IncreaseCause::Pods, demand: DemandKey::of_pods(&pod.class), subject: format!("pod {}", pod.key) }
     }
@@ -73,16 +73,16 @@ impl LaunchReason {
     }
 }
 
-/// Nodes of one group that were bought at one time for one reason, and have not been judged yet.
+/// Nodes of one group that were bought at one time for one reason, and have no outcome yet.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Purchase {
     /// When they were bought.
     pub since: Timestamp,
-    /// Why.
+    /// Why they were bought.
     pub reason: LaunchReason,
     /// How many have no instance yet.
     pub unfilled: u32,
-    /// Uids of the others.
+    /// The uids of the instances that it has.
     pub instances: Vec<Name>,
 }
 
@@ -91,13 +91,13 @@ pub struct Purchase {
 pub struct VainPurchase {
     /// When they were bought.
     pub since: Timestamp,
-    /// Why.
+    /// Why they were bought.
     pub reason: LaunchReason,
-    /// When the last of them was judged. A later purchase is another try.
+    /// When the last of them was found to be in vain. A purchase after that is a new attempt.
     pub judged: Timestamp,
     /// How many they are.
     pub nodes: u32,
-    /// Uids of the first few. One that takes pods after all is struck from the record.
+    /// Uids of the first few. One that takes pods after all is taken out of the record.
     pub instances: Vec<Name>,
     /// What was wrong with the last.
     pub fault: Fault,

@@ -15,19 +15,19 @@ use crate::{cloud::GroupId, model::Name};
 pub struct PurchaseRestrictions {
     /// The demands that are backed off.
     pub backoffs: Vec<DemandBackoff>,
-    /// For each kind of need, the groups that have lately failed it, in the order in which they did. They are its last choice.
+    /// For each kind of need, the groups that have lately failed it, earliest first. They are its last choice.
     pub avoided: BTreeMap<Attribute, Vec<GroupId>>,
-    /// The nodes that were bought in vain and are still there. What they have taught is tested again.
+    /// The nodes that were bought in vain and are still there. What was learned from them is retested.
     pub vain_nodes: BTreeSet<Name>,
 }
 
 impl PurchaseRestrictions {
-    /// Where in `backoffs` those are that hold for this demand.
+    /// The indexes in `backoffs` of those that hold for this demand.
     pub fn selecting(&self, demand: &DemandKey) -> Vec<usize> {
-        (0..self.backoffs.len()).filter(|&at| self.backoffs[at].demand.selects(demand)).collect()
+        (0..self.backoffs.len()).filter(|&index| self.backoffs[index].demand.selects(demand)).collect()
     }
 
-    /// The backoffs that hold something up for what happened in this group, one for each demand.
+    /// The backoffs that a node of this group caused last and that allow no node now: the longest for each subject.
     pub fn in_force_for(&self, group: &GroupId) -> Vec<&DemandBackoff> {
         let mut found: Vec<&DemandBackoff> = Vec::new();
         for backoff in self.backoffs.iter().filter(|backoff| backoff.group == *group && backoff.allowance() == 0) {
@@ -52,7 +52,7 @@ impl PurchaseRestrictions {
 pub struct DemandBackoff {
     /// Selects the demands that it holds for.
     pub demand: DemandKey,
-    /// The last of them, in words.
+    /// The demand of the last vain node, in words.
     pub subject: String,
     /// The group of the last vain node.
     pub group: GroupId,
@@ -64,24 +64,24 @@ pub struct DemandBackoff {
     pub failed_in_use: u32,
     /// What was wrong with the last.
     pub fault: Fault,
-    /// When it was bought.
+    /// When the last was bought.
     pub bought: Timestamp,
-    /// When it was judged.
+    /// When the last was found to be in vain.
     pub since: Timestamp,
     /// When a node may be tried again.
     pub until: Timestamp,
-    /// How far it has come.
+    /// Its phase.
     pub phase: BackoffPhase,
 }
 
-/// How far a [`DemandBackoff`] has come.
+/// The phases of a [`DemandBackoff`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum BackoffPhase {
     /// Its time is not over.
     Paused,
     /// One node may be bought.
     TrialDue,
-    /// That node has been bought, and has not been judged yet.
+    /// That node has been bought, and has no outcome yet.
     OnTrial,
 }
 

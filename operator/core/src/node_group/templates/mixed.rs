@@ -1,10 +1,10 @@
-//! A group of several machine types promises only what it has whichever of them the cloud picks.
+//! The template of a group of several machine types has only what a node has whichever of them the cloud picks.
 
 use super::{
-    declared::{MACHINE_LABELS, has_size},
-    promise::Promise,
+    declared::has_size,
+    expected::Expected,
+    keys::{MACHINE_LABELS, is_listed},
     sample::Sample,
-    taints::is_listed,
 };
 use crate::model::{Name, NodeTemplate, is_accelerator, is_same_device};
 
@@ -12,48 +12,62 @@ use crate::model::{Name, NodeTemplate, is_accelerator, is_same_device};
 const HARDWARE_LABELS: [&str; 3] = ["feature.node.kubernetes.io/", "nvidia.com/", "amd.com/"];
 
 /// Cuts a learned node down to what the smallest type gives, and to the labels that all types share.
-pub(super) fn keep_what_all_types_have(node: &mut NodeTemplate, samples: &[&Sample], promise: &Promise) {
-    let (declared, conventions) = (&promise.declared, &promise.group.description.conventions);
-    let has_two_types = samples.iter().any(|sample| sample.machine_type() != samples[0].machine_type());
-    let is_shared = |key: &Name, value: &Name| {
-        let may_follow_type = is_listed(key, &HARDWARE_LABELS, &conventions.platform_labels)
-            || conventions.gpu_labels.contains(key)
-            || samples.iter().any(|sample| sample.machine_type() == Some(value));
-        let was_shared = !samples.is_empty() && promise.earlier.is_some_and(|it| it.labels.get(key) == Some(value));
-        declared.labels.get(key).is_some()
-            || (!MACHINE_LABELS.contains(&&**key) && (!may_follow_type || has_two_types || was_shared))
-    };
-    let labels = node.labels.iter().filter(|(key, value)| is_shared(key, value));
-    node.labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
+pub(super) fn keep_what_all_types_have(node: &mut NodeTemplate, samples: &[&Sample], expected: &Expected) {
+    node.labels = node.labels.iter().filter(|(key, value)| is_on_all_types(key, value, samples, expected)).collect();
 
     let resources: Vec<Name> = node.capacity.iter().map(|(resource, _)| resource.into()).collect();
     for resource in &resources {
-        let mut nodes: Vec<&NodeTemplate> = samples.iter().map(|sample| &sample.shown).collect();
+        let mut nodes: Vec<&NodeTemplate> = samples.iter().map(|sample| &sample.template).collect();
         nodes.push(node);
-        nodes.extend(stand_in_for_smallest(resource, &nodes, promise));
-        let capacity = nodes.iter().map(|it| it.capacity.get(resource)).min().unwrap_or(0);
-        let allocatable = nodes.iter().map(|it| it.allocatable.get(resource)).min().unwrap_or(0);
+        nodes.extend(stand_in_for_smallest(resource, &nodes, expected));
+        let capacity = nodes.iter().map(|other| other.capacity.get(resource)).min().unwrap_or(0);
+        let allocatable = nodes.iter().map(|other| other.allocatable.get(resource)).min().unwrap_or(0);
         node.capacity.set(resource, capacity);
         node.allocatable.set(resource, allocatable);
     }
-    for (driver, limit) in &mut node.attach_limits {
-        let others = samples.iter().map(|sample| &sample.shown).chain([declared]).flat_map(|it| &it.attach_limits);
-        *limit = others.filter(|(other, _)| other == driver).fold(*limit, |least, (_, other)| least.min(*other));
+
+    for other in samples.iter().map(|sample| &sample.template).chain([&expected.declared]) {
+        for (driver, other_limit) in &other.attach_limits {
+            if let Some((_, limit)) = node.attach_limits.iter_mut().find(|(name, _)| name == driver) {
+                *limit = (*limit).min(*other_limit);
+            }
+        }
     }
 }
 
-/// What speaks for the type with the least of a resource, if none of these nodes is of that type.
+/// Whether a label that all the samples have can be expected on a node of any type.
+fn is_on_all_types(key: &Name, value: &Name, samples: &[&Sample], expected: &Expected) -> bool {
+    if expected.declared.labels.get(key).is_some() {
+        return true;
+    }
+    if MACHINE_LABELS.contains(&&**key) {
+        return false;
+    }
+    let conventions = &expected.group.description.conventions;
+    let may_depend_on_type = is_listed(key, &HARDWARE_LABELS, &conventions.platform_labels)
+        || conventions.gpu_labels.contains(key)
+        || samples.iter().any(|sample| sample.machine_type() == Some(value));
+    if !may_depend_on_type {
+        return true;
+    }
+    let is_on_two_types = samples.iter().any(|sample| sample.machine_type() != samples[0].machine_type());
+    let was_learned = expected.learned.is_some_and(|learned| learned.labels.get(key) == Some(value));
+    is_on_two_types || (was_learned && !samples.is_empty())
+}
+
+/// A node to stand for the type with the least of a resource, if none of these nodes is of that type.
 fn stand_in_for_smallest<'a>(
     resource: &str,
     nodes: &[&NodeTemplate],
-    promise: &'a Promise,
+    expected: &'a Expected,
 ) -> Option<&'a NodeTemplate> {
-    let declared = &promise.declared;
+    let declared = &expected.declared;
     if !has_size(declared) {
-        return promise.earlier;
+        return expected.learned;
     }
     let least = declared.capacity.get(resource);
     if least == 0 {
+        // A cloud declares the accelerators that every type has, so some type lacks one that is not declared.
         let is_renamed = declared.capacity.extended.iter().any(|(name, _)| is_same_device(resource, name));
         return (is_accelerator(resource) && !is_renamed).then_some(declared);
     }
@@ -61,10 +75,11 @@ fn stand_in_for_smallest<'a>(
     if resource == "ephemeral-storage" {
         return None;
     }
-    // The declared memory is an estimate of what the kernel leaves, and may be a little low.
+    // The declared memory is an estimate of what the kernel leaves, and may be up to 2% too low.
     let is_smallest = |node: &NodeTemplate| node.capacity.get(resource) <= least.saturating_add(least / 50);
     if nodes.iter().any(|node| is_smallest(node)) {
         return None;
     }
-    promise.earlier.filter(|earlier| is_smallest(earlier) && earlier.allocatable.get(resource) > 0).or(Some(declared))
+    let learned = expected.learned.filter(|learned| is_smallest(learned) && learned.allocatable.get(resource) > 0);
+    Some(learned.unwrap_or(declared))
 }

@@ -1,10 +1,11 @@
 //! What one real node shows of its group.
 
-use super::{declared::is_location, taints::is_temporary};
+use super::keys::{is_location_label, is_temporary};
 use crate::{
     cluster::Cluster,
     model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Key, Name, Node, NodeTemplate, Resources, Role},
     node_group::Group,
+    scheduler::admits,
     settings::Config,
 };
 
@@ -12,26 +13,25 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Sample {
     pub node: Node,
-    /// The node without what is temporary or its own.
-    pub shown: NodeTemplate,
+    /// The node without what is temporary or specific to it.
+    pub template: NodeTemplate,
 }
 
 impl Sample {
     pub fn new(node: &Node, group: &Group, cluster: &Cluster, config: &Config) -> Self {
         let conventions = &group.description.conventions;
         let spans_zones = group.description.zone_labels.len() > 1;
-        let varies = |key: &Name, value: &Name| {
+        let varies_by_node = |key: &Name, value: &Name| {
             *key == HOSTNAME_LABEL
                 || conventions.per_node_labels.contains(key)
                 || *value == node.name
-                || (spans_zones && is_location(key, conventions))
+                || (spans_zones && is_location_label(key, conventions))
         };
-        let labels = node.labels.iter().filter(|(key, value)| !varies(key, value));
         let mut taints: Vec<_> =
             node.taints.iter().filter(|taint| !is_temporary(&taint.key, config)).cloned().collect();
         taints.sort();
-        let shown = NodeTemplate {
-            labels: labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
+        let template = NodeTemplate {
+            labels: node.labels.iter().filter(|(key, value)| !varies_by_node(key, value)).collect(),
             taints,
             capacity: node.capacity.clone(),
             allocatable: node.allocatable.clone(),
@@ -40,26 +40,29 @@ impl Sample {
             attach_limits: cluster.storage.attach_limits(&node.name).to_vec(),
             features: node.features.clone(),
         };
-        Self { node: node.clone(), shown }
+        Self { node: node.clone(), template }
     }
 
     pub fn machine_type(&self) -> Option<&Name> {
         self.node.labels.value(INSTANCE_TYPE_LABEL)
     }
 
-    /// Whether the node still shows the same.
+    /// Whether a new sample of the node would be the same.
     pub fn is_current(&self, group: &Group, cluster: &Cluster) -> bool {
         cluster.node(&self.node.name) == Some(&self.node)
-            && cluster.storage.attach_limits(&self.node.name) == self.shown.attach_limits
-            && static_pods(&self.node, cluster) == self.shown.static_pods
-            && daemon_pods(&self.node, group, cluster) == self.shown.daemon_pods
+            && cluster.storage.attach_limits(&self.node.name) == self.template.attach_limits
+            && static_pods(&self.node, cluster) == self.template.static_pods
+            && daemon_pods(&self.node, group, cluster) == self.template.daemon_pods
     }
 }
 
 fn static_pods(node: &Node, cluster: &Cluster) -> Resources {
     let mut sum = Resources::default();
-    let pods = cluster.node_pods(&node.name).pods.iter();
-    pods.filter(|pod| pod.class.role == Role::Mirror).for_each(|pod| sum += &pod.class.requests);
+    for pod in &cluster.node_pods(&node.name).pods {
+        if pod.class.role == Role::Mirror {
+            sum += &pod.class.requests;
+        }
+    }
     sum
 }
 
@@ -71,7 +74,7 @@ fn daemon_pods(node: &Node, group: &Group, cluster: &Cluster) -> Vec<(Key, Resou
         if cluster.daemon_pods.count(key) <= group.members.len()
             && let Some(real) = cluster.daemon_pods.newest(key)
             && real.requests != daemon_set.pod.requests
-            && crate::scheduler::admits(node, &daemon_set.pod.constraints)
+            && admits(node, &daemon_set.pod.constraints)
         {
             found.push((key.clone(), real.requests.clone()));
         }

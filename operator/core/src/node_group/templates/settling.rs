@@ -2,11 +2,11 @@
 
 use jiff::SignedDuration;
 
-use super::declared::{is_platform, overridden};
+use super::{declared::with_overrides, keys::is_platform_label};
 use crate::{
     cloud::Description,
     cluster::Cluster,
-    model::{Effect, Node, NodeTemplate, Taint, is_device, is_same_device},
+    model::{Node, NodeTemplate, is_device, is_same_device},
     scheduler::awaits_daemon_pod,
     settings::Policy,
 };
@@ -16,10 +16,10 @@ const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(2);
 /// DaemonSet pods are made within seconds or, if a quota or a webhook refuses them, on no node at all.
 const WAIT_FOR_DAEMON_PODS: SignedDuration = SignedDuration::from_secs(30);
 /// Agents that nobody has told us of cordon or taint a node while they start. A longer wait would delay every fallback.
-const WAIT_TO_BE_LET_IN: SignedDuration = SignedDuration::from_secs(15);
+const WAIT_FOR_UNKNOWN_AGENTS: SignedDuration = SignedDuration::from_secs(15);
 
-/// Whether a node that has been usable for this long is still waited for, to get what its template promised.
-pub(crate) fn is_awaited(
+/// Whether a node that has worked for the time `waited` may still get the rest of what its template has.
+pub(crate) fn is_settling(
     node: &Node,
     waited: SignedDuration,
     template: Option<&NodeTemplate>,
@@ -30,22 +30,22 @@ pub(crate) fn is_awaited(
     if waited >= LONGEST_WAIT {
         return false;
     }
-    let declared = overridden(description.template.clone(), &policy.template, &[]);
+    let declared = with_overrides(description.template.clone(), &policy.template, &[]);
     let template = template.unwrap_or(&declared);
-    let is_unexpected = |taint: &Taint| taint.effect != Effect::PreferNoSchedule && !template.taints.contains(taint);
-    if waited < WAIT_TO_BE_LET_IN && (node.unschedulable || node.taints.iter().any(is_unexpected)) {
+    if waited < WAIT_FOR_UNKNOWN_AGENTS && (node.unschedulable || node.taint_other_than(&template.taints).is_some()) {
         return true;
     }
-    for (key, promised) in template.labels.iter().filter(|(key, _)| !is_platform(key, &description.conventions)) {
+    for (key, expected) in template.labels.iter() {
         // A value that was only learned, such as the version of an image, may rightly be another by now.
-        let is_declared = declared.labels.get(key) == Some(promised);
-        if node.labels.get(key).is_none_or(|value| is_declared && value != promised) {
+        let is_declared = declared.labels.get(key) == Some(expected);
+        let is_missing = node.labels.get(key).is_none_or(|value| is_declared && value != expected);
+        if is_missing && !is_platform_label(key, &description.conventions) {
             return true;
         }
     }
-    for (promised, _) in &template.allocatable.extended {
+    for (expected, _) in &template.allocatable.extended {
         let mut offered = node.allocatable.extended.iter();
-        if !offered.any(|(name, _)| name == promised || (is_device(promised) && is_same_device(name, promised))) {
+        if !offered.any(|(name, _)| name == expected || (is_device(expected) && is_same_device(name, expected))) {
             return true;
         }
     }

@@ -1,0 +1,63 @@
+//! How a policy selects its groups.
+
+use std::collections::BTreeMap;
+
+use regex::Regex;
+
+use crate::model::Name;
+
+/// Selects groups in a scope: those that are named, and those that have the tags and fit the pattern.
+#[derive(Debug, Clone, Default)]
+pub struct GroupSelector {
+    /// Groups by name.
+    pub names: Vec<Name>,
+    /// Tags that must all be there. An empty value matches any.
+    pub tags: BTreeMap<String, String>,
+    /// Narrows the tag matches.
+    pub pattern: Option<Regex>,
+    /// Whether this cloud compares names and tag keys without regard to case.
+    pub ignore_case: bool,
+}
+
+/// How a selector matched a group. When policies compete, the greater wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MatchedBy {
+    /// By tags alone.
+    Tags,
+    /// By tags and a pattern.
+    Pattern,
+    /// By name.
+    Name,
+}
+
+impl GroupSelector {
+    /// Whether two names or tag keys are the same in this cloud.
+    pub fn same(&self, a: &str, b: &str) -> bool {
+        if self.ignore_case { a.eq_ignore_ascii_case(b) } else { a == b }
+    }
+
+    /// How a group with this name and these tags is selected, if it is.
+    pub fn matches(&self, name: &str, tags: &BTreeMap<String, String>) -> Option<MatchedBy> {
+        if self.names.iter().any(|wanted| self.same(wanted, name)) {
+            return Some(MatchedBy::Name);
+        }
+        let has_tag = |(wanted_key, wanted_value): (&String, &String)| {
+            tags.iter()
+                .any(|(key, value)| self.same(key, wanted_key) && (wanted_value.is_empty() || value == wanted_value))
+        };
+        if self.tags.is_empty() || !self.tags.iter().all(has_tag) {
+            return None;
+        }
+        match &self.pattern {
+            Some(pattern) => pattern.is_match(name).then_some(MatchedBy::Pattern),
+            None => Some(MatchedBy::Tags),
+        }
+    }
+}
+
+impl PartialEq for GroupSelector {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.names, &self.tags, self.ignore_case) == (&other.names, &other.tags, other.ignore_case)
+            && self.pattern.as_ref().map(Regex::as_str) == other.pattern.as_ref().map(Regex::as_str)
+    }
+}

@@ -1,0 +1,40 @@
+//! How pods and controllers name their owners.
+
+use super::Name;
+
+/// The controller that a pod or another controller names as its owner, in its own namespace.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    /// Its kind.
+    pub kind: OwnerKind,
+    /// Its name.
+    pub name: Name,
+}
+
+/// The kinds of controller.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum OwnerKind {
+    /// An `apps` Deployment.
+    Deployment,
+    /// An `apps` ReplicaSet.
+    ReplicaSet,
+    /// A core ReplicationController.
+    ReplicationController,
+    /// An `apps` StatefulSet.
+    StatefulSet,
+    /// A `batch` Job.
+    Job,
+    /// An `apps` DaemonSet.
+    DaemonSet,
+    /// Any kind that we do not watch.
+    Custom(Name),
+}
+
+/// Names a controller.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ControllerKey {
+    /// Its namespace.
+    pub namespace: Name,
+    /// Its kind and name.
+    pub owner: Owner,
+}

@@ -1,0 +1,120 @@
+//! One managed group as a plan sees it: the ledger, the settings and the cluster's Nodes, joined at one moment.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{
+    backoff::Backoff,
+    member::{Member, MemberState},
+    template::{Similarity, Template, TemplateSource},
+};
+use crate::{
+    cloud::{Bounds, Description, GroupId},
+    model::Name,
+    settings::{Policy, ScaleDownSettings},
+};
+
+/// One managed group.
+#[derive(Debug, Clone)]
+pub struct Group {
+    /// Its scope and name.
+    pub id: GroupId,
+    /// The policy that manages it.
+    pub policy: Arc<Policy>,
+    /// What the cloud says of it.
+    pub description: Arc<Description>,
+    /// The bounds in force: the policy's, raised by an open schedule and narrowed by the cloud's.
+    pub bounds: Bounds,
+    /// Its size once our writes have taken effect.
+    pub target: u32,
+    /// Its instances.
+    pub members: Vec<Member>,
+    /// How many nodes are on their way and have not registered, with or without an instance. Those that we have given
+    /// up on are not among them, and those that have registered are members in [`MemberState::Starting`].
+    pub upcoming: u32,
+    /// How many more machines it has or may yet get, on which no pod can count: requests that we have given up on and
+    /// not withdrawn, instances with no Node that are not coming, and removals that can still fail. Limits count them.
+    pub uncertain: u32,
+    /// Why it cannot grow now, other than its maximum.
+    pub blocked: Option<Blocked>,
+    /// Whether the cloud is upgrading it. Nothing is removed from it meanwhile.
+    pub upgrade: Upgrade,
+    /// When we last made it larger.
+    pub last_increase: Option<Timestamp>,
+    /// The scale-down settings in force.
+    pub scale_down: ScaleDownSettings,
+    /// Its next node, if enough is known.
+    pub template: Option<Template>,
+    /// The groups that it balances with.
+    pub similarity: Similarity,
+}
+
+impl Group {
+    /// An empty group with the policy's bounds, on which nothing has been worked out yet.
+    pub fn new(id: GroupId, policy: Arc<Policy>, description: Arc<Description>) -> Self {
+        Self {
+            id,
+            bounds: Bounds { min: policy.min_size.unwrap_or(0), max: policy.max_size.unwrap_or(u32::MAX) },
+            target: 0,
+            members: Vec::new(),
+            upcoming: 0,
+            uncertain: 0,
+            blocked: None,
+            upgrade: Upgrade::None,
+            last_increase: None,
+            scale_down: policy.scale_down_with(&description.options),
+            template: None,
+            similarity: Similarity::default(),
+            policy,
+            description,
+        }
+    }
+
+    /// What a node costs an hour, if that is known.
+    pub fn hourly_price(&self) -> Option<f64> {
+        self.policy.hourly_price.or(self.description.hourly_price)
+    }
+
+    /// Whether it balances with this other group.
+    pub fn is_similar_to(&self, other: &Self) -> bool {
+        self.similarity.similar.contains(&other.id)
+    }
+
+    /// Names its family of similar groups by the first of them. A group that is like no other is its own family.
+    pub fn family(&self) -> &GroupId {
+        self.similarity.similar.first().map_or(&self.id, |first| first.min(&self.id))
+    }
+
+    /// Whether its declared node is being retested, so that a plan may buy only one node of it.
+    pub fn is_retested(&self) -> bool {
+        self.template.as_ref().is_some_and(|template| template.source == TemplateSource::Retest)
+    }
+
+    /// How many members are in this state.
+    pub fn count(&self, state: MemberState) -> u32 {
+        self.members.iter().filter(|member| member.state == state).count() as u32
+    }
+}
+
+/// Why a group cannot be changed now.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Blocked {
+    /// It failed lately. It may still shrink.
+    BackedOff(Backoff),
+    /// The cloud launches nothing in it. It may still shrink.
+    CannotLaunch(String),
+    /// It cannot be read, so its size is unknown. It neither grows nor shrinks.
+    Unreadable(String),
+}
+
+/// Whether the cloud is replacing a group's nodes, as in an instance refresh.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Upgrade {
+    /// It is not, as of a moment ago.
+    None,
+    /// It has not been asked lately. It is asked once a drain is planned, and the drain waits for the answer.
+    Unknown,
+    /// It is, in these words.
+    UnderWay(Name),
+}

@@ -1,0 +1,141 @@
+//! The settings of some groups, from a `NodeGroupPolicy`.
+
+use jiff::Timestamp;
+
+use super::{
+    config::Config, drain::DrainBudget, scale_down::ScaleDownSettings, scale_up::ScaleUpSettings, schedule::Window,
+};
+use crate::{
+    cloud::{GroupSelector, MatchedBy, Scope, TagOptions},
+    model::{Class, Constraints, Labels, Name, PodClass, Resources, Taint, Toleration},
+};
+
+/// One policy.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Policy {
+    /// Its name.
+    pub name: Name,
+    /// When it was created; the older of two equal claims wins.
+    pub created: Timestamp,
+    /// Where its groups are.
+    pub scope: Scope,
+    /// Which groups it claims.
+    pub selector: GroupSelector,
+    /// Why it manages nothing. It still claims its groups, so that no looser policy takes them over.
+    pub invalid: Option<String>,
+    /// Values that could not be used, each with what holds in its place. The rest is in force.
+    pub faults: Vec<String>,
+    /// Whether its pattern could not be used. It then claims every group that its tags match, and manages only those
+    /// that it names.
+    pub named_only: bool,
+    /// The minimum of each group.
+    pub min_size: Option<u32>,
+    /// The maximum of each group.
+    pub max_size: Option<u32>,
+    /// The `Priority` expander prefers groups with a higher one.
+    pub priority: i32,
+    /// What a node costs an hour, in place of the cloud's price.
+    pub hourly_price: Option<f64>,
+    /// What the cloud cannot tell about a new node.
+    pub template: TemplateOverrides,
+    /// Further labels that may differ between its groups and similar ones.
+    pub ignore_labels: Vec<Name>,
+    /// The config's settings with its overrides applied.
+    pub scale_up: ScaleUpSettings,
+    /// The config's settings with its overrides applied.
+    pub scale_down: ScaleDownSettings,
+    /// Those of its overrides that a group's tags can also set, and that override the tags.
+    pub pinned: TagOptions,
+    /// Further limits on the drains at once among its own nodes.
+    pub budgets: Vec<DrainBudget>,
+    /// Room to keep free across its groups.
+    pub headroom: Vec<Headroom>,
+    /// Times of a higher minimum.
+    pub schedules: Vec<ScheduledMinimum>,
+    /// The highest minimum of a schedule whose times could not be read. No group shrinks below it, or grows for it.
+    pub keep_at_least: u32,
+}
+
+impl Policy {
+    /// A policy that overrides nothing in `config`.
+    pub fn new(name: Name, scope: Scope, selector: GroupSelector, config: &Config) -> Self {
+        Self {
+            name,
+            created: Timestamp::UNIX_EPOCH,
+            scope,
+            selector,
+            invalid: None,
+            faults: Vec::new(),
+            named_only: false,
+            min_size: None,
+            max_size: None,
+            priority: 0,
+            hourly_price: None,
+            template: TemplateOverrides::default(),
+            ignore_labels: Vec::new(),
+            scale_up: config.scale_up.clone(),
+            scale_down: config.scale_down.clone(),
+            pinned: TagOptions::default(),
+            budgets: Vec::new(),
+            headroom: Vec::new(),
+            schedules: Vec::new(),
+            keep_at_least: 0,
+        }
+    }
+
+    /// Whether it scales a group that it has claimed in this way.
+    pub fn manages(&self, matched_by: MatchedBy) -> bool {
+        self.invalid.is_none() && (!self.named_only || matched_by == MatchedBy::Name)
+    }
+
+    /// The settings in force for a group with these tags: the policy overrides the tags, and they the config.
+    pub fn scale_down_with(&self, tags: &TagOptions) -> ScaleDownSettings {
+        self.scale_down.clone().with(tags).with(&self.pinned)
+    }
+}
+
+/// What a policy says of a new node. It overrides what is declared or learned.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct TemplateOverrides {
+    /// Labels to set.
+    pub labels: Labels,
+    /// Taints to add.
+    pub taints: Vec<Taint>,
+    /// Allocatable amounts to set, by resource. Zero takes a resource away.
+    pub allocatable: Vec<(Name, i64)>,
+}
+
+impl TemplateOverrides {
+    /// The allocatable amount that is set for a resource, if one is.
+    pub(crate) fn amount_of(&self, resource: &str) -> Option<i64> {
+        self.allocatable.iter().find(|(name, _)| name == resource).map(|(_, amount)| *amount)
+    }
+}
+
+/// Spare room that is kept for pods that do not exist yet.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Headroom {
+    /// How many pods.
+    pub replicas: u32,
+    /// What each requests, its pod slot included.
+    pub requests: Resources,
+}
+
+impl Headroom {
+    /// The pod that stands for one replica. It may run on any node of its policy, whatever that group's taints.
+    pub fn class(&self) -> Class {
+        let anything = Toleration::default();
+        let constraints = Constraints { tolerations: vec![anything], ..Default::default() };
+        let requests = self.requests.clone();
+        Class::new(PodClass { requests, constraints: constraints.into(), ..Default::default() })
+    }
+}
+
+/// A higher minimum during a window.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ScheduledMinimum {
+    /// When it applies.
+    pub window: Window,
+    /// The minimum of each group then.
+    pub min_size: u32,
+}
