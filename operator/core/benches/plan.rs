@@ -30,17 +30,17 @@ fn main() {
 /// A cluster whose nodes are filled to between these percentages.
 fn cluster(nodes: usize, fill: std::ops::Range<i64>) -> World {
     let mut rng = fastrand::Rng::with_seed(1);
-    let mut world = World::new((0..nodes / NODES_PER_GROUP).map(|at| {
-        let spec = group(&format!("group-{at:03}"), MACHINES[at / 3 % 6], ZONES[at % 3]);
-        spec.label("pool", &(at / GROUPS_PER_POOL).to_string()).size(NODES_PER_GROUP as u32)
+    let mut world = World::new((0..nodes / NODES_PER_GROUP).map(|index| {
+        let spec = group(&format!("group-{index:03}"), MACHINES[index / 3 % 6], ZONES[index % 3]);
+        spec.label("pool", &(index / GROUPS_PER_POOL).to_string()).size(NODES_PER_GROUP as u32)
     }));
     let agent = class("agent", 50, 64).daemon().build();
     world.cluster.daemon_sets.insert(Key::new("default", "agent"), DaemonSet { pod: agent.0.clone() });
     let nodes: Vec<_> = world.cluster.nodes().map(|node| (node.name.clone(), node.allocatable.clone())).collect();
-    for (at, neighbours) in nodes.chunks(5).enumerate() {
+    for (index, neighbours) in nodes.chunks(5).enumerate() {
         let (size, percent) = (&neighbours[0].1, rng.i64(fill.clone()));
         let share = |amount: i64| amount * percent / 100 / PODS_PER_NODE as i64;
-        let resident = class(&format!("resident-{at}"), share(size.cpu), share(size.memory >> 20)).build();
+        let resident = class(&format!("resident-{index}"), share(size.cpu), share(size.memory >> 20)).build();
         let key = ControllerKey { namespace: resident.namespace.clone(), owner: resident.owner.clone().unwrap() };
         let replicas = (neighbours.len() * (PODS_PER_NODE - 1)) as u32;
         world.cluster.controllers.insert(key, Controller { replicas, created: replicas, ..Controller::default() });
@@ -60,13 +60,13 @@ fn cluster(nodes: usize, fill: std::ops::Range<i64>) -> World {
 fn assorted(world: &mut World, shapes: usize, replicas: usize) {
     let mut rng = fastrand::Rng::with_seed(2);
     let pools = (world.node_groups.groups.len() / GROUPS_PER_POOL).max(1);
-    for at in 0..shapes {
-        let (app, cpu) = (format!("app-{at}"), rng.i64(250..3000));
+    for index in 0..shapes {
+        let (app, cpu) = (format!("app-{index}"), rng.i64(250..3000));
         let mut shape = class(&app, cpu, cpu * rng.i64(1..=6));
         if rng.bool() {
             shape = shape.select("pool", &rng.usize(..pools).to_string());
         }
-        let shape = match at % 10 {
+        let shape = match index % 10 {
             0 => shape.spread(ZONE_LABEL, 1),
             1 => shape.avoid(&app, HOSTNAME_LABEL),
             _ => shape,
@@ -82,7 +82,7 @@ fn plan(world: &World) -> ScaleUpPlan {
 fn bench_plan(bencher: Bencher, world: &World, unplaced: usize) {
     let checked = plan(world);
     assert!(!checked.increases.is_empty());
-    assert_eq!(checked.unplaced.iter().map(|it| it.pods.len()).sum::<usize>(), unplaced);
+    assert_eq!(checked.unplaced.iter().map(|unplaced| unplaced.pods.len()).sum::<usize>(), unplaced);
     bencher.bench_local(|| plan(world));
 }
 
@@ -93,14 +93,14 @@ fn burst_of_twenty_to_a_shape(bencher: Bencher, nodes: usize) {
     bench_plan(bencher, &world, 0);
 }
 
-/// No pod has a rule, so fleets are tried on the model of the scheduler.
+/// No pod has a rule, so sets of nodes are tried on the model of the scheduler.
 #[divan::bench(args = SIZES, sample_count = 10)]
 fn burst_of_plain_pods(bencher: Bencher, nodes: usize) {
     let mut world = cluster(nodes, 75..100);
     let mut rng = fastrand::Rng::with_seed(2);
-    for at in 0..nodes / 10 {
+    for index in 0..nodes / 10 {
         let cpu = rng.i64(250..3000);
-        world.create(&class(&format!("app-{at}"), cpu, cpu * rng.i64(1..=6)).build(), 20);
+        world.create(&class(&format!("app-{index}"), cpu, cpu * rng.i64(1..=6)).build(), 20);
     }
     bench_plan(bencher, &world, 0);
 }
@@ -112,34 +112,34 @@ fn burst_of_pods_that_all_differ(bencher: Bencher, nodes: usize) {
     bench_plan(bencher, &world, 0);
 }
 
-/// One pod that needs a node, among misfits of this many shapes. Half are too large, and half select no node.
-fn with_misfits(shapes: usize) -> World {
+/// One pod that needs a node, among 10,000 of this many shapes that fit nowhere. Half are too large, and half select no node.
+fn with_pods_that_fit_nowhere(shapes: usize) -> World {
     let mut world = cluster(5000, 75..100);
-    let misfit = |at: usize| -> ClassBuilder {
-        let app = format!("misfit-{at}");
-        if at.is_multiple_of(2) {
-            class(&app, 50_000 + at as i64, 128)
+    let unfitting = |index: usize| -> ClassBuilder {
+        let app = format!("flood-{index}");
+        if index.is_multiple_of(2) {
+            class(&app, 50_000 + index as i64, 128)
         } else {
             class(&app, 100, 128).select("pool", &app)
         }
     };
-    (0..shapes).for_each(|at| world.create(&misfit(at).build(), 10_000 / shapes));
+    (0..shapes).for_each(|index| world.create(&unfitting(index).build(), 10_000 / shapes));
     world.create(&class("web", 7000, 1024).build(), 1);
     world
 }
 
 #[divan::bench(args = [0, 10, 10_000], sample_count = 10)]
-fn one_pod_among_ten_thousand_misfits(bencher: Bencher, shapes: usize) {
-    let (world, mut misfits) = (with_misfits(shapes), NoFitCache::default());
-    let mut plan = || scale_up::plan_with_cache(&world.inputs(), &mut Simulation::new(&world.cluster), &mut misfits);
+fn one_pod_among_ten_thousand_that_fit_nowhere(bencher: Bencher, shapes: usize) {
+    let (world, mut cache) = (with_pods_that_fit_nowhere(shapes), NoFitCache::default());
+    let mut plan = || scale_up::plan_with_cache(&world.inputs(), &mut Simulation::new(&world.cluster), &mut cache);
     assert_eq!(plan().increases.len(), 1);
     bencher.bench_local(plan);
 }
 
-/// The plan in which their verdicts are checked.
+/// The plan in which the cache has run out.
 #[divan::bench(args = [10, 10_000], sample_count = 10)]
-fn ten_thousand_misfits_judged_afresh(bencher: Bencher, shapes: usize) {
-    bench_plan(bencher, &with_misfits(shapes), 10_000);
+fn ten_thousand_that_fit_nowhere_checked_afresh(bencher: Bencher, shapes: usize) {
+    bench_plan(bencher, &with_pods_that_fit_nowhere(shapes), 10_000);
 }
 
 #[divan::bench(args = SIZES, sample_count = 20)]
@@ -230,8 +230,8 @@ mod scale_down {
         for number in 1..=PODS_PER_NODE / 5 {
             let mut names = names.clone();
             rng.shuffle(&mut names);
-            for (at, node) in names.iter().enumerate() {
-                let (app, name) = (format!("app-{number}-{}", at / replicas), format!("resident-{node}-{number}"));
+            for (index, node) in names.iter().enumerate() {
+                let (app, name) = (format!("app-{number}-{}", index / replicas), format!("resident-{node}-{number}"));
                 run(&mut world, rule(class(&app, 100, 256), &app), &name, node);
             }
         }

@@ -137,3 +137,60 @@ fn counted_resources<'a>(node_groups: &'a NodeGroups, node: &'a Node) -> Option<
         _ => Some(&node.capacity),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::{
+        cloud::{GroupId, GroupSelector, Scope},
+        cluster::Cluster,
+        node_group::{Template, TemplateSource},
+        settings::{Config, Policy},
+        testing::node,
+    };
+
+    const FIRST: GroupIx = GroupIx(0);
+    const SECOND: GroupIx = GroupIx(1);
+
+    /// Runs a check on two empty groups of at most five nodes with four cores.
+    fn with_capacity(config: Config, source: TemplateSource, check: impl FnOnce(Capacity)) {
+        let groups = ["first", "second"].map(|name| {
+            let id = GroupId { scope: Scope::new("cloud", "here"), name: name.into() };
+            let mut policy = Policy::new(name.into(), id.scope.clone(), GroupSelector::default(), &config);
+            policy.max_size = Some(5);
+            let template = Template { node: node("", 4000, 16384).template(), source: source.clone() };
+            Group { template: Some(template), ..Group::new(id, Arc::new(policy), Arc::default()) }
+        });
+        let (cluster, node_groups) = (Cluster::default(), NodeGroups::new(groups.into()));
+        let now = Timestamp::UNIX_EPOCH;
+        check(Capacity::new(&Inputs { cluster: &cluster, node_groups: &node_groups, config: &config, now }));
+    }
+
+    #[test]
+    fn a_group_gets_what_both_its_maximum_and_the_shared_limits_leave() {
+        let mut config = Config::default();
+        config.max_resources.insert("cpu".into(), 30_000);
+        with_capacity(config, TemplateSource::Declared, |mut capacity| {
+            assert_eq!(capacity.remaining(FIRST), Ok(5));
+            capacity.buy(FIRST, 5);
+            assert_eq!(capacity.remaining(FIRST), Err(NoScaleUpReason::AtMaximum(5)));
+            assert_eq!(capacity.remaining(SECOND), Ok(2));
+            capacity.buy(SECOND, 2);
+            let limit = NoScaleUpReason::Limit { resource: "cpu".into(), limit: 30_000 };
+            assert_eq!(capacity.remaining(SECOND), Err(limit));
+        });
+    }
+
+    #[test]
+    fn a_template_on_trial_is_good_for_one_node_whoever_buys_it() {
+        with_capacity(Config::default(), TemplateSource::Retest, |mut capacity| {
+            assert_eq!(capacity.remaining(FIRST), Ok(1));
+            capacity.buy(FIRST, 1);
+            assert_eq!(capacity.remaining(FIRST), Err(NoScaleUpReason::TemplateOnTrial));
+        });
+    }
+}

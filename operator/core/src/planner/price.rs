@@ -41,3 +41,21 @@ fn worth_of_memory(bytes: i64) -> f64 {
 fn worth_of_devices(count: i64) -> f64 {
     count.max(0) as f64 * DEVICE_IN_CORES
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::resources;
+
+    #[test]
+    fn a_guessed_price_weighs_cores_memory_and_gpus_as_packing_does() {
+        let mut capacity = resources(4000, 16 * 1024, 0);
+        capacity.set("nvidia.com/gpu", 1);
+        let guess = guess_price(&capacity);
+        assert!((guess - 0.454).abs() < 0.001, "{guess}");
+        assert_eq!(guess, worth(&capacity) * CORE_HOURLY_PRICE);
+
+        capacity.set("vpc.amazonaws.com/pod-eni", 39);
+        assert_eq!(guess_price(&capacity), guess);
+    }
+}

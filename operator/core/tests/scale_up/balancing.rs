@@ -96,20 +96,20 @@ fn a_label_keeps_groups_apart_until_the_config_or_either_policy_ignores_it() {
 
     let [blue, green] = colours();
     assert_eq!(
-        grown_for(6, World::new([blue, green.with(|it| it.policy.ignore_labels = vec!["colour".into()])])),
+        grown_for(6, World::new([blue, green.with(|spec| spec.policy.ignore_labels = vec!["colour".into()])])),
         [3, 3]
     );
 }
 
 #[test]
 fn a_pool_label_or_the_listed_labels_alone_make_groups_similar() {
-    let unlike = || [group("medium", MEDIUM, "a"), group("small", SMALL, "b")].map(|it| it.label("pool", "main"));
+    let unlike = || [group("medium", MEDIUM, "a"), group("small", SMALL, "b")].map(|spec| spec.label("pool", "main"));
     let mut world = World::new(unlike());
     world.config.only_labels = vec!["pool".into()];
     assert_eq!(grown_for(6, world), [2, 2]);
 
     let conventions = Arc::new(Conventions { pool_labels: vec!["pool".into()], ..Conventions::default() });
-    let [medium, small] = unlike().map(|spec| spec.with(|it| it.description.conventions = conventions.clone()));
+    let [medium, small] = unlike().map(|spec| spec.with(|spec| spec.description.conventions = conventions.clone()));
     let mut world = World::new([medium.size(1), small]);
     assert_eq!(world.template("small").source, TemplateSource::Declared, "another machine's node is not borrowed");
     assert_eq!(grown_for(6, world), [2, 2]);

@@ -3,7 +3,7 @@
 use nodetide_core::{model::OTHER_SCHEDULER_LABEL, plan::WaitsFor, settings::Expander, testing::class};
 
 use crate::{
-    packing::{burst, deployments},
+    packing::{Deployment, burst, deployments},
     planning::big,
     world::{SMALL, World, group},
 };
@@ -19,7 +19,8 @@ fn assorted(seed: u64, count: usize) -> World {
 fn a_small_burst_takes_one_boot() {
     for seed in 0..8 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let few: Vec<_> = deployments(&mut rng).into_iter().take(6).map(|(_, cpu, memory)| (4, cpu, memory)).collect();
+        let few: Vec<_> =
+            deployments(&mut rng).into_iter().take(6).map(|large| Deployment { replicas: 4, ..large }).collect();
         let mut world = burst(&few, &mut rng);
         assert_eq!((world.settle(), world.cluster.pending().len()), (1, 0), "seed {seed}");
     }
@@ -31,7 +32,7 @@ fn pods_that_are_left_to_a_second_round_are_said_to_wait() {
     let first = world.order();
     let bought_for: usize = first.increases.iter().map(|increase| increase.pods.len()).sum();
     let waiting: usize = first.waiting.iter().map(|waiting| waiting.pods.len()).sum();
-    assert!(waiting > 0 && first.waiting.iter().all(|it| matches!(it.until, WaitsFor::StartingNode(_))));
+    assert!(waiting > 0 && first.waiting.iter().all(|waiting| matches!(waiting.until, WaitsFor::StartingNode(_))));
     assert_eq!((bought_for + waiting, first.unplaced), (world.queue.len(), vec![]));
 }
 
@@ -60,7 +61,7 @@ fn a_burst_keeps_to_priorities_maximums_and_balance() {
         .groups
         .iter_mut()
         .filter(|group| group.id.name.starts_with("r5"))
-        .for_each(|it| it.bounds.max = 2);
+        .for_each(|group| group.bounds.max = 2);
     world.settle();
     assert_eq!((&world.sizes()[15..], world.cluster.pending().len()), (&[2, 2, 2][..], 0));
 }

@@ -1,7 +1,7 @@
 //! Spread, affinity, volumes, and groups that span zones.
 
 use nodetide_core::{
-    model::{Claim, Disk, HOSTNAME_LABEL, Key, PersistentVolume, Selector, ZONE_LABEL},
+    model::{Claim, Disk, HOSTNAME_LABEL, Key, PersistentVolume, Requirement, Selector, Test, ZONE_LABEL},
     testing::{NAMESPACE, class},
 };
 
@@ -39,8 +39,13 @@ fn pods_that_spread_share_nodes_of_the_type_that_suits_them() {
 fn zones_without_a_node_are_opened_when_the_spread_demands_them() {
     let [a, b, c] = zonal("general", SMALL);
     let mut world = World::new([a.size(1), b, c]);
-    world
-        .create(&class("web", 100, 128).spread(ZONE_LABEL, 1).constrain(|it| it.spread[0].min_domains = 3).build(), 30);
+    world.create(
+        &class("web", 100, 128)
+            .spread(ZONE_LABEL, 1)
+            .constrain(|constraints| constraints.spread[0].min_domains = 3)
+            .build(),
+        30,
+    );
     assert_eq!(world.settle(), 1);
     assert_eq!((world.sizes(), world.cluster.pending().len()), (vec![1, 1, 1], 0));
 }
@@ -68,16 +73,25 @@ fn a_pod_follows_another_that_is_pending_too() {
     let mut world = World::new(zonal("general", SMALL));
     world.create(&class("client", 3000, 128).near("database", ZONE_LABEL).build(), 2);
     world.create(&class("database", 2000, 128).select(ZONE_LABEL, "b").build(), 1);
-    world.create(&class("sidekick", 2000, 128).near("main", HOSTNAME_LABEL).with(|it| it.priority = 1).build(), 1);
+    world
+        .create(&class("sidekick", 2000, 128).near("main", HOSTNAME_LABEL).with(|class| class.priority = 1).build(), 1);
     world.create(&class("main", 1000, 128).select(ZONE_LABEL, "c").build(), 1);
     assert_eq!(world.grown(), [0, 3, 1]);
     assert_eq!(world.plan().unplaced, []);
 }
 
 #[test]
+fn a_new_node_has_a_hostname_label_although_its_template_has_none() {
+    let mut world = World::new([group("general", SMALL, "a")]);
+    let any_host = Selector(vec![Requirement { key: HOSTNAME_LABEL.into(), test: Test::Exists }]);
+    world.create(&class("web", 100, 128).constrain(|constraints| constraints.node_selector = any_host).build(), 1);
+    assert_eq!(world.grown(), [1]);
+}
+
+#[test]
 fn the_attach_limit_decides_how_many_nodes_are_needed() {
     let mut world =
-        World::new([group("general", SMALL, "a").nodes(|it| it.attach_limits = vec![("disks".into(), 25)])]);
+        World::new([group("general", SMALL, "a").nodes(|node| node.attach_limits = vec![("disks".into(), 25)])]);
     (0..60).for_each(|number| create_with_volume(&mut world, &format!("data-{number}"), 10, "a"));
     assert_eq!(world.grown(), [3]);
 }

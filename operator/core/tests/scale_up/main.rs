@@ -1,13 +1,13 @@
-//! Templates, scale-up and batching, on a fleet that boots what is asked for and a model of the scheduler.
+//! Templates, scale-up and batching, on groups that boot what is asked for and on a model of the scheduler.
 
 mod balancing;
 mod batching;
 mod bursts;
-mod choosing;
 mod constraints;
+mod expanders;
 mod features;
-mod lessons;
-mod misfits;
+mod learning;
+mod no_fit_cache;
 mod nominations;
 mod packing;
 mod planning;
@@ -15,5 +15,5 @@ mod properties;
 mod scheduler;
 mod stopping;
 mod templates;
-mod verdicts;
+mod vain_purchases;
 mod world;

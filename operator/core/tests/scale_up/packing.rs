@@ -8,54 +8,65 @@ use nodetide_core::{
 
 use crate::world::{MACHINES, World, zonal};
 
-/// What the DaemonSet takes of each node, in millicores and MiB.
-const AGENT: (i64, i64) = (200, 300);
+/// What the DaemonSet takes of each node.
+const AGENT_MILLICORES: i64 = 200;
+const AGENT_MEBIBYTES: i64 = 300;
 
-/// A deployment's replicas, millicores and MiB.
-pub type Deployment = (usize, i64, i64);
+#[derive(Clone, Copy)]
+pub struct Deployment {
+    pub replicas: usize,
+    pub millicores: i64,
+    pub mebibytes: i64,
+}
 
+/// Two dozen deployments of assorted shapes.
 pub fn deployments(rng: &mut fastrand::Rng) -> Vec<Deployment> {
     let draw = |_| {
-        let cpu = [250, 250, 500, 500, 1000, 1000, 1500, 2000, 3000][rng.usize(..9)];
-        (rng.usize(5..=40), cpu, cpu * [1, 2, 2, 4, 4, 8][rng.usize(..6)])
+        let millicores = [250, 250, 500, 500, 1000, 1000, 1500, 2000, 3000][rng.usize(..9)];
+        let replicas = rng.usize(5..=40);
+        Deployment { replicas, millicores, mebibytes: millicores * [1, 2, 2, 4, 4, 8][rng.usize(..6)] }
     };
     (0..24).map(draw).collect()
 }
 
 /// Six machine types in three zones, all at zero, and the deployments pending.
 pub fn burst(deployments: &[Deployment], rng: &mut fastrand::Rng) -> World {
-    let mut world = World::new(MACHINES.into_iter().flat_map(|machine| zonal(machine.0, machine)));
+    let mut world = World::new(MACHINES.into_iter().flat_map(|machine| zonal(machine.name, machine)));
     world.config.expanders = vec![Expander::Price, Expander::LeastWaste];
-    let agent = class("agent", AGENT.0, AGENT.1).daemon().build().0;
+    let agent = class("agent", AGENT_MILLICORES, AGENT_MEBIBYTES).daemon().build().0;
     world.cluster.daemon_sets.insert(Key::new("default", "agent"), DaemonSet { pod: agent });
     // The controller manager works on five ReplicaSets at a time.
     let mut order = Vec::new();
-    for (at, &(replicas, cpu, memory)) in deployments.iter().enumerate() {
-        let class = class(&format!("app-{at}"), cpu, memory).build();
-        order.extend((0..replicas).map(|_| (at * 10 + rng.usize(..50), class.clone())));
+    for (number, deployment) in deployments.iter().enumerate() {
+        let class = class(&format!("app-{number}"), deployment.millicores, deployment.mebibytes).build();
+        order.extend((0..deployment.replicas).map(|_| (number * 10 + rng.usize(..50), class.clone())));
     }
     order.sort_by_key(|(turn, _)| *turn);
     order.iter().for_each(|(_, class)| world.create(class, 1));
     world
 }
 
-/// The fleet's cost over that of the cheapest fractional mix of two types that covers all CPU and memory.
-pub fn over_floor(world: &World, deployments: &[Deployment]) -> f64 {
-    let total =
-        |amount: fn(&Deployment) -> i64| deployments.iter().map(|it| it.0 as f64 * amount(it) as f64).sum::<f64>();
-    let (cpu, memory) = (total(|it| it.1), total(|it| it.2));
-    let shapes = MACHINES.map(|machine| {
+/// What the nodes cost, over the cheapest fractional mix of two machine types that covers all CPU and memory.
+fn over_floor(world: &World, deployments: &[Deployment]) -> f64 {
+    let (mut cpu, mut memory) = (0.0, 0.0);
+    for deployment in deployments {
+        cpu += deployment.replicas as f64 * deployment.millicores as f64;
+        memory += deployment.replicas as f64 * deployment.mebibytes as f64;
+    }
+    let types = MACHINES.map(|machine| {
         let free = machine.template("a").allocatable;
-        ((free.cpu - AGENT.0) as f64, ((free.memory >> 20) - AGENT.1) as f64, machine.4)
+        ((free.cpu - AGENT_MILLICORES) as f64, ((free.memory >> 20) - AGENT_MEBIBYTES) as f64, machine.hourly_price)
     });
     let mut floor = f64::INFINITY;
-    for (c1, m1, p1) in shapes {
-        floor = floor.min(p1 * (cpu / c1).max(memory / m1));
-        for (c2, m2, p2) in shapes {
-            let determinant = c1 * m2 - c2 * m1;
-            let (x, y) = ((cpu * m2 - memory * c2) / determinant, (memory * c1 - cpu * m1) / determinant);
-            if determinant != 0.0 && x >= 0.0 && y >= 0.0 {
-                floor = floor.min(x * p1 + y * p2);
+    for (cpu_a, memory_a, price_a) in types {
+        floor = floor.min(price_a * (cpu / cpu_a).max(memory / memory_a));
+        for (cpu_b, memory_b, price_b) in types {
+            // The numbers of nodes of the two types that cover both resources exactly.
+            let determinant = cpu_a * memory_b - cpu_b * memory_a;
+            let nodes_a = (cpu * memory_b - memory * cpu_b) / determinant;
+            let nodes_b = (memory * cpu_a - cpu * memory_a) / determinant;
+            if determinant != 0.0 && nodes_a >= 0.0 && nodes_b >= 0.0 {
+                floor = floor.min(nodes_a * price_a + nodes_b * price_b);
             }
         }
     }
@@ -63,8 +74,14 @@ pub fn over_floor(world: &World, deployments: &[Deployment]) -> f64 {
     groups.map(|group| f64::from(group.target) * group.hourly_price().unwrap()).sum::<f64>() / floor
 }
 
-/// What the burst of this seed costs over the floor, and how many boots it takes.
-fn outcome(seed: u64) -> (f64, u32) {
+#[derive(Debug)]
+struct Outcome {
+    over_floor: f64,
+    boots: u32,
+}
+
+/// Runs the burst of this seed to its end.
+fn outcome(seed: u64) -> Outcome {
     let mut rng = fastrand::Rng::with_seed(seed);
     let deployments = deployments(&mut rng);
     let mut world = burst(&deployments, &mut rng);
@@ -72,17 +89,17 @@ fn outcome(seed: u64) -> (f64, u32) {
     world.boot();
     let boots = 1 + world.settle();
     assert_eq!(world.cluster.pending().len(), 0, "seed {seed}");
-    (over_floor(&world, &deployments), boots)
+    Outcome { over_floor: over_floor(&world, &deployments), boots }
 }
 
-fn mean_cost(outcomes: &[(f64, u32)]) -> f64 {
-    outcomes.iter().map(|(cost, _)| cost).sum::<f64>() / outcomes.len() as f64
+fn mean_cost(outcomes: &[Outcome]) -> f64 {
+    outcomes.iter().map(|outcome| outcome.over_floor).sum::<f64>() / outcomes.len() as f64
 }
 
 #[test]
 fn bursts_end_near_the_floor_and_starting_nodes_change_nothing() {
     let outcomes: Vec<_> = (30..36).map(outcome).collect();
-    assert!(mean_cost(&outcomes) <= 1.12 && outcomes.iter().all(|(_, boots)| *boots <= 2), "{outcomes:?}");
+    assert!(mean_cost(&outcomes) <= 1.12 && outcomes.iter().all(|outcome| outcome.boots <= 2), "{outcomes:?}");
 }
 
 /// The source of the figures in `docs/performance.md`. No tuning was done on these seeds.
@@ -90,8 +107,8 @@ fn bursts_end_near_the_floor_and_starting_nodes_change_nothing() {
 #[ignore = "takes minutes unless it is optimised"]
 fn a_hundred_bursts() {
     let outcomes: Vec<_> = (7000..7100).map(outcome).collect();
-    let (mean, worst) = (mean_cost(&outcomes), outcomes.iter().map(|(cost, _)| *cost).fold(0.0, f64::max));
-    let slow = outcomes.iter().filter(|(_, boots)| *boots > 2).count();
+    let (mean, worst) = (mean_cost(&outcomes), outcomes.iter().map(|outcome| outcome.over_floor).fold(0.0, f64::max));
+    let slow = outcomes.iter().filter(|outcome| outcome.boots > 2).count();
     println!("mean {mean:.3}, worst {worst:.3}, {slow} took a third boot");
     assert!(mean <= 1.11 && slow <= 5);
 }

@@ -25,7 +25,7 @@ fn general() -> Spec {
 }
 
 #[test]
-fn pods_take_existing_room_then_coming_nodes_then_new_ones() {
+fn pods_take_existing_room_then_upcoming_nodes_then_new_ones() {
     let mut world = World::new([general().size(1)]);
     (world.group("general").target, world.group("general").upcoming) = (3, 2);
     world.create(&big("web"), 5);
@@ -95,8 +95,13 @@ fn pods_that_no_node_would_help_get_none() {
     }
     world.cluster.put_pod(Pod { deleting: Some(world.now), ..big("deleted").pending("deleted") });
     world.create(&class("agent", 3000, 1).daemon().build(), 1);
-    world.create(&class("dra", 3000, 1).constrain(|it| it.unsimulated = Some("resource claims".into())).build(), 1);
-    world.create(&class("filler", 3000, 1).with(|it| it.priority = -11).build(), 1);
+    world.create(
+        &class("dra", 3000, 1)
+            .constrain(|constraints| constraints.unsimulated = Some("resource claims".into()))
+            .build(),
+        1,
+    );
+    world.create(&class("filler", 3000, 1).with(|class| class.priority = -11).build(), 1);
     let plan = world.plan();
     assert_eq!(plan.increases, []);
     assert_eq!(reasons(&plan), ["DaemonSetPod", "Unsimulated", "Expendable"]);
@@ -112,11 +117,15 @@ fn queued_pods_count_once_a_sibling_has_been_refused() {
 
 #[test]
 fn young_pods_wait_for_the_longer_of_the_two_delays() {
-    let mut world = World::new([general().with(|it| it.policy.scale_up.new_pod_delay = SignedDuration::from_secs(10))]);
+    let mut world =
+        World::new([general().with(|spec| spec.policy.scale_up.new_pod_delay = SignedDuration::from_secs(10))]);
     world.create(&big("web"), 1);
-    world.create(&class("patient", 3000, 1).with(|it| it.scale_up_delay = SignedDuration::from_secs(30)).build(), 1);
+    world.create(
+        &class("patient", 3000, 1).with(|class| class.scale_up_delay = SignedDuration::from_secs(30)).build(),
+        1,
+    );
     let plan = world.order();
-    assert!(plan.waiting.len() == 2 && plan.waiting.iter().all(|it| it.until == WaitsFor::Delay), "{plan:?}");
+    assert!(plan.waiting.len() == 2 && plan.waiting.iter().all(|waiting| waiting.until == WaitsFor::Delay), "{plan:?}");
     world.wait(10);
     assert_eq!(world.grown(), [1]);
     world.wait(20);
@@ -147,14 +156,14 @@ fn a_raised_minimum_applies_at_once_and_serves_pods_unless_the_group_is_blocked(
 fn the_higher_priority_gets_the_last_nodes() {
     let mut world = World::new([general().max(2)]);
     world.create(&class("bulky", 3500, 128).build(), 2);
-    world.create(&class("urgent", 3000, 128).with(|it| it.priority = 10).build(), 2);
+    world.create(&class("urgent", 3000, 128).with(|class| class.priority = 10).build(), 2);
     let plan = world.plan();
     assert!(plan.increases[0].pods.iter().all(|pod| pod.name.starts_with("urgent")), "{plan:?}");
     assert_eq!(plan.unplaced[0].to_string(), "general: at the maximum size of 2");
 }
 
 #[test]
-fn cluster_limits_count_unmanaged_and_coming_nodes() {
+fn cluster_limits_count_unmanaged_and_upcoming_nodes() {
     let mut world = World::new([general()]);
     world.cluster.put_node(node("control", 2000, 1024).taint("control", "").build());
     world.config.max_nodes = Some(3);
@@ -172,7 +181,7 @@ fn cluster_limits_count_unmanaged_and_coming_nodes() {
 
 #[test]
 fn groups_with_one_reason_are_named_together() {
-    let unknown = group("unknown", SMALL, "a").with(|it| it.description.template = Default::default());
+    let unknown = group("unknown", SMALL, "a").with(|spec| spec.description.template = Default::default());
     let mut world = World::new(zonal("small", SMALL).into_iter().chain([group("medium", MEDIUM, "a").max(0), unknown]));
     world.create(&class("web", 6000, 128).build(), 2);
     let plan = world.plan();
@@ -184,23 +193,23 @@ fn groups_with_one_reason_are_named_together() {
 }
 
 #[test]
-fn a_flood_of_misfits_is_summed_up_and_does_not_keep_a_pod_from_its_node() {
+fn a_flood_of_pods_that_fit_nowhere_is_summed_up_and_does_not_keep_a_pod_from_its_node() {
     let blocked = Some(Blocked::Unreadable("é".repeat(2000)));
-    let mut world = World::new((0..50).map(|at| group(&format!("pool-{at:02}"), SMALL, "a")));
+    let mut world = World::new((0..50).map(|number| group(&format!("pool-{number:02}"), SMALL, "a")));
     world.group("pool-00").blocked = blocked;
-    (0..500).for_each(|at| world.create(&class("huge", 50_000 + at, 1).build(), 1));
+    (0..500).for_each(|number| world.create(&class("huge", 50_000 + number, 1).build(), 1));
     world.wait(1);
     world.create(&class("pinned", 1, 1).select("nowhere", "true").build(), 1);
     world.create(&big("web"), 1);
     let plan = world.plan();
     assert_eq!(plan.increases.len(), 1);
-    assert_eq!(plan.unplaced.iter().map(|it| it.pods.len()).sum::<usize>(), 501);
+    assert_eq!(plan.unplaced.iter().map(|entry| entry.pods.len()).sum::<usize>(), 501);
     assert_eq!((reasons(&plan)[0], reasons(&plan).pop()), ("NodeSelectorMismatch", Some("NoGroupFits")));
 
     world.node_groups.groups.truncate(1);
     let plan = world.plan();
     assert!(reasons(&plan).contains(&"GroupUnreadable"));
-    assert!(plan.unplaced.iter().all(|it| it.to_string().len() < 1024));
+    assert!(plan.unplaced.iter().all(|unplaced| unplaced.to_string().len() < 1024));
 }
 
 #[test]
@@ -223,14 +232,14 @@ fn with_headroom(specs: impl IntoIterator<Item = Spec>, headroom: &[(u32, i64, i
         .node_groups
         .groups
         .iter_mut()
-        .filter(|it| it.id.name != "other")
+        .filter(|group| group.id.name != "other")
         .for_each(|group| group.policy = policy.clone());
     world
 }
 
 #[test]
 fn headroom_is_kept_in_its_own_policy_and_refilled_when_used() {
-    let mut world = with_headroom(zonal("general", SMALL).map(|it| it.label("pool", "general")), &[(2, 3000, 128)]);
+    let mut world = with_headroom(zonal("general", SMALL).map(|spec| spec.label("pool", "general")), &[(2, 3000, 128)]);
     assert_eq!(world.plan().increases[0].cause, IncreaseCause::Headroom);
     assert_eq!(world.grown(), [1, 1, 0, 1]);
     world.boot();

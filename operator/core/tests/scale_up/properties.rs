@@ -1,4 +1,4 @@
-//! What holds for every plan, on fleets and pods drawn from seeds.
+//! What holds for every plan, on groups and pods drawn from seeds.
 
 use fastrand::Rng;
 use nodetide_core::{
@@ -29,8 +29,8 @@ fn draw(rng: &mut Rng) -> World {
     world.config.max_nodes = (rng.u32(..4) == 0).then(|| rng.u32(9..20));
     world.config.expanders = vec![Priority, Price, LeastWaste, MostPods, LeastNodes, Random];
     rng.shuffle(&mut world.config.expanders);
-    for app in (0..rng.u32(1..8)).map(|at| format!("app-{at}")) {
-        let shape = class(&app, rng.i64(50..5000), rng.i64(64..12_000)).with(|it| it.priority = rng.i32(0..2));
+    for app in (0..rng.u32(1..8)).map(|number| format!("app-{number}")) {
+        let shape = class(&app, rng.i64(50..5000), rng.i64(64..12_000)).with(|class| class.priority = rng.i32(0..2));
         let shape = match rng.u32(..10) {
             0 => shape.spread(ZONE_LABEL, rng.u32(1..3)),
             1 => shape.spread(HOSTNAME_LABEL, 2),
@@ -58,11 +58,17 @@ fn bounds_hold_and_every_pod_is_accounted_for_once() {
         match world.config.max_nodes {
             Some(limit) => assert!(world.sizes().iter().sum::<u32>() <= limit, "seed {seed}"),
             None => {
-                assert!(world.node_groups.groups.iter().all(|it| it.blocked.is_some() || it.target >= it.bounds.min))
+                assert!(
+                    world
+                        .node_groups
+                        .groups
+                        .iter()
+                        .all(|group| group.blocked.is_some() || group.target >= group.bounds.min)
+                )
             }
         }
-        let lists = plan.increases.iter().map(|it| &it.pods).chain(plan.waiting.iter().map(|it| &it.pods));
-        let mut listed: Vec<_> = lists.chain(plan.unplaced.iter().map(|it| &it.pods)).flatten().collect();
+        let lists = plan.increases.iter().map(|entry| &entry.pods).chain(plan.waiting.iter().map(|entry| &entry.pods));
+        let mut listed: Vec<_> = lists.chain(plan.unplaced.iter().map(|entry| &entry.pods)).flatten().collect();
         listed.sort();
         assert!(listed.into_iter().eq(world.cluster.pending().map(|pod| &pod.key)), "seed {seed}");
     }

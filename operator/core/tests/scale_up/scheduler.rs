@@ -25,7 +25,7 @@ impl World {
         let mut simulation = Simulation::new(&self.cluster);
         let pending: Vec<_> = self.queue.iter().filter(|pod| self.cluster.pod(&pod.key) == Some(pod)).collect();
         let mut turns: Vec<_> =
-            pending.iter().zip(0..).map(|(pod, at)| (turn(at, pending.len(), &mut rng), *pod)).collect();
+            pending.iter().zip(0..).map(|(pod, place)| (turn(place, pending.len(), &mut rng), *pod)).collect();
         turns.sort_by_key(|(turn, pod)| (Reverse(pod.class.priority), *turn));
         let mut queue: Vec<_> = turns.into_iter().map(|(_, pod)| pod).collect();
         let mut bound = Vec::new();
@@ -84,6 +84,6 @@ impl World {
             }
             self.boot();
         }
-        panic!("the fleet keeps growing: {:?}", self.sizes());
+        panic!("the groups keep growing: {:?}", self.sizes());
     }
 }

@@ -48,7 +48,7 @@ fn a_declared_disk_serves_a_request_for_ephemeral_storage() {
 fn what_is_temporary_or_one_nodes_own_is_not_learned() {
     let conventions = Arc::new(Conventions { per_node_labels: vec!["instance-id".into()], ..Conventions::default() });
     let spec = general().runtime_label("image", "v2").runtime_label("instance-id", "i-1");
-    let mut world = World::new([spec.with(|it| it.description.conventions = conventions).size(2)]);
+    let mut world = World::new([spec.with(|spec| spec.description.conventions = conventions).size(2)]);
     world.config.status_taints = vec!["example.com/".into()];
     for name in ["general-0", "general-1"] {
         world.edit(name, |node| node.taints = [UNNEEDED_TAINT, "example.com/hot", "dedicated"].map(taint).into());
@@ -75,7 +75,9 @@ fn a_taint_that_is_put_on_the_only_node_later_does_not_stop_the_group() {
 #[test]
 fn overhead_comes_from_daemon_sets_and_static_pods() {
     let mut world = World::new([general().size(1)]);
-    world.cluster.put_pod(class("proxy", 500, 64).with(|it| it.role = Role::Mirror).build().on("proxy", "general-0"));
+    world
+        .cluster
+        .put_pod(class("proxy", 500, 64).with(|class| class.role = Role::Mirror).build().on("proxy", "general-0"));
     world.cluster.put_pod(class("retired", 3400, 64).daemon().build().on("retired", "general-0"));
     let agent = class("agent", 500, 64).daemon().build().0;
     world.cluster.daemon_sets.insert(Key::new("default", "agent"), DaemonSet { pod: agent });
@@ -132,7 +134,7 @@ fn the_policy_beats_what_is_learned_and_can_stand_in_for_the_cloud() {
         spec.policy.template.taints = vec![taint("team")];
         spec.policy.template.allocatable = vec![("cpu".into(), 2000), ("memory".into(), 1 << 30)];
     };
-    let unknown = general().with(|it| it.description.template = Default::default());
+    let unknown = general().with(|spec| spec.description.template = Default::default());
     for spec in [general().label("team", "a").size(1), unknown] {
         let node = World::new([spec.with(overrides)]).template("general").node;
         assert_eq!(node.labels.value("team"), Some(&"b".into()));
@@ -144,8 +146,8 @@ fn the_policy_beats_what_is_learned_and_can_stand_in_for_the_cloud() {
 #[test]
 fn startup_and_status_taints_are_left_out_whoever_declares_them() {
     let passing = ["node.cilium.io/agent-not-ready", "example.com/warming", "example.com/hot"].map(taint);
-    let by_cloud = general().with(|it| it.description.template.taints = [&passing[..], &[taint("team")]].concat());
-    let by_policy = general().with(|it| it.policy.template.taints = [&passing[..], &[taint("team")]].concat());
+    let by_cloud = general().with(|spec| spec.description.template.taints = [&passing[..], &[taint("team")]].concat());
+    let by_policy = general().with(|spec| spec.policy.template.taints = [&passing[..], &[taint("team")]].concat());
     for spec in [by_cloud, by_policy] {
         let mut world = World::new([spec]);
         world.config.startup_taints = vec!["example.com/warming".into()];
@@ -160,10 +162,10 @@ fn startup_and_status_taints_are_left_out_whoever_declares_them() {
 fn the_memory_that_is_reserved_follows_the_policys_number_of_pods() {
     let reserved = ReservedMemory { base: 50 << 20, per_pod: 20 << 20, most_percent: 25 };
     let free_mib = |pods: i64| {
-        let spec = general().with(|it| {
-            it.description.conventions =
+        let spec = general().with(|spec| {
+            spec.description.conventions =
                 Arc::new(Conventions { reserved_memory: Some(reserved), ..Default::default() });
-            it.policy.template.allocatable = vec![("pods".into(), pods)];
+            spec.policy.template.allocatable = vec![("pods".into(), pods)];
         });
         World::new([spec]).template("general").node.allocatable.memory >> 20
     };

@@ -15,25 +15,33 @@ use nodetide_core::{
 
 pub const ZONES: [&str; 3] = ["a", "b", "c"];
 
-/// A machine type: its name, cores, GiB, pod slots and hourly price.
+/// A machine type.
 #[derive(Clone, Copy)]
-pub struct Machine(pub &'static str, pub i64, pub i64, pub i64, pub f64);
+pub struct Machine {
+    pub name: &'static str,
+    cores: i64,
+    gibibytes: i64,
+    max_pods: i64,
+    pub hourly_price: f64,
+}
 
-pub const SMALL: Machine = Machine("m5.xlarge", 4, 16, 58, 0.192);
-pub const MEDIUM: Machine = Machine("m5.2xlarge", 8, 32, 58, 0.384);
-pub const LARGE: Machine = Machine("m5.4xlarge", 16, 64, 234, 0.768);
-pub const COMPUTE: Machine = Machine("c5.2xlarge", 8, 16, 58, 0.34);
-pub const MEMORY: Machine = Machine("r5.2xlarge", 8, 64, 58, 0.504);
-pub const MACHINES: [Machine; 6] = [SMALL, MEDIUM, LARGE, COMPUTE, Machine("c5.4xlarge", 16, 32, 234, 0.68), MEMORY];
+pub const SMALL: Machine = Machine { name: "m5.xlarge", cores: 4, gibibytes: 16, max_pods: 58, hourly_price: 0.192 };
+pub const MEDIUM: Machine = Machine { name: "m5.2xlarge", cores: 8, gibibytes: 32, max_pods: 58, hourly_price: 0.384 };
+pub const LARGE: Machine = Machine { name: "m5.4xlarge", cores: 16, gibibytes: 64, max_pods: 234, hourly_price: 0.768 };
+pub const COMPUTE: Machine = Machine { name: "c5.2xlarge", cores: 8, gibibytes: 16, max_pods: 58, hourly_price: 0.34 };
+const LARGE_COMPUTE: Machine =
+    Machine { name: "c5.4xlarge", cores: 16, gibibytes: 32, max_pods: 234, hourly_price: 0.68 };
+pub const MEMORY: Machine = Machine { name: "r5.2xlarge", cores: 8, gibibytes: 64, max_pods: 58, hourly_price: 0.504 };
+pub const MACHINES: [Machine; 6] = [SMALL, MEDIUM, LARGE, COMPUTE, LARGE_COMPUTE, MEMORY];
 
 impl Machine {
     /// Its node, with the reservations of EKS.
     pub fn template(self, zone: &str) -> NodeTemplate {
-        let Self(name, cores, gib, slots, _) = self;
-        let visible = gib * 1024 * 955 / 1000;
+        let Self { name, cores, gibibytes, max_pods, .. } = self;
+        let visible = gibibytes * 1024 * 955 / 1000;
         NodeTemplate {
-            capacity: resources(cores * 1000, visible, slots),
-            allocatable: resources(cores * 1000 - 70 - cores * 5 / 2, visible - 355 - 11 * slots, slots),
+            capacity: resources(cores * 1000, visible, max_pods),
+            allocatable: resources(cores * 1000 - 70 - cores * 5 / 2, visible - 355 - 11 * max_pods, max_pods),
             ..node("", 0, 0).zone(zone).label(INSTANCE_TYPE_LABEL, name).template()
         }
     }
@@ -52,7 +60,8 @@ pub fn group(name: &str, machine: Machine, zone: &str) -> Spec {
     let mut policy = testing::policy_for(&testing::group_id(name), &Config::default());
     policy.max_size = Some(1000);
     let real = machine.template(zone);
-    let description = Description { template: real.clone(), hourly_price: Some(machine.4), ..Description::default() };
+    let description =
+        Description { template: real.clone(), hourly_price: Some(machine.hourly_price), ..Description::default() };
     Spec { policy, description, real, size: 0 }
 }
 

@@ -13,7 +13,7 @@ use crate::{
 };
 
 fn by_size(chain: &[Expander], small_price: Option<f64>, pods: usize) -> Vec<u32> {
-    let small = group("small", SMALL, "a").with(|it| it.description.hourly_price = small_price);
+    let small = group("small", SMALL, "a").with(|spec| spec.description.hourly_price = small_price);
     let mut world = World::new([group("large", LARGE, "a").price(0.1), small]);
     world.config.expanders = chain.to_vec();
     world.create(&big("web"), pods);

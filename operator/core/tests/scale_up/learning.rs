@@ -13,6 +13,7 @@ use crate::{
     world::{MEDIUM, SMALL, Spec, World, group},
 };
 
+/// The seconds until what was learned is first tested again.
 const PAUSE: i64 = 5 * 60;
 
 /// A pod that fills a node, and needs the label and the huge pages that `promising` declares.
@@ -38,7 +39,7 @@ const FLAWS: [fn(&mut NodeTemplate); 5] = [
 
 /// The preferred group `general`, whose nodes have a flaw, beside a sound one. A `picky` pod waits.
 fn flawed(flaw: fn(&mut NodeTemplate)) -> World {
-    let preferred = promising(general()).priority(10).with(|it| flaw(&mut it.real));
+    let preferred = promising(general()).priority(10).with(|spec| flaw(&mut spec.real));
     let mut world = World::new([preferred, promising(group("other", SMALL, "b"))]);
     world.create(&picky(), 1);
     world
@@ -49,7 +50,7 @@ fn choice(world: &mut World) -> Vec<String> {
     world.plan().increases.iter().map(|increase| increase.group.name.to_string()).collect()
 }
 
-/// Has `general` launch a node, which teaches and is then removed.
+/// Has `general` launch a node, which is learned from and then removed.
 fn try_one(world: &mut World) {
     let group = world.group("general");
     (group.target, group.upcoming) = (1, 1);
@@ -130,7 +131,8 @@ fn one_node_does_not_take_away_a_label_that_only_nodes_show() {
 
 #[test]
 fn two_nodes_disprove_a_label_of_the_policy_until_that_is_edited() {
-    let mut world = World::new([general().with(|it| it.policy.template.labels = Labels::from_iter([("team", "a")]))]);
+    let mut world =
+        World::new([general().with(|spec| spec.policy.template.labels = Labels::from_iter([("team", "a")]))]);
     let team = |world: &mut World| world.template("general").node.labels.value("team").map(|value| value.to_string());
     try_one(&mut world);
     assert_eq!(team(&mut world).unwrap(), "a");
@@ -141,7 +143,7 @@ fn two_nodes_disprove_a_label_of_the_policy_until_that_is_edited() {
 }
 
 #[test]
-fn a_lesson_is_tested_with_one_node_after_a_pause_that_doubles() {
+fn what_was_learned_is_tested_with_one_node_after_a_pause_that_doubles() {
     for flaw in FLAWS {
         let mut world = flawed(flaw);
         try_one(&mut world);
@@ -163,8 +165,8 @@ fn a_lesson_is_tested_with_one_node_after_a_pause_that_doubles() {
 }
 
 #[test]
-fn a_lesson_that_keeps_no_pod_off_is_not_tested() {
-    let mut world = World::new([general().with(|it| it.real.taints.push(taint("gpu")))]);
+fn what_was_learned_is_not_tested_if_it_keeps_no_pod_off() {
+    let mut world = World::new([general().with(|spec| spec.real.taints.push(taint("gpu")))]);
     try_one(&mut world);
     try_one(&mut world);
     world.wait(100 * PAUSE);
@@ -177,17 +179,17 @@ fn stored_early(world: &mut World, change: impl FnOnce(&mut Learned)) {
     try_one(world);
     let id = world.group("general").id.clone();
     let Learned { node, declared, .. } = world.templates.learned(&id).cloned().unwrap();
-    let mut lesson = Learned { node, declared, ..Learned::default() };
-    change(&mut lesson);
+    let mut learned = Learned { node, declared, ..Learned::default() };
+    change(&mut learned);
     world.templates = Templates::default();
-    world.templates.restore(id, lesson);
+    world.templates.restore(id, learned);
 }
 
 #[test]
-fn a_lesson_of_an_early_release_holds_and_is_tested_too() {
+fn what_an_early_release_learned_holds_and_is_tested_too() {
     for flaw in FLAWS {
         let mut world = flawed(|_| {});
-        stored_early(&mut world, |lesson| flaw(&mut lesson.node));
+        stored_early(&mut world, |learned| flaw(&mut learned.node));
         assert_eq!(choice(&mut world), ["other"]);
         world.wait(PAUSE);
         assert_eq!(choice(&mut world), ["general"]);
@@ -195,7 +197,7 @@ fn a_lesson_of_an_early_release_holds_and_is_tested_too() {
 }
 
 #[test]
-fn a_lesson_of_an_early_release_outlives_a_better_description_of_the_same_group() {
+fn what_an_early_release_learned_outlives_a_better_description_of_the_same_group() {
     let mut world = World::new([general().runtime_label("disk", "fast")]);
     stored_early(&mut world, |_| {});
     let template = &mut Arc::make_mut(&mut world.group("general").description).template;
@@ -206,13 +208,13 @@ fn a_lesson_of_an_early_release_outlives_a_better_description_of_the_same_group(
 
 /// A group that launches `SMALL` or larger, and so far launches `MEDIUM` with a GPU.
 fn mixed() -> Spec {
-    general().with(|it| {
-        it.description.mixes_types = true;
-        it.description.template.labels = Labels::from_iter([("topology.kubernetes.io/zone", "a")]);
-        it.real = MEDIUM.template("a");
-        it.real.labels = it.real.labels.with([("disk", "fast"), ("nvidia.com/gpu.present", "true")]);
-        it.real.capacity.set(GPU, 1);
-        it.real.allocatable.set(GPU, 1);
+    general().with(|spec| {
+        spec.description.mixes_types = true;
+        spec.description.template.labels = Labels::from_iter([("topology.kubernetes.io/zone", "a")]);
+        spec.real = MEDIUM.template("a");
+        spec.real.labels = spec.real.labels.with([("disk", "fast"), ("nvidia.com/gpu.present", "true")]);
+        spec.real.capacity.set(GPU, 1);
+        spec.real.allocatable.set(GPU, 1);
     })
 }
 
@@ -244,7 +246,7 @@ fn a_group_of_several_types_promises_its_smallest_and_all_of_them_teach() {
 fn a_large_node_that_an_early_release_learned_is_cut_down() {
     let mut world = World::new([mixed()]);
     let large = world.real[0].clone();
-    stored_early(&mut world, |lesson| (lesson.node, lesson.declared) = (large, "0123456789abcdef".into()));
+    stored_early(&mut world, |learned| (learned.node, learned.declared) = (large, "0123456789abcdef".into()));
     let node = world.template("general").node;
     assert_eq!(node.allocatable, SMALL.template("a").allocatable);
     assert!(node.labels.value("disk").is_some());
