@@ -19,8 +19,8 @@ pub(crate) struct WriteContext<'a> {
     pub group: Option<&'a Group>,
     /// The latest read of the group.
     pub observation: &'a Observation,
-    /// Whether the group's policy names it, rather than matching it by tags.
-    pub is_matched_by_name: bool,
+    /// Whether the group may be another cluster's, so that all its instances would look unregistered.
+    pub may_be_foreign: bool,
     /// The group's stuck instances that have no Node, each with whether we asked for it.
     pub unregistered: &'a [(Instance, bool)],
     /// The drained nodes of all groups.

@@ -1,4 +1,4 @@
-//! Announces what `DryRun` would do. Nothing is carried out, so every plan repeats the last, and only news is announced.
+//! Announces what `DryRun` would do. As nothing is carried out, each plan repeats the last, so only changes count.
 
 use std::collections::BTreeSet;
 

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Problem, ProblemKind, discovery::Discovery, owners::GroupOwner};
 use crate::{
     actuator::{context::LaunchingGroup, token_bucket::TokenBucket, writes::GroupWriter},
-    cloud::{Bounds, CloudError, CloudErrorKind, Description, GroupReading, Instance, retry::RetryState},
+    cloud::{Bounds, CloudError, CloudErrorKind, Description, GroupReading, Instance, MatchedBy, retry::RetryState},
     model::Name,
     node_group::{
         Blocked, Group, Member, Upgrade,
@@ -111,6 +111,11 @@ impl NodeGroupState {
             }
         }
         if self.writer.gate.inspector.is_current(inputs.now) { Upgrade::None } else { Upgrade::Unknown }
+    }
+
+    /// Whether the group may be another cluster's. A loose tag can match such a group, and it never has a Node here.
+    pub fn may_be_foreign(&self, owner: Option<&GroupOwner>) -> bool {
+        !self.ledger.had_node && owner.is_none_or(|owner| owner.matched_by != MatchedBy::Name)
     }
 
     /// The group, if it was asked for an instance that it does not list yet.

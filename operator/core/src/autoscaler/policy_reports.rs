@@ -7,7 +7,7 @@ use super::{
     owners::GroupOwner,
 };
 use crate::{
-    cloud::{GroupReading, MatchedBy},
+    cloud::GroupReading,
     model::Name,
     node_group::{Group, Hold, NodeGroups},
 };
@@ -70,7 +70,7 @@ fn warnings(group: &Group, state: &NodeGroupState, owner: &GroupOwner, discovery
     let Some(reading) = state.reading() else { return Vec::new() };
     let mut warnings = held_instance_warnings(group, reading);
     let unrequested = state.unregistered.iter().filter(|(_, requested)| !requested).count();
-    if unrequested > 0 && owner.matched_by != MatchedBy::Name && !state.ledger.had_node {
+    if unrequested > 0 && state.may_be_foreign(Some(owner)) {
         warnings.push(format!(
             "{unrequested} of its instances never joined and are left alone: the group is matched by tag and has \
              never had a Node here, so it may be another cluster's"

@@ -10,7 +10,7 @@ use crate::{
         intent::NotTerminated,
         writes::{GroupWriter, NextStep, Progress, ReplyContext, ReplyOutcome, SentWrite},
     },
-    cloud::{CloudError, GroupId, Launched, MatchedBy},
+    cloud::{CloudError, GroupId, Launched},
     node_group::ledger::NodeIndex,
     plan::Removal,
     settings::Mode,
@@ -42,7 +42,7 @@ impl Autoscaler {
             let context = WriteContext {
                 group: self.report.node_groups.group(id).filter(|_| self.config.mode == Mode::Active),
                 observation,
-                is_matched_by_name: self.owners.of(id).is_some_and(|owner| owner.matched_by == MatchedBy::Name),
+                may_be_foreign: state.may_be_foreign(self.owners.of(id)),
                 unregistered: &state.unregistered,
                 drained,
                 launching: &launching,

@@ -2,12 +2,12 @@
 //!
 //! A clearance rests on fresh, positive evidence. Where there is doubt, the instance stays.
 //!
-//! | Write | Cleared when |
-//! |---|---|
-//! | A termination, first or resent | the watch shows that it is safe (`eligibility`), and the API server has just shown the same (`validation`) |
-//! | A withdrawal | a read shows every instance protected, and a fresh list has no Node that the read could have missed (`withdrawal`) |
-//! | Any other size, or a decrement | the other instances are protected from scale-in, unless the write is conditional |
-//! | The end of our protection | no write of ours can have left a surplus, or still can |
+//! - A termination, first or resent, is cleared when the watch shows that it is safe (`eligibility`), and the API
+//!   server has just shown the same (`validation`).
+//! - A withdrawal is cleared when a read shows every instance protected from scale-in, and a fresh list has no Node
+//!   that the read could have missed (`withdrawal`).
+//! - Any other size, or a decrement, needs the other instances to be protected, unless the write is conditional.
+//! - Our protection is lifted only when no write of ours can have left a surplus, or still can.
 //!
 //! Terminations and withdrawals also wait while removals are halted, or the cloud upgrades the group (`inspector`).
 

@@ -78,10 +78,7 @@ impl GroupWriter {
 
     /// The stuck instances without a Node that may be terminated now.
     fn unregistered_targets(&mut self, ledger: &Ledger, context: &WriteContext) -> Vec<RemovalTarget> {
-        // A group that is matched by tags and never had a Node here may be another cluster's. All its instances would
-        // then look unregistered.
-        let is_our_group = context.is_matched_by_name || ledger.had_node;
-        let stuck = context.unregistered.iter().filter(|(_, requested)| *requested || is_our_group);
+        let stuck = context.unregistered.iter().filter(|(_, requested)| *requested || !context.may_be_foreign);
         let targets = stuck.map(|(instance, _)| undrained_target(instance)).collect();
         let mut targets = self.gate.eligible(targets, ledger, context);
         let mut may_remove_unrequested = (ledger.writes.iter())
