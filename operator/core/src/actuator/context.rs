@@ -4,11 +4,11 @@ use jiff::Timestamp;
 
 use super::live_reads::LiveReads;
 use crate::{
-    cloud::{CallId, GroupId, GroupReading, Instance},
+    cloud::{CallId, GroupId, GroupReading},
     cluster::Cluster,
     node_group::{
         Group, NodeGroups,
-        ledger::{NodeIndex, Observation},
+        ledger::{NodeIndex, Observation, UnregisteredInstance},
     },
     plan::Removal,
 };
@@ -21,8 +21,8 @@ pub(crate) struct WriteContext<'a> {
     pub observation: &'a Observation,
     /// Whether the group may be another cluster's, so that all its instances would look unregistered.
     pub may_be_foreign: bool,
-    /// The group's stuck instances that have no Node, each with whether we asked for it.
-    pub unregistered: &'a [(Instance, bool)],
+    /// The group's stuck instances that have no Node.
+    pub unregistered: &'a [UnregisteredInstance],
     /// The drained nodes of all groups.
     pub drained: &'a [Removal],
     pub launching: &'a [LaunchingGroup],

@@ -7,11 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Problem, ProblemKind, discovery::Discovery, owners::GroupOwner};
 use crate::{
     actuator::{context::LaunchingGroup, token_bucket::TokenBucket, writes::GroupWriter},
-    cloud::{Bounds, CloudError, CloudErrorKind, Description, GroupReading, Instance, MatchedBy, retry::RetryState},
+    cloud::{Bounds, CloudError, CloudErrorKind, Description, GroupReading, MatchedBy, retry::RetryState},
     model::Name,
     node_group::{
         Blocked, Group, Member, Upgrade,
-        ledger::{Ledger, LedgerInputs, Observation, ScaleUpFailure},
+        ledger::{Ledger, LedgerInputs, Observation, ScaleUpFailure, UnregisteredInstance},
         memory::GroupMemory,
     },
     settings::Policy,
@@ -44,8 +44,8 @@ pub(super) struct NodeGroupState {
     pub unowned_since: Option<Timestamp>,
     /// Since when plans have not seen the group, for whatever reason.
     pub unmanaged_since: Option<Timestamp>,
-    /// The stuck instances without a Node that the last refresh found, each with whether we asked for it.
-    pub unregistered: Vec<(Instance, bool)>,
+    /// The stuck instances without a Node that the last refresh found.
+    pub unregistered: Vec<UnregisteredInstance>,
 }
 
 /// A group as plans will see it.

@@ -69,7 +69,7 @@ impl Autoscaler {
 fn warnings(group: &Group, state: &NodeGroupState, owner: &GroupOwner, discovery: &Discovery) -> Vec<String> {
     let Some(reading) = state.reading() else { return Vec::new() };
     let mut warnings = held_instance_warnings(group, reading);
-    let unrequested = state.unregistered.iter().filter(|(_, requested)| !requested).count();
+    let unrequested = state.unregistered.iter().filter(|stuck| !stuck.is_requested).count();
     if unrequested > 0 && state.may_be_foreign(Some(owner)) {
         warnings.push(format!(
             "{unrequested} of its instances never joined and are left alone: the group is matched by tag and has \

@@ -23,7 +23,7 @@ use crate::{
 #[derive(Debug, Clone, Default)]
 pub struct Cluster {
     nodes: BTreeMap<Name, Node>,
-    /// The pods of each node. They are kept apart from the nodes, because a pod may be seen before its node or after it.
+    /// The pods of each node. They are kept apart from the nodes, because a pod may be seen before its node.
     bound: FxHashMap<Name, NodePods>,
     /// The pods that are bound to no node.
     pending: BTreeMap<Key, PendingPod>,

@@ -11,8 +11,8 @@ use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::TimeZone};
 
 /// Room for every minute and hour to be listed one by one.
 const MAX_SCHEDULE_BYTES: usize = 512;
-/// Where the search begins that shows whether a schedule ever fires. The cron library gives up at the year 5000, so from
-/// here it ends soon, and still covers every kind of calendar year.
+/// Where the search begins that shows whether a schedule ever fires. The cron library gives up at the year 5000, so
+/// from here it ends soon, and still covers every kind of calendar year.
 const LAST_DECADES: DateTime = DateTime::constant(4950, 1, 1, 0, 0, 0, 0);
 
 /// A window that opens on a schedule.

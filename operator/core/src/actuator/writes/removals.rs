@@ -78,14 +78,14 @@ impl GroupWriter {
 
     /// The stuck instances without a Node that may be terminated now.
     fn unregistered_targets(&mut self, ledger: &Ledger, context: &WriteContext) -> Vec<RemovalTarget> {
-        let stuck = context.unregistered.iter().filter(|(_, requested)| *requested || !context.may_be_foreign);
-        let targets = stuck.map(|(instance, _)| undrained_target(instance)).collect();
+        let stuck = context.unregistered.iter().filter(|stuck| stuck.is_requested || !context.may_be_foreign);
+        let targets = stuck.map(|stuck| undrained_target(&stuck.instance)).collect();
         let mut targets = self.gate.eligible(targets, ledger, context);
         let mut may_remove_unrequested = (ledger.writes.iter())
             .all(|entry| entry.write.shown && context.now >= entry.write.at + UNREQUESTED_REMOVAL_INTERVAL);
         targets.retain(|RemovalTarget { instance, .. }| {
             let is_requested =
-                context.unregistered.iter().any(|(other, requested)| *requested && other.uid == instance.uid);
+                context.unregistered.iter().any(|stuck| stuck.is_requested && stuck.instance.uid == instance.uid);
             if is_requested || instance.state != InstanceState::Live {
                 return true;
             }

@@ -1,7 +1,7 @@
 //! Kubernetes quantities and Go durations, as users write them.
 //!
-//! The parsers are our own. `kube_quantity` and `kube::core::Duration` would bring `k8s-openapi` into the core, and jiff
-//! refuses durations that Go accepts, such as `1.5h30m`.
+//! The parsers are our own. `kube_quantity` and `kube::core::Duration` would bring `k8s-openapi` into the core, and
+//! jiff refuses durations that Go accepts, such as `1.5h30m`.
 
 mod decimal;
 mod duration;

@@ -1,8 +1,8 @@
 //! The account of purchases: whether each node that we bought did what it was bought for.
 //!
-//! A purchase has a reason, which names its *demand*: some pods, a minimum, headroom or a replacement. It is followed to
-//! its instances ([`group_purchases`]), and each of those is watched until it has served the demand or was bought *in
-//! vain* ([`checker`]). After one vain node the demand tries other groups first, and after three it is backed off
+//! A purchase has a reason, which names its *demand*: some pods, a minimum, headroom or a replacement. It is followed
+//! to its instances ([`group_purchases`]), and each of those is watched until it has served the demand or was bought
+//! *in vain* ([`checker`]). After one vain node the demand tries other groups first, and after three it is backed off
 //! ([`backoff`]). This bounds the buying whatever the cause, so it also holds where no template can be corrected.
 
 mod backoff;

@@ -27,10 +27,18 @@ pub(crate) struct InstanceStates {
     pub upcoming: u32,
     pub uncertain: u32,
     pub members: Vec<Member>,
-    /// The stuck instances that have no Node to drain, each with whether we asked for it.
-    pub unregistered: Vec<(Instance, bool)>,
+    /// The stuck instances that have no Node to drain.
+    pub unregistered: Vec<UnregisteredInstance>,
     /// A failure that has not been reported before.
     pub failure: Option<ScaleUpFailure>,
+}
+
+/// A stuck instance that has no Node.
+#[derive(Debug)]
+pub(crate) struct UnregisteredInstance {
+    pub instance: Instance,
+    /// Whether we asked for it.
+    pub is_requested: bool,
 }
 
 /// What is to be made of one instance.
@@ -156,7 +164,8 @@ impl Ledger {
                 && hold.is_none()
                 && !self.history.may_run_pods(&instance.uid, inputs)
             {
-                states.unregistered.push((instance.clone(), request.is_some_and(|request| request.ours)));
+                let is_requested = request.is_some_and(|request| request.ours);
+                states.unregistered.push(UnregisteredInstance { instance: instance.clone(), is_requested });
             }
             let node = node.map(|node| node.name.clone());
             states.members.push(Member { instance: instance.uid.clone(), node, state, hold });

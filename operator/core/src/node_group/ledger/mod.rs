@@ -26,6 +26,7 @@ use std::collections::BTreeMap;
 pub(crate) use backoff::ScaleUpFailure;
 use history::NodeHistory;
 pub(crate) use inputs::{LedgerInputs, Observation};
+pub(crate) use instance_states::UnregisteredInstance;
 use jiff::{SignedDuration, Timestamp};
 use launch_failures::LaunchFailures;
 pub(crate) use node_index::{NodeIndex, is_busy};

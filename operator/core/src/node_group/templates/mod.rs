@@ -2,9 +2,9 @@
 //!
 //! A group's template has one of three sources. In order of preference:
 //!
-//! 1. It is *learned* from the group's newest nodes ([`learner`]).
-//! 2. It is *borrowed* from a group that declares the same machine and has had a node ([`borrow`]).
-//! 3. It is *declared* by the cloud and the group's tags ([`declared`]).
+//! 1. It is *learned* from the group's newest nodes (`learner`).
+//! 2. It is *borrowed* from a group that declares the same machine and has had a node (`borrow`).
+//! 3. It is *declared* by the cloud and the group's tags (`declared`).
 //!
 //! The policy's overrides go on top. This runs before every plan, so it works only on the groups whose description,
 //! policy or nodes have changed.

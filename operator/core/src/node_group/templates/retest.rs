@@ -1,4 +1,4 @@
-//! Tries the declared node again when a learned one keeps pods from a group, and no node is left that shows it is right.
+//! Tries the declared node again when a learned one keeps pods from a group, and no node is left to confirm it.
 //!
 //! Only a new node can correct what was learned, and what was learned may be why the group gets none. So after a pause,
 //! one plan may buy one node as declared. While that starts, the learned template holds again, and other pods go where
