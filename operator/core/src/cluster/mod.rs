@@ -1,6 +1,7 @@
 //! The cluster index: every watched object in its slim form, with the sums that plans need kept up to date.
 
 pub(crate) mod daemon_pods;
+pub(crate) mod deployments;
 pub(crate) mod pod_index;
 mod successor;
 
@@ -244,6 +245,5 @@ impl Cluster {
 
 /// The controller among whose replicas a pod counts. A terminating pod counts for none.
 fn counted_by(pod: &Pod) -> Option<ControllerKey> {
-    let owner = pod.class.owner.as_ref().filter(|_| pod.deleting.is_none())?;
-    Some(ControllerKey { namespace: pod.key.namespace.clone(), owner: owner.clone() })
+    if pod.deleting.is_some() { None } else { pod.class.controller_key() }
 }

@@ -12,8 +12,8 @@ use jiff::Timestamp;
 
 use super::successors::{SUCCESSOR_TIME, Successor, deadline_if_succeeded, needs_node};
 use crate::{
-    cluster::Cluster,
-    model::{Class, ControllerKey, Name, Owner, OwnerKind, Placement, Pod, after},
+    cluster::{Cluster, deployments::deployment_of},
+    model::{Class, ControllerKey, Name, Placement, Pod, after},
     plan::Inputs,
 };
 
@@ -98,32 +98,14 @@ fn recreating_deployment(pod: &Pod, cluster: &Cluster) -> Option<ControllerKey> 
     deployment_of(&replica_set).filter(|deployment| uncreated_pods(deployment, cluster) > 0)
 }
 
-/// A Deployment names its ReplicaSets after itself, with a hash at the end.
-fn deployment_of(replica_set: &ControllerKey) -> Option<ControllerKey> {
-    if replica_set.owner.kind != OwnerKind::ReplicaSet {
-        return None;
-    }
-    let (name, _hash) = replica_set.owner.name.rsplit_once('-')?;
-    let owner = Owner { kind: OwnerKind::Deployment, name: name.into() };
-    Some(ControllerKey { namespace: replica_set.namespace.clone(), owner })
-}
-
 /// How many more pods a Deployment means to create. Its status trails its pods, so the pods themselves are counted.
 fn uncreated_pods(deployment: &ControllerKey, cluster: &Cluster) -> u32 {
     let mut uncreated = match cluster.controllers.get(deployment) {
         Some(controller) if !controller.stalled && controller.replicas > 0 => controller.replicas,
         _ => return 0,
     };
-    let prefix = format!("{}-", deployment.owner.name);
-    let owner = Owner { kind: OwnerKind::ReplicaSet, name: prefix.as_str().into() };
-    let first_key = ControllerKey { namespace: deployment.namespace.clone(), owner };
-    for (replica_set, _) in cluster.controllers.range(first_key..) {
-        if replica_set.namespace != deployment.namespace || !replica_set.owner.name.starts_with(&prefix) {
-            break;
-        }
-        if deployment_of(replica_set).as_ref() == Some(deployment) {
-            uncreated = uncreated.saturating_sub(cluster.pods_owned_by(replica_set));
-        }
+    for (replica_set, _) in cluster.replica_sets_of(deployment) {
+        uncreated = uncreated.saturating_sub(cluster.pods_owned_by(replica_set));
     }
     uncreated
 }

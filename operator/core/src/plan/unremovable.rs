@@ -53,7 +53,7 @@ pub enum UnremovableReason {
     /// This PodDisruptionBudget has no disruption to spare for this pod.
     DisruptionBudget { pod: Key, budget: Key },
     /// No node that stays can take this pod, for this reason on the likeliest of them.
-    NoRoom { pod: Key, misfit: Option<FilterFailure> },
+    NoRoom { pod: Key, failure: Option<FilterFailure> },
     /// Its room is needed for pods that are pending, or on nodes that go.
     Destination,
     /// Its room is needed for this pending pod, which fits on no other node.
@@ -201,8 +201,10 @@ impl fmt::Display for UnremovableReason {
             Self::DisruptionBudget { pod, budget } => {
                 write!(f, "the PodDisruptionBudget {budget} has no disruption to spare for pod {pod}")
             }
-            Self::NoRoom { pod, misfit: None } => write!(f, "no other node stays to take pod {pod}"),
-            Self::NoRoom { pod, misfit: Some(misfit) } => write!(f, "pod {pod} fits on no node that stays: {misfit}"),
+            Self::NoRoom { pod, failure: None } => write!(f, "no other node stays to take pod {pod}"),
+            Self::NoRoom { pod, failure: Some(failure) } => {
+                write!(f, "pod {pod} fits on no node that stays: {failure}")
+            }
             Self::Destination => write!(f, "its room is needed for pods that are pending or on nodes that go"),
             Self::PendingPod(pod) => write!(f, "its room is needed for the pending pod {pod}"),
             Self::Headroom(policy) => write!(f, "its room is headroom of the policy {policy}"),

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::Cluster,
-    model::{Controller, ControllerKey, Key, Owner, OwnerKind, Placement, Pod},
+    model::{Controller, ControllerKey, Key, OwnerKind, Placement, Pod},
     node_group::MemberState,
     plan::Inputs,
 };
@@ -205,21 +205,10 @@ fn missing_pods(cluster: &Cluster, key: &ControllerKey, controller: &Controller)
     if controller.created >= controller.replicas {
         return 0;
     }
-    // A Deployment's status trails its pods, so we go by what it has passed on to its ReplicaSets. They are named
-    // `DEPLOYMENT-HASH`, and so stand together in the sorted map.
-    let prefix = format!("{}-", key.owner.name);
-    let first = Owner { kind: OwnerKind::ReplicaSet, name: prefix.as_str().into() };
+    // A Deployment's status trails its pods, so we go by what it has passed on to its ReplicaSets.
     let mut missing = controller.replicas;
-    for (set_key, set) in cluster.controllers.range(ControllerKey { namespace: key.namespace.clone(), owner: first }..)
-    {
-        if set_key.namespace != key.namespace || set_key.owner.kind != OwnerKind::ReplicaSet {
-            break;
-        }
-        let Some(hash) = set_key.owner.name.strip_prefix(&prefix) else { break };
-        // With a further dash, the set belongs to a Deployment whose name merely starts like this one's.
-        if !hash.contains('-') {
-            missing = missing.saturating_sub(set.replicas);
-        }
+    for (_, replica_set) in cluster.replica_sets_of(key) {
+        missing = missing.saturating_sub(replica_set.replicas);
     }
     missing
 }

@@ -65,16 +65,15 @@ impl<'a> HeadroomForecast<'a> {
 
     /// Counts one more drain, unless its pods would take a policy's headroom.
     pub(super) fn admit(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), UnremovableReason> {
-        if let Some(reason) = self.objection(node, pods) {
-            return Err(reason);
-        }
+        self.check(node, pods)?;
         self.set_draining(node, true);
         self.expect(pods);
         Ok(())
     }
 
-    /// Whose headroom a drain could take, without counting it. Each policy is tried with every tie going against it.
-    pub(super) fn objection(&mut self, node: &Name, pods: &[&Pod]) -> Option<UnremovableReason> {
+    /// Checks that a drain can take no policy's headroom, without counting the drain. Each policy is tried with every tie
+    /// going against it.
+    pub(super) fn check(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), UnremovableReason> {
         let policies: Vec<Name> = self.headroom.keys().cloned().collect();
         self.set_draining(node, true);
         let harmed = policies.into_iter().find(|policy| {
@@ -82,7 +81,10 @@ impl<'a> HeadroomForecast<'a> {
                 || self.would_take_headroom(policy, pods, TieBreak::Last)
         });
         self.set_draining(node, false);
-        harmed.map(UnremovableReason::Headroom)
+        match harmed {
+            Some(policy) => Err(UnremovableReason::Headroom(policy)),
+            None => Ok(()),
+        }
     }
 
     fn set_draining(&mut self, name: &Name, is_draining: bool) {

@@ -54,17 +54,17 @@ impl<'a> Pass<'a> {
         let node = candidate.node;
         self.remaining.check(candidate)?;
         self.rules.job_retries.check(pods.iter().copied())?;
-        reserved.simulator.needed(&node.name).map_or(Ok(()), Err)?;
+        reserved.simulator.check_not_destination(&node.name)?;
         let has_timer = candidate.rank.is_some();
         if self.is_held_for_headroom(candidate) && !has_timer {
-            reserved.headroom.objection(&node.name, pods).map_or(Ok(()), Err)?;
+            reserved.headroom.check(&node.name, pods)?;
         }
         if candidate.must_order_replacement() {
             // A new node costs money from its first minute, so it is bought only for a drain that could begin now.
             self.bindings.check(node)?;
             self.rules.check(pods.iter().copied(), SpentBudgets::Block)?;
             self.check_budgets(candidate, pods, reserved)?;
-            reserved.headroom.objection(&node.name, pods).map_or(Ok(()), Err)?;
+            reserved.headroom.check(&node.name, pods)?;
         }
         Ok(())
     }

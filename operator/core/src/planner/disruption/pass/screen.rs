@@ -114,13 +114,11 @@ impl<'a> Pass<'a> {
     fn keep_screened(&mut self, candidate: &Candidate<'a>, reason: UnremovableReason) {
         let name = &candidate.node.name;
         match reason {
-            UnremovableReason::Leaving => {}
-            UnremovableReason::Unreadable => {
-                // Nothing is known against the node, so a timer that it has runs on.
-                if self.history.pending.timers.contains_key(name) {
-                    self.run_timer(candidate.node);
-                }
+            // Nothing is known against the node, so a timer that it has runs on.
+            UnremovableReason::Unreadable if self.history.pending.timers.contains_key(name) => {
+                self.run_timer(candidate.node);
             }
+            UnremovableReason::Unreadable | UnremovableReason::Leaving => {}
             // A budget often closes for a moment, and the new node is paid for. The replacement's time-out still runs.
             UnremovableReason::DisruptionBudget { .. } => {}
             _ if self.history.pending.replacements.contains_key(name) => {

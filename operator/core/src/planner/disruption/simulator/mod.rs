@@ -89,9 +89,12 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
         }
     }
 
-    /// Why a node must stay for the sake of what was moved onto it. Were it to go, those pods would move twice.
-    pub(super) fn needed(&self, node: &Name) -> Option<UnremovableReason> {
-        self.needed.get(&self.simulation.find(node)?).cloned()
+    /// Checks that nothing has been moved onto this node. If it went too, those pods would have to move twice.
+    pub(super) fn check_not_destination(&self, node: &Name) -> Result<(), UnremovableReason> {
+        match self.simulation.find(node).and_then(|node| self.needed.get(&node)) {
+            Some(reason) => Err(reason.clone()),
+            None => Ok(()),
+        }
     }
 
     /// Moves all of a node's pods elsewhere, or none. `pods` are those that it really has, which the watch may not
@@ -223,7 +226,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
     fn why_no_room(&mut self, pod: &PodToMove) -> UnremovableReason {
         match pod.kind {
             PodKind::Running(running) => {
-                UnremovableReason::NoRoom { pod: running.key.clone(), misfit: self.closest_failure(&pod.class) }
+                UnremovableReason::NoRoom { pod: running.key.clone(), failure: self.closest_failure(&pod.class) }
             }
             PodKind::Pending | PodKind::Headroom(_) => pod.kind.reason_to_keep_node(),
         }

@@ -85,7 +85,7 @@ fn every_pod_goes_to_the_first_node_that_takes_it() {
         let mut fast = RemovalSimulator::new(inputs, &mut fast_simulation, cluster.nodes());
         let mut slow = RemovalSimulator::new(inputs, &mut slow_simulation, cluster.nodes());
         for Node { name, .. } in cluster.nodes().collect::<Vec<_>>().into_iter().rev() {
-            if fast.needed(name).is_some() {
+            if fast.check_not_destination(name).is_err() {
                 continue;
             }
             let pods: Vec<&Pod> = cluster.node_pods(name).pods.iter().map(|pod| &**pod).collect();
