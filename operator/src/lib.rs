@@ -1,15 +1,23 @@
 //! A Kubernetes node autoscaler for AWS Auto Scaling groups and Azure scale sets.
 //!
-//! The decisions are `nodetide-core`'s. This crate is all that touches the outside: [`watch`] and [`translate`] bring
-//! the cluster in, [`resources`] the settings and [`clouds`] the groups; `run` carries the decisions out; and
-//! [`status`], [`events`] and [`metrics`] tell of them. The [`cli`] also plans without acting, live or on files.
+//! The decisions are `nodetide-core`'s. This crate is all that touches the outside:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `client` | Calls the API server, and elects a leader |
+//! | `watch`, [`translate`] | Bring the cluster's objects into the core's model |
+//! | `spec` | Turns our resources into the core's settings |
+//! | `providers` | Calls the clouds |
+//! | `report` | Renders statuses, events and metrics |
+//! | `controller` | Runs the loop that steps the core and carries out its decisions |
+//! | [`cli`] | Starts the controller, or plans without acting |
 
 pub mod cli;
-pub mod client;
+mod client;
 mod controller;
-pub mod providers;
-pub mod report;
-pub mod spec;
+mod providers;
+mod report;
+mod spec;
 mod text;
 pub mod translate;
-pub mod watch;
+mod watch;

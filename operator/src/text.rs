@@ -1,29 +1,42 @@
-//! Words for people, bounded in length.
+//! Formats values for messages that people read, and keeps those messages short.
 
 use std::fmt::Display;
 
 use jiff::Timestamp;
 
-/// One line of at most `bytes` bytes. Clouds and users supply some of our words, and a line break in those must not
-/// pass for a new log line.
-pub(crate) fn clip(text: &str, bytes: usize) -> String {
-    const MORE: &str = "…";
-    let end = if text.len() <= bytes { text.len() } else { text.floor_char_boundary(bytes.saturating_sub(MORE.len())) };
-    text[..end].replace(char::is_control, " ") + if end < text.len() { MORE } else { "" }
+/// The most that [`abridge`] shows of one item.
+const MAX_ITEM_BYTES: usize = 400;
+/// How many items [`summarize`] shows.
+const SUMMARIZED_ITEMS: usize = 3;
+
+/// One line of at most `max_bytes`. Some of our text comes from clouds and users, and a line break in it must not pass
+/// for a new log line.
+pub(crate) fn clip(text: &str, max_bytes: usize) -> String {
+    const ELLIPSIS: &str = "…";
+    let one_line = |text: &str| text.replace(char::is_control, " ");
+    if text.len() <= max_bytes {
+        return one_line(text);
+    }
+    let end = text.floor_char_boundary(max_bytes.saturating_sub(ELLIPSIS.len()));
+    one_line(&text[..end]) + ELLIPSIS
 }
 
-/// The first `most` items, and then one that counts the rest.
-pub(crate) fn first<T: Display>(most: usize, items: impl IntoIterator<Item = T>) -> Vec<String> {
+/// The first `max_items` items, and then `and 5 more` if there are more.
+pub(crate) fn abridge<T: Display>(max_items: usize, items: impl IntoIterator<Item = T>) -> Vec<String> {
     let mut items = items.into_iter().fuse();
-    let mut shown: Vec<_> = items.by_ref().take(most).map(|item| clip(&item.to_string(), 400)).collect();
+    let mut shown: Vec<_> =
+        items.by_ref().take(max_items).map(|item| clip(&item.to_string(), MAX_ITEM_BYTES)).collect();
     let rest = items.count();
-    shown.extend((rest > 0).then(|| format!("and {rest} more")));
+    if rest > 0 {
+        shown.push(format!("and {rest} more"));
+    }
     shown
 }
 
-/// A few findings as one message, or `None` if there are none.
-pub(crate) fn findings<T: Display>(items: impl IntoIterator<Item = T>) -> Option<String> {
-    Some(first(3, items).join("; ")).filter(|message| !message.is_empty())
+/// Joins the first few messages into one, or gives `None` if there are none.
+pub(crate) fn summarize<T: Display>(messages: impl IntoIterator<Item = T>) -> Option<String> {
+    let summary = abridge(SUMMARIZED_ITEMS, messages).join("; ");
+    (!summary.is_empty()).then_some(summary)
 }
 
 /// `1 node`, `2 nodes`.
@@ -32,10 +45,14 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// A price, without the noise that sums of floats have.
-pub(crate) fn money(amount: f64) -> String {
+/// A price without the noise that sums of floats have.
+pub(crate) fn round_price(price: f64) -> f64 {
+    (price * 1e6).round() / 1e6
+}
+
+pub(crate) fn format_price(price: f64) -> String {
     // Adding zero turns the -0 of an empty sum into 0.
-    ((amount * 1e6).round() / 1e6 + 0.0).to_string()
+    (round_price(price) + 0.0).to_string()
 }
 
 /// The time as Kubernetes keeps it.

@@ -42,6 +42,15 @@ Examples:
   nodetide snapshot > snapshot.json
   nodetide snapshot | gzip > snapshot.json.gz";
 
+pub(super) const IMPORT: &str = "\
+The resources go to standard output, with the config in DryRun.
+Standard error says what became of each flag, and what is missing.
+
+Examples:
+  kubectl get deployments,configmaps -n kube-system -o yaml | nodetide import -f - > nodetide.yaml
+  nodetide import -f values.yaml --cluster-name shop --autoscaler-version 1.31
+  az aks show --resource-group shop --name shop | nodetide import -f - -o json";
+
 pub(super) const COMPLETIONS: &str = "\
 Examples:
   source <(nodetide completions bash)

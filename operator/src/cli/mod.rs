@@ -5,6 +5,7 @@ mod import;
 mod input;
 mod inspect;
 mod logging;
+mod output;
 
 use std::{
     io::{self, Write},
@@ -14,7 +15,11 @@ use std::{
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{cli::inspect::harmless, controller};
+use self::{
+    inspect::{explain, plan, snapshot},
+    output::{escape_controls, print},
+};
+use crate::controller;
 
 /// Threads for I/O and decoding. Planning has a thread of its own, and a large machine should not cost more memory.
 const WORKER_THREADS: usize = 2;
@@ -43,15 +48,15 @@ enum Command {
     Crds,
     /// Say why a pod is pending, or why a node stays
     #[command(subcommand, after_help = examples::EXPLAIN)]
-    Explain(inspect::command::Explain),
+    Explain(explain::Subject),
     /// Show what would be added and removed, and what would stay pending, without changing anything
     #[command(after_help = examples::PLAN)]
-    Plan(inspect::command::Plan),
+    Plan(plan::Options),
     /// Print all that `plan` needs of the cluster and its groups, and nothing secret
     #[command(after_help = examples::SNAPSHOT)]
     Snapshot,
     /// Print a Cluster Autoscaler's set-up as nodetide's resources
-    Import(import::command::Import),
+    Import(import::Options),
     /// Print a shell's completion script
     #[command(after_help = examples::COMPLETIONS)]
     Completions {
@@ -67,8 +72,8 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // With standard error closed, the exit code is all that is left to say it with.
-            let _ = writeln!(io::stderr(), "error: {}", harmless(&one_line(&error)));
-            if error.is::<inspect::command::PodsPending>() { ExitCode::from(PODS_PENDING) } else { ExitCode::FAILURE }
+            let _ = writeln!(io::stderr(), "error: {}", escape_controls(&one_line(&error)));
+            if error.is::<plan::PodsPending>() { ExitCode::from(PODS_PENDING) } else { ExitCode::FAILURE }
         }
     }
 }
@@ -78,10 +83,10 @@ impl Command {
         match self {
             Self::Run(options) => block_on(controller::run(options)),
             Self::Crds => print(&nodetide_crds::manifests()?),
-            Self::Import(options) => options.run(),
-            Self::Explain(subject) => subject.run(),
-            Self::Plan(options) => options.run(),
-            Self::Snapshot => inspect::command::snapshot(),
+            Self::Import(options) => import::run(options),
+            Self::Explain(subject) => explain::run(subject),
+            Self::Plan(options) => plan::run(options),
+            Self::Snapshot => snapshot::run(),
             Self::Completions { shell } => {
                 // The generator panics on a closed pipe, so it is not given standard output.
                 let mut script = Vec::new();
@@ -106,22 +111,15 @@ fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Resu
     outcome
 }
 
-/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
-fn print(text: &str) -> anyhow::Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.context("cannot write to standard output"),
-    }
-}
-
 /// An error and its causes, without those that their wrappers have already quoted.
 fn one_line(error: &anyhow::Error) -> String {
-    error
-        .chain()
-        .skip(1)
-        .map(ToString::to_string)
-        .fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
+    let mut line = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line
 }
 
 #[cfg(test)]

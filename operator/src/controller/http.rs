@@ -1,7 +1,7 @@
 //! The HTTP port: probes and metrics. It changes nothing, and never waits for the loop.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
@@ -19,32 +19,32 @@ use tracing::error;
 use super::Shared;
 use crate::report::metrics::Metrics;
 
-/// How long the loop may go without a turn before it counts as stuck. At rest it takes one every few seconds.
+/// How long the loop may go without an iteration before it counts as stuck. At rest it has one every few seconds.
 const STUCK_AFTER: Duration = Duration::from_mins(2);
 
 /// What the probes report.
 #[derive(Debug)]
 pub(super) struct Health {
-    last_turn: Mutex<Instant>,
-    /// A latch, set once.
+    last_iteration: Mutex<Instant>,
+    /// Cancelled once the caches have synced. The token serves as a flag that can be awaited.
     synced: CancellationToken,
 }
 
 impl Health {
     pub(super) fn new() -> Self {
-        Self { last_turn: Mutex::new(Instant::now()), synced: CancellationToken::new() }
+        Self { last_iteration: Mutex::new(Instant::now()), synced: CancellationToken::new() }
     }
 
-    /// Notes that the loop is turning.
-    pub(super) fn beat(&self) {
-        *self.last_turn.lock().unwrap_or_else(|poisoned| poisoned.into_inner()) = Instant::now();
+    /// Notes that the loop is still running.
+    pub(super) fn record_iteration(&self) {
+        *self.last_iteration.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
     }
 
-    /// Notes that every cache has synced, and says whether that is news.
+    /// Notes that every cache has synced, and says whether this is the first time.
     pub(super) fn set_synced(&self) -> bool {
-        let news = !self.synced.is_cancelled();
+        let is_first = !self.synced.is_cancelled();
         self.synced.cancel();
-        news
+        is_first
     }
 
     /// Waits until every cache has synced.
@@ -54,17 +54,17 @@ impl Health {
 
     /// A restart cures a stuck loop. It cures no cloud and no API server, so those do not count.
     fn liveness(&self) -> (StatusCode, &'static str) {
-        let idle = self.last_turn.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).elapsed();
-        verdict(idle < STUCK_AFTER, "the main loop is stuck\n")
+        let idle = self.last_iteration.lock().unwrap_or_else(PoisonError::into_inner).elapsed();
+        probe_response(idle < STUCK_AFTER, "the main loop is stuck\n")
     }
 
     fn readiness(&self) -> (StatusCode, &'static str) {
-        verdict(self.synced.is_cancelled(), "the caches have not synced; the log says why\n")
+        probe_response(self.synced.is_cancelled(), "the caches have not synced; the log says why\n")
     }
 }
 
-fn verdict(well: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
-    if well { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }
+fn probe_response(is_ok: bool, problem: &'static str) -> (StatusCode, &'static str) {
+    if is_ok { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, problem) }
 }
 
 /// Serves for ever.
@@ -94,7 +94,7 @@ mod tests {
         health.set_synced();
         tokio::time::advance(STUCK_AFTER).await;
         assert_eq!(codes(), (503, 200));
-        health.beat();
+        health.record_iteration();
         assert_eq!(codes(), (200, 200));
     }
 }

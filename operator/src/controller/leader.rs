@@ -4,7 +4,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::ResourceExt;
 use nodetide_core::{
     Timestamp,
     autoscaler::{Autoscaler, StepInput},
@@ -17,42 +16,43 @@ use super::{
     Shared,
     clock::Clock,
     event_queue::EventQueue,
-    rival::Lookout,
-    statuses::{Statuses, Turn},
+    rival::RivalDetector,
+    status_writer::{Outcome, StatusWriter},
     tasks::{Reply, Tasks},
 };
 use crate::{
     client::election::Term,
     report::{
-        events::Events,
-        status::{self, Rival},
+        RenderInput,
+        events::EventRecorder,
+        status::{self, RivalState},
     },
-    spec::{self, Reconciled},
+    spec::{self, Specs},
     watch::{Changes, View},
 };
 
 /// How long after a step the gauges are brought up to date, and after a batch of events the next is asked for.
-const REPORT_PACE: Duration = Duration::from_secs(1);
+const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// The pause between steps that nothing from outside has prompted, so that a fault in the core cannot spin the loop.
-const SELF_STEP_PAUSE: Duration = Duration::from_millis(2);
+const MIN_STEP_INTERVAL: Duration = Duration::from_millis(2);
 
-/// One term's state.
+/// The state of a replica for one term as the leader.
 pub(super) struct Leader {
     shared: Arc<Shared>,
     clock: Clock,
     autoscaler: Autoscaler,
-    reconciled: Reconciled,
+    specs: Specs,
     tasks: Tasks,
-    policies: Statuses<NodeGroupPolicy>,
-    config: Statuses<AutoscalerConfig>,
-    events: Events,
+    policy_statuses: StatusWriter<NodeGroupPolicy>,
+    config_status: StatusWriter<AutoscalerConfig>,
+    events: EventRecorder,
     event_queue: EventQueue,
     /// What is known of a Cluster Autoscaler in this cluster.
-    rival: Rival,
-    /// What the last step was told about the view.
-    stale: Option<String>,
-    /// Whether the autoscaler has been told something since its last step.
-    told: bool,
+    rival: RivalState,
+    /// Why the view was stale at the last step, if it was.
+    staleness: Option<String>,
+    /// Whether the autoscaler has had a reply or new settings since its last step.
+    needs_step: bool,
     step_due: Option<Instant>,
     gauges_due: Option<Instant>,
     events_due: Option<Instant>,
@@ -60,112 +60,113 @@ pub(super) struct Leader {
 
 impl Leader {
     /// Starts from what the policies' statuses hold. The view must have their latest versions.
-    pub(super) fn begin(shared: Arc<Shared>, term: Term, view: &View, lookout: Lookout) -> Self {
+    pub(super) fn start(shared: Arc<Shared>, term: Term, view: &View, detector: RivalDetector) -> Self {
         let mut autoscaler = Autoscaler::new(fastrand::u64(..));
         for policy in view.policies() {
-            let name = Name::from(policy.name_any());
-            status::memory(policy).into_iter().for_each(|(group, memory)| autoscaler.restore(&name, group, memory));
-            for (group, node) in status::declared_nodes(policy) {
-                autoscaler.restore_declared(group, node);
-            }
+            status::restore(&mut autoscaler, policy);
         }
         let mut tasks = Tasks::new(shared.clone(), term);
-        let (event_queue, sender) = EventQueue::new(shared.api.clone());
-        tasks.spawn(sender);
-        let rival = lookout.answer().clone();
-        tasks.look_for_rival(lookout);
+        let (event_queue, send_events) = EventQueue::new(shared.api.clone());
+        tasks.spawn(send_events);
+        let rival = detector.state().clone();
+        tasks.watch_for_rival(detector);
         shared.metrics.set_leader(true);
         Self {
             shared,
             clock: Clock::new(),
             autoscaler,
-            reconciled: spec::settings(None, &[]),
+            specs: spec::parse(None, &[]),
             tasks,
-            policies: Statuses::new(),
-            config: Statuses::new(),
-            events: Events::default(),
+            policy_statuses: StatusWriter::new(),
+            config_status: StatusWriter::new(),
+            events: EventRecorder::default(),
             event_queue,
             rival,
-            stale: None,
-            told: false,
+            staleness: None,
+            needs_step: false,
             step_due: None,
             gauges_due: None,
             events_due: None,
         }
     }
 
-    /// Does all that is due. On the first turn, everything must count as changed. While `stopping`, no status waits.
-    pub(super) fn turn(&mut self, view: &View, changes: Changes, stopping: bool) {
-        while let Some(reply) = self.tasks.next_reply() {
-            self.take(reply);
+    /// Does all that is due. On the first call, everything must count as changed. While `stopping`, no status waits.
+    pub(super) fn run_due(&mut self, view: &View, changes: Changes, stopping: bool) {
+        while let Some(reply) = self.tasks.try_reply() {
+            self.handle_reply(reply);
         }
         if changes.specs {
             self.configure(view);
         }
-        let stale = view.staleness();
-        if self.told || changes.cluster || stale != self.stale || has_come(self.step_due) {
-            self.stale = stale;
+        let staleness = view.staleness();
+        if self.needs_step || changes.cluster || staleness != self.staleness || is_due(self.step_due) {
+            self.staleness = staleness;
             self.step(view, changes.cluster);
         }
         if changes.resources {
-            self.touch_statuses();
+            self.mark_statuses_dirty();
         }
         let now = self.clock.now();
         self.write_statuses(view, now, stopping);
         self.report(view, now);
     }
 
-    /// When to take the next turn, if nothing happens before.
-    pub(super) fn next_turn(&self) -> Option<Instant> {
-        let told = self.told.then(|| Instant::now() + SELF_STEP_PAUSE);
-        let statuses = [self.policies.next_due(), self.config.next_due()];
-        [told, self.step_due, self.gauges_due, self.events_due].into_iter().chain(statuses).flatten().min()
+    /// When to call [`Self::run_due`] again, if nothing happens before.
+    pub(super) fn next_due(&self) -> Option<Instant> {
+        let next_step = self.needs_step.then(|| Instant::now() + MIN_STEP_INTERVAL);
+        let statuses = [self.policy_statuses.next_due(), self.config_status.next_due()];
+        [next_step, self.step_due, self.gauges_due, self.events_due].into_iter().chain(statuses).flatten().min()
     }
 
-    /// Waits for a reply. It is safe to cancel.
-    pub(super) async fn replied(&mut self) {
+    /// Waits for a reply, and handles it. It is safe to cancel.
+    pub(super) async fn wait_for_reply(&mut self) {
         let reply = self.tasks.reply().await;
-        self.take(reply);
+        self.handle_reply(reply);
     }
 
     /// Whether stopping now would cut nothing short.
-    pub(super) fn is_at_rest(&self) -> bool {
-        !self.told && !self.tasks.is_busy() && self.event_queue.is_empty()
+    pub(super) fn is_idle(&self) -> bool {
+        !self.needs_step && !self.tasks.is_busy() && self.event_queue.is_empty()
     }
 
     fn configure(&mut self, view: &View) {
-        self.reconciled = spec::settings(view.config(), view.policies());
-        self.autoscaler.configure(self.reconciled.settings.clone());
-        self.policies.track(view.policies());
-        self.config.track(view.config());
-        self.told = true;
+        self.specs = spec::parse(view.config(), view.policies());
+        self.autoscaler.configure(self.specs.settings.clone());
+        self.policy_statuses.track(view.policies());
+        self.config_status.track(view.config());
+        self.needs_step = true;
     }
 
-    fn take(&mut self, reply: Reply) {
+    fn handle_reply(&mut self, reply: Reply) {
         let now = self.clock.now();
         match reply {
-            Reply::Cloud(call, reply) => self.autoscaler.cloud_replied(call, reply, now),
-            Reply::Cluster(call, reply) => self.autoscaler.cluster_replied(&call, reply, now),
-            Reply::Policy { write, outcome, revision } => {
-                let name = Name::from(write.name.as_str());
-                if self.policies.finished(*write, outcome, Instant::now()) {
-                    self.autoscaler.saved(&name, revision);
-                    self.told |= self.awaits_save(&name);
-                }
-                return;
+            Reply::Cloud(call, reply) => {
+                self.autoscaler.cloud_replied(call, reply, now);
+                self.needs_step = true;
             }
-            Reply::Config(write, outcome) => {
-                self.config.finished(*write, outcome, Instant::now());
-                return;
+            Reply::Cluster(call, reply) => {
+                self.autoscaler.cluster_replied(&call, reply, now);
+                self.needs_step = true;
+            }
+            Reply::PolicyStatus { write, outcome, revision } => {
+                let name = Name::from(write.name.as_str());
+                if self.policy_statuses.finished(*write, outcome, Instant::now()) {
+                    self.autoscaler.saved(&name, revision);
+                    self.needs_step |= self.awaits_save(&name);
+                }
+            }
+            Reply::ConfigStatus { write, outcome } => {
+                self.config_status.finished(*write, outcome, Instant::now());
             }
             Reply::Rival(rival) => {
                 self.rival = rival;
-                self.config.touch(Instant::now());
+                self.config_status.mark_dirty(Instant::now());
+                self.needs_step = true;
             }
         }
-        self.told = true;
     }
 
+    /// Whether a write to the cloud is held back until this policy's status has been stored.
     fn awaits_save(&self, policy: &Name) -> bool {
         self.autoscaler.report().policies.get(policy).is_some_and(|policy| policy.save_now)
     }
@@ -173,77 +174,86 @@ impl Leader {
     fn step(&mut self, view: &View, changed: bool) {
         let (now, started) = (self.clock.now(), Instant::now());
         let interrupted = &|| self.shared.urgency.is_raised();
-        let moment = StepInput {
+        let step_input = StepInput {
             cluster: &view.cluster,
             changed,
-            stale: self.stale.as_deref(),
+            stale: self.staleness.as_deref(),
             rival: self.rival.evidence(),
             now,
             interrupted,
         };
         let revision = self.autoscaler.report().revision;
-        let effects = self.autoscaler.step(moment);
+        let effects = self.autoscaler.step(step_input);
         let took = started.elapsed();
-        effects.cloud.into_iter().for_each(|(id, call)| self.tasks.call_cloud(id, call));
-        effects.cluster.into_iter().for_each(|call| self.tasks.call_cluster(call));
-        self.told = false;
-        self.step_due = effects.wake_at.map(|time| self.clock.instant_of(time).max(Instant::now() + SELF_STEP_PAUSE));
+        for (id, call) in effects.cloud {
+            self.tasks.call_cloud(id, call);
+        }
+        for call in effects.cluster {
+            self.tasks.call_cluster(call);
+        }
+        self.needs_step = false;
+        self.step_due = effects.wake_at.map(|time| self.clock.instant_of(time).max(Instant::now() + MIN_STEP_INTERVAL));
 
-        let seen = seen(&self.reconciled, &self.autoscaler, view, now);
-        self.shared.metrics.stepped(&effects.notices, &seen, took);
-        self.events.record(&effects.notices, &seen);
+        let input = render_input(&self.specs, &self.autoscaler, view, now);
+        self.shared.metrics.record_step(&effects.notices, &input, took);
+        self.events.record(&effects.notices, &input);
         self.events_due = Some(started);
-        if seen.report.revision != revision || !effects.notices.is_empty() {
-            self.gauges_due.get_or_insert(started + REPORT_PACE);
-            self.touch_statuses();
+        if input.report.revision != revision || !effects.notices.is_empty() {
+            self.gauges_due.get_or_insert(started + REPORT_INTERVAL);
+            self.mark_statuses_dirty();
         }
     }
 
-    fn touch_statuses(&mut self) {
+    fn mark_statuses_dirty(&mut self) {
         let now = Instant::now();
-        self.policies.touch(now);
-        self.config.touch(now);
+        self.policy_statuses.mark_dirty(now);
+        self.config_status.mark_dirty(now);
     }
 
     fn write_statuses(&mut self, view: &View, now: Timestamp, stopping: bool) {
-        let seen = seen(&self.reconciled, &self.autoscaler, view, now);
-        let (revision, instant) = (seen.report.revision, Instant::now());
-        let awaited: Vec<_> = seen.report.policies.iter().filter(|(_, it)| it.save_now).map(|(name, _)| name).collect();
-        let mut stored = Vec::new();
+        let input = render_input(&self.specs, &self.autoscaler, view, now);
+        let revision = input.report.revision;
+        let instant = Instant::now();
+        let awaited: Vec<_> =
+            input.report.policies.iter().filter(|(_, report)| report.save_now).map(|(name, _)| name).collect();
+        let mut already_stored = Vec::new();
         for policy in view.policies() {
             let name = policy.metadata.name.as_deref().unwrap_or_default();
-            let awaited = awaited.iter().any(|awaited| **awaited == name);
-            let render = |policy: &_| status::policy_status(policy, &seen);
-            match self.policies.turn(policy, awaited || stopping, instant, render) {
-                Turn::Write(write) => self.tasks.write_policy(write, revision),
-                Turn::Stored if awaited => stored.push(Name::from(name)),
-                Turn::Stored | Turn::NotYet => {}
+            let is_awaited = awaited.iter().any(|awaited| **awaited == name);
+            let render = |policy: &_| status::policy_status(policy, &input);
+            match self.policy_statuses.poll(policy, is_awaited || stopping, instant, render) {
+                Outcome::Write(write) => self.tasks.write_policy(write, revision),
+                Outcome::Stored if is_awaited => already_stored.push(Name::from(name)),
+                Outcome::Stored | Outcome::NotYet => {}
             }
         }
-        let render = |config: &_| status::config_status(config, &seen, &self.rival, self.events.decisions());
-        if let Some(Turn::Write(write)) =
-            view.config().map(|config| self.config.turn(config, stopping, instant, render))
+        let render = |config: &_| status::config_status(config, &input, &self.rival, self.events.decisions());
+        if let Some(config) = view.config()
+            && let Outcome::Write(write) = self.config_status.poll(config, stopping, instant, render)
         {
             self.tasks.write_config(write);
         }
-        for policy in stored {
+        for policy in already_stored {
             self.autoscaler.saved(&policy, revision);
-            self.told = true;
+            self.needs_step = true;
         }
     }
 
+    /// Updates the gauges and queues events, where those are due.
     fn report(&mut self, view: &View, now: Timestamp) {
-        let seen = seen(&self.reconciled, &self.autoscaler, view, now);
-        if has_come(self.gauges_due) {
-            self.shared.metrics.observe(&seen);
+        let input = render_input(&self.specs, &self.autoscaler, view, now);
+        if is_due(self.gauges_due) {
+            self.shared.metrics.update_gauges(&input);
             self.gauges_due = None;
         }
-        if has_come(self.events_due) {
-            let events = self.events.due(self.event_queue.capacity(), &seen);
-            // More may be waiting for room, or for their turn.
+        if is_due(self.events_due) {
+            let events = self.events.take_due(self.event_queue.capacity(), &input);
+            // More events may be waiting for room in the queue, or for the rate limit.
             let more = !events.is_empty() || !self.event_queue.is_empty();
-            self.events_due = more.then(|| Instant::now() + REPORT_PACE);
-            events.iter().for_each(|event| self.event_queue.push(event.to_object(&self.shared.identity, now)));
+            self.events_due = more.then(|| Instant::now() + REPORT_INTERVAL);
+            for event in events {
+                self.event_queue.push(event.to_object(&self.shared.identity, now));
+            }
         }
     }
 }
@@ -254,15 +264,10 @@ impl Drop for Leader {
     }
 }
 
-fn seen<'a>(
-    reconciled: &'a Reconciled,
-    autoscaler: &'a Autoscaler,
-    view: &'a View,
-    now: Timestamp,
-) -> status::View<'a> {
-    status::View { reconciled, report: autoscaler.report(), cluster: &view.cluster, now }
+fn render_input<'a>(specs: &'a Specs, autoscaler: &'a Autoscaler, view: &'a View, now: Timestamp) -> RenderInput<'a> {
+    RenderInput { specs, report: autoscaler.report(), cluster: &view.cluster, now }
 }
 
-fn has_come(time: Option<Instant>) -> bool {
+fn is_due(time: Option<Instant>) -> bool {
     time.is_some_and(|time| time <= Instant::now())
 }

@@ -15,7 +15,7 @@ mod http;
 mod leader;
 mod replica;
 mod rival;
-mod statuses;
+mod status_writer;
 mod tasks;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -38,13 +38,13 @@ use crate::{
         ApiServer,
         election::{Election, Term},
     },
-    providers::Clouds,
+    providers::{self, Providers},
     report::metrics::Metrics,
     watch,
 };
 
 /// How long a leader that is told to stop may go on, to finish the writes in hand and store their outcome.
-const WIND_DOWN: Duration = Duration::from_millis(700);
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(700);
 /// How long it then tries to release the Lease.
 const RESIGN_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -66,10 +66,10 @@ pub(crate) struct Options {
     http_address: SocketAddr,
 }
 
-/// What lasts from term to term.
+/// What the loop, its tasks and the HTTP server share. It outlives any one term of leadership.
 struct Shared {
     api: ApiServer,
-    clouds: Clouds,
+    providers: Providers,
     metrics: Metrics,
     health: Health,
     urgency: watch::Urgency,
@@ -89,14 +89,14 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
     let mut tasks = JoinSet::new();
     tasks.spawn(http::serve(listener, shared.clone()));
     let (view, updates) = watch::start(&shared.api, &shared.urgency, &mut tasks);
-    let (announce, terms) = channel((!options.leader_elect).then(Term::without_election));
+    let (term_sender, terms) = channel((!options.leader_elect).then(Term::without_election));
     let namespace = options.lease_namespace.as_deref().unwrap_or(shared.api.namespace());
-    let mut election = Election::new(&shared.api, namespace, &options.lease_name, &shared.identity, announce);
+    let mut election = Election::new(&shared.api, namespace, &options.lease_name, &shared.identity, term_sender);
 
     let stop = CancellationToken::new();
     let replica = Replica::new(shared.clone(), view, updates, terms, stop.clone());
     let runtime = tokio::runtime::Handle::current();
-    let mut the_loop = tokio::task::spawn_blocking(move || runtime.block_on(replica.run()));
+    let mut main_loop = tokio::task::spawn_blocking(move || runtime.block_on(replica.run()));
     let campaign = async {
         // A replica that could not act yet must not take the Lease from one that could.
         shared.health.synced().await;
@@ -106,7 +106,7 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
         () = campaign, if options.leader_elect => Err(anyhow!("the election has stopped")),
-        _ = &mut the_loop => Err(anyhow!("the main loop has stopped; this is a bug")),
+        _ = &mut main_loop => Err(anyhow!("the main loop has stopped; this is a bug")),
         _ = tasks.join_next() => Err(anyhow!("a watch or the HTTP server has stopped; this is a bug")),
     };
 
@@ -114,7 +114,7 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
     stop.cancel();
     if outcome.is_ok() {
         // Whatever is not done by then is in a status or a taint, and the next leader picks it up.
-        let _ = timeout(WIND_DOWN, the_loop).await;
+        let _ = timeout(SHUTDOWN_GRACE, main_loop).await;
     }
     if options.leader_elect && !matches!(timeout(RESIGN_TIMEOUT, election.resign()).await, Ok(Ok(()))) {
         warn!("cannot release the Lease; if we held it, a standby takes over when it has run out");
@@ -124,11 +124,11 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
 
 impl Shared {
     async fn from_env() -> anyhow::Result<Self> {
-        // The suffix tells a restarted container from its former self, whose Lease it must wait out like anyone else.
+        // The random suffix makes a restarted container a new candidate, which must wait for its earlier Lease to expire.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nodetide".into());
         Ok(Self {
             api: ApiServer::infer().await?,
-            clouds: Clouds::from_env().await,
+            providers: providers::from_env().await,
             metrics: Metrics::default(),
             health: Health::new(),
             urgency: watch::Urgency::default(),
@@ -137,10 +137,11 @@ impl Shared {
     }
 }
 
+/// Accepts a DNS subdomain name, which is what most Kubernetes objects are named with.
 fn object_name(text: &str) -> Result<String, &'static str> {
-    let inner = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    let label = |part: &str| !part.is_empty() && part.chars().all(inner) && part.trim_matches('-') == part;
-    if text.len() <= 253 && text.split('.').all(label) {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let is_label = |part: &str| !part.is_empty() && part.chars().all(is_allowed) && part.trim_matches('-') == part;
+    if text.len() <= 253 && text.split('.').all(is_label) {
         Ok(text.into())
     } else {
         Err("a Kubernetes name has up to 253 lower-case letters and digits, with hyphens or dots between them")

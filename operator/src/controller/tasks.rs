@@ -14,29 +14,33 @@ use tracing::{debug, warn};
 use super::{
     Shared,
     cluster_calls::ClusterCalls,
-    rival::Lookout,
-    statuses::{self, Write},
+    rival::RivalDetector,
+    status_writer::{self, StatusWrite},
 };
 use crate::{
     client::{ApiError, election::Term},
-    report::status::Rival,
+    report::status::RivalState,
 };
 
 /// Replies that may wait for the loop. Beyond it, their tasks wait.
-const BACKLOG: usize = 1024;
+const MAX_WAITING_REPLIES: usize = 1024;
 
 /// The outcome of a task.
 pub(super) enum Reply {
     Cloud(CallId, Result<CloudReply, CloudError>),
     Cluster(ClusterCall, Result<ClusterReply, ClusterError>),
-    Policy {
-        write: Box<Write<NodeGroupPolicyStatus>>,
+    PolicyStatus {
+        write: Box<StatusWrite<NodeGroupPolicyStatus>>,
+        /// The resource version that the write made.
         outcome: Result<String, ApiError>,
-        /// The report that the status was rendered from.
+        /// The revision of the report that the status was rendered from.
         revision: u64,
     },
-    Config(Box<Write<AutoscalerConfigStatus>>, Result<String, ApiError>),
-    Rival(Rival),
+    ConfigStatus {
+        write: Box<StatusWrite<AutoscalerConfigStatus>>,
+        outcome: Result<String, ApiError>,
+    },
+    Rival(RivalState),
 }
 
 /// One term's tasks. Dropping it ends them all.
@@ -45,21 +49,25 @@ pub(super) struct Tasks {
     term: Term,
     cluster: Arc<ClusterCalls>,
     running: JoinSet<()>,
-    sender: mpsc::Sender<(Reply, Brief)>,
-    replies: mpsc::Receiver<(Reply, Brief)>,
-    /// Brief requests whose reply has not been taken.
-    open: usize,
+    sender: mpsc::Sender<(Reply, OnShutdown)>,
+    replies: mpsc::Receiver<(Reply, OnShutdown)>,
+    /// How many of the requests that a shutdown waits for have a reply that has not been taken.
+    awaited: usize,
 }
 
-/// Whether a request is over soon, and so worth waiting for before a hand-over.
-#[derive(Clone, Copy)]
-struct Brief(bool);
+/// What becomes of a request when the operator is told to stop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnShutdown {
+    /// It is over soon, so it is waited for.
+    Await,
+    Abandon,
+}
 
 impl Tasks {
     pub(super) fn new(shared: Arc<Shared>, term: Term) -> Self {
-        let (sender, replies) = mpsc::channel(BACKLOG);
+        let (sender, replies) = mpsc::channel(MAX_WAITING_REPLIES);
         let cluster = Arc::new(ClusterCalls::new(shared.api.clone()));
-        Self { shared, term, cluster, running: JoinSet::new(), sender, replies, open: 0 }
+        Self { shared, term, cluster, running: JoinSet::new(), sender, replies, awaited: 0 }
     }
 
     /// Runs `work` until it ends, or the term does.
@@ -70,10 +78,14 @@ impl Tasks {
 
     pub(super) fn call_cloud(&mut self, id: CallId, call: CloudCall) {
         let shared = self.shared.clone();
-        self.request(Brief(!matches!(call, CloudCall::List { .. } | CloudCall::Follow { .. })), async move {
+        let on_shutdown = match call {
+            CloudCall::List { .. } | CloudCall::Follow { .. } => OnShutdown::Abandon,
+            _ => OnShutdown::Await,
+        };
+        self.request(on_shutdown, async move {
             let started = Instant::now();
-            let reply = shared.clouds.perform(&call).await;
-            shared.metrics.cloud_call(&call, reply.as_ref().err(), started.elapsed());
+            let reply = shared.providers.perform(&call).await;
+            shared.metrics.record_cloud_call(&call, reply.as_ref().err(), started.elapsed());
             match &reply {
                 Ok(_) => debug!(call = describe(&call), took = ?started.elapsed(), "a cloud has answered"),
                 Err(error) => warn!(call = describe(&call), %error, "a cloud call has failed"),
@@ -84,7 +96,7 @@ impl Tasks {
 
     pub(super) fn call_cluster(&mut self, call: ClusterCall) {
         let cluster = self.cluster.clone();
-        self.request(Brief(true), async move {
+        self.request(OnShutdown::Await, async move {
             let reply = AssertUnwindSafe(cluster.perform(&call)).catch_unwind().await;
             let reply = reply.unwrap_or_else(|_| Err(ClusterError::Failed("it panicked; this is a bug".into())));
             match &reply {
@@ -95,69 +107,70 @@ impl Tasks {
         });
     }
 
-    pub(super) fn write_policy(&mut self, write: Write<NodeGroupPolicyStatus>, revision: u64) {
+    pub(super) fn write_policy(&mut self, write: StatusWrite<NodeGroupPolicyStatus>, revision: u64) {
         let (api, write) = (self.shared.api.clone(), Box::new(write));
-        self.request(Brief(true), async move {
-            Reply::Policy { outcome: statuses::send::<NodeGroupPolicy>(&api, &write).await, write, revision }
+        self.request(OnShutdown::Await, async move {
+            Reply::PolicyStatus { outcome: status_writer::send::<NodeGroupPolicy>(&api, &write).await, write, revision }
         });
     }
 
-    pub(super) fn write_config(&mut self, write: Write<AutoscalerConfigStatus>) {
+    pub(super) fn write_config(&mut self, write: StatusWrite<AutoscalerConfigStatus>) {
         let (api, write) = (self.shared.api.clone(), Box::new(write));
-        self.request(Brief(true), async move {
-            let outcome = statuses::send::<AutoscalerConfig>(&api, &write).await;
-            Reply::Config(write, outcome)
+        self.request(OnShutdown::Await, async move {
+            let outcome = status_writer::send::<AutoscalerConfig>(&api, &write).await;
+            Reply::ConfigStatus { write, outcome }
         });
     }
 
-    /// Keeps looking for a Cluster Autoscaler, and replies whenever the answer changes.
-    pub(super) fn look_for_rival(&mut self, mut lookout: Lookout) {
+    /// Keeps checking for a Cluster Autoscaler, and replies whenever the result changes.
+    pub(super) fn watch_for_rival(&mut self, mut detector: RivalDetector) {
         let sender = self.sender.clone();
         self.spawn(async move {
             loop {
-                let _ = sender.send((Reply::Rival(lookout.changed().await), Brief(false))).await;
+                let _ = sender.send((Reply::Rival(detector.changed().await), OnShutdown::Abandon)).await;
             }
         });
     }
 
-    /// A reply that is waiting.
-    pub(super) fn next_reply(&mut self) -> Option<Reply> {
+    /// A reply that is waiting, if there is one. If a task has panicked, so does this.
+    pub(super) fn try_reply(&mut self) -> Option<Reply> {
         while let Some(ended) = self.running.try_join_next() {
             // Its reply will never come. Restarting is safe, and waiting for ever is not.
             if let Some(panic) = ended.err().and_then(|error| error.try_into_panic().ok()) {
                 std::panic::resume_unwind(panic);
             }
         }
-        self.replies.try_recv().ok().map(|reply| self.taken(reply))
+        self.replies.try_recv().ok().map(|reply| self.receive(reply))
     }
 
     /// Waits for a reply. It is safe to cancel.
     pub(super) async fn reply(&mut self) -> Reply {
         match self.replies.recv().await {
-            Some(reply) => self.taken(reply),
+            Some(reply) => self.receive(reply),
             None => std::future::pending().await,
         }
     }
 
     /// Whether a write, or a read that leads to one, is under way.
     pub(super) fn is_busy(&self) -> bool {
-        self.open > 0
+        self.awaited > 0
     }
 
-    fn request(&mut self, brief: Brief, request: impl Future<Output = Reply> + Send + 'static) {
+    fn request(&mut self, on_shutdown: OnShutdown, request: impl Future<Output = Reply> + Send + 'static) {
         let (sender, urgency) = (self.sender.clone(), self.shared.urgency.clone());
-        self.open += usize::from(brief.0);
+        self.awaited += usize::from(on_shutdown == OnShutdown::Await);
         self.spawn(async move {
             let reply = request.await;
-            let urgent = matches!(reply, Reply::Cloud(..) | Reply::Policy { .. });
-            if sender.send((reply, brief)).await.is_ok() && urgent {
+            // These replies can let a scale-up go on, so they interrupt a long scale-down plan.
+            let urgent = matches!(reply, Reply::Cloud(..) | Reply::PolicyStatus { .. });
+            if sender.send((reply, on_shutdown)).await.is_ok() && urgent {
                 urgency.raise();
             }
         });
     }
 
-    fn taken(&mut self, (reply, brief): (Reply, Brief)) -> Reply {
-        self.open -= usize::from(brief.0);
+    fn receive(&mut self, (reply, on_shutdown): (Reply, OnShutdown)) -> Reply {
+        self.awaited -= usize::from(on_shutdown == OnShutdown::Await);
         reply
     }
 }

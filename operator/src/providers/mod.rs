@@ -1,153 +1,56 @@
-//! The clouds that this build knows. No other file of the operator names a provider.
+//! The clouds that nodetide knows. To add one, give it a file here and list it in [`CLOUDS`].
 
-use std::{
-    collections::BTreeMap,
-    panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+mod aws;
+mod azure;
+mod dispatch;
 
-use futures::FutureExt;
-use nodetide_provider::{CloudCall, CloudError, CloudErrorKind, CloudReply, Provider, Scope};
-use tokio::sync::Semaphore;
+use std::collections::BTreeMap;
 
-/// Calls at once to one region or resource group. More would only be throttled.
-const CALLS_PER_SCOPE: usize = 32;
+pub(crate) use dispatch::Providers;
+use futures::future::LocalBoxFuture;
+use nodetide_crds::NodeGroupPolicySpec;
+use nodetide_provider::Provider;
 
-/// Every provider, by its cloud's name.
-#[derive(Default)]
-pub struct Clouds {
-    providers: BTreeMap<&'static str, Box<dyn Provider>>,
-    running: Mutex<BTreeMap<Scope, Arc<Semaphore>>>,
+/// Every cloud that a policy can name, whether or not its provider is in this build.
+pub(crate) const CLOUDS: &[Cloud] = &[aws::CLOUD, azure::CLOUD];
+
+/// What the operator needs to know of one cloud.
+pub(crate) struct Cloud {
+    /// The name of its field in a policy, of its Cargo feature, and of the first part of its groups' ids.
+    pub name: &'static str,
+    /// Reads that field, if the policy sets it.
+    pub selector: fn(&NodeGroupPolicySpec) -> Option<SelectorSpec<'_>>,
+    /// `None` in a build without its feature.
+    set_up: Option<SetUp>,
 }
 
-impl Clouds {
-    /// Sets up each provider from the environment. Nothing is called, and nothing can fail, until a cloud is used.
-    pub async fn from_env() -> Self {
-        let clouds = Self::default();
-        #[cfg(feature = "aws")]
-        let clouds = clouds.with("aws", nodetide_aws::Aws::from_env().await);
-        #[cfg(feature = "azure")]
-        let clouds = clouds.with("azure", nodetide_azure::Azure::from_env());
-        clouds
-    }
+/// Makes a provider from the environment. It calls nothing and cannot fail, so an unused cloud needs no credentials.
+type SetUp = fn() -> LocalBoxFuture<'static, Box<dyn Provider>>;
 
-    /// Serves the scopes of `cloud` with this provider.
-    pub fn with(mut self, cloud: &'static str, provider: impl Provider + 'static) -> Self {
-        self.providers.insert(cloud, Box::new(provider));
-        self
-    }
-
-    /// Makes one call. It always ends: a provider that panics or hangs gives an error.
-    pub async fn perform(&self, call: &CloudCall) -> Result<CloudReply, CloudError> {
-        let cloud = call.scope().cloud();
-        let Some(provider) = self.providers.get(cloud) else {
-            let message = format!("this build of nodetide lacks the {cloud} feature");
-            return Err(CloudError::new(CloudErrorKind::Rejected, message));
-        };
-        let _turn = match call {
-            // It mostly sleeps, and for minutes, so it must not keep other calls waiting.
-            CloudCall::Follow { .. } => None,
-            _ => self.running_in(call.scope()).acquire_owned().await.ok(),
-        };
-        let limit = time_limit(call);
-        let reply = AssertUnwindSafe(nodetide_provider::perform(provider.as_ref(), call)).catch_unwind();
-        let message = match tokio::time::timeout(limit, reply).await {
-            Ok(Ok(reply)) => return reply,
-            Ok(Err(_)) => format!("the {cloud} provider panicked; this is a bug, and the log has the details"),
-            Err(_) => format!("{} did not answer within {}s", call.scope(), limit.as_secs()),
-        };
-        // Either way, a write may have taken effect.
-        Err(CloudError::new(CloudErrorKind::Unavailable, message))
-    }
-
-    fn running_in(&self, scope: &Scope) -> Arc<Semaphore> {
-        let mut running = self.running.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        running.retain(|_, semaphore| Arc::strong_count(semaphore) > 1);
-        running.entry(scope.clone()).or_insert_with(|| Arc::new(Semaphore::new(CALLS_PER_SCOPE))).clone()
+impl Cloud {
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.set_up.is_some()
     }
 }
 
-/// The last resort against a hang. Providers have shorter time-outs of their own.
-fn time_limit(call: &CloudCall) -> Duration {
-    match call {
-        CloudCall::Follow { .. } => Duration::from_mins(60),
-        CloudCall::List { .. } => Duration::from_mins(5),
-        _ => Duration::from_mins(2),
-    }
+/// Which groups a policy selects, in the terms that all clouds share. Nothing in it has been validated.
+pub(crate) struct SelectorSpec<'a> {
+    /// Where in the cloud the groups are, such as a region. Several parts are joined with `/`.
+    pub place: String,
+    pub names: &'a [String],
+    pub tags: &'a BTreeMap<String, String>,
+    pub name_pattern: Option<&'a str>,
+    /// Whether the cloud ignores case in the names of groups and tags.
+    pub ignore_case: bool,
 }
 
-#[cfg(test)]
-mod tests {
-    use async_trait::async_trait;
-    use nodetide_provider::{GroupId, GroupReading, GroupSelector, Listing, Name, Operation};
-    use tokio::time::Instant;
-
-    use super::*;
-
-    /// Panics on a read, takes a second to protect, and never answers anything else.
-    struct Faulty;
-
-    #[async_trait]
-    impl Provider for Faulty {
-        async fn list(&self, _: &Scope, _: &[GroupSelector]) -> Result<Listing, CloudError> {
-            std::future::pending().await
-        }
-
-        async fn read(&self, _: &GroupId) -> Result<GroupReading, CloudError> {
-            panic!("a provider's bug")
-        }
-
-        async fn inspect(&self, _: &GroupId, _: &[Name]) -> Result<nodetide_provider::Inspection, CloudError> {
-            std::future::pending().await
-        }
-
-        async fn resize(&self, _: &GroupId, _: u32, _: Option<&str>) -> Result<Option<Operation>, CloudError> {
-            std::future::pending().await
-        }
-
-        async fn remove(&self, _: &GroupId, _: &[Name], _: bool) -> Result<Option<Operation>, CloudError> {
-            std::future::pending().await
-        }
-
-        async fn protect(&self, _: &GroupId, _: &[Name], _: bool) -> Result<(), CloudError> {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            Ok(())
-        }
-
-        async fn follow(&self, _: &GroupId, _: &Operation) -> Result<(), CloudError> {
-            std::future::pending().await
+/// Sets up the provider of each cloud that is in this build.
+pub(crate) async fn from_env() -> Providers {
+    let mut providers = Providers::default();
+    for cloud in CLOUDS {
+        if let Some(set_up) = cloud.set_up {
+            providers.insert(cloud.name, set_up().await);
         }
     }
-
-    fn group(cloud: &str, place: &str) -> GroupId {
-        GroupId { scope: Scope::new(cloud, place), name: "general".into() }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_panic_or_a_hang_is_an_ambiguous_error() {
-        let (clouds, group) = (Clouds::default().with("faulty", Faulty), group("faulty", "here"));
-        for call in [CloudCall::Read { group: group.clone() }, CloudCall::Inspect { group, instances: Vec::new() }] {
-            assert_eq!(clouds.perform(&call).await.unwrap_err().kind, CloudErrorKind::Unavailable);
-        }
-    }
-
-    #[tokio::test]
-    async fn a_cloud_that_was_left_out_is_named() {
-        let error = Clouds::default().perform(&CloudCall::Read { group: group("azure", "s/g") }).await.unwrap_err();
-        assert_eq!(error, CloudError::new(CloudErrorKind::Rejected, "this build of nodetide lacks the azure feature"));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_busy_scope_delays_only_itself() {
-        let (clouds, start) = (&Clouds::default().with("faulty", Faulty), Instant::now());
-        let protect = |place| async move {
-            let call = CloudCall::Protect { group: group("faulty", place), instances: Vec::new() };
-            clouds.perform(&call).await.unwrap();
-            start.elapsed().as_secs()
-        };
-        let places = ["busy"; CALLS_PER_SCOPE + 1].into_iter().chain(["idle"]);
-        let seconds = futures::future::join_all(places.map(protect)).await;
-        assert_eq!(seconds[CALLS_PER_SCOPE - 1..], [1, 2, 1]);
-    }
+    providers
 }

@@ -3,3 +3,27 @@
 pub mod events;
 pub mod metrics;
 pub mod status;
+
+use jiff::Timestamp;
+use nodetide_core::{autoscaler::Report, cluster::Cluster};
+
+use crate::spec::Specs;
+
+/// How many of the latest decisions the config's status shows.
+const MAX_DECISIONS: usize = 10;
+
+/// All that statuses, events and metrics are rendered from.
+#[derive(Debug, Clone, Copy)]
+pub struct RenderInput<'a> {
+    /// The specs that the autoscaler was last configured with.
+    pub specs: &'a Specs,
+    /// The autoscaler's report of a step that it has taken with those specs.
+    pub report: &'a Report,
+    pub cluster: &'a Cluster,
+    pub now: Timestamp,
+}
+
+/// Drops all but the last `count` items.
+fn keep_last<T>(items: &mut Vec<T>, count: usize) {
+    items.drain(..items.len().saturating_sub(count));
+}

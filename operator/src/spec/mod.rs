@@ -4,15 +4,17 @@
 //! checks is checked again here, because the command line reads files that no API server has seen.
 
 mod config;
-mod faults;
+mod errors;
 mod policy;
+mod scaling;
+mod selector;
 #[cfg(test)]
 pub(crate) mod tests;
 mod values;
 
 use std::collections::BTreeMap;
 
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use nodetide_core::{
     autoscaler::{Problem, ProblemKind},
     model::Name,
@@ -20,74 +22,76 @@ use nodetide_core::{
 };
 use nodetide_crds::{AutoscalerConfig, NodeGroupPolicy};
 
-use self::faults::Faults;
-use crate::text::findings;
+use self::errors::FieldErrors;
+pub(crate) use self::selector::MAX_PATTERN_BYTES;
+use crate::text::summarize;
 
-/// The settings in force, and what was missing or wrong on the way to them.
+/// The parsed specs of the config and of every policy, with what was missing or wrong in them.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Reconciled {
+pub struct Specs {
     /// What the core runs with.
     pub settings: Settings,
-    /// Whether the config is in force.
     pub config: ConfigState,
     /// What is wrong with each policy that manages nothing. One that names no cloud is here, but not in `settings`.
     pub rejected: BTreeMap<Name, Problem>,
-    /// `kubectl describe` finds events by their object's uid.
-    pub(crate) config_uid: Option<String>,
-    pub(crate) policy_uids: BTreeMap<Name, String>,
+    /// The uids are kept for events, which `kubectl describe` finds by their object's uid.
+    pub config_uid: Option<String>,
+    pub policy_uids: BTreeMap<Name, String>,
 }
 
 /// Whether the config is in force.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ConfigState {
-    /// It is.
     Valid,
-    /// There is none, so the defaults are, in `DryRun`.
+    /// There is no config, so the defaults are in force, in `DryRun`.
     Missing,
-    /// It is, but for the values that these words name.
+    /// The config is in force, except for the values that this message names.
     Invalid(String),
 }
 
-/// The settings that these resources declare.
-pub fn settings(config: Option<&AutoscalerConfig>, policies: &[NodeGroupPolicy]) -> Reconciled {
-    let mut faults = Faults::default();
-    let (in_force, state) = match config.map(|config| config::parse(config, &mut faults)) {
-        Some(config) => (config, findings(faults.0).map_or(ConfigState::Valid, ConfigState::Invalid)),
+/// Parses the resources. It cannot fail: what is wrong is part of the result.
+pub fn parse(config: Option<&AutoscalerConfig>, policies: &[NodeGroupPolicy]) -> Specs {
+    let (parsed_config, config_state) = match config {
+        Some(resource) => {
+            let mut errors = FieldErrors::default();
+            let parsed = config::parse(resource, &mut errors);
+            (parsed, summarize(errors.messages).map_or(ConfigState::Valid, ConfigState::Invalid))
+        }
         None => (Config { mode: Mode::DryRun, ..Config::default() }, ConfigState::Missing),
     };
-    let mut reconciled = Reconciled {
-        settings: Settings { config: in_force, policies: Vec::new() },
-        config: state,
+    let mut specs = Specs {
+        settings: Settings { config: parsed_config, policies: Vec::new() },
+        config: config_state,
         rejected: BTreeMap::new(),
         config_uid: config.and_then(ResourceExt::uid),
         policy_uids: BTreeMap::new(),
     };
-    policies.iter().for_each(|policy| reconciled.add(policy));
-    reconciled.settings.policies.sort_by(|one, other| one.name.cmp(&other.name));
-    reconciled
+    for policy in policies {
+        specs.add_policy(policy);
+    }
+    specs.settings.policies.sort_by(|left, right| left.name.cmp(&right.name));
+    specs
 }
 
-impl Reconciled {
-    fn add(&mut self, resource: &NodeGroupPolicy) {
+impl Specs {
+    fn add_policy(&mut self, resource: &NodeGroupPolicy) {
         let name = Name::from(resource.name_any());
-        self.policy_uids.extend(resource.meta().uid.clone().map(|uid| (name.clone(), uid)));
-        let invalid = |message| Problem { kind: ProblemKind::InvalidSpec, message };
-        let Some(mut policy) = policy::parse(resource, &self.settings.config) else {
-            self.rejected.insert(name, invalid(format!("spec: {}", policy::ONE_CLOUD)));
+        if let Some(uid) = resource.uid() {
+            self.policy_uids.insert(name.clone(), uid);
+        }
+        let Some((cloud, selector)) = selector::clouds_in(&resource.spec).next() else {
+            let message = selector::not_one_cloud().to_string();
+            self.rejected.insert(name, Problem { kind: ProblemKind::InvalidSpec, message });
             return;
         };
-        let problem = policy.invalid.clone().map(invalid).or_else(|| not_built_in(&resource.spec));
-        if let Some(problem) = problem {
-            policy.invalid = Some(problem.message.clone());
-            self.rejected.insert(name, problem);
+        let mut policy = policy::parse(resource, cloud, &selector, &self.settings.config);
+        if let Some(message) = policy.invalid.clone() {
+            self.rejected.insert(name, Problem { kind: ProblemKind::InvalidSpec, message });
+        } else if !cloud.is_built_in() {
+            let message = format!("this nodetide was built without the {} feature", cloud.name);
+            policy.invalid = Some(message.clone());
+            self.rejected.insert(name, Problem { kind: ProblemKind::Unsupported, message });
         }
         self.settings.policies.push(policy);
     }
-}
-
-fn not_built_in(spec: &nodetide_crds::NodeGroupPolicySpec) -> Option<Problem> {
-    let (cloud, built_in) =
-        if spec.aws.is_some() { ("aws", cfg!(feature = "aws")) } else { ("azure", cfg!(feature = "azure")) };
-    let message = format!("this nodetide was built without the {cloud} feature");
-    (!built_in).then_some(Problem { kind: ProblemKind::Unsupported, message })
 }

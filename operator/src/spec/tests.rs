@@ -50,8 +50,8 @@ fn default_spec() -> Value {
 fn the_schemas_defaults_are_the_cores() {
     assert_eq!(default_spec()["scaleDown"]["drain"]["maxEvictionTime"], "2m");
     for spec in [json!({}), default_spec()] {
-        let reconciled = settings(Some(&config(spec)), &[]);
-        assert_eq!((reconciled.config, reconciled.settings.config), (ConfigState::Valid, Config::default()));
+        let specs = parse(Some(&config(spec)), &[]);
+        assert_eq!((specs.config, specs.settings.config), (ConfigState::Valid, Config::default()));
     }
 }
 
@@ -70,10 +70,10 @@ fn every_field_with_a_default_moves_a_setting_of_its_own() {
             (_, Value::Number(_)) => json!(1),
             _ => json!("77s"),
         };
-        let reconciled = settings(Some(&config(spec)), &[]);
-        assert_eq!(reconciled.config, ConfigState::Valid, "{path}");
-        assert!(!seen.contains(&reconciled.settings.config), "{path} is ignored, or sets what another field does");
-        seen.push(reconciled.settings.config);
+        let specs = parse(Some(&config(spec)), &[]);
+        assert_eq!(specs.config, ConfigState::Valid, "{path}");
+        assert!(!seen.contains(&specs.settings.config), "{path} is ignored, or sets what another field does");
+        seen.push(specs.settings.config);
     }
 }
 
@@ -94,12 +94,12 @@ fn fields_without_defaults_reach_the_config() {
         drain: DrainSettings { max_grace_period: Some(seconds(600)), system_pod_timeout: None, ..Default::default() },
         ..Config::default()
     };
-    assert_eq!(settings(Some(&config(spec)), &[]).settings.config, expected);
+    assert_eq!(parse(Some(&config(spec)), &[]).settings.config, expected);
 }
 
 #[test]
 fn without_a_config_nothing_is_carried_out() {
-    let Reconciled { settings, config, .. } = settings(None, &[policy("a", json!({}))]);
+    let Specs { settings, config, .. } = parse(None, &[policy("a", json!({}))]);
     assert_eq!((config, settings.config.mode, settings.policies.len()), (ConfigState::Missing, Mode::DryRun, 1));
 }
 
@@ -114,7 +114,7 @@ fn a_bad_value_in_the_config_changes_one_setting_to_the_safe_side() {
             config.budgets[0].nodes = NodeCount::Exactly(0);
         }),
         (json!({"scaleDown": {"unneededTime": "9999999999h"}}), "scaleDown.unneededTime", |config| {
-            config.scale_down.unneeded_time = faults::ENDLESS;
+            config.scale_down.unneeded_time = errors::FOREVER;
         }),
         (json!({"scaleDown": {"utilizationThreshold": 50}}), "scaleDown.utilizationThreshold", |config| {
             config.scale_down.utilization_threshold = 0.0;
@@ -133,10 +133,10 @@ fn a_bad_value_in_the_config_changes_one_setting_to_the_safe_side() {
         (json!({"expanders": []}), "expanders", |_| {}),
     ];
     for (spec, path, change) in cases {
-        let (reconciled, mut expected) = (settings(Some(&config(spec)), &[]), Config::default());
+        let (specs, mut expected) = (parse(Some(&config(spec)), &[]), Config::default());
         change(&mut expected);
-        assert_eq!(reconciled.settings.config, expected, "{path}");
-        assert!(matches!(reconciled.config, ConfigState::Invalid(why) if why.starts_with(&format!("spec.{path}: "))));
+        assert_eq!(specs.settings.config, expected, "{path}");
+        assert!(matches!(specs.config, ConfigState::Invalid(why) if why.starts_with(&format!("spec.{path}: "))));
     }
 }
 
@@ -147,7 +147,7 @@ fn a_policy_beats_a_tag_which_beats_the_config() {
         "scaleDown": {"unneededTime": "3s", "unreadyTime": "4s", "delayAfterAdd": "5s"},
     }));
     let own = json!({"scaleUp": {"newPodDelay": "6s"}, "scaleDown": {"unneededTime": "7s"}});
-    let policy = settings(Some(&config), &[policy("a", own)]).settings.policies.remove(0);
+    let policy = parse(Some(&config), &[policy("a", own)]).settings.policies.remove(0);
     assert_eq!((policy.scale_up.new_pod_delay, policy.scale_up.backoff_max), (seconds(6), seconds(2)));
     let tags = TagOptions { unneeded_time: Some(seconds(8)), unready_time: Some(seconds(9)), ..Default::default() };
     let down = policy.scale_down_with(&tags);
@@ -165,7 +165,7 @@ fn a_policys_own_fields_reach_the_core() {
         "headroom": [{"replicas": 2, "requests": {"cpu": 1}}],
         "schedules": [{"schedule": "0 8 * * *", "duration": "1h", "timeZone": "Europe/Berlin", "minSize": 5}],
     });
-    let policy = settings(None, &[policy("a", fields)]).settings.policies.remove(0);
+    let policy = parse(None, &[policy("a", fields)]).settings.policies.remove(0);
     assert_eq!((policy.invalid, policy.scope.to_string()), (None, "azure/s/MC_g".to_owned()));
     let tags = [("pool".to_owned(), "x".to_owned())].into();
     assert_eq!(policy.selector.matches("aks-SPOT-1", &tags), Some(MatchedBy::Pattern));
@@ -196,7 +196,7 @@ fn a_bad_value_in_a_policy_changes_only_what_depends_on_it() {
             (policy.max_size, policy.keep_at_least) = (Some(1), 2);
         }),
         (json!({"scaleDown": {"unneededTime": "9999999999h"}}), "scaleDown.unneededTime", |policy| {
-            (policy.scale_down.unneeded_time, policy.pinned.unneeded_time) = (faults::ENDLESS, Some(faults::ENDLESS));
+            (policy.scale_down.unneeded_time, policy.pinned.unneeded_time) = (errors::FOREVER, Some(errors::FOREVER));
         }),
         (json!({"headroom": [{"replicas": 1, "requests": {"cpu": -1}}]}), "headroom[0].requests.cpu", |policy| {
             policy.scale_down.enabled = false;
@@ -209,8 +209,8 @@ fn a_bad_value_in_a_policy_changes_only_what_depends_on_it() {
         }),
     ];
     for (fields, path, change) in cases {
-        let parse = |fields| settings(None, &[policy("a", fields)]).settings.policies.remove(0);
-        let (mut parsed, mut expected) = (parse(fields), parse(json!({})));
+        let parse_one = |fields| parse(None, &[policy("a", fields)]).settings.policies.remove(0);
+        let (mut parsed, mut expected) = (parse_one(fields), parse_one(json!({})));
         let faults = std::mem::take(&mut parsed.faults);
         assert!(matches!(&faults[..], [why] if why.starts_with(&format!("spec.{path}: "))), "{faults:?}");
         change(&mut expected);
@@ -225,19 +225,19 @@ fn an_invalid_policy_names_its_field_and_keeps_its_claim() {
         (json!({"minSize": 5, "maxSize": 2}), "spec"),
         (json!({"azure": {"subscriptionId": "s", "resourceGroup": "g", "scaleSets": ["a"]}}), "spec"),
     ] {
-        let reconciled = settings(None, &[policy("b", json!({})), policy("a", fields)]);
-        let [bad, good] = &reconciled.settings.policies[..] else { panic!("both policies are kept") };
+        let specs = parse(None, &[policy("b", json!({})), policy("a", fields)]);
+        let [bad, good] = &specs.settings.policies[..] else { panic!("both policies are kept") };
         assert!(bad.invalid.as_ref().is_some_and(|why| why.starts_with(&format!("{path}: "))), "{:?}", bad.invalid);
         assert_eq!(bad.selector.matches("a", &BTreeMap::new()), Some(MatchedBy::Name));
-        assert_eq!(reconciled.rejected[&bad.name].kind, ProblemKind::InvalidSpec);
-        assert_eq!((&good.invalid, reconciled.rejected.len()), (&None, 1));
+        assert_eq!(specs.rejected[&bad.name].kind, ProblemKind::InvalidSpec);
+        assert_eq!((&good.invalid, specs.rejected.len()), (&None, 1));
     }
 }
 
 #[test]
 fn a_bad_pattern_claims_all_that_its_tags_match() {
     let aws = json!({"region": "us-east-1", "tags": {"team": ""}, "namePattern": "spot("});
-    let policy = settings(None, &[policy("a", json!({"aws": aws}))]).settings.policies.remove(0);
+    let policy = parse(None, &[policy("a", json!({"aws": aws}))]).settings.policies.remove(0);
     let why = r#"spec.aws.namePattern: "spot(" is not a usable regular expression: unclosed group"#;
     assert_eq!(policy.invalid.as_deref(), Some(why));
     assert_eq!(policy.selector.matches("any", &[("team".into(), "x".into())].into()), Some(MatchedBy::Tags));
@@ -245,7 +245,7 @@ fn a_bad_pattern_claims_all_that_its_tags_match() {
 
 #[test]
 fn a_policy_with_no_cloud_is_reported_and_claims_nothing() {
-    let reconciled = settings(None, &[policy("a", json!({"aws": null}))]);
-    assert_eq!(reconciled.settings.policies, []);
-    assert_eq!(reconciled.rejected[&Name::from("a")].message, "spec: set exactly one of aws and azure");
+    let specs = parse(None, &[policy("a", json!({"aws": null}))]);
+    assert_eq!(specs.settings.policies, []);
+    assert_eq!(specs.rejected[&Name::from("a")].message, "spec: set exactly one of aws and azure");
 }

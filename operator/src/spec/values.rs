@@ -15,36 +15,36 @@ use nodetide_crds::{Amount, Budget, Duration};
 /// A field that cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[error("{path}: {problem}")]
-pub(super) struct Invalid {
+pub(super) struct FieldError {
     path: String,
     problem: String,
 }
 
-pub(super) type Result<T> = std::result::Result<T, Invalid>;
+pub(super) type FieldResult<T> = Result<T, FieldError>;
 
-impl Invalid {
+impl FieldError {
     pub(super) fn new(path: &str, problem: impl Display) -> Self {
         Self { path: path.to_owned(), problem: problem.to_string() }
     }
 }
 
-pub(super) fn require(holds: bool, path: &str, problem: impl Display) -> Result<()> {
-    if holds { Ok(()) } else { Err(Invalid::new(path, problem)) }
+pub(super) fn require(holds: bool, path: &str, problem: impl Display) -> FieldResult<()> {
+    if holds { Ok(()) } else { Err(FieldError::new(path, problem)) }
 }
 
-pub(super) fn duration(path: &str, value: &Option<Duration>) -> Result<Option<SignedDuration>> {
-    value.as_ref().map(|value| parse_duration(&value.0).map_err(|error| Invalid::new(path, error))).transpose()
+pub(super) fn duration(path: &str, value: &Duration) -> FieldResult<SignedDuration> {
+    parse_duration(&value.0).map_err(|error| FieldError::new(path, error))
 }
 
 /// A duration of at least a second.
-pub(super) fn interval(path: &str, value: &Option<Duration>) -> Result<Option<SignedDuration>> {
+pub(super) fn interval(path: &str, value: &Duration) -> FieldResult<SignedDuration> {
     let parsed = duration(path, value)?;
-    require(parsed.is_none_or(|parsed| parsed.as_secs() >= 1), path, "must be at least 1s")?;
+    require(parsed.as_secs() >= 1, path, "must be at least 1s")?;
     Ok(parsed)
 }
 
-pub(super) fn share(path: &str, value: Option<f64>) -> Result<Option<f64>> {
-    require(value.is_none_or(|share| (0.0..=1.0).contains(&share)), path, "must be from 0 to 1")?;
+pub(super) fn share(path: &str, value: f64) -> FieldResult<f64> {
+    require((0.0..=1.0).contains(&value), path, "must be from 0 to 1")?;
     Ok(value)
 }
 
@@ -52,30 +52,30 @@ pub(super) fn names(texts: &[String]) -> Vec<Name> {
     texts.iter().map(|text| text.as_str().into()).collect()
 }
 
-pub(super) fn amount(path: &str, resource: &str, amount: &Amount) -> Result<i64> {
+pub(super) fn amount(path: &str, resource: &str, amount: &Amount) -> FieldResult<i64> {
     let quantity = amount.to_string().parse::<Quantity>();
-    Ok(quantity.map_err(|error| Invalid::new(&format!("{path}.{resource}"), error))?.amount_of(resource))
+    Ok(quantity.map_err(|error| FieldError::new(&format!("{path}.{resource}"), error))?.amount_of(resource))
 }
 
-pub(super) fn window(path: &str, schedule: &str, length: &Duration, time_zone: Option<&str>) -> Result<Window> {
-    let length = interval(&format!("{path}.duration"), &Some(length.clone()))?.unwrap_or_default();
-    Window::new(schedule, length, time_zone).map_err(|error| Invalid::new(path, error))
+pub(super) fn window(path: &str, schedule: &str, length: &Duration, time_zone: Option<&str>) -> FieldResult<Window> {
+    let length = interval(&format!("{path}.duration"), length)?;
+    Window::new(schedule, length, time_zone).map_err(|error| FieldError::new(path, error))
 }
 
-pub(super) fn budget_nodes(path: &str, budget: &Budget) -> Result<NodeCount> {
+pub(super) fn budget_nodes(path: &str, budget: &Budget) -> FieldResult<NodeCount> {
     let nodes = match budget.nodes.strip_suffix('%') {
         Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(NodeCount::Percent),
         None => budget.nodes.parse().ok().map(NodeCount::Exactly),
     };
     let problem = "must be a count such as 5, or a share from 0% to 100%";
-    nodes.ok_or_else(|| Invalid::new(&format!("{path}.nodes"), problem))
+    nodes.ok_or_else(|| FieldError::new(&format!("{path}.nodes"), problem))
 }
 
-pub(super) fn budget_window(path: &str, budget: &Budget) -> Result<Option<Window>> {
+pub(super) fn budget_window(path: &str, budget: &Budget) -> FieldResult<Option<Window>> {
     match (&budget.schedule, &budget.duration, budget.time_zone.as_deref()) {
         (Some(schedule), Some(length), time_zone) => window(path, schedule, length, time_zone).map(Some),
         (None, None, None) => Ok(None),
-        (None, None, Some(_)) => Err(Invalid::new(path, "timeZone needs a schedule")),
-        _ => Err(Invalid::new(path, "schedule and duration go together")),
+        (None, None, Some(_)) => Err(FieldError::new(path, "timeZone needs a schedule")),
+        _ => Err(FieldError::new(path, "schedule and duration go together")),
     }
 }

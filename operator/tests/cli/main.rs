@@ -3,6 +3,7 @@
 mod credentials;
 mod errors;
 mod files;
+mod release;
 mod replay;
 mod what_if;
 

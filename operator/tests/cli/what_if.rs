@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{lines, node, nodetide, plan, workload};
+use crate::{AT, lines, node, nodetide, plan, workload};
 
 /// A dump of a workload of three one-CPU pods, all on the node `a`. It has no ReplicaSet.
 fn dump(kind: &str) -> Vec<Value> {
@@ -59,6 +59,19 @@ fn pods_on_a_node_that_is_missing_are_noted() {
     let mut objects = dump("Deployment");
     objects[0] = node("b");
     assert!(plan(lines(&objects)).succeeded().stderr.contains("note: the files hold no node a, so the pods on it"));
+}
+
+#[test]
+fn the_text_says_that_a_pod_waits_for_pods_that_are_stopping() {
+    let mut objects = dump("Deployment");
+    objects.remove(1);
+    for pod in &mut objects[1..] {
+        pod["metadata"]["deletionTimestamp"] = json!("2026-02-01T12:00:10Z");
+    }
+    objects.push(workload("Deployment", "new", json!(1), "3"));
+    assert_eq!(plan(lines(&objects)).json()["waiting"][0]["reason"], "StoppingPods");
+    let text = nodetide(&["plan", AT, "-f", "-"], lines(&objects)).succeeded().stdout;
+    assert!(text.contains("1  room once pods that are stopping have gone  default/new-"), "{text}");
 }
 
 #[test]

@@ -1,35 +1,39 @@
-//! The verdict on each of the Cluster Autoscaler's flags, those of old releases included.
+//! What becomes of each of the Cluster Autoscaler's flags, those of old releases included.
 
-use super::text::letters;
+use super::values::normalize_key;
 
 /// What becomes of a flag.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum Conversion {
     /// Its value goes to the config's field at this path.
-    Field(Type, &'static str),
+    Field(ValueType, &'static str),
     /// It is converted by code of its own.
     Computed,
+    /// It has no meaning for nodetide, for this reason.
     NotNeeded(&'static str),
     /// We have nothing like it, which does no harm where it has the `harmless` value.
-    NotSupported {
-        why: &'static str,
-        harmless: &'static str,
-    },
+    NotSupported { why: &'static str, harmless: &'static str },
 }
 
-impl Verdict {
+impl Conversion {
     pub(super) fn is_converted(self) -> bool {
         matches!(self, Self::Field(..) | Self::Computed)
+    }
+
+    /// Whether the flag is a boolean that needs no value.
+    pub(super) fn is_switch(self) -> bool {
+        matches!(self, Self::Field(ValueType::Switch, _))
     }
 }
 
 /// What a flag holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Type {
+pub(super) enum ValueType {
     Switch,
     Duration,
     /// A duration of at least a second.
     Interval,
+    /// A number from 0 to 1.
     Share,
     Percentage,
     Count,
@@ -38,45 +42,47 @@ pub(super) enum Type {
     Key,
 }
 
-pub(super) const FIELDS: &[(&str, Type, &str)] = &[
-    ("scan-interval", Type::Interval, "scanInterval"),
-    ("expendable-pods-priority-cutoff", Type::Integer, "expendablePodsPriorityCutoff"),
-    ("startup-taint", Type::Key, "startupTaints"),
-    ("ignore-taint", Type::Key, "startupTaints"),
-    ("status-taint", Type::Key, "statusTaints"),
-    ("balance-similar-node-groups", Type::Switch, "balancing.enabled"),
-    ("balancing-ignore-label", Type::Key, "balancing.ignoreLabels"),
-    ("balancing-label", Type::Key, "balancing.onlyLabels"),
-    ("ok-total-unready-count", Type::Count, "health.maxUnreadyNodes"),
-    ("max-total-unready-percentage", Type::Percentage, "health.maxUnreadyShare"),
-    ("max-node-provision-time", Type::Interval, "scaleUp.maxNodeProvisionTime"),
-    ("new-pod-scale-up-delay", Type::Duration, "scaleUp.newPodDelay"),
-    ("initial-node-group-backoff-duration", Type::Interval, "scaleUp.backoff.initial"),
-    ("max-node-group-backoff-duration", Type::Interval, "scaleUp.backoff.max"),
-    ("node-group-backoff-reset-timeout", Type::Duration, "scaleUp.backoff.reset"),
-    ("scale-down-enabled", Type::Switch, "scaleDown.enabled"),
-    ("scale-down-unready-enabled", Type::Switch, "scaleDown.unreadyEnabled"),
-    ("scale-down-utilization-threshold", Type::Share, "scaleDown.utilizationThreshold"),
-    ("scale-down-gpu-utilization-threshold", Type::Share, "scaleDown.gpuUtilizationThreshold"),
-    ("ignore-daemonsets-utilization", Type::Switch, "scaleDown.ignoreDaemonSetsUtilization"),
-    ("ignore-mirror-pods-utilization", Type::Switch, "scaleDown.ignoreMirrorPodsUtilization"),
-    ("scale-down-unneeded-time", Type::Duration, "scaleDown.unneededTime"),
-    ("scale-down-unready-time", Type::Duration, "scaleDown.unreadyTime"),
-    ("scale-down-delay-after-add", Type::Duration, "scaleDown.delayAfterAdd"),
-    ("scale-down-delay", Type::Duration, "scaleDown.delayAfterAdd"),
-    ("scale-down-delay-after-failure", Type::Duration, "scaleDown.delayAfterFailure"),
-    ("skip-nodes-with-system-pods", Type::Switch, "scaleDown.drain.skipNodesWithSystemPods"),
-    // An interval, because our zero means for ever, and theirs at once.
-    ("blocking-system-pod-distruption-timeout", Type::Interval, "scaleDown.drain.systemPodTimeout"),
-    ("skip-nodes-with-local-storage", Type::Switch, "scaleDown.drain.skipNodesWithLocalStorage"),
-    ("skip-nodes-with-custom-controller-pods", Type::Switch, "scaleDown.drain.skipNodesWithCustomControllerPods"),
-    ("min-replica-count", Type::Count, "scaleDown.drain.minReplicaCount"),
-    ("daemonset-eviction-for-occupied-nodes", Type::Switch, "scaleDown.drain.evictDaemonSetsFromOccupiedNodes"),
-    ("daemonset-eviction-for-empty-nodes", Type::Switch, "scaleDown.drain.evictDaemonSetsFromEmptyNodes"),
-    ("max-pod-eviction-time", Type::Duration, "scaleDown.drain.maxEvictionTime"),
-    ("node-deletion-delay-timeout", Type::Duration, "scaleDown.drain.maxDeletionDelay"),
+/// The flags that each set one field, with the field's path in the config's spec.
+pub(super) const FIELDS: &[(&str, ValueType, &str)] = &[
+    ("scan-interval", ValueType::Interval, "scanInterval"),
+    ("expendable-pods-priority-cutoff", ValueType::Integer, "expendablePodsPriorityCutoff"),
+    ("startup-taint", ValueType::Key, "startupTaints"),
+    ("ignore-taint", ValueType::Key, "startupTaints"),
+    ("status-taint", ValueType::Key, "statusTaints"),
+    ("balance-similar-node-groups", ValueType::Switch, "balancing.enabled"),
+    ("balancing-ignore-label", ValueType::Key, "balancing.ignoreLabels"),
+    ("balancing-label", ValueType::Key, "balancing.onlyLabels"),
+    ("ok-total-unready-count", ValueType::Count, "health.maxUnreadyNodes"),
+    ("max-total-unready-percentage", ValueType::Percentage, "health.maxUnreadyShare"),
+    ("max-node-provision-time", ValueType::Interval, "scaleUp.maxNodeProvisionTime"),
+    ("new-pod-scale-up-delay", ValueType::Duration, "scaleUp.newPodDelay"),
+    ("initial-node-group-backoff-duration", ValueType::Interval, "scaleUp.backoff.initial"),
+    ("max-node-group-backoff-duration", ValueType::Interval, "scaleUp.backoff.max"),
+    ("node-group-backoff-reset-timeout", ValueType::Duration, "scaleUp.backoff.reset"),
+    ("scale-down-enabled", ValueType::Switch, "scaleDown.enabled"),
+    ("scale-down-unready-enabled", ValueType::Switch, "scaleDown.unreadyEnabled"),
+    ("scale-down-utilization-threshold", ValueType::Share, "scaleDown.utilizationThreshold"),
+    ("scale-down-gpu-utilization-threshold", ValueType::Share, "scaleDown.gpuUtilizationThreshold"),
+    ("ignore-daemonsets-utilization", ValueType::Switch, "scaleDown.ignoreDaemonSetsUtilization"),
+    ("ignore-mirror-pods-utilization", ValueType::Switch, "scaleDown.ignoreMirrorPodsUtilization"),
+    ("scale-down-unneeded-time", ValueType::Duration, "scaleDown.unneededTime"),
+    ("scale-down-unready-time", ValueType::Duration, "scaleDown.unreadyTime"),
+    ("scale-down-delay-after-add", ValueType::Duration, "scaleDown.delayAfterAdd"),
+    ("scale-down-delay", ValueType::Duration, "scaleDown.delayAfterAdd"),
+    ("scale-down-delay-after-failure", ValueType::Duration, "scaleDown.delayAfterFailure"),
+    ("skip-nodes-with-system-pods", ValueType::Switch, "scaleDown.drain.skipNodesWithSystemPods"),
+    // Zero means "at once" to the Cluster Autoscaler and "never" to us, so this is raised to a second.
+    ("blocking-system-pod-distruption-timeout", ValueType::Interval, "scaleDown.drain.systemPodTimeout"),
+    ("skip-nodes-with-local-storage", ValueType::Switch, "scaleDown.drain.skipNodesWithLocalStorage"),
+    ("skip-nodes-with-custom-controller-pods", ValueType::Switch, "scaleDown.drain.skipNodesWithCustomControllerPods"),
+    ("min-replica-count", ValueType::Count, "scaleDown.drain.minReplicaCount"),
+    ("daemonset-eviction-for-occupied-nodes", ValueType::Switch, "scaleDown.drain.evictDaemonSetsFromOccupiedNodes"),
+    ("daemonset-eviction-for-empty-nodes", ValueType::Switch, "scaleDown.drain.evictDaemonSetsFromEmptyNodes"),
+    ("max-pod-eviction-time", ValueType::Duration, "scaleDown.drain.maxEvictionTime"),
+    ("node-deletion-delay-timeout", ValueType::Duration, "scaleDown.drain.maxDeletionDelay"),
 ];
 
+/// The flags that are converted by code of their own.
 const COMPUTED: &str = "cloud-provider nodes node-group-auto-discovery expander max-nodes-total cores-total \
     memory-total gpu-total max-drain-parallelism max-graceful-termination-sec drain-priority-config \
     startup-taint-prefix";
@@ -168,24 +174,29 @@ const NOT_SUPPORTED: &[(&str, &str)] = &[
 ];
 
 /// Every flag that we know.
-pub(super) fn all() -> impl Iterator<Item = (&'static str, Verdict)> {
-    let fields = FIELDS.iter().map(|&(name, kind, path)| (name, Verdict::Field(kind, path)));
-    let computed = COMPUTED.split(' ').map(|name| (name, Verdict::Computed));
-    let each = |&(why, flags): &(&'static str, &'static str)| flags.split(' ').map(move |flag| (flag, why));
-    let not_needed = NOT_NEEDED.iter().flat_map(each).map(|(name, why)| (name, Verdict::NotNeeded(why)));
-    let not_supported = NOT_SUPPORTED.iter().flat_map(each).map(|(flag, why)| {
+pub(super) fn all() -> impl Iterator<Item = (&'static str, Conversion)> {
+    let fields = FIELDS.iter().map(|&(name, value_type, path)| (name, Conversion::Field(value_type, path)));
+    let computed = COMPUTED.split(' ').map(|name| (name, Conversion::Computed));
+    let not_needed = with_reasons(NOT_NEEDED).map(|(name, why)| (name, Conversion::NotNeeded(why)));
+    let not_supported = with_reasons(NOT_SUPPORTED).map(|(flag, why)| {
         let (name, harmless) = flag.split_once('=').unwrap_or((flag, ""));
-        (name, Verdict::NotSupported { why, harmless })
+        (name, Conversion::NotSupported { why, harmless })
     });
     fields.chain(computed).chain(not_needed).chain(not_supported)
 }
 
-pub(super) fn verdict(name: &str) -> Option<Verdict> {
-    all().find(|(known, _)| *known == name).map(|(_, verdict)| verdict)
+/// Each flag of a table, with its reason.
+fn with_reasons(table: &[(&'static str, &'static str)]) -> impl Iterator<Item = (&'static str, &'static str)> {
+    table.iter().flat_map(|&(why, flags)| flags.split(' ').map(move |flag| (flag, why)))
 }
 
-/// The flag that a key in any other spelling stands for.
-pub(super) fn spelled(key: &str) -> Option<&'static str> {
-    let key = letters(key);
-    all().map(|(name, _)| name).find(|name| letters(name) == key)
+/// What becomes of the flag of this name, if we know it.
+pub(super) fn conversion(name: &str) -> Option<Conversion> {
+    all().find(|(known, _)| *known == name).map(|(_, conversion)| conversion)
+}
+
+/// The name of the flag that a key such as `scanInterval` stands for.
+pub(super) fn find_by_key(key: &str) -> Option<&'static str> {
+    let key = normalize_key(key);
+    all().map(|(name, _)| name).find(|name| normalize_key(name) == key)
 }

@@ -6,40 +6,21 @@ use anyhow::{Context, Result, ensure};
 use nodetide_crds::Template;
 
 use super::{
-    Cloud, Given,
-    notes::{Kind, Notes},
-    setup::Setup,
-    text::{has_gap, name_cluster},
+    notes::{NoteKind, Notes},
+    overrides::{Cloud, Overrides},
+    placeholders::{fill_cluster_name, has_placeholder},
+    setup::{MinMax, NamedGroup, SelectBy, Setup},
 };
 
 const NODES: &str = "nodes";
 const DISCOVERY: &str = "node-group-auto-discovery";
 /// The flags that say which groups there are, and in which cloud.
 pub(super) const FLAGS: [&str; 3] = [NODES, DISCOVERY, "cloud-provider"];
-/// A policy's bounds on its selector.
+/// What the CRD allows in a policy's selector.
 const MAX_TAGS: usize = 20;
 const MAX_NAME_LENGTH: usize = 255;
 
-/// A group that the set-up names.
-#[derive(Debug, Clone)]
-pub(super) struct Group {
-    pub name: String,
-    pub by: Selection,
-    /// The minimum and the maximum.
-    pub sizes: (u32, u32),
-    pub template: Template,
-}
-
-/// What a group's name is the name of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Selection {
-    /// The group itself.
-    Name,
-    /// An AKS pool. Its scale set has a name that we cannot know, and the pool's in a tag.
-    PoolTag,
-}
-
-/// The groups that have all of some tags.
+/// What `--node-group-auto-discovery` selects: the groups that have all of these tags.
 #[derive(Debug, Default)]
 pub(super) struct Discovery {
     pub tags: BTreeMap<String, String>,
@@ -47,55 +28,54 @@ pub(super) struct Discovery {
     pub max_size: Option<u32>,
 }
 
-pub(super) fn sizes(min: &str, max: &str) -> Result<(u32, u32)> {
-    let sizes = min.trim().parse().ok().zip(max.trim().parse().ok());
-    let (min, max): (u32, u32) = sizes.context("the minimum and the maximum must both be counts such as 10")?;
-    ensure!(min <= max, "the minimum is above the maximum");
-    Ok((min, max))
-}
-
-/// Whether `--nodes` names AKS pools, as it does for the Cluster Autoscaler's `aks` VM type.
-pub(super) fn names_pools(setup: &Setup, cloud: Cloud) -> bool {
-    cloud == Cloud::Azure && setup.environment.get("ARM_VM_TYPE").is_some_and(|kind| kind.eq_ignore_ascii_case("aks"))
-}
-
-pub(super) fn named(setup: &Setup, cloud: Cloud, given: &Given, notes: &mut Notes) -> Result<Vec<Group>> {
+/// The AKS pools, and the groups of `--nodes`. A later use of a name replaces an earlier one.
+pub(super) fn named(setup: &Setup, cloud: Cloud, overrides: &Overrides, notes: &mut Notes) -> Result<Vec<NamedGroup>> {
     let mut groups = setup.aks_pools.clone().unwrap_or_default();
-    let by = if names_pools(setup, cloud) { Selection::PoolTag } else { Selection::Name };
-    for (spec, position) in setup.all(NODES).zip(1..) {
-        let spec = fill(NODES, spec, given, notes);
+    let names_pools = cloud == Cloud::Azure && setup.has_vm_type("aks");
+    let select_by = if names_pools { SelectBy::PoolTag } else { SelectBy::Name };
+    for (spec, position) in setup.values(NODES).zip(1..) {
+        let spec = fill_placeholders(NODES, spec, overrides, notes);
         let mut parts = spec.splitn(3, ':');
-        let [min, max, mut name] = [(); 3].map(|()| parts.next().unwrap_or_default());
-        if has_gap(min) || has_gap(max) {
+        let min = parts.next().unwrap_or_default();
+        let max = parts.next().unwrap_or_default();
+        let mut name = parts.next().unwrap_or_default();
+        if has_placeholder(min) || has_placeholder(max) {
             continue;
         }
-        if let (Cloud::Azure, Some((set, _))) = (cloud, name.split_once(':')) {
-            notes.flag(Kind::NotSupported, NODES, "what follows a set's name; see a policy's template");
-            name = set;
+        if cloud == Cloud::Azure
+            && let Some((scale_set, _)) = name.split_once(':')
+        {
+            notes.add_flag(NoteKind::NotSupported, NODES, "what follows a set's name; see a policy's template");
+            name = scale_set;
         }
         let context = || format!("--{NODES}, use {position}");
         ensure!((1..=MAX_NAME_LENGTH).contains(&name.len()), "{}: the value is not MIN:MAX:NAME", context());
-        let sizes = sizes(min, max).with_context(context)?;
+        let size = MinMax::parse(min, max).with_context(context)?;
         groups.retain(|group| group.name != name);
-        groups.push(Group { name: name.to_owned(), by, sizes, template: Template::default() });
+        groups.push(NamedGroup { name: name.to_owned(), select_by, size, template: Template::default() });
     }
     Ok(groups)
 }
 
-pub(super) fn discovered(setup: &Setup, cloud: Cloud, given: &Given, notes: &mut Notes) -> Result<Option<Discovery>> {
+/// What all uses of `--node-group-auto-discovery` select together, if there are any.
+pub(super) fn discovered(
+    setup: &Setup,
+    cloud: Cloud,
+    overrides: &Overrides,
+    notes: &mut Notes,
+) -> Result<Option<Discovery>> {
     let mut discovery = Discovery::default();
-    for (at, spec) in setup.all(DISCOVERY).enumerate() {
-        let spec = fill(DISCOVERY, spec, given, notes);
+    for spec in setup.values(DISCOVERY) {
+        let spec = fill_placeholders(DISCOVERY, spec, overrides, notes);
         discovery.add(&spec, cloud).with_context(|| format!("--{DISCOVERY}"))?;
-        if at > 0 {
-            let remark =
-                "a group needs the tags of every use; if your release took those of any, write a policy for each";
-            notes.flag(Kind::Assumed, DISCOVERY, remark);
-        }
+    }
+    if setup.values(DISCOVERY).count() > 1 {
+        let remark = "a group needs the tags of every use; if your release took those of any, write a policy for each";
+        notes.add_flag(NoteKind::Assumed, DISCOVERY, remark);
     }
     if discovery.min_size.or(discovery.max_size).is_some() {
         let remark = "its min and max beat a set's min and max tags; remove minSize and maxSize to follow the tags";
-        notes.flag(Kind::Differs, DISCOVERY, remark);
+        notes.add_flag(NoteKind::Differs, DISCOVERY, remark);
     }
     Ok((!discovery.tags.is_empty()).then_some(discovery))
 }
@@ -103,16 +83,18 @@ pub(super) fn discovered(setup: &Setup, cloud: Cloud, given: &Given, notes: &mut
 impl Discovery {
     fn add(&mut self, spec: &str, cloud: Cloud) -> Result<()> {
         let prefix = if cloud == Cloud::Aws { "asg:tag=" } else { "label:" };
-        let tags = spec.strip_prefix(prefix).or(has_gap(spec).then_some(spec));
+        let tags = spec.strip_prefix(prefix).or(has_placeholder(spec).then_some(spec));
         let tags = tags.with_context(|| format!("on this cloud the value must start with {prefix}"))?;
         for tag in tags.split(',').map(str::trim).filter(|tag| !tag.is_empty()) {
             let (key, value) = tag.split_once('=').unwrap_or((tag, ""));
             let size = || value.parse::<u32>().ok().context("min and max must be counts such as 10");
             match (cloud, key) {
-                (Cloud::Azure, "min" | "max") if has_gap(value) => {}
+                (Cloud::Azure, "min" | "max") if has_placeholder(value) => {}
                 (Cloud::Azure, "min") => self.min_size = self.min_size.max(Some(size()?)),
                 (Cloud::Azure, "max") => self.max_size = Some(size()?.min(self.max_size.unwrap_or(u32::MAX))),
-                _ => self.tags.extend([(key.to_owned(), value.to_owned())]),
+                _ => {
+                    self.tags.insert(key.to_owned(), value.to_owned());
+                }
             }
         }
         ensure!((1..=MAX_TAGS).contains(&self.tags.len()), "it must name from 1 to {MAX_TAGS} tags");
@@ -121,18 +103,21 @@ impl Discovery {
     }
 }
 
-/// Fills in the cluster's name. A gap that is left stays in the policy, where it matches no group: without that tag,
-/// the policy would take the groups of other clusters.
-fn fill(flag: &str, spec: &str, given: &Given, notes: &mut Notes) -> String {
-    let filled = given.cluster_name.as_ref().map_or(spec.to_owned(), |name| name_cluster(spec, name));
-    let with_any_name = name_cluster(&filled, "name");
+/// Fills in the cluster's name, and notes what became of the flag.
+///
+/// A placeholder that is left stays in the policy, where it matches no group. If its tag were dropped, the policy
+/// would take the groups of other clusters.
+fn fill_placeholders(flag: &str, spec: &str, overrides: &Overrides, notes: &mut Notes) -> String {
+    let filled = overrides.cluster_name.as_ref().map_or(spec.to_owned(), |name| fill_cluster_name(spec, name));
+    // Filling in a dummy shows which of the remaining placeholders stand for the cluster's name.
+    let with_any_name = fill_cluster_name(&filled, "name");
     if with_any_name != filled {
-        notes.add(Kind::Missing, "the cluster's name", "give it with --cluster-name");
+        notes.add(NoteKind::Missing, "the cluster's name", "give it with --cluster-name");
     }
-    if has_gap(&with_any_name) {
-        notes.flag(Kind::Missing, flag, "the value is a placeholder; fill it in the file");
+    if has_placeholder(&with_any_name) {
+        notes.add_flag(NoteKind::Missing, flag, "the value is a placeholder; fill it in the file");
     } else {
-        notes.flag(Kind::Converted, flag, "");
+        notes.add_flag(NoteKind::Converted, flag, "");
     }
     filled
 }

@@ -1,129 +1,128 @@
-//! Turns a Cluster Autoscaler's set-up into our resources: documents in, resources and notes out.
+//! `nodetide import`: turns a Cluster Autoscaler's set-up into our resources, with notes on what became of it.
 //!
-//! Whatever form a set-up has, [`setup`] first reduces it to flags and a little context. [`config`] and [`policies`]
-//! then convert those, by the verdicts in [`flags`].
+//! Whatever form a set-up has, [`sources`] first reduces it to a [`setup::Setup`]: flags and a little context.
+//! [`config`] and [`policies`] then convert that, by the table in [`flags`].
 //!
 //! Any value in the input may be a secret. So notes and errors name flags and never quote their values, and only the
 //! values of flags that we convert reach the resources.
 
-mod aks;
-pub(crate) mod command;
-mod command_line;
 mod config;
 mod environment;
 mod flags;
 mod groups;
-mod helm;
+mod location;
 mod notes;
+mod overrides;
+mod placeholders;
 mod policies;
 mod priorities;
 mod setup;
+mod sources;
 #[cfg(test)]
 mod tests;
-mod text;
-mod workload;
+mod values;
 
-use std::str::FromStr;
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum, ValueHint};
 use nodetide_crds::{AutoscalerConfig, CONFIG_NAME, NodeGroupPolicy};
-pub(crate) use notes::Notes;
 use serde_json::{Value, json};
 
-use crate::cli::input::Document;
+use self::{notes::Notes, overrides::Overrides};
+use super::{
+    examples,
+    input::{self, Document},
+    output::print,
+};
 
-/// What the user says, which beats what the documents say.
-#[derive(Debug, Clone, Default, clap::Args)]
-pub(crate) struct Given {
-    /// The cloud that the groups are in
+/// The options of `nodetide import`.
+#[derive(Debug, Args)]
+#[command(after_help = examples::IMPORT)]
+pub(super) struct Options {
+    /// A YAML or JSON file, directory or `-` with the Deployment, Helm values or AKS cluster, and any ConfigMaps and
+    /// Secrets that go with it
+    #[arg(short = 'f', long = "filename", value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    #[arg(required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// How to print the resources
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+    /// Print no resources and fail if anything is missing
     #[arg(long)]
-    pub cloud: Option<Cloud>,
-    /// The AWS region
-    #[arg(long)]
-    pub region: Option<String>,
-    /// The Azure subscription's id
-    #[arg(long, value_name = "ID")]
-    pub subscription: Option<String>,
-    /// The Azure resource group that holds the scale sets; on AKS, the node resource group
-    #[arg(long, value_name = "NAME")]
-    pub resource_group: Option<String>,
-    /// The cluster's name, where the files leave it open in tags and group names
-    #[arg(long, value_name = "NAME")]
-    pub cluster_name: Option<String>,
-    /// The Cluster Autoscaler's version, such as 1.31, which decides some defaults
-    #[arg(long, value_name = "VERSION")]
-    pub autoscaler_version: Option<Version>,
+    strict: bool,
+    #[command(flatten, next_help_heading = "What the files do not say, or say otherwise")]
+    overrides: Overrides,
 }
 
-/// A cloud that we have a provider for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Cloud {
-    /// Auto Scaling groups
-    Aws,
-    /// Virtual machine scale sets
-    Azure,
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Format {
+    /// One document for each resource
+    Yaml,
+    /// A List
+    Json,
 }
 
-/// A release of the Cluster Autoscaler, which shares its numbers with Kubernetes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Version {
-    minor: u32,
-}
-
-impl FromStr for Version {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let rest = text.trim_start_matches('v').strip_prefix("1.");
-        let minor = rest.and_then(|rest| rest.split(['.', '-', '+']).next()?.parse().ok());
-        minor.map(|minor| Self { minor }).ok_or("not a version such as 1.31 or v1.31.5")
+/// Prints the resources to standard output, and the notes to standard error.
+pub(super) fn run(options: Options) -> Result<()> {
+    let mut documents = Vec::new();
+    input::read(&options.files, |document| {
+        documents.push(sources::slim(document));
+        Ok(())
+    })?;
+    let imported = import(&documents, &options.overrides)?;
+    let may_print = !options.strict || imported.notes.is_complete();
+    if may_print {
+        print(&match options.output {
+            Format::Yaml => imported.yaml()?,
+            Format::Json => format!("{:#}\n", imported.list()),
+        })?;
     }
-}
-
-/// Our resources, and what there is to know about them.
-#[derive(Debug)]
-pub(crate) struct Imported {
-    /// The config, in `DryRun`.
-    pub config: AutoscalerConfig,
-    /// The policies, in the order in which they must be created.
-    pub policies: Vec<NodeGroupPolicy>,
-    /// What became of each flag, and what is missing.
-    pub notes: Notes,
-}
-
-impl Imported {
-    /// The resources as a YAML stream.
-    pub(crate) fn yaml(&self) -> Result<String> {
-        let policies = self.policies.iter().map(serde_saphyr::to_string);
-        let documents = [serde_saphyr::to_string(&self.config)].into_iter().chain(policies);
-        Ok(documents.collect::<Result<Vec<_>, _>>()?.join("---\n"))
-    }
-
-    /// The resources as a `List`.
-    pub(crate) fn list(&self) -> Value {
-        let policies = self.policies.iter().map(|policy| json!(policy));
-        let items: Vec<_> = [json!(self.config)].into_iter().chain(policies).collect();
-        json!({"apiVersion": "v1", "kind": "List", "items": items})
-    }
+    // The resources are of use even if standard error is closed.
+    let _ = io::stderr().write_all(imported.notes.to_string().as_bytes());
+    ensure!(may_print, "something is missing");
+    Ok(())
 }
 
 /// Converts the one Cluster Autoscaler that the documents describe.
 ///
-/// What they leave open is a note. What a Cluster Autoscaler would not start with is an error.
-pub(crate) fn import(documents: &[Document], given: &Given) -> Result<Imported> {
+/// What they leave open becomes a note. What a Cluster Autoscaler would refuse to start with is an error.
+fn import(documents: &[Document], overrides: &Overrides) -> Result<Imported> {
     let mut notes = Notes::default();
-    let setup = setup::find(documents, given, &mut notes)?;
+    let setup = sources::read(documents, overrides, &mut notes)?;
     let spec = config::convert(&setup, &mut notes).with_context(|| setup.origin.clone())?;
-    let policies = policies::convert(&setup, &spec, given, &mut notes).with_context(|| setup.origin.clone())?;
+    let policies = policies::convert(&setup, &spec, overrides, &mut notes).with_context(|| setup.origin.clone())?;
     Ok(Imported { config: AutoscalerConfig::new(CONFIG_NAME, spec), policies, notes })
 }
 
-/// Cuts an object that cannot matter down to its kind, so that a dump of a whole cluster takes little memory.
-pub(crate) fn slim(document: Document) -> Document {
-    let object = &document.value;
-    let matters = matches!(document.kind(), None | Some("ConfigMap" | "Secret"))
-        || workload::autoscaler_in(object).is_some()
-        || helm::is_values(object)
-        || aks::is_part(object);
-    if matters { document } else { Document { value: json!({"kind": document.kind()}), ..document } }
+/// The result of an import.
+#[derive(Debug)]
+struct Imported {
+    /// The config, in `DryRun`.
+    config: AutoscalerConfig,
+    /// The policies, in the order in which they must be created.
+    policies: Vec<NodeGroupPolicy>,
+    /// What became of each flag, and what is missing.
+    notes: Notes,
+}
+
+impl Imported {
+    /// The resources as a YAML stream.
+    fn yaml(&self) -> Result<String> {
+        let mut documents = vec![serde_saphyr::to_string(&self.config)?];
+        for policy in &self.policies {
+            documents.push(serde_saphyr::to_string(policy)?);
+        }
+        Ok(documents.join("---\n"))
+    }
+
+    /// The resources as a `List`.
+    fn list(&self) -> Value {
+        let mut items = vec![json!(self.config)];
+        items.extend(self.policies.iter().map(|policy| json!(policy)));
+        json!({"apiVersion": "v1", "kind": "List", "items": items})
+    }
 }

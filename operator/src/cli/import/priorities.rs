@@ -6,26 +6,26 @@ use anyhow::{Context, Result};
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::text::{entries, scalar};
+use super::values::{entries, scalar};
+use crate::spec::MAX_PATTERN_BYTES;
 
 const CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
 /// The Cluster Autoscaler never chooses a group for a priority below this.
 const LOWEST: i32 = -1;
-/// What a policy's pattern may compile to.
-const MAX_PATTERN_BYTES: usize = 1 << 20;
+/// Patterns that match every name.
 const CATCH_ALL: [&str; 9] = ["", ".", ".*", ".+", "^.*", "^.+", ".*$", "^.*$", "^.+$"];
 
 pub(super) fn is_config_map(object: &Value) -> bool {
     object["metadata"]["name"].as_str().is_some_and(|name| name.ends_with(CONFIG_MAP))
 }
 
-/// The table.
+/// The priorities of groups, by their names.
 #[derive(Debug)]
 pub(super) struct Priorities {
-    /// The priorities that some groups have and others not, highest first, each with one pattern for them all.
+    /// Each priority above the default, highest first, with one pattern for all its groups.
     pub levels: Vec<(i32, Regex)>,
     /// The priority of every other group.
-    pub rest: i32,
+    pub default: i32,
 }
 
 impl Priorities {
@@ -39,38 +39,40 @@ impl Priorities {
         table.as_object().context(expected)?;
         let mut by_priority = BTreeMap::<i32, Vec<String>>::new();
         for (priority, patterns) in entries(&table).filter(|(_, patterns)| !patterns.is_null()) {
-            let patterns = patterns.as_array().and_then(|all| all.iter().map(scalar).collect::<Option<Vec<_>>>());
-            let (priority, patterns) = priority.trim().parse::<i32>().ok().zip(patterns).context(expected)?;
+            let priority = priority.trim().parse::<i32>().ok().context(expected)?;
+            let patterns = patterns.as_array().context(expected)?;
+            let patterns: Vec<_> = patterns.iter().map(scalar).collect::<Option<_>>().context(expected)?;
             by_priority.entry(priority).or_default().extend(patterns);
         }
         let mut levels = Vec::new();
         for (&priority, patterns) in by_priority.range(LOWEST..).rev().filter(|(_, patterns)| !patterns.is_empty()) {
             if patterns.iter().any(|pattern| CATCH_ALL.contains(&pattern.as_str())) {
-                return Ok(Self { levels, rest: priority });
+                return Ok(Self { levels, default: priority });
             }
-            let pattern = any_of(patterns);
-            levels.push((
-                priority,
-                pattern.with_context(|| format!("priority {priority} has a bad regular expression"))?,
-            ));
+            let pattern =
+                any_of(patterns).with_context(|| format!("priority {priority} has a bad regular expression"))?;
+            levels.push((priority, pattern));
         }
         // A group that nothing matches loses to every group that something does.
-        let rest = levels.last().map_or(0, |(lowest, _)| (lowest - 1).min(0));
-        Ok(Self { levels, rest })
+        let default = levels.last().map_or(0, |(lowest, _)| (lowest - 1).min(0));
+        Ok(Self { levels, default })
     }
 
     /// A group's priority is that of its highest match.
     pub(super) fn of(&self, name: &str) -> i32 {
-        self.levels.iter().find(|(_, pattern)| pattern.is_match(name)).map_or(self.rest, |(priority, _)| *priority)
+        self.levels.iter().find(|(_, pattern)| pattern.is_match(name)).map_or(self.default, |(priority, _)| *priority)
     }
 }
 
+/// One pattern that matches what any of these does, if they are all valid.
 fn any_of(patterns: &[String]) -> Option<Regex> {
     let compile = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build().ok();
-    // A flag such as `(?i)` would otherwise reach the alternatives after it.
-    let enclose = |pattern: &String| {
+    let mut alternatives = Vec::new();
+    for pattern in patterns {
         compile(pattern)?;
-        Some(if patterns.len() > 1 && pattern.contains("(?") { format!("(?:{pattern})") } else { pattern.clone() })
-    };
-    compile(&patterns.iter().map(enclose).collect::<Option<Vec<_>>>()?.join("|"))
+        // A flag such as `(?i)` would reach the alternatives after it, unless it is enclosed.
+        let needs_group = patterns.len() > 1 && pattern.contains("(?");
+        alternatives.push(if needs_group { format!("(?:{pattern})") } else { pattern.clone() });
+    }
+    compile(&alternatives.join("|"))
 }

@@ -1,78 +1,99 @@
-//! Picks the one set-up out of the documents, and holds it in the form that all its spellings share.
+//! A Cluster Autoscaler's set-up, in the one form that a Deployment, Helm values and an AKS cluster are all read into.
 
-use anyhow::{Context, Result, bail};
+use std::str::FromStr;
 
-use super::{
-    Document, Given, Version, aks,
-    command_line::Flag,
-    environment::Environment,
-    groups::Group,
-    helm,
-    notes::{Kind, Notes},
-    priorities::{self, Priorities},
-    text::has_gap,
-    workload,
-};
+use anyhow::{Context, Result, ensure};
+use nodetide_crds::Template;
+
+use super::{environment::Environment, placeholders::has_placeholder, priorities::Priorities};
 
 /// A Cluster Autoscaler's set-up.
 #[derive(Debug, Default)]
 pub(super) struct Setup {
-    /// The file and the object, for errors.
+    /// The file and the object that it was read from, for errors.
     pub origin: String,
     pub flags: Vec<Flag>,
     pub environment: Environment,
     pub version: Option<Version>,
-    /// Set when AKS runs it, which has defaults of its own, and pools in place of `--nodes`.
-    pub aks_pools: Option<Vec<Group>>,
+    /// Set when AKS runs the autoscaler. AKS has defaults of its own, and pools in place of `--nodes`.
+    pub aks_pools: Option<Vec<NamedGroup>>,
     pub priorities: Option<Priorities>,
 }
 
 impl Setup {
     /// Every value of a flag that may be repeated.
-    pub(super) fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+    pub(super) fn values(&self, name: &'static str) -> impl Iterator<Item = &str> {
         self.flags.iter().filter(move |flag| flag.name == name).filter_map(|flag| flag.value.as_deref())
     }
 
-    /// The value of a flag where the last use wins, unless that is left open.
-    pub(super) fn last(&self, name: &'static str) -> Option<&str> {
-        self.all(name).last().filter(|value| !value.is_empty() && !has_gap(value))
+    /// The value of a flag whose last use wins, unless that value is empty or has a placeholder.
+    pub(super) fn value(&self, name: &'static str) -> Option<&str> {
+        self.values(name).last().filter(|value| !value.is_empty() && !has_placeholder(value))
+    }
+
+    /// Whether Azure's `ARM_VM_TYPE` has this value.
+    pub(super) fn has_vm_type(&self, vm_type: &str) -> bool {
+        self.environment.get("ARM_VM_TYPE").is_some_and(|value| value.eq_ignore_ascii_case(vm_type))
     }
 }
 
-/// A workload is what really runs, so it is preferred to Helm values, and both to AKS's settings.
-pub(super) fn find(documents: &[Document], given: &Given, notes: &mut Notes) -> Result<Setup> {
-    let from_helm: Vec<_> = documents.iter().filter(|document| helm::is_values(&document.value)).collect();
-    let from_aks: Vec<_> = documents.iter().filter(|document| aks::is_part(&document.value)).collect();
-    let (mut setup, used) = if let Some((document, container)) = workload::find(documents)? {
-        let namespace = document.value["metadata"]["namespace"].as_str();
-        (workload::read(document.to_string(), container, namespace, documents, notes)?, vec![document])
-    } else if !from_helm.is_empty() {
-        (helm::read(&from_helm, documents, given, notes).with_context(|| files(&from_helm))?, from_helm)
-    } else if !from_aks.is_empty() {
-        (aks::read(&from_aks, notes).with_context(|| files(&from_aks))?, from_aks)
-    } else {
-        let hint = "give its Deployment, its Helm values or an AKS cluster, and beside that any priority ConfigMap";
-        let read = if documents.is_empty() { "the input".to_owned() } else { files(&Vec::from_iter(documents)) };
-        bail!("there is no Cluster Autoscaler in {read}; {hint}");
-    };
-    setup.version = given.autoscaler_version.or(setup.version);
-    for document in documents.iter().filter(|document| !used.iter().any(|used| std::ptr::eq(*used, *document))) {
-        let object = &document.value;
-        match object["kind"].as_str() {
-            Some("ConfigMap") if priorities::is_config_map(object) => {
-                let priorities = Priorities::parse(&object["data"]["priorities"]);
-                setup.priorities = Some(priorities.with_context(|| document.to_string())?);
-            }
-            Some("ConfigMap" | "Secret") => {}
-            Some(kind) => notes.add(Kind::Skipped, kind, "objects that are not the Cluster Autoscaler's settings"),
-            None => notes.add(Kind::Skipped, &document.file, "a document with no kind, which is not the set-up in use"),
-        }
-    }
-    Ok(setup)
+/// One use of a flag.
+#[derive(Debug, Clone)]
+pub(super) struct Flag {
+    /// Its name, without dashes in front.
+    pub name: String,
+    /// `None` for a bare flag.
+    pub value: Option<String>,
 }
 
-pub(super) fn files(documents: &[&Document]) -> String {
-    let mut files: Vec<_> = documents.iter().map(|document| &*document.file).collect();
-    files.dedup();
-    files.join(", ")
+/// A release of the Cluster Autoscaler, which shares its numbers with Kubernetes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Version {
+    pub minor: u32,
+}
+
+impl FromStr for Version {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let after_major = text.trim_start_matches('v').strip_prefix("1.");
+        let minor = after_major.and_then(|rest| rest.split(['.', '-', '+']).next()?.parse().ok());
+        minor.map(|minor| Self { minor }).ok_or("not a version such as 1.31 or v1.31.5")
+    }
+}
+
+/// A group that the set-up lists by name, as opposed to one that it discovers by tags.
+#[derive(Debug, Clone)]
+pub(super) struct NamedGroup {
+    pub name: String,
+    pub select_by: SelectBy,
+    pub size: MinMax,
+    pub template: Template,
+}
+
+/// How a policy finds a named group in the cloud.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum SelectBy {
+    /// The name is that of the group itself.
+    Name,
+    /// The name is that of an AKS pool. We cannot know its scale set's name, but the set has the pool's in a tag.
+    PoolTag,
+}
+
+/// A minimum and a maximum, as in `--nodes=1:10:web` or `--cores-total=0:500`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct MinMax {
+    pub min: u32,
+    pub max: u32,
+}
+
+impl MinMax {
+    pub(super) fn parse(min: &str, max: &str) -> Result<Self> {
+        let count = |text: &str| {
+            text.trim().parse::<u32>().ok().context("the minimum and the maximum must both be counts such as 10")
+        };
+        let (min, max) = (count(min)?, count(max)?);
+        ensure!(min <= max, "the minimum is above the maximum");
+        Ok(Self { min, max })
+    }
 }

@@ -11,17 +11,17 @@ use crate::{
     translate::{self, KindVisitor, Watched},
 };
 
-type Put = fn(&Document, &mut Cluster) -> anyhow::Result<()>;
+type Apply = fn(&Document, &mut Cluster) -> anyhow::Result<()>;
 
-/// One kind.
+/// A kind of object, with the functions that handle it.
 pub(super) struct Kind {
     pub name: String,
     pub plural: String,
     group: String,
     /// Cuts an API server's JSON down to what a snapshot holds.
     pub slim: fn(&str) -> serde_json::Result<Value>,
-    /// Puts an object into the index. Our own resources have no place there.
-    pub put: Option<Put>,
+    /// Puts an object into the cluster. It is `None` for our own resources, which become settings instead.
+    pub apply: Option<Apply>,
 }
 
 impl Kind {
@@ -30,10 +30,7 @@ impl Kind {
         struct Kinds(Vec<Kind>);
         impl KindVisitor for Kinds {
             fn visit<K: Watched>(&mut self) {
-                self.0.push(Kind::new::<K>(
-                    |json| serde_json::to_value(serde_json::from_str::<K>(json)?),
-                    Some(put::<K>),
-                ));
+                self.0.push(Kind::new::<K>(slim_watched::<K>, Some(apply::<K>)));
             }
         }
         let mut kinds = Kinds(vec![
@@ -44,12 +41,12 @@ impl Kind {
         kinds.0
     }
 
-    fn new<K: Resource<DynamicType = ()>>(slim: fn(&str) -> serde_json::Result<Value>, put: Option<Put>) -> Self {
-        Self { name: K::kind(&()).into(), plural: K::plural(&()).into(), group: K::group(&()).into(), slim, put }
+    fn new<K: Resource<DynamicType = ()>>(slim: fn(&str) -> serde_json::Result<Value>, apply: Option<Apply>) -> Self {
+        Self { name: K::kind(&()).into(), plural: K::plural(&()).into(), group: K::group(&()).into(), slim, apply }
     }
 
     /// Whether a document is of this kind. Other API groups have a `Node` or a `Job` too.
-    pub fn describes(&self, document: &Document) -> bool {
+    pub fn matches(&self, document: &Document) -> bool {
         document.kind() == Some(&self.name) && self.is_in_group(document)
     }
 
@@ -60,14 +57,20 @@ impl Kind {
     }
 
     fn is_in_group(&self, document: &Document) -> bool {
-        let is_ours = |group: &str| group == self.group || (group == "extensions" && self.group == "apps");
-        document.group().is_none_or(is_ours)
+        // Workloads used to be in the `extensions` group.
+        let is_same_group = |group: &str| group == self.group || (group == "extensions" && self.group == "apps");
+        document.group().is_none_or(is_same_group)
     }
 }
 
-fn put<K: Watched>(document: &Document, cluster: &mut Cluster) -> anyhow::Result<()> {
+fn apply<K: Watched>(document: &Document, cluster: &mut Cluster) -> anyhow::Result<()> {
     document.decode::<K>()?.apply(cluster);
     Ok(())
+}
+
+/// A watched type has only the fields that a plan needs, so a round trip through it drops the rest.
+fn slim_watched<K: Watched>(json: &str) -> serde_json::Result<Value> {
+    serde_json::to_value(serde_json::from_str::<K>(json)?)
 }
 
 /// Spec and status stay whole. Annotations, labels and managed fields may hold anything, so they go.

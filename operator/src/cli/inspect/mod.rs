@@ -1,35 +1,40 @@
-//! What `plan`, `explain` and `snapshot` work on, and how they tell of it. Nothing here writes or decides.
+//! The commands that only look: `plan`, `explain` and `snapshot`. Nothing here writes to a cluster or calls a cloud.
 //!
 //! ```text
 //! cluster ─► snapshot ─┐
-//! files ─────► input ──┴─► load ─► Autoscaler::preview ─► Preview ─► summary ─► text, JSON
-//!                                                                 └► explain
+//! files ─────► input ──┴─► load ─► Autoscaler::preview ─► Preview ─► plan, explain
 //! ```
 //!
 //! A live cluster goes through the same objects that `snapshot` prints, so a plan on a snapshot is the live plan.
 
-pub(crate) mod command;
-mod explain;
+pub(super) mod explain;
 mod kinds;
 mod load;
 mod page;
-mod pools;
-pub(crate) mod snapshot;
-mod summary;
-mod text;
+pub(super) mod plan;
+pub(super) mod snapshot;
+mod source;
 
 use jiff::Timestamp;
-use nodetide_core::{autoscaler::Report, cluster::Cluster};
-
-pub(crate) use self::{load::Loader, page::harmless, summary::Summary};
+use nodetide_core::{autoscaler::Report, cloud::GroupId, cluster::Cluster, model::Name};
 
 /// One plan, with what it was made from.
-pub(crate) struct Preview {
+struct Preview {
     cluster: Cluster,
     report: Report,
     now: Timestamp,
-    /// Whether the groups were made up from the nodes' labels, so that their policies are no user's.
+    /// Whether the groups and their policies were made up from the nodes' labels.
     inferred: bool,
     /// What was skipped, assumed or wrong on the way.
-    pub(crate) notes: Vec<String>,
+    notes: Vec<String>,
+}
+
+impl Preview {
+    /// The policy that manages a group, unless the group was inferred.
+    fn policy_of(&self, group: &GroupId) -> Option<Name> {
+        if self.inferred {
+            return None;
+        }
+        Some(self.report.node_groups.group(group)?.policy.name.clone())
+    }
 }

@@ -1,23 +1,52 @@
-//! The snapshot format: a `List` in JSON, one object a line, whose first item gives the version and the time.
+//! `nodetide snapshot`, and its format: a `List` in JSON, one object a line, whose first item gives the version and the time.
 //!
 //! It is one document so that a file that was cut short is an error, and not a cluster with fewer pods.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::warn;
 
 use super::kinds::Kind;
-use crate::{cli::input::Document, client::ApiServer, watch};
+use crate::{
+    cli::{block_on, input::Document, output::progress},
+    client::ApiServer,
+    watch,
+};
 
 /// The format that is written. Every earlier one must stay readable.
 const VERSION: u64 = 1;
 
-/// Hands on the first item of a snapshot, and then every object of the cluster in its slim form.
-pub(crate) async fn take(api: &ApiServer, mut each: impl FnMut(Value) -> Result<()>) -> Result<()> {
+/// Prints a snapshot of the cluster.
+pub(crate) fn run() -> Result<()> {
+    // On one terminal, the snapshot and the progress bar would write over each other.
+    let progress = if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress() };
+    let mut writer = ListWriter { out: BufWriter::new(io::stdout().lock()), is_empty: true };
+    let outcome = block_on(async {
+        let api = ApiServer::infer().await?;
+        take(&api, |item| {
+            progress.inc(1);
+            writer.write_item(&item).context("cannot write to standard output")
+        })
+        .await?;
+        writer.finish().context("cannot write to standard output")
+    });
+    match outcome {
+        Err(error) if is_broken_pipe(&error) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Calls `each` with the first item of a snapshot, and then with every object of the cluster in its slim form.
+pub(super) async fn take(api: &ApiServer, mut each: impl FnMut(Value) -> Result<()>) -> Result<()> {
     each(json!({
         "apiVersion": "nodetide.io/v1alpha1",
         "kind": "Snapshot",
@@ -26,17 +55,17 @@ pub(crate) async fn take(api: &ApiServer, mut each: impl FnMut(Value) -> Result<
         "takenBy": concat!("nodetide ", env!("CARGO_PKG_VERSION")),
     }))?;
     let kinds = Kind::all();
-    let slim =
-        |plural: &str, json: &str| match kinds.iter().find(|kind| kind.plural == plural).map(|it| (it.slim)(json)) {
-            Some(Ok(object)) => each(object),
-            _ => {
-                // The operator skips it too. The error's own words may quote a value.
-                let object: Value = serde_json::from_str(json).unwrap_or_default();
-                let [namespace, name] = ["namespace", "name"].map(|field| object["metadata"][field].as_str());
-                warn!(kind = plural, namespace, name, "cannot read an object; skipping it");
-                Ok(())
-            }
-        };
+    let slim = |plural: &str, json: &str| {
+        let kind = kinds.iter().find(|kind| kind.plural == plural);
+        if let Some(object) = kind.and_then(|kind| (kind.slim)(json).ok()) {
+            return each(object);
+        }
+        // The operator skips it too. The error is not logged, because it may quote a value.
+        let object: Value = serde_json::from_str(json).unwrap_or_default();
+        let [namespace, name] = ["namespace", "name"].map(|field| object["metadata"][field].as_str());
+        warn!(kind = plural, namespace, name, "cannot read an object; skipping it");
+        Ok(())
+    };
     watch::read_once(api, slim).await
 }
 
@@ -63,24 +92,21 @@ pub(super) fn taken_at(document: &Document) -> Result<Option<Timestamp>> {
     Ok(Some(document.decode::<Header>()?.taken_at))
 }
 
-/// Writes a snapshot as its items come.
-pub(crate) struct Writer<W> {
-    to: W,
-    begun: bool,
+/// Writes a `List` as its items come. It must be given at least one.
+struct ListWriter<W> {
+    out: W,
+    is_empty: bool,
 }
 
-impl<W: Write> Writer<W> {
-    pub(crate) fn new(to: W) -> Self {
-        Self { to, begun: false }
+impl<W: Write> ListWriter<W> {
+    fn write_item(&mut self, item: &Value) -> io::Result<()> {
+        let before = if self.is_empty { r#"{"apiVersion":"v1","kind":"List","items":["# } else { "," };
+        self.is_empty = false;
+        write!(self.out, "{before}\n{item}")
     }
 
-    pub(crate) fn item(&mut self, item: &Value) -> io::Result<()> {
-        let begun = std::mem::replace(&mut self.begun, true);
-        write!(self.to, "{}\n{item}", if begun { "," } else { r#"{"apiVersion":"v1","kind":"List","items":["# })
-    }
-
-    pub(crate) fn finish(mut self) -> io::Result<()> {
-        self.to.write_all(b"\n]}\n")?;
-        self.to.flush()
+    fn finish(mut self) -> io::Result<()> {
+        self.out.write_all(b"\n]}\n")?;
+        self.out.flush()
     }
 }

@@ -1,4 +1,4 @@
-//! The lookout against a scripted API server, in virtual time.
+//! The detector against a scripted API server, in virtual time.
 
 use std::sync::{Arc, Mutex};
 
@@ -12,14 +12,14 @@ use super::*;
 struct Objects(Arc<Mutex<[Value; 2]>>);
 
 impl Objects {
-    async fn look_at(lease: Value, status: Value) -> (Self, Lookout) {
+    async fn look_at(lease: Value, status: Value) -> (Self, RivalDetector) {
         let objects = Self(Arc::new(Mutex::new([lease, status])));
         let served = objects.clone();
         let api = ApiServer::scripted(move |request| {
             let answer = served.0.lock().unwrap()[usize::from(request.uri().path().ends_with(STATUS))].clone();
             (answer.as_u64().unwrap_or(200) as u16, answer.to_string().into())
         });
-        (objects, Lookout::begin(api).await)
+        (objects, RivalDetector::start(api).await)
     }
 
     fn set_lease(&self, lease: Value) {
@@ -44,27 +44,27 @@ fn lease(holder: &str, lasts: u32, age: i64, behind: i64) -> Value {
 
 fn status(age: i64) -> Value {
     let updated = ago(age).strftime("%F %T%.f +0000 UTC").to_string();
-    json!({"metadata": {"managedFields": [{"time": ago(age)}], "annotations": {UPDATED: updated}}})
+    json!({"metadata": {"managedFields": [{"time": ago(age)}], "annotations": {LAST_UPDATED: updated}}})
 }
 
 fn none() -> Value {
     json!(404)
 }
 
-fn word(rival: &Rival) -> &'static str {
+fn word(rival: &RivalState) -> &'static str {
     match rival {
-        Rival::Absent => "absent",
-        Rival::Hidden => "hidden",
-        Rival::Possible(_) => "possible",
-        Rival::Active(_) => "active",
+        RivalState::Absent => "absent",
+        RivalState::Forbidden => "hidden",
+        RivalState::Possible(_) => "possible",
+        RivalState::Active(_) => "active",
     }
 }
 
 /// The next answer, and the seconds that it took.
-async fn next(lookout: &mut Lookout) -> (&'static str, u64) {
+async fn next(detector: &mut RivalDetector) -> (&'static str, u64) {
     let began = Instant::now();
-    let answer = timeout(Duration::from_hours(1), lookout.changed()).await;
-    (answer.as_ref().map_or("unchanged", word), began.elapsed().as_secs())
+    let state = timeout(Duration::from_hours(1), detector.changed()).await;
+    (state.as_ref().map_or("unchanged", word), began.elapsed().as_secs())
 }
 
 #[tokio::test(start_paused = true)]
@@ -85,49 +85,49 @@ async fn the_first_look_tells_the_living_from_their_leftovers() {
         (json!(403), json!(403), "hidden"),
         (json!(403), status(5), "active"),
     ] {
-        let (_, lookout) = Objects::look_at(lease.clone(), status.clone()).await;
-        assert_eq!(word(lookout.answer()), expected, "{lease} {status}");
+        let (_, detector) = Objects::look_at(lease.clone(), status.clone()).await;
+        assert_eq!(word(detector.state()), expected, "{lease} {status}");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_start_is_seen_at_once_and_a_lease_expires_by_its_own_duration() {
-    let (objects, mut lookout) = Objects::look_at(none(), none()).await;
+    let (objects, mut detector) = Objects::look_at(none(), none()).await;
     objects.set_lease(lease("ca", 90, 0, 0));
-    assert_eq!(next(&mut lookout).await, ("active", 2));
-    assert_eq!(next(&mut lookout).await, ("absent", 90));
+    assert_eq!(next(&mut detector).await, ("active", 2));
+    assert_eq!(next(&mut detector).await, ("absent", 90));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_renewal_counts_whatever_the_holders_clock_says() {
     for behind in [3600, -3600] {
-        let (objects, mut lookout) = Objects::look_at(lease("ca", 16, 2, behind), none()).await;
+        let (objects, mut detector) = Objects::look_at(lease("ca", 16, 2, behind), none()).await;
         objects.set_lease(lease("ca", 16, 0, behind));
-        assert_eq!(next(&mut lookout).await, ("active", 2));
-        assert_eq!(next(&mut lookout).await, ("absent", 16));
+        assert_eq!(next(&mut detector).await, ("active", 2));
+        assert_eq!(next(&mut detector).await, ("absent", 16));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_last_status_does_not_outlast_a_lease_that_was_let_go() {
     for released in [none(), lease("", 1, 0, 0)] {
-        let (objects, mut lookout) = Objects::look_at(lease("ca", 15, 1, 0), status(5)).await;
+        let (objects, mut detector) = Objects::look_at(lease("ca", 15, 1, 0), status(5)).await;
         objects.set_lease(released);
         objects.set_status(status(0));
-        assert_eq!(next(&mut lookout).await, ("absent", 2));
-        assert_eq!(next(&mut lookout).await.0, "unchanged");
+        assert_eq!(next(&mut detector).await, ("absent", 2));
+        assert_eq!(next(&mut detector).await.0, "unchanged");
         objects.set_status(status(-1));
-        assert_eq!(next(&mut lookout).await.0, "active");
+        assert_eq!(next(&mut detector).await.0, "active");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn looks_that_keep_failing_are_doubt() {
-    let (objects, mut lookout) = Objects::look_at(none(), none()).await;
+    let (objects, mut detector) = Objects::look_at(none(), none()).await;
     objects.set_lease(json!(503));
-    assert_eq!(next(&mut lookout).await, ("possible", 6));
+    assert_eq!(next(&mut detector).await, ("possible", 6));
     objects.set_lease(none());
-    assert_eq!(next(&mut lookout).await, ("absent", 2));
+    assert_eq!(next(&mut detector).await, ("absent", 2));
 }
 
 #[test]

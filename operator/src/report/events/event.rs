@@ -1,4 +1,4 @@
-//! One event: its words, its object, and its form in the API.
+//! One event: its message, its object, and its form in the API.
 
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -12,7 +12,7 @@ use kube::Resource;
 use nodetide_core::model::{Key, Name, Uid};
 use nodetide_crds::{AutoscalerConfig, CONFIG_NAME, NodeGroupPolicy};
 
-use crate::{report::status::View, text::clip};
+use crate::{report::RenderInput, text::clip};
 
 /// The API server refuses more than these.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -22,22 +22,22 @@ const MAX_PREFIX_BYTES: usize = 57;
 
 /// What an event is about.
 #[derive(Debug, Clone)]
-pub(super) enum Subject {
+pub(super) enum InvolvedObject {
     Config,
     Policy(Name),
     Node(Name),
     Pod(Key, Uid),
 }
 
-/// The words of an event, which many objects may share.
+/// What an event says. The events on many objects may share one.
 #[derive(Debug)]
-pub(super) struct Telling {
+pub(super) struct Message {
     pub(super) warning: bool,
     pub(super) reason: &'static str,
     pub(super) note: String,
 }
 
-impl Telling {
+impl Message {
     pub(super) fn normal(reason: &'static str, note: String) -> Self {
         Self { warning: false, reason, note: clip(&note, MAX_NOTE_BYTES) }
     }
@@ -54,7 +54,7 @@ pub struct Event {
     pub regarding: ObjectReference,
     /// Whether its type is `Warning` rather than `Normal`.
     pub warning: bool,
-    /// A fixed word; the Cluster Autoscaler's, where it has one.
+    /// The Cluster Autoscaler's reason for the same thing, where it has one.
     pub reason: &'static str,
     /// One line that the API server will accept.
     pub note: String,
@@ -62,16 +62,16 @@ pub struct Event {
 
 impl Event {
     /// The event, unless its object is gone.
-    pub(super) fn new(subject: &Subject, telling: &Telling, view: &View) -> Option<Self> {
-        let regarding = match subject {
-            Subject::Config => reference::<AutoscalerConfig>(CONFIG_NAME, view.reconciled.config_uid.as_ref()?),
-            Subject::Policy(name) => reference::<NodeGroupPolicy>(name, view.reconciled.policy_uids.get(name)?),
-            Subject::Node(name) => reference::<Node>(name, &view.cluster.node(name)?.uid.0),
-            Subject::Pod(key, uid) => {
+    pub(super) fn new(object: &InvolvedObject, message: &Message, input: &RenderInput) -> Option<Self> {
+        let regarding = match object {
+            InvolvedObject::Config => reference::<AutoscalerConfig>(CONFIG_NAME, input.specs.config_uid.as_ref()?),
+            InvolvedObject::Policy(name) => reference::<NodeGroupPolicy>(name, input.specs.policy_uids.get(name)?),
+            InvolvedObject::Node(name) => reference::<Node>(name, &input.cluster.node(name)?.uid.0),
+            InvolvedObject::Pod(key, uid) => {
                 ObjectReference { namespace: Some(key.namespace.to_string()), ..reference::<Pod>(&key.name, &uid.0) }
             }
         };
-        Some(Self { regarding, warning: telling.warning, reason: telling.reason, note: telling.note.clone() })
+        Some(Self { regarding, warning: message.warning, reason: message.reason, note: message.note.clone() })
     }
 
     /// The object to create, as reported by this replica.

@@ -1,132 +1,159 @@
 //! Turns notices and plans into log lines and Kubernetes events. The caller sends the events.
 //!
 //! Decisions are few and go out first. Events on pods can number tens of thousands, so they wait in bounded queues and
-//! go out at a pace that the API server will not notice.
+//! go out at a rate that the API server will not notice.
 
+mod dedup;
 mod event;
-mod told;
-mod unplaced;
-mod wording;
-
+mod messages;
 #[cfg(test)]
 mod tests;
+mod unplaced;
 
 use std::{collections::VecDeque, sync::Arc};
 
-pub use event::Event;
-use event::{Subject, Telling};
 use jiff::{SignedDuration, Timestamp};
 use nodetide_core::{model::Placement, plan::notice::Notice};
 use nodetide_crds::{Decision, Instant};
-use told::Told;
-use unplaced::UnplacedPods;
 
-use crate::{report::status::View, text::whole_seconds};
+use self::{
+    dedup::Deduplicator,
+    event::{Event, InvolvedObject, Message},
+    unplaced::UnplacedPods,
+};
+use super::{MAX_DECISIONS, RenderInput, keep_last};
+use crate::text::whole_seconds;
 
-/// How many decisions the config's status shows.
-pub(crate) const KEPT_DECISIONS: usize = 10;
 /// The length of each queue. Beyond it the oldest event is dropped; the log still has its decision.
 const MAX_QUEUED: usize = 5_000;
 /// How many events on pods may go out at once, and how soon one more may after that.
 const POD_BURST: i32 = 200;
 const POD_INTERVAL: SignedDuration = SignedDuration::from_millis(100);
-/// How long the same words about the same object are not repeated.
-const QUIET: SignedDuration = SignedDuration::from_mins(5);
+/// How long the same message about the same object is not repeated.
+const REPEAT_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 
-/// The events that are waiting, and the memory of those that went out.
+/// The events that are waiting to be sent, and the memory of those that were.
 #[derive(Debug, Default)]
-pub struct Events {
-    decided: Queue,
-    evicted: Queue,
-    helped: Queue,
+pub struct EventRecorder {
+    /// Events on the config, policies and nodes. They are not rate-limited.
+    decision_events: Queue,
+    /// Events on pods that were evicted, or could not be.
+    eviction_events: Queue,
+    /// Events on pods that triggered a scale-up.
+    scale_up_events: Queue,
     unplaced: UnplacedPods,
-    told: Told,
-    /// The time up to which the allowance for events on pods is used up.
-    spent_until: Timestamp,
+    sent: Deduplicator,
+    /// The rate limit on events on pods: each moves this on by [`POD_INTERVAL`], and it must not pass the present.
+    allowance_used_until: Timestamp,
     decisions: Vec<Decision>,
 }
 
-#[derive(Debug, Default)]
-struct Queue(VecDeque<(Subject, Arc<Telling>)>);
-
-impl Queue {
-    fn push(&mut self, subject: Subject, telling: &Arc<Telling>) {
-        if self.0.len() == MAX_QUEUED {
-            self.0.pop_front();
-        }
-        self.0.push_back((subject, telling.clone()));
-    }
-
-    /// The next event that is still `wanted`, has an object to go on, and is no repeat.
-    fn pop(&mut self, told: &mut Told, view: &View, wanted: impl Fn(&Subject) -> bool) -> Option<Event> {
-        std::iter::from_fn(|| self.0.pop_front())
-            .filter(|(subject, _)| wanted(subject))
-            .filter_map(|(subject, telling)| Event::new(&subject, &telling, view))
-            .find(|event| {
-                told.is_news((&event.regarding.uid, &event.regarding.name, event.reason, &event.note), QUIET, view.now)
-            })
-    }
-}
-
-impl Events {
+impl EventRecorder {
     /// Takes a step's notices and plan. Each notice is logged at once; an unchanged plan costs next to nothing.
-    pub fn record(&mut self, notices: &[Notice], view: &View) {
+    pub fn record(&mut self, notices: &[Notice], input: &RenderInput) {
         for notice in notices {
-            let Some((telling, subjects)) = wording::of(notice) else { continue };
-            let (reason, message) = (telling.reason, &telling.note);
-            if telling.warning {
-                tracing::warn!(reason, "{message}");
-            } else {
-                tracing::info!(reason, "{message}");
-            }
-            let eviction = matches!(notice, Notice::Evicted { .. } | Notice::EvictionFailed { .. });
-            if !eviction {
-                let time = Instant(whole_seconds(view.now));
-                self.decisions.push(Decision { time, reason: reason.to_owned(), message: message.clone() });
-            }
-            let (queue, telling) = (if eviction { &mut self.evicted } else { &mut self.decided }, Arc::new(telling));
-            subjects.into_iter().for_each(|subject| queue.push(subject, &telling));
-            if let Some((telling, pods)) = wording::for_pods(notice) {
-                let telling = Arc::new(telling);
-                for pod in pods.iter().filter_map(|key| view.cluster.pod(key)) {
-                    self.helped.push(Subject::Pod(pod.key.clone(), pod.uid.clone()), &telling);
-                }
-            }
+            self.record_notice(notice, input);
         }
-        self.decisions.drain(..self.decisions.len().saturating_sub(KEPT_DECISIONS));
-        if self.unplaced.follow(view)
-            && let Some(telling) = wording::node_limit(&view.report.plan.up.unplaced)
+        keep_last(&mut self.decisions, MAX_DECISIONS);
+        if self.unplaced.update(input)
+            && let Some(message) = messages::for_node_limit(&input.report.plan.up.unplaced)
         {
-            self.decided.push(Subject::Config, &Arc::new(telling));
+            self.decision_events.push(InvolvedObject::Config, &Arc::new(message));
         }
     }
 
-    /// At most `room` events to send now, decisions first. The rest wait for a later call.
-    pub fn due(&mut self, room: usize, view: &View) -> Vec<Event> {
-        let mut due: Vec<_> =
-            std::iter::from_fn(|| self.decided.pop(&mut self.told, view, |_| true)).take(room).collect();
-        // A pod that got its node while its event was waiting has nothing left to explain.
-        let pending = |subject: &Subject| match subject {
-            Subject::Pod(key, _) => {
-                view.cluster.pod(key).is_some_and(|pod| !matches!(pod.placement, Placement::Bound(_)))
-            }
-            _ => true,
+    fn record_notice(&mut self, notice: &Notice, input: &RenderInput) {
+        let Some((message, objects)) = messages::for_notice(notice) else { return };
+        let message = Arc::new(message);
+        if message.warning {
+            tracing::warn!(reason = message.reason, "{}", message.note);
+        } else {
+            tracing::info!(reason = message.reason, "{}", message.note);
+        }
+        let queue = if matches!(notice, Notice::Evicted { .. } | Notice::EvictionFailed { .. }) {
+            &mut self.eviction_events
+        } else {
+            let time = Instant(whole_seconds(input.now));
+            self.decisions.push(Decision { time, reason: message.reason.to_owned(), message: message.note.clone() });
+            &mut self.decision_events
         };
-        let later = |time: Timestamp, by: SignedDuration| time.saturating_add(by).unwrap_or(time);
-        self.spent_until = self.spent_until.max(later(view.now, -POD_INTERVAL * POD_BURST));
-        while due.len() < room && later(self.spent_until, POD_INTERVAL) <= view.now {
-            let next = (self.evicted.pop(&mut self.told, view, |_| true))
-                .or_else(|| self.helped.pop(&mut self.told, view, pending))
-                .or_else(|| self.unplaced.pop(&mut self.told, view));
-            let Some(event) = next else { break };
-            self.spent_until = later(self.spent_until, POD_INTERVAL);
+        for object in objects {
+            queue.push(object, &message);
+        }
+        if let Some((message, pods)) = messages::for_triggering_pods(notice) {
+            let message = Arc::new(message);
+            for pod in pods.iter().filter_map(|key| input.cluster.pod(key)) {
+                self.scale_up_events.push(InvolvedObject::Pod(pod.key.clone(), pod.uid.clone()), &message);
+            }
+        }
+    }
+
+    /// At most `limit` events to send now, decisions first. The rest wait for a later call.
+    pub fn take_due(&mut self, limit: usize, input: &RenderInput) -> Vec<Event> {
+        let mut due = Vec::new();
+        while due.len() < limit {
+            let Some(event) = self.decision_events.pop(&mut self.sent, input, |_| true) else { break };
+            due.push(event);
+        }
+        let add = |time: Timestamp, duration: SignedDuration| time.saturating_add(duration).unwrap_or(time);
+        // No more than a burst of allowance is saved up.
+        self.allowance_used_until = self.allowance_used_until.max(add(input.now, -POD_INTERVAL * POD_BURST));
+        while due.len() < limit && add(self.allowance_used_until, POD_INTERVAL) <= input.now {
+            let Some(event) = self.pop_pod_event(input) else { break };
+            self.allowance_used_until = add(self.allowance_used_until, POD_INTERVAL);
             due.push(event);
         }
         due
     }
 
+    fn pop_pod_event(&mut self, input: &RenderInput) -> Option<Event> {
+        // A pod that got its node while its event was waiting has nothing left to explain.
+        let is_pending = |object: &InvolvedObject| match object {
+            InvolvedObject::Pod(key, _) => {
+                input.cluster.pod(key).is_some_and(|pod| !matches!(pod.placement, Placement::Bound(_)))
+            }
+            _ => true,
+        };
+        self.eviction_events
+            .pop(&mut self.sent, input, |_| true)
+            .or_else(|| self.scale_up_events.pop(&mut self.sent, input, is_pending))
+            .or_else(|| self.unplaced.pop(&mut self.sent, input))
+    }
+
     /// The last decisions, oldest first, for the config's status.
     pub fn decisions(&self) -> &[Decision] {
         &self.decisions
+    }
+}
+
+#[derive(Debug, Default)]
+struct Queue(VecDeque<(InvolvedObject, Arc<Message>)>);
+
+impl Queue {
+    fn push(&mut self, object: InvolvedObject, message: &Arc<Message>) {
+        if self.0.len() == MAX_QUEUED {
+            self.0.pop_front();
+        }
+        self.0.push_back((object, message.clone()));
+    }
+
+    /// The next event that is still wanted, whose object still exists, and that is no repeat.
+    fn pop(
+        &mut self,
+        sent: &mut Deduplicator,
+        input: &RenderInput,
+        is_wanted: impl Fn(&InvolvedObject) -> bool,
+    ) -> Option<Event> {
+        while let Some((object, message)) = self.0.pop_front() {
+            if !is_wanted(&object) {
+                continue;
+            }
+            let Some(event) = Event::new(&object, &message, input) else { continue };
+            let key = (&event.regarding.uid, &event.regarding.name, event.reason, &event.note);
+            if sent.admit(key, REPEAT_INTERVAL, input.now) {
+                return Some(event);
+            }
+        }
+        None
     }
 }

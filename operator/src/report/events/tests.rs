@@ -9,9 +9,9 @@ use nodetide_core::{
 use super::*;
 use crate::report::status::tests::{Scene, id};
 
-fn step(events: &mut Events, scene: &Scene, notices: &[Notice]) -> Vec<Event> {
-    events.record(notices, &scene.view());
-    events.due(usize::MAX, &scene.view())
+fn step(events: &mut EventRecorder, scene: &Scene, notices: &[Notice]) -> Vec<Event> {
+    events.record(notices, &scene.input());
+    events.take_due(usize::MAX, &scene.input())
 }
 
 /// Each event as `KIND/NAME REASON`, with `!` for a warning.
@@ -73,13 +73,13 @@ fn notices_get_the_cluster_autoscalers_reasons_on_the_right_objects() {
         ),
         (Notice::ClusterUnhealthy { why: "stale".into() }, vec!["AutoscalerConfig/default ClusterUnhealthy!".into()]),
     ] {
-        assert_eq!(brief(&step(&mut Events::default(), &scene, &[notice])), expected);
+        assert_eq!(brief(&step(&mut EventRecorder::default(), &scene, &[notice])), expected);
     }
 }
 
 #[test]
 fn a_decision_says_what_and_why() {
-    let (mut scene, mut events) = (Scene::new(), Events::default());
+    let (mut scene, mut events) = (Scene::new(), EventRecorder::default());
     scene.leave_pending(1, NoScaleUpReason::Limit { resource: "nodes".into(), limit: 2 });
     let notice = Notice::ScaledUp { policy: "general".into(), increase: increase(&["web-0"]), max: 10 };
     let sent = step(&mut events, &scene, &[notice]);
@@ -91,7 +91,7 @@ fn a_decision_says_what_and_why() {
 
 #[test]
 fn only_the_same_words_on_the_same_object_are_held_back_and_only_for_a_while() {
-    let (mut scene, mut events) = (Scene::new(), Events::default());
+    let (mut scene, mut events) = (Scene::new(), EventRecorder::default());
     assert_eq!(step(&mut events, &scene, &[undone("a"), undone("a"), undone("b")]).len(), 2);
     scene.wait(299);
     assert_eq!(step(&mut events, &scene, &[undone("a")]), []);
@@ -101,7 +101,7 @@ fn only_the_same_words_on_the_same_object_are_held_back_and_only_for_a_while() {
 
 #[test]
 fn ten_thousand_hopeless_pods_are_each_told_once_at_a_steady_pace() {
-    let (mut scene, mut events) = (Scene::new(), Events::default());
+    let (mut scene, mut events) = (Scene::new(), EventRecorder::default());
     scene.leave_pending(10_000, NoScaleUpReason::AtMaximum(10));
     let mut sent = step(&mut events, &scene, &[]);
     assert_eq!(sent.len(), 200);
@@ -119,11 +119,11 @@ fn ten_thousand_hopeless_pods_are_each_told_once_at_a_steady_pace() {
 
 #[test]
 fn a_pending_pod_is_told_again_for_a_new_reason_or_before_its_event_expires() {
-    let (mut scene, mut events) = (Scene::new(), Events::default());
+    let (mut scene, mut events) = (Scene::new(), EventRecorder::default());
     scene.leave_pending(1, NoScaleUpReason::AtMaximum(10));
     assert_eq!(step(&mut events, &scene, &[]).len(), 1);
     scene.wait(10);
-    assert!(!events.unplaced.follow(&scene.view()), "an equal plan is not gone over again");
+    assert!(!events.unplaced.update(&scene.input()), "an equal plan is not gone over again");
     scene.leave_pending(1, NoScaleUpReason::NoTemplate);
     assert_eq!(step(&mut events, &scene, &[]).len(), 1);
     scene.wait(40 * 60);
@@ -134,20 +134,20 @@ fn a_pending_pod_is_told_again_for_a_new_reason_or_before_its_event_expires() {
 
 #[test]
 fn what_finds_no_room_waits_within_bounds() {
-    let (scene, mut events) = (Scene::new(), Events::default());
+    let (scene, mut events) = (Scene::new(), EventRecorder::default());
     let notices: Vec<_> = (0..MAX_QUEUED + 10).map(|number| undone(&number.to_string())).collect();
-    events.record(&notices, &scene.view());
-    assert_eq!([0, 3, usize::MAX].map(|room| events.due(room, &scene.view()).len()), [0, 3, MAX_QUEUED - 3]);
-    assert_eq!(events.decisions().len(), KEPT_DECISIONS);
+    events.record(&notices, &scene.input());
+    assert_eq!([0, 3, usize::MAX].map(|room| events.take_due(room, &scene.input()).len()), [0, 3, MAX_QUEUED - 3]);
+    assert_eq!(events.decisions().len(), MAX_DECISIONS);
 
-    assert!((0..2 * told::CAPACITY).all(|number| events.told.is_news(number, QUIET, scene.now)));
-    assert!(events.told.quiet_until.len() <= told::CAPACITY);
+    assert!((0..2 * dedup::CAPACITY).all(|number| events.sent.admit(number, REPEAT_INTERVAL, scene.now)));
+    assert!(events.sent.suppressed_until.len() <= dedup::CAPACITY);
 }
 
 #[test]
 fn an_event_stays_within_the_apis_limits() {
     let scene = Scene::new();
-    let mut event = step(&mut Events::default(), &scene, &[undone(&"é\n".repeat(900))]).remove(0);
+    let mut event = step(&mut EventRecorder::default(), &scene, &[undone(&"é\n".repeat(900))]).remove(0);
     event.regarding.name = Some(format!("{}.{}", "a".repeat(56), "b".repeat(190)));
     let object = event.to_object(&"x".repeat(200), scene.now);
     assert!(object.note.is_some_and(|note| note.len() <= 1024 && !note.contains('\n')));

@@ -1,4 +1,4 @@
-//! Tells each pod that gets no node why, without going over all of them at every plan.
+//! Gives each pod that gets no node an event that says why, without going over all of them at every plan.
 
 use std::cell::OnceCell;
 
@@ -6,54 +6,58 @@ use jiff::{SignedDuration, Timestamp};
 use nodetide_core::plan::Unplaced;
 
 use super::{
-    event::{Event, Subject, Telling},
-    told::Told,
-    wording,
+    dedup::Deduplicator,
+    event::{Event, InvolvedObject, Message},
+    messages,
 };
-use crate::report::status::View;
+use crate::report::RenderInput;
 
-/// The API server keeps an event for an hour, so a pod that is still pending is told again before that.
-const QUIET: SignedDuration = SignedDuration::from_mins(45);
-/// How often an unchanged plan is gone over for such pods.
-const ROUND: SignedDuration = SignedDuration::from_mins(5);
+/// The API server keeps an event for an hour, so a pod that is still pending gets another before that.
+const REPEAT_INTERVAL: SignedDuration = SignedDuration::from_mins(45);
+/// How often the pods of an unchanged plan are gone over, to find those that are due for another event.
+const RESCAN_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 
-/// The last plan's unplaced pods, and how far their telling has come.
+/// A scan over the last plan's unplaced pods, which advances as events are taken.
 #[derive(Debug, Default)]
 pub(super) struct UnplacedPods {
-    planned: Option<Timestamp>,
-    round_began: Timestamp,
-    /// Each set's words are rendered when its first pod comes up.
-    sets: Vec<(Unplaced, OnceCell<Telling>)>,
-    set: usize,
-    pod: usize,
+    planned_at: Option<Timestamp>,
+    scan_started: Timestamp,
+    /// The pods that share their reasons, each set with its message. That is rendered when its first pod comes up.
+    sets: Vec<(Unplaced, OnceCell<Message>)>,
+    next_set: usize,
+    next_pod: usize,
 }
 
 impl UnplacedPods {
-    /// Takes the latest plan, and says whether a new round of telling begins.
-    pub(super) fn follow(&mut self, view: &View) -> bool {
-        let latest = &view.report.plan.up.unplaced;
-        let replanned = std::mem::replace(&mut self.planned, view.report.planned_up) != view.report.planned_up;
-        if replanned && !self.sets.iter().map(|(set, _)| set).eq(latest) {
+    /// Takes the latest plan, and says whether a new scan has started.
+    pub(super) fn update(&mut self, input: &RenderInput) -> bool {
+        let latest = &input.report.plan.up.unplaced;
+        let is_new_plan = self.planned_at != input.report.planned_up;
+        self.planned_at = input.report.planned_up;
+        if is_new_plan && !self.sets.iter().map(|(set, _)| set).eq(latest) {
             self.sets = latest.iter().map(|set| (set.clone(), OnceCell::new())).collect();
-        } else if view.now.duration_since(self.round_began) < ROUND {
+        } else if input.now.duration_since(self.scan_started) < RESCAN_INTERVAL {
             return false;
         }
-        (self.round_began, self.set, self.pod) = (view.now, 0, 0);
+        self.scan_started = input.now;
+        self.next_set = 0;
+        self.next_pod = 0;
         true
     }
 
-    /// The event for the next pod that has not been told.
-    pub(super) fn pop(&mut self, told: &mut Told, view: &View) -> Option<Event> {
-        while let Some((set, telling)) = self.sets.get(self.set) {
-            let Some(key) = set.pods.get(self.pod) else {
-                (self.set, self.pod) = (self.set + 1, 0);
+    /// The event for the next pod that has not had it lately.
+    pub(super) fn pop(&mut self, sent: &mut Deduplicator, input: &RenderInput) -> Option<Event> {
+        while let Some((set, message)) = self.sets.get(self.next_set) {
+            let Some(key) = set.pods.get(self.next_pod) else {
+                self.next_set += 1;
+                self.next_pod = 0;
                 continue;
             };
-            self.pod += 1;
-            let Some(pod) = view.cluster.pod(key) else { continue };
-            let telling = telling.get_or_init(|| wording::unplaced(set));
-            if told.is_news((&pod.uid, &telling.note), QUIET, view.now) {
-                return Event::new(&Subject::Pod(key.clone(), pod.uid.clone()), telling, view);
+            self.next_pod += 1;
+            let Some(pod) = input.cluster.pod(key) else { continue };
+            let message = message.get_or_init(|| messages::for_unplaced(set));
+            if sent.admit((&pod.uid, &message.note), REPEAT_INTERVAL, input.now) {
+                return Event::new(&InvolvedObject::Pod(key.clone(), pod.uid.clone()), message, input);
             }
         }
         None

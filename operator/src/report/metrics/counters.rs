@@ -18,7 +18,7 @@ use prometheus_client::{
 };
 
 use super::Labels;
-use crate::report::status::View;
+use crate::report::RenderInput;
 
 const PLAN_SECONDS: [f64; 9] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0];
 const REACTION_SECONDS: [f64; 9] = [1.0, 2.0, 3.0, 5.0, 10.0, 30.0, 60.0, 300.0, 900.0];
@@ -51,12 +51,13 @@ fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, 
 
 impl Counters {
     pub(super) fn new(registry: &mut Registry) -> Self {
-        let theirs = registry.sub_registry_with_prefix("cluster_autoscaler");
-        let scaled_up = register(theirs, "scaled_up_nodes", "Nodes asked for", Family::default());
-        let scaled_down = register(theirs, "scaled_down_nodes", "Nodes removed", Family::default());
-        let evicted = register(theirs, "evicted_pods", "Evictions that have ended", Family::default());
-        let failed_scale_ups = register(theirs, "failed_scale_ups", "Backoffs begun", Family::default());
-        let last_activity = register(theirs, "last_activity", "Unix time of the last attempt", Family::default());
+        // These have the names and labels that the Cluster Autoscaler gives them.
+        let compatible = registry.sub_registry_with_prefix("cluster_autoscaler");
+        let scaled_up = register(compatible, "scaled_up_nodes", "Nodes asked for", Family::default());
+        let scaled_down = register(compatible, "scaled_down_nodes", "Nodes removed", Family::default());
+        let evicted = register(compatible, "evicted_pods", "Evictions that have ended", Family::default());
+        let failed_scale_ups = register(compatible, "failed_scale_ups", "Backoffs begun", Family::default());
+        let last_activity = register(compatible, "last_activity", "Unix time of the last attempt", Family::default());
         let ours = registry.sub_registry_with_prefix("nodetide");
         let by_call = Family::<_, _>::new_with_constructor(|| Histogram::new(CALL_SECONDS));
         let (plan, reaction) = (Histogram::new(PLAN_SECONDS), Histogram::new(REACTION_SECONDS));
@@ -78,7 +79,7 @@ impl Counters {
         counters
     }
 
-    /// `increase()` misses the first step of a series that is born above zero.
+    /// Creates the series ahead of time, because Prometheus's `increase()` misses the value that a series first appears with.
     fn start_at_zero(&self) {
         let start = |family: &Family<Labels, Counter>, labels: Labels| family.get_or_create(&labels).inc_by(0);
         start(&self.scaled_up, gpu_labels("", ""));
@@ -96,33 +97,37 @@ impl Counters {
         }
     }
 
-    pub(super) fn stepped(&self, view: &View, took: Duration) {
-        let mark = |activity, time: Timestamp| {
-            let seconds = time.as_duration().as_secs_f64();
-            self.last_activity.get_or_create(&label("activity", activity)).set(seconds) != seconds
-        };
-        for activity in ["main", "autoscaling"] {
-            mark(activity, view.now);
-        }
-        let planned_up = view.report.planned_up.is_some_and(|time| mark("scaleUp", time));
-        let planned_down = view.report.planned_down.is_some_and(|time| mark("scaleDown", time));
+    pub(super) fn record_step(&self, input: &RenderInput, took: Duration) {
+        self.set_last_activity("main", input.now);
+        self.set_last_activity("autoscaling", input.now);
+        // A plan's time changes only in the step that made it.
+        let planned_up = input.report.planned_up.is_some_and(|time| self.set_last_activity("scaleUp", time));
+        let planned_down = input.report.planned_down.is_some_and(|time| self.set_last_activity("scaleDown", time));
         if planned_up || planned_down {
             self.plan_seconds.observe(took.as_secs_f64());
         }
     }
 
-    pub(super) fn notice(&self, notice: &Notice, view: &View) {
+    /// Says whether that changed the gauge.
+    fn set_last_activity(&self, activity: &str, time: Timestamp) -> bool {
+        let seconds = time.as_duration().as_secs_f64();
+        let before = self.last_activity.get_or_create(&label("activity", activity)).set(seconds);
+        before != seconds
+    }
+
+    pub(super) fn record_notice(&self, notice: &Notice, input: &RenderInput) {
         match notice {
             Notice::ScaledUp { increase, .. } => {
                 let nodes = increase.to.saturating_sub(increase.from);
-                self.scaled_up.get_or_create(&gpu_of(&increase.group, view)).inc_by(nodes.into());
-                let oldest = increase.pods.iter().filter_map(|key| view.cluster.pod(key)).map(|pod| pod.created).min();
+                self.scaled_up.get_or_create(&gpu_labels_of(&increase.group, input)).inc_by(nodes.into());
+                let oldest = increase.pods.iter().filter_map(|key| input.cluster.pod(key)).map(|pod| pod.created).min();
                 if let Some(created) = oldest {
-                    self.reaction_seconds.observe(view.now.duration_since(created).as_secs_f64().max(0.0));
+                    self.reaction_seconds.observe(input.now.duration_since(created).as_secs_f64().max(0.0));
                 }
             }
             Notice::ScaledDown { removal, .. } => {
-                let labels = [label("reason", removal_reason(removal.cause)), gpu_of(&removal.group, view)].concat();
+                let labels =
+                    [label("reason", removal_reason(removal.cause)), gpu_labels_of(&removal.group, input)].concat();
                 self.scaled_down.get_or_create(&labels).inc();
             }
             Notice::BackedOff { backoff, .. } => {
@@ -131,15 +136,23 @@ impl Counters {
             Notice::PurchaseEnded { reason, outcome, nodes, .. } => {
                 self.purchased.get_or_create(&purchase_labels(reason.cause, outcome.as_str())).inc_by((*nodes).into());
             }
-            Notice::Evicted { .. } => _ = self.evicted.get_or_create(&label("eviction_result", "succeeded")).inc(),
-            Notice::EvictionFailed { .. } => _ = self.evicted.get_or_create(&label("eviction_result", "failed")).inc(),
-            Notice::DrainUndone { .. } => _ = self.undone_drains.inc(),
-            Notice::RemovedStuck { .. } => _ = self.stuck_removed.inc(),
+            Notice::Evicted { .. } => {
+                self.evicted.get_or_create(&label("eviction_result", "succeeded")).inc();
+            }
+            Notice::EvictionFailed { .. } => {
+                self.evicted.get_or_create(&label("eviction_result", "failed")).inc();
+            }
+            Notice::DrainUndone { .. } => {
+                self.undone_drains.inc();
+            }
+            Notice::RemovedStuck { .. } => {
+                self.stuck_removed.inc();
+            }
             _ => {}
         }
     }
 
-    pub(super) fn cloud_call(&self, call: &CloudCall, error: Option<&CloudError>, took: Duration) {
+    pub(super) fn record_cloud_call(&self, call: &CloudCall, error: Option<&CloudError>, took: Duration) {
         let name = match call {
             CloudCall::List { .. } => "list",
             CloudCall::Read { .. } => "read",
@@ -191,8 +204,8 @@ fn gpu_labels(resource: &str, model: &str) -> Labels {
 }
 
 /// The GPUs of a group's nodes, as labels that are empty if it has none.
-fn gpu_of(id: &GroupId, view: &View) -> Labels {
-    let found = view.report.node_groups.group(id).and_then(|group| {
+fn gpu_labels_of(id: &GroupId, input: &RenderInput) -> Labels {
+    let found = input.report.node_groups.group(id).and_then(|group| {
         let node = &group.template.as_ref()?.node;
         let (resource, _) = node.allocatable.accelerators().next()?;
         let model = group.description.conventions.gpu_labels.iter().find_map(|key| node.labels.get(key));

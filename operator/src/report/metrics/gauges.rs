@@ -15,7 +15,7 @@ use nodetide_core::{
 use prometheus_client::{collector::Collector, encoding::DescriptorEncoder, metrics::MetricType};
 
 use super::Labels;
-use crate::{report::status::View, spec::ConfigState};
+use crate::{report::RenderInput, spec::ConfigState};
 
 /// What the Cluster Autoscaler reports when no limit is set. Alerts compare with these, so they cannot be left out.
 const NO_CORE_LIMIT: f64 = 320_000.0;
@@ -40,8 +40,8 @@ impl Gauges {
         self.lock().clear();
     }
 
-    pub(super) fn replace(&self, view: &View) {
-        let gauges = [cluster(view), capacity(view), groups(view), policies(view)].into_iter().flatten().collect();
+    pub(super) fn replace(&self, input: &RenderInput) {
+        let gauges = [cluster(input), capacity(input), groups(input), policies(input)].into_iter().flatten().collect();
         *self.lock() = gauges;
     }
 }
@@ -66,46 +66,51 @@ fn single(name: &'static str, help: &'static str, value: impl Into<f64>) -> Gaug
     Gauge { name, help, series: vec![(Labels::new(), value.into())] }
 }
 
-fn by<'a, V: Into<f64>>(
+/// A gauge with a series for each value of one label.
+fn by_label<'a, V: Into<f64>>(
     label: &'static str,
     name: &'static str,
     help: &'static str,
     values: impl IntoIterator<Item = (&'a str, V)>,
 ) -> Gauge {
-    let series = values.into_iter().map(|(of, value)| (vec![(label, of.to_owned())], value.into())).collect();
+    let series =
+        values.into_iter().map(|(label_value, value)| (vec![(label, label_value.to_owned())], value.into())).collect();
     Gauge { name, help, series }
 }
 
-fn cluster(view: &View) -> Vec<Gauge> {
-    let (report, plan) = (view.report, &view.report.plan);
-    let pods = |placement| view.cluster.pending().filter(|pod| pod.placement == placement).count() as u32;
-    let pods = [("unschedulable", pods(Placement::Unschedulable)), ("scheduler_unprocessed", pods(Placement::Queued))];
+fn cluster(input: &RenderInput) -> Vec<Gauge> {
+    let (report, plan) = (input.report, &input.report.plan);
+    let pending = |placement| input.cluster.pending().filter(|pod| pod.placement == placement).count() as u32;
+    let pods =
+        [("unschedulable", pending(Placement::Unschedulable)), ("scheduler_unprocessed", pending(Placement::Queued))];
     let groups = [("autoscaled", report.node_groups.groups.len() as u32), ("autoprovisioned", 0)];
-    let mut kept = BTreeMap::<_, u32>::new();
-    plan.down.kept.iter().for_each(|(_, why)| *kept.entry(why.reason()).or_default() += 1);
+    let mut unremovable = BTreeMap::<_, u32>::new();
+    for (_, why) in &plan.down.kept {
+        *unremovable.entry(why.reason()).or_default() += 1;
+    }
     let unneeded = plan.down.unneeded.len() + plan.down.removals.len();
     let unplaced: usize = plan.up.unplaced.iter().map(|set| set.pods.len()).sum();
-    let dry_run = view.reconciled.settings.config.mode == Mode::DryRun;
+    let dry_run = input.specs.settings.config.mode == Mode::DryRun;
     // Alerts take this for the cluster's health, which another autoscaler does not change.
     let healthy = report.halt.is_none() || report.waits_for_rival;
     vec![
         single("cluster_autoscaler_cluster_safe_to_autoscale", "0 while the cluster is unhealthy.", healthy),
         single("nodetide_waiting_for_rival", "1 while removals wait for another autoscaler.", report.waits_for_rival),
-        by("state", "cluster_autoscaler_nodes_count", "Nodes.", node_states(view)),
-        by("node_group_type", "cluster_autoscaler_node_groups_count", "Managed groups.", groups),
-        by("type", "cluster_autoscaler_unschedulable_pods_count", "Pods without a node.", pods),
+        by_label("state", "cluster_autoscaler_nodes_count", "Nodes.", node_states(input)),
+        by_label("node_group_type", "cluster_autoscaler_node_groups_count", "Managed groups.", groups),
+        by_label("type", "cluster_autoscaler_unschedulable_pods_count", "Pods without a node.", pods),
         single("cluster_autoscaler_unneeded_nodes_count", "Nodes that can go.", unneeded as u32),
-        by("reason", "cluster_autoscaler_unremovable_nodes_count", "Managed nodes that stay.", kept),
+        by_label("reason", "cluster_autoscaler_unremovable_nodes_count", "Managed nodes that stay.", unremovable),
         single("nodetide_unplaced_pods", "Pending pods that no node is bought for.", unplaced as u32),
         single("nodetide_draining_nodes", "Nodes that are being drained.", plan.down.draining.len() as u32),
         single("nodetide_dry_run", "1 while decisions are only reported.", dry_run),
     ]
 }
 
-fn node_states(view: &View) -> [(&'static str, u32); 5] {
-    let node_groups = &view.report.node_groups;
+fn node_states(input: &RenderInput) -> [(&'static str, u32); 5] {
+    let node_groups = &input.report.node_groups;
     let (mut ready, mut unready, mut not_started) = (0, 0, 0);
-    for node in view.cluster.nodes() {
+    for node in input.cluster.nodes() {
         match node_groups.member(&node.name).map(|(_, member)| member.state) {
             Some(MemberState::Starting) => not_started += 1,
             Some(MemberState::Unready | MemberState::Stuck) => unready += 1,
@@ -113,81 +118,90 @@ fn node_states(view: &View) -> [(&'static str, u32); 5] {
             _ => unready += 1,
         }
     }
-    let nodeless = || node_groups.groups.iter().flat_map(|group| &group.members).filter(|member| member.node.is_none());
-    let nodeless = |state| nodeless().filter(|member| member.state == state).count() as u32;
+    let without_node = |state| {
+        let members = node_groups.groups.iter().flat_map(|group| &group.members);
+        members.filter(|member| member.node.is_none() && member.state == state).count() as u32
+    };
     [
         ("ready", ready),
         ("unready", unready),
         ("notStarted", not_started),
-        ("unregistered", nodeless(MemberState::Starting)),
-        ("longUnregistered", nodeless(MemberState::Stuck)),
+        ("unregistered", without_node(MemberState::Starting)),
+        ("longUnregistered", without_node(MemberState::Stuck)),
     ]
 }
 
-fn capacity(view: &View) -> Vec<Gauge> {
-    let config = &view.reconciled.settings.config;
+fn capacity(input: &RenderInput) -> Vec<Gauge> {
+    let config = &input.specs.settings.config;
     let mut total = Resources::default();
-    view.cluster.nodes().for_each(|node| total += &node.capacity);
+    for node in input.cluster.nodes() {
+        total += &node.capacity;
+    }
     let limit = |resource: &str| config.max_resources.get(&resource.into()).map(|limit| *limit as f64);
-    let range = |most: f64| [("minimum", 0.0), ("maximum", most)];
+    let range = |max: f64| [("minimum", 0.0), ("maximum", max)];
     let cores = range(limit("cpu").map_or(NO_CORE_LIMIT, |millicores| millicores / 1000.0));
     let memory = range(limit("memory").unwrap_or(NO_MEMORY_LIMIT));
 
-    let node_groups = &view.report.node_groups;
-    let unmanaged = view.cluster.nodes().filter(|node| node_groups.member(&node.name).is_none()).count() as u32;
+    let node_groups = &input.report.node_groups;
+    let unmanaged = input.cluster.nodes().filter(|node| node_groups.member(&node.name).is_none()).count() as u32;
     let possible = node_groups.groups.iter().map(|group| group.bounds.max).fold(unmanaged, u32::saturating_add);
-    let most_nodes = config.max_nodes.map_or(possible, |limit| limit.min(possible));
+    let max_nodes = config.max_nodes.map_or(possible, |limit| limit.min(possible));
     vec![
-        single("cluster_autoscaler_max_nodes_count", "The most nodes that the cluster can grow to.", most_nodes),
+        single("cluster_autoscaler_max_nodes_count", "The most nodes that the cluster can grow to.", max_nodes),
         single("cluster_autoscaler_cluster_cpu_current_cores", "Cores of all nodes.", total.cpu as f64 / 1000.0),
         single("cluster_autoscaler_cluster_memory_current_bytes", "Memory of all nodes.", total.memory as f64),
-        by("direction", "cluster_autoscaler_cpu_limits_cores", "The cluster's limits on cores.", cores),
-        by("direction", "cluster_autoscaler_memory_limits_bytes", "The cluster's limits on memory.", memory),
+        by_label("direction", "cluster_autoscaler_cpu_limits_cores", "The cluster's limits on cores.", cores),
+        by_label("direction", "cluster_autoscaler_memory_limits_bytes", "The cluster's limits on memory.", memory),
     ]
 }
 
-fn groups(view: &View) -> Vec<Gauge> {
-    let groups = &view.report.node_groups.groups;
+fn groups(input: &RenderInput) -> Vec<Gauge> {
+    let groups = &input.report.node_groups.groups;
     let labels = |group: &Group| vec![("node_group", group.id.to_string()), ("policy", group.policy.name.to_string())];
-    let each = |name, help, value: fn(&Group) -> Option<f64>| {
+    let per_group = |name, help, value: &dyn Fn(&Group) -> Option<f64>| {
         let series = groups.iter().filter_map(|group| Some((labels(group), value(group)?))).collect();
         Gauge { name, help, series }
     };
     vec![
-        each("cluster_autoscaler_node_group_min_count", "The minimum in force.", |one| Some(one.bounds.min.into())),
-        each("cluster_autoscaler_node_group_max_count", "The maximum in force.", |one| Some(one.bounds.max.into())),
-        each("cluster_autoscaler_node_group_target_count", "The size aimed for.", |one| Some(one.target.into())),
-        each("nodetide_group_ready_nodes", "Usable nodes.", |one| Some(one.count(MemberState::Ready).into())),
-        each("nodetide_group_backed_off", "1 while the group is backed off.", |one| {
-            Some(matches!(one.blocked, Some(Blocked::BackedOff(_))).into())
+        per_group("cluster_autoscaler_node_group_min_count", "The minimum in force.", &|group| {
+            Some(group.bounds.min.into())
         }),
-        Gauge {
-            name: "nodetide_group_backed_off_demands",
-            help: "Demands that are backed off because the group's nodes did not serve them.",
-            series: groups.iter().map(|group| (labels(group), backed_off_demands(group, view))).collect(),
-        },
-        each("nodetide_group_hourly_cost", "What the target costs an hour, where the price is known.", |one| {
-            Some(one.hourly_price()? * f64::from(one.target))
+        per_group("cluster_autoscaler_node_group_max_count", "The maximum in force.", &|group| {
+            Some(group.bounds.max.into())
+        }),
+        per_group("cluster_autoscaler_node_group_target_count", "The size aimed for.", &|group| {
+            Some(group.target.into())
+        }),
+        per_group("nodetide_group_ready_nodes", "Usable nodes.", &|group| Some(group.count(MemberState::Ready).into())),
+        per_group("nodetide_group_backed_off", "1 while the group is backed off.", &|group| {
+            Some(matches!(group.blocked, Some(Blocked::BackedOff(_))).into())
+        }),
+        per_group(
+            "nodetide_group_backed_off_demands",
+            "Demands that are backed off because the group's nodes did not serve them.",
+            &|group| Some(backed_off_demands(group, input)),
+        ),
+        per_group("nodetide_group_hourly_cost", "What the target costs an hour, where the price is known.", &|group| {
+            Some(group.hourly_price()? * f64::from(group.target))
         }),
     ]
 }
 
-fn backed_off_demands(group: &Group, view: &View) -> f64 {
-    view.report.node_groups.restrictions.in_force_for(&group.id).len() as f64
+fn backed_off_demands(group: &Group, input: &RenderInput) -> f64 {
+    input.report.node_groups.restrictions.in_force_for(&group.id).len() as f64
 }
 
-fn policies(view: &View) -> Vec<Gauge> {
-    let reconciled = view.reconciled;
-    let configured = reconciled.config != ConfigState::Missing;
-    // A policy whose cloud has not answered yet is neither, so that a restart raises no alert.
-    let judged = view.report.policies.iter().filter(|(_, policy)| policy.resolved);
+fn policies(input: &RenderInput) -> Vec<Gauge> {
+    let specs = input.specs;
+    let configured = specs.config != ConfigState::Missing;
+    // A policy whose cloud has not answered yet has no series, so that a restart raises no alert.
+    let resolved = input.report.policies.iter().filter(|(_, policy)| policy.resolved);
     let mut ready: BTreeMap<&str, bool> =
-        judged.map(|(name, policy)| (&**name, configured && policy.problems.is_empty())).collect();
-    ready.extend(reconciled.rejected.keys().map(|name| (&**name, false)));
-    let invalid = matches!(reconciled.config, ConfigState::Invalid(_));
-    let help = "1 while a value in the config cannot be used.";
+        resolved.map(|(name, policy)| (&**name, configured && policy.problems.is_empty())).collect();
+    ready.extend(specs.rejected.keys().map(|name| (&**name, false)));
+    let invalid = matches!(specs.config, ConfigState::Invalid(_));
     vec![
-        by("policy", "nodetide_policy_ready", "1 while the policy's spec is in force.", ready),
-        Gauge { name: "nodetide_config_invalid", help, series: vec![(Labels::default(), invalid.into())] },
+        by_label("policy", "nodetide_policy_ready", "1 while the policy's spec is in force.", ready),
+        single("nodetide_config_invalid", "1 while a value in the config cannot be used.", invalid),
     ]
 }

@@ -14,7 +14,7 @@ use gauges::Gauges;
 use nodetide_core::{actuator::calls::CloudCall, cloud::CloudError, plan::notice::Notice};
 use prometheus_client::{encoding::text, metrics::gauge::Gauge, registry::Registry};
 
-use crate::report::status::View;
+use crate::report::RenderInput;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -29,7 +29,9 @@ pub struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let (mut registry, leader, gauges) = (Registry::default(), Gauge::default(), Arc::new(Gauges::default()));
+        let mut registry = Registry::default();
+        let leader = Gauge::default();
+        let gauges = Arc::new(Gauges::default());
         registry.register("nodetide_leader", "Whether this replica makes the decisions", leader.clone());
         registry.register_collector(Box::new(gauges.clone()));
         Self { counters: Counters::new(&mut registry), registry, leader, gauges }
@@ -58,18 +60,20 @@ impl Metrics {
     }
 
     /// Counts a step that gave these notices and took this long. It is cheap enough for every step.
-    pub fn stepped(&self, notices: &[Notice], view: &View, took: Duration) {
-        self.counters.stepped(view, took);
-        notices.iter().for_each(|notice| self.counters.notice(notice, view));
+    pub fn record_step(&self, notices: &[Notice], input: &RenderInput, took: Duration) {
+        self.counters.record_step(input, took);
+        for notice in notices {
+            self.counters.record_notice(notice, input);
+        }
     }
 
     /// Replaces every gauge about the cluster and its groups. It goes over all nodes, so call it with the statuses.
-    pub fn observe(&self, view: &View) {
-        self.gauges.replace(view);
+    pub fn update_gauges(&self, input: &RenderInput) {
+        self.gauges.replace(input);
     }
 
     /// Counts a call to a cloud that has ended.
-    pub fn cloud_call(&self, call: &CloudCall, error: Option<&CloudError>, took: Duration) {
-        self.counters.cloud_call(call, error, took);
+    pub fn record_cloud_call(&self, call: &CloudCall, error: Option<&CloudError>, took: Duration) {
+        self.counters.record_cloud_call(call, error, took);
     }
 }

@@ -38,11 +38,11 @@ fn busy() -> (Metrics, Scene) {
         Notice::Evicted { pod, uid: "u".into(), node: "general-1".into() },
     ];
     metrics.set_leader(true);
-    metrics.stepped(&notices, &scene.view(), Duration::from_millis(5));
-    metrics.stepped(&[], &scene.view(), Duration::from_millis(1));
-    metrics.observe(&scene.view());
+    metrics.record_step(&notices, &scene.input(), Duration::from_millis(5));
+    metrics.record_step(&[], &scene.input(), Duration::from_millis(1));
+    metrics.update_gauges(&scene.input());
     let denied = CloudError::new(CloudErrorKind::Denied, "words that must not become a label");
-    metrics.cloud_call(&CloudCall::Read { group: group() }, Some(&denied), Duration::from_secs(1));
+    metrics.record_cloud_call(&CloudCall::Read { group: group() }, Some(&denied), Duration::from_secs(1));
     (metrics, scene)
 }
 
@@ -84,7 +84,7 @@ fn the_values_are_right() {
 fn series_go_with_their_group_and_with_the_lead() {
     let (metrics, mut scene) = busy();
     scene.report.node_groups = NodeGroups::new(vec![scene.group("odd\"\nname", 1)]);
-    metrics.observe(&scene.view());
+    metrics.update_gauges(&scene.input());
     assert!(!metrics.encode().contains(GROUP));
     let escaped = r#"nodetide_group_ready_nodes{node_group="aws/us-east-1/odd\"\nname",policy="general"}"#;
     assert_eq!(value(&metrics, escaped), Some(1.0));
@@ -110,7 +110,7 @@ fn a_wait_for_a_rival_has_a_gauge_of_its_own() {
     scene.report.halt = Some("why".into());
     for (waiting, expected) in [(true, 1.0), (false, 0.0)] {
         scene.report.waits_for_rival = waiting;
-        metrics.observe(&scene.view());
+        metrics.update_gauges(&scene.input());
         assert_eq!(value(&metrics, "nodetide_waiting_for_rival"), Some(expected));
         assert_eq!(value(&metrics, "cluster_autoscaler_cluster_safe_to_autoscale"), Some(expected));
     }

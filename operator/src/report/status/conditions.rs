@@ -8,11 +8,42 @@ use crate::text::{clip, whole_seconds};
 /// The `Status` column when nothing needs attention.
 pub(super) const STEADY: &str = "Steady";
 const MAX_MESSAGE_BYTES: usize = 1500;
+const MAX_SUMMARY_BYTES: usize = 100;
+
+/// A condition's `status`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Status {
+    True,
+    False,
+    Unknown,
+}
+
+impl Status {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::True => "True",
+            Self::False => "False",
+            Self::Unknown => "Unknown",
+        }
+    }
+}
+
+/// A condition's `reason` and `message`.
+#[derive(Debug, Clone)]
+pub(super) struct Cause {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Cause {
+    pub(super) fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.to_owned(), message: message.into() }
+    }
+}
 
 /// Whether a spec is in force.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Readiness {
-    /// It is.
     Ready,
     /// It is too early to say.
     Pending,
@@ -22,7 +53,7 @@ pub(super) enum Readiness {
     Stalled,
 }
 
-/// A resource's new conditions. `Ready` is always among them, and at most one of `Reconciling` and `Stalled`.
+/// Builds a resource's new conditions.
 pub(super) struct Conditions<'a> {
     previous: &'a [Condition],
     generation: i64,
@@ -31,37 +62,45 @@ pub(super) struct Conditions<'a> {
 }
 
 impl<'a> Conditions<'a> {
-    pub(super) fn new(
-        previous: &'a [Condition],
-        generation: i64,
-        now: Timestamp,
-        (readiness, reason, message): (Readiness, &str, &str),
-    ) -> Self {
-        let mut conditions = Self { previous, generation, now, list: Vec::new() };
-        let (ready, abnormal) = match readiness {
-            Readiness::Ready => (Some(true), None),
-            Readiness::Pending => (None, Some("Reconciling")),
-            Readiness::Waiting => (Some(false), Some("Reconciling")),
-            Readiness::Stalled => (Some(false), Some("Stalled")),
+    pub(super) fn new(previous: &'a [Condition], generation: i64, now: Timestamp) -> Self {
+        Self { previous, generation, now, list: Vec::new() }
+    }
+
+    /// Adds `Ready`, and with it at most one of `Reconciling` and `Stalled`.
+    pub(super) fn add_ready(&mut self, readiness: Readiness, cause: Cause) {
+        let (ready, companion) = match readiness {
+            Readiness::Ready => (Status::True, None),
+            Readiness::Pending => (Status::Unknown, Some("Reconciling")),
+            Readiness::Waiting => (Status::False, Some("Reconciling")),
+            Readiness::Stalled => (Status::False, Some("Stalled")),
         };
-        conditions.set("Ready", ready, reason, message);
-        if let Some(kind) = abnormal {
-            conditions.set(kind, Some(true), reason, message);
+        self.add("Ready", ready, cause.clone());
+        if let Some(type_) = companion {
+            self.add(type_, Status::True, cause);
         }
-        conditions
     }
 
-    /// Adds a condition; `None` is `Unknown`.
-    pub(super) fn set(&mut self, kind: &str, holds: Option<bool>, reason: &str, message: &str) {
-        let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-        self.list.push(new(self.previous, self.generation, self.now, (kind, status, reason, message)));
+    /// Adds a condition. Its transition time moves only when its status flips.
+    pub(super) fn add(&mut self, type_: &str, status: Status, cause: Cause) {
+        let last_transition_time = match find(self.previous, type_, status) {
+            Some(unchanged) => unchanged.last_transition_time.clone(),
+            None => Time(whole_seconds(self.now)),
+        };
+        self.list.push(Condition {
+            type_: type_.to_owned(),
+            status: status.as_str().to_owned(),
+            reason: cause.reason,
+            message: clip(&cause.message, MAX_MESSAGE_BYTES),
+            observed_generation: Some(self.generation),
+            last_transition_time,
+        });
     }
 
-    /// Adds a condition that is true exactly when there is a finding, which is a reason and a message.
-    pub(super) fn flag(&mut self, kind: &str, finding: Option<(&str, String)>, otherwise: &str) {
-        match finding {
-            Some((reason, message)) => self.set(kind, Some(true), reason, &message),
-            None => self.set(kind, Some(false), otherwise, ""),
+    /// Adds a condition that is true exactly when there is a cause.
+    pub(super) fn add_true_if(&mut self, type_: &str, cause: Option<Cause>, reason_if_false: &str) {
+        match cause {
+            Some(cause) => self.add(type_, Status::True, cause),
+            None => self.add(type_, Status::False, Cause::new(reason_if_false, "")),
         }
     }
 
@@ -70,34 +109,23 @@ impl<'a> Conditions<'a> {
     }
 }
 
-/// One condition. Its transition time moves only when its status flips.
-pub(super) fn new(
-    previous: &[Condition],
-    generation: i64,
-    now: Timestamp,
-    (kind, status, reason, message): (&str, &str, &str, &str),
-) -> Condition {
-    let unchanged = find(previous, kind, status);
-    Condition {
-        type_: kind.to_owned(),
-        status: status.to_owned(),
-        reason: reason.to_owned(),
-        message: clip(message, MAX_MESSAGE_BYTES),
-        observed_generation: Some(generation),
-        last_transition_time: unchanged.map_or(Time(whole_seconds(now)), |before| before.last_transition_time.clone()),
-    }
-}
-
 /// The condition of this type, if it has this status.
-pub(super) fn find<'a>(conditions: &'a [Condition], kind: &str, status: &str) -> Option<&'a Condition> {
-    conditions.iter().find(|condition| condition.type_ == kind && condition.status == status)
+pub(super) fn find<'a>(conditions: &'a [Condition], type_: &str, status: Status) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == type_ && condition.status == status.as_str())
 }
 
-/// The `Status` column: why it is not ready, or else the first of `notable` (a type, its status, and words for it) that holds.
-pub(super) fn summary(conditions: &[Condition], notable: &[(&str, &str, &str)]) -> Option<String> {
-    const MAX_BYTES: usize = 100;
-    let unready = conditions.iter().find(|condition| condition.type_ == "Ready" && condition.status != "True");
-    let line = |words: &str, condition: &Condition| clip(&format!("{words}: {}", condition.message), MAX_BYTES);
-    let noted = notable.iter().find_map(|(kind, status, words)| Some(line(words, find(conditions, kind, status)?)));
-    unready.map(|ready| line(&ready.reason, ready)).or(noted)
+/// A condition that is worth showing in the `Status` column, under this title.
+pub(super) struct Headline {
+    pub type_: &'static str,
+    pub status: Status,
+    pub title: &'static str,
+}
+
+/// The `Status` column: why the resource is not ready, or else the first of the headlines that holds.
+pub(super) fn summary(conditions: &[Condition], headlines: &[Headline]) -> Option<String> {
+    let line = |title: &str, condition: &Condition| clip(&format!("{title}: {}", condition.message), MAX_SUMMARY_BYTES);
+    if let Some(ready) = conditions.iter().find(|condition| condition.type_ == "Ready" && condition.status != "True") {
+        return Some(line(&ready.reason, ready));
+    }
+    headlines.iter().find_map(|headline| Some(line(headline.title, find(conditions, headline.type_, headline.status)?)))
 }

@@ -2,42 +2,38 @@
 
 use std::collections::BTreeSet;
 
-use nodetide_core::{
-    model::Placement,
-    node_group::{Group, MemberState},
-    plan::NoScaleUpReason,
-    settings::Mode,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use nodetide_core::{model::Placement, plan::NoScaleUpReason, settings::Mode};
 use nodetide_crds::{AutoscalerConfig, AutoscalerConfigStatus, Decision, NodeCounts, PodCounts};
 
 use super::{
-    View,
-    conditions::{Conditions, Readiness, STEADY, summary},
+    conditions::{self, Cause, Conditions, Headline, Readiness, STEADY, Status},
+    group::starting_nodes,
 };
 use crate::{
-    report::events::KEPT_DECISIONS,
+    report::{MAX_DECISIONS, RenderInput, keep_last},
     spec::ConfigState,
-    text::{count, findings},
+    text::{count, summarize},
 };
 
-/// What is known of a Cluster Autoscaler in the same cluster.
+/// Whether a Cluster Autoscaler is active in the same cluster, as the `RivalAutoscaler` condition shows.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Rival {
+pub enum RivalState {
     /// None is active.
     Absent,
     /// RBAC does not let us read its Lease, and nothing else shows one.
-    Hidden,
-    /// One cannot be ruled out, as this sentence says.
+    Forbidden,
+    /// One cannot be ruled out, for the reason in this sentence.
     Possible(String),
-    /// One is active, as this sentence says.
+    /// One is active, for the reason in this sentence.
     Active(String),
 }
 
-impl Rival {
-    /// The grounds for waiting, if there are any.
+impl RivalState {
+    /// Why one is or may be active.
     pub fn evidence(&self) -> Option<&str> {
         match self {
-            Self::Absent | Self::Hidden => None,
+            Self::Absent | Self::Forbidden => None,
             Self::Possible(evidence) | Self::Active(evidence) => Some(evidence),
         }
     }
@@ -47,63 +43,80 @@ impl Rival {
 /// displace them.
 pub fn config_status(
     config: &AutoscalerConfig,
-    view: &View,
-    rival: &Rival,
+    input: &RenderInput,
+    rival: &RivalState,
     decisions: &[Decision],
 ) -> AutoscalerConfigStatus {
     let previous = config.status.clone().unwrap_or_default();
     let generation = config.metadata.generation.unwrap_or_default();
-    let ready = match (&view.reconciled.config, view.reconciled.settings.config.mode) {
-        (ConfigState::Invalid(problem), _) => (Readiness::Stalled, "InvalidSpec", problem.as_str()),
-        (ConfigState::Missing, _) => (Readiness::Pending, "Progressing", "the config has not been read yet"),
-        (ConfigState::Valid, Mode::Active) => (Readiness::Ready, "Active", "decisions are carried out"),
-        (ConfigState::Valid, Mode::DryRun) => (Readiness::Ready, "DryRun", "decisions are only reported"),
-    };
-    let mut conditions = Conditions::new(&previous.conditions, generation, view.now, ready);
-    // Another autoscaler is no fault of the cluster's, and has a condition of its own.
-    let waiting = view.report.waits_for_rival;
-    match &view.report.halt {
-        Some(why) if !waiting => conditions.set("ClusterHealthy", Some(false), "RemovalsHalted", why),
-        _ => conditions.set("ClusterHealthy", Some(true), "Healthy", ""),
-    }
-    conditions.flag("LimitReached", limit_reached(view), "WithinLimits");
-    let (active, reason, message) = rival_condition(rival, waiting);
-    conditions.set("RivalAutoscaler", active, reason, &message);
-    let conditions = conditions.finish();
-
-    let mut decided: Vec<_> = previous.decisions.into_iter().filter(|old| !decisions.contains(old)).collect();
-    decided.extend_from_slice(decisions);
-    decided.drain(..decided.len().saturating_sub(KEPT_DECISIONS));
-    let rival_words = if waiting { "Removals on hold" } else { "Rival autoscaler" };
-    let notable = [
-        ("ClusterHealthy", "False", "Removals halted"),
-        ("RivalAutoscaler", "True", rival_words),
-        ("RivalAutoscaler", "Unknown", rival_words),
-        ("LimitReached", "True", "Limit reached"),
+    let conditions = render_conditions(&previous.conditions, generation, input, rival);
+    let mut all_decisions: Vec<_> = previous.decisions.into_iter().filter(|old| !decisions.contains(old)).collect();
+    all_decisions.extend_from_slice(decisions);
+    keep_last(&mut all_decisions, MAX_DECISIONS);
+    let rival_title = if input.report.waits_for_rival { "Removals on hold" } else { "Rival autoscaler" };
+    let headlines = [
+        Headline { type_: "ClusterHealthy", status: Status::False, title: "Removals halted" },
+        Headline { type_: "RivalAutoscaler", status: Status::True, title: rival_title },
+        Headline { type_: "RivalAutoscaler", status: Status::Unknown, title: rival_title },
+        Headline { type_: "LimitReached", status: Status::True, title: "Limit reached" },
     ];
-    let (nodes, pending_pods) = (nodes(view), pending_pods(view));
+    let nodes = nodes(input);
+    let pending_pods = pending_pods(input);
     AutoscalerConfigStatus {
         observed_generation: generation,
-        summary: summary(&conditions, &notable).unwrap_or_else(|| activity(&nodes, &pending_pods)),
+        summary: conditions::summary(&conditions, &headlines).unwrap_or_else(|| activity(&nodes, &pending_pods)),
         conditions,
         nodes,
         pending_pods,
-        decisions: decided,
+        decisions: all_decisions,
     }
 }
 
-fn rival_condition(rival: &Rival, waiting: bool) -> (Option<bool>, &'static str, String) {
-    let hold = if waiting { " Drains and removals are on hold; scale-up goes on." } else { "" };
-    match rival {
-        Rival::Absent => (Some(false), "NoneSeen", String::new()),
-        Rival::Hidden => {
-            (Some(false), "NoneSeen", "RBAC does not allow reading the Cluster Autoscaler's Lease.".into())
+fn render_conditions(
+    previous: &[Condition],
+    generation: i64,
+    input: &RenderInput,
+    rival: &RivalState,
+) -> Vec<Condition> {
+    let mut conditions = Conditions::new(previous, generation, input.now);
+    let (readiness, cause) = match (&input.specs.config, input.specs.settings.config.mode) {
+        (ConfigState::Invalid(problem), _) => (Readiness::Stalled, Cause::new("InvalidSpec", problem)),
+        (ConfigState::Missing, _) => {
+            (Readiness::Pending, Cause::new("Progressing", "the config has not been read yet"))
         }
-        Rival::Possible(evidence) => (None, "CannotTell", format!("{evidence}{hold}")),
-        Rival::Active(evidence) => (Some(true), "ClusterAutoscalerActive", format!("{evidence}{hold}")),
+        (ConfigState::Valid, Mode::Active) => (Readiness::Ready, Cause::new("Active", "decisions are carried out")),
+        (ConfigState::Valid, Mode::DryRun) => (Readiness::Ready, Cause::new("DryRun", "decisions are only reported")),
+    };
+    conditions.add_ready(readiness, cause);
+    // Another autoscaler is no fault of the cluster's, and has a condition of its own.
+    let waits_for_rival = input.report.waits_for_rival;
+    match &input.report.halt {
+        Some(why) if !waits_for_rival => {
+            conditions.add("ClusterHealthy", Status::False, Cause::new("RemovalsHalted", why))
+        }
+        _ => conditions.add("ClusterHealthy", Status::True, Cause::new("Healthy", "")),
+    }
+    conditions.add_true_if("LimitReached", limit_reached(input), "WithinLimits");
+    let (status, cause) = rival_condition(rival, waits_for_rival);
+    conditions.add("RivalAutoscaler", status, cause);
+    conditions.finish()
+}
+
+fn rival_condition(rival: &RivalState, waits_for_rival: bool) -> (Status, Cause) {
+    let hold = if waits_for_rival { " Drains and removals are on hold; scale-up goes on." } else { "" };
+    match rival {
+        RivalState::Absent => (Status::False, Cause::new("NoneSeen", "")),
+        RivalState::Forbidden => {
+            (Status::False, Cause::new("NoneSeen", "RBAC does not allow reading the Cluster Autoscaler's Lease."))
+        }
+        RivalState::Possible(evidence) => (Status::Unknown, Cause::new("CannotTell", format!("{evidence}{hold}"))),
+        RivalState::Active(evidence) => {
+            (Status::True, Cause::new("ClusterAutoscalerActive", format!("{evidence}{hold}")))
+        }
     }
 }
 
+/// The `Status` column when no condition stands out.
 fn activity(nodes: &NodeCounts, pods: &PodCounts) -> String {
     match (pods.unplaced, nodes.starting) {
         (0, 0) => STEADY.to_owned(),
@@ -112,39 +125,36 @@ fn activity(nodes: &NodeCounts, pods: &PodCounts) -> String {
     }
 }
 
-fn pending_pods(view: &View) -> PodCounts {
+fn pending_pods(input: &RenderInput) -> PodCounts {
     PodCounts {
-        total: view.cluster.pending().filter(|pod| pod.placement == Placement::Unschedulable).count() as u32,
-        unplaced: view.report.plan.up.unplaced.iter().map(|unplaced| unplaced.pods.len()).sum::<usize>() as u32,
+        total: input.cluster.pending().filter(|pod| pod.placement == Placement::Unschedulable).count() as u32,
+        unplaced: input.report.plan.up.unplaced.iter().map(|unplaced| unplaced.pods.len()).sum::<usize>() as u32,
     }
 }
 
-fn nodes(view: &View) -> NodeCounts {
-    let (cluster, node_groups) = (view.cluster, &view.report.node_groups);
+fn nodes(input: &RenderInput) -> NodeCounts {
+    let (cluster, node_groups) = (input.cluster, &input.report.node_groups);
     NodeCounts {
         total: cluster.nodes().len() as u32,
         ready: cluster.nodes().filter(|node| node.ready).count() as u32,
         managed: cluster.nodes().filter(|node| node_groups.member(&node.name).is_some()).count() as u32,
-        unneeded: view.report.plan.down.unneeded.len() as u32,
-        starting: node_groups.groups.iter().map(starting).fold(0, u32::saturating_add),
+        unneeded: input.report.plan.down.unneeded.len() as u32,
+        starting: node_groups.groups.iter().map(starting_nodes).fold(0, u32::saturating_add),
     }
 }
 
-/// How many of a group's nodes are on their way, registered or not.
-pub(super) fn starting(group: &Group) -> u32 {
-    let registered = group.members.iter().filter(|one| one.state == MemberState::Starting && one.node.is_some());
-    group.upcoming.saturating_add(registered.count() as u32)
-}
-
-fn limit_reached(view: &View) -> Option<(&'static str, String)> {
-    let obstacles = view.report.plan.up.unplaced.iter().flat_map(|unplaced| &unplaced.reasons);
-    let limits =
-        obstacles.map(|rejection| &rejection.obstacle).filter(|one| matches!(one, NoScaleUpReason::Limit { .. }));
-    if let Some(message) = findings(limits.map(NoScaleUpReason::to_string).collect::<BTreeSet<_>>()) {
-        return Some(("PodsLeftPending", message));
+fn limit_reached(input: &RenderInput) -> Option<Cause> {
+    let mut limits = BTreeSet::new();
+    for rejection in input.report.plan.up.unplaced.iter().flat_map(|unplaced| &unplaced.reasons) {
+        if matches!(rejection.obstacle, NoScaleUpReason::Limit { .. }) {
+            limits.insert(rejection.obstacle.to_string());
+        }
     }
-    let most = view.reconciled.settings.config.max_nodes?;
-    let upcoming: usize = view.report.node_groups.groups.iter().map(|group| group.upcoming as usize).sum();
-    let full = view.cluster.nodes().len() + upcoming >= most as usize;
-    full.then(|| ("AtNodeLimit", format!("the cluster is at its limit of {}", count(most, "node"))))
+    if let Some(message) = summarize(limits) {
+        return Some(Cause::new("PodsLeftPending", message));
+    }
+    let max_nodes = input.specs.settings.config.max_nodes?;
+    let upcoming: usize = input.report.node_groups.groups.iter().map(|group| group.upcoming as usize).sum();
+    let is_full = input.cluster.nodes().len() + upcoming >= max_nodes as usize;
+    is_full.then(|| Cause::new("AtNodeLimit", format!("the cluster is at its limit of {}", count(max_nodes, "node"))))
 }

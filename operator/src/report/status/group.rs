@@ -1,60 +1,65 @@
-//! What people read about one group.
+//! One group's entry in `status.groups`, which is for people to read.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use nodetide_core::{
     cloud::GroupId,
-    node_group::{Blocked, Group, MemberState, Template, TemplateSource},
+    model::Name,
+    node_group::{Blocked, Group, MemberState, NodeGroups, Template, TemplateSource, purchases::DemandBackoff},
     plan::UnremovableReason,
 };
-use nodetide_crds::{BackoffStatus, GroupStatus, Instant, KeptNodes, TemplateStatus};
+use nodetide_crds::{BackoffStatus, DemandBackoffStatus, GroupStatus, Instant, KeptNodes, NodeShape, TemplateStatus};
 
-use super::{View, config::starting, memory::write_backoff, purchases, shape};
-use crate::text::{clip, first, money, whole_seconds};
+use super::{node_shape, stored::memory::encode_backoff};
+use crate::{
+    report::RenderInput,
+    text::{abridge, clip, format_price, whole_seconds},
+};
 
 /// Room for a cloud's error, whose useful part comes first.
 const MAX_MESSAGE_BYTES: usize = 400;
+/// How many items an entry shows of each list.
+const MAX_SIMILAR: usize = 8;
+const MAX_NEAR_MISSES: usize = 3;
+const MAX_WARNINGS: usize = 5;
+const MAX_DEMAND_BACKOFFS: usize = 3;
 
-pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, view: &View) -> GroupStatus {
-    let (report, about) = (view.report, &group.description);
-    let draining = report.plan.down.draining.iter().filter_map(|node| report.node_groups.member(node));
-    let draining: Vec<_> = draining.filter(|(of, _)| of.id == group.id).map(|(_, member)| member.state).collect();
-    let staying =
-        |state| group.count(state).saturating_sub(draining.iter().filter(|&&one| one == state).count() as u32);
-    let doubted = || group.members.iter().filter(|member| member.is_in_doubt());
-    let ours = report.policies.get(&group.policy.name).into_iter().flat_map(|policy| &policy.warnings);
-    let ours = ours.filter(|(of, _)| *of == group.id).map(|(_, warning)| warning);
-    let name = |other: &GroupId| if other.scope == group.id.scope { other.name.to_string() } else { other.to_string() };
+pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, input: &RenderInput) -> GroupStatus {
+    let (report, description) = (input.report, &group.description);
+    // A node that is being drained counts as leaving, whatever its state is.
+    let draining = draining_states(group, input);
+    let not_draining = |state| {
+        let draining = draining.iter().filter(|draining| **draining == state).count();
+        group.count(state).saturating_sub(draining as u32)
+    };
+    let in_doubt = || group.members.iter().filter(|member| member.is_in_doubt());
+    let stuck_in_doubt = in_doubt().filter(|member| member.state == MemberState::Stuck).count() as u32;
+    let short_name =
+        |other: &GroupId| if other.scope == group.id.scope { other.name.to_string() } else { other.to_string() };
+    let near_misses = group.similarity.near_misses.iter().map(|(other, why)| format!("{}: {why}", short_name(other)));
     let mut status = GroupStatus {
         id: group.id.to_string(),
         min_size: group.bounds.min,
         max_size: group.bounds.max,
         target: group.target,
-        ready: staying(MemberState::Ready),
-        starting: starting(group),
-        unready: staying(MemberState::Unready),
-        stuck: staying(MemberState::Stuck)
-            .saturating_sub(doubted().filter(|one| one.state == MemberState::Stuck).count() as u32),
-        in_doubt: doubted().count() as u32,
-        leaving: staying(MemberState::Leaving) + draining.len() as u32,
-        zone: about.zones.iter().map(|zone| &**zone).collect::<Vec<_>>().join(","),
-        machine_type: about.machine_type.as_deref().unwrap_or_default().to_owned(),
-        hourly_price: group.hourly_price().map(money),
+        ready: not_draining(MemberState::Ready),
+        starting: starting_nodes(group),
+        unready: not_draining(MemberState::Unready),
+        stuck: not_draining(MemberState::Stuck).saturating_sub(stuck_in_doubt),
+        in_doubt: in_doubt().count() as u32,
+        leaving: not_draining(MemberState::Leaving) + draining.len() as u32,
+        zone: description.zones.iter().map(|zone| &**zone).collect::<Vec<_>>().join(","),
+        machine_type: description.machine_type.as_deref().unwrap_or_default().to_owned(),
+        hourly_price: group.hourly_price().map(format_price),
         template: group.template.as_ref().map(template),
-        backed_off_demands: purchases::backoffs(group, &report.node_groups),
-        similar: first(8, group.similarity.similar.iter().map(name)),
-        near_misses: first(
-            3,
-            group.similarity.near_misses.iter().map(|(other, why)| format!("{}: {why}", name(other))),
-        ),
+        backed_off_demands: demand_backoffs(group, &report.node_groups),
+        similar: abridge(MAX_SIMILAR, group.similarity.similar.iter().map(short_name)),
+        near_misses: abridge(MAX_NEAR_MISSES, near_misses),
         kept: match report.planned_down {
-            Some(_) => kept(group, &report.plan.down.kept),
+            Some(_) => kept_by_reason(group, &report.plan.down.kept),
             None => previous.map(|previous| previous.kept.clone()).unwrap_or_default(),
         },
-        warnings: first(
-            5,
-            ours.chain(&about.warnings).chain(about.price_denied.iter().filter(|_| group.hourly_price().is_none())),
-        ),
+        warnings: warnings(group, input),
         ..GroupStatus::default()
     };
     match &group.blocked {
@@ -63,7 +68,7 @@ pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, view: &View)
                 message: clip(&backoff.message, MAX_MESSAGE_BYTES),
                 since: Instant(whole_seconds(backoff.since)),
                 until: Instant(whole_seconds(backoff.until)),
-                ..write_backoff(backoff)
+                ..encode_backoff(backoff)
             });
         }
         Some(Blocked::CannotLaunch(why)) => status.cannot_launch = Some(clip(why, MAX_MESSAGE_BYTES)),
@@ -73,36 +78,78 @@ pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, view: &View)
     status
 }
 
+/// How many of a group's nodes are on their way, registered or not.
+pub(super) fn starting_nodes(group: &Group) -> u32 {
+    let registered =
+        group.members.iter().filter(|member| member.state == MemberState::Starting && member.node.is_some());
+    group.upcoming.saturating_add(registered.count() as u32)
+}
+
+/// The state of each of the group's nodes that is being drained.
+fn draining_states(group: &Group, input: &RenderInput) -> Vec<MemberState> {
+    let members = input.report.plan.down.draining.iter().filter_map(|node| input.report.node_groups.member(node));
+    members.filter(|(its_group, _)| its_group.id == group.id).map(|(_, member)| member.state).collect()
+}
+
+/// The core's warnings about the group, and then its provider's.
+fn warnings(group: &Group, input: &RenderInput) -> Vec<String> {
+    let of_policy = input.report.policies.get(&group.policy.name).into_iter().flat_map(|policy| &policy.warnings);
+    let from_core = of_policy.filter(|(id, _)| *id == group.id).map(|(_, warning)| warning);
+    // A price that may not be looked up is no loss if the policy gives one.
+    let price_denied = group.description.price_denied.iter().filter(|_| group.hourly_price().is_none());
+    abridge(MAX_WARNINGS, from_core.chain(&group.description.warnings).chain(price_denied))
+}
+
+/// The demands that are backed off for what happened in this group.
+fn demand_backoffs(group: &Group, node_groups: &NodeGroups) -> Vec<DemandBackoffStatus> {
+    let render = |backoff: &DemandBackoff| DemandBackoffStatus {
+        demand: backoff.subject.clone(),
+        nodes: backoff.nodes,
+        cause: backoff.fault.cause.as_str().to_owned(),
+        message: backoff.fault.message.clone(),
+        until: Instant(whole_seconds(backoff.until)),
+        all_groups: backoff.everywhere,
+    };
+    node_groups.restrictions.in_force_for(&group.id).into_iter().take(MAX_DEMAND_BACKOFFS).map(render).collect()
+}
+
 fn template(template: &Template) -> TemplateStatus {
     let (source, borrowed_from) = match &template.source {
         TemplateSource::Declared | TemplateSource::Retest => ("Declared", None),
         TemplateSource::Learned => ("Learned", None),
         TemplateSource::Borrowed(lender) => ("Borrowed", Some(lender.to_string())),
     };
-    let node = shape::write(&template.node);
-    let (allocatable, labels, taints) = (node.allocatable, node.labels, node.taints);
+    let NodeShape { allocatable, labels, taints, .. } = node_shape::encode(&template.node);
+
     TemplateStatus { source: source.to_owned(), borrowed_from, allocatable, labels, taints }
 }
 
-/// Sums up by reason. `all` is sorted by node, and each reason's example is its first node.
-fn kept(group: &Group, all: &[(nodetide_core::model::Name, UnremovableReason)]) -> Vec<KeptNodes> {
+/// Counts the group's nodes that stay, by reason, most first. `kept` has those of all groups, sorted by node.
+fn kept_by_reason(group: &Group, kept: &[(Name, UnremovableReason)]) -> Vec<KeptNodes> {
+    struct Tally {
+        nodes: u32,
+        /// The index in `kept` of the first of them, which serves as the example.
+        first: usize,
+    }
     let mut by_reason = BTreeMap::new();
     for node in group.members.iter().filter_map(|member| member.node.as_ref()) {
-        let Ok(at) = all.binary_search_by(|(name, _)| name.cmp(node)) else { continue };
-        let (nodes, example) = by_reason.entry(all[at].1.reason()).or_insert((0, at));
-        (*nodes, *example) = (*nodes + 1, at.min(*example));
+        let Ok(index) = kept.binary_search_by(|(name, _)| name.cmp(node)) else { continue };
+        let (_, why) = &kept[index];
+        let tally = by_reason.entry(why.reason()).or_insert(Tally { nodes: 0, first: index });
+        tally.nodes += 1;
+        tally.first = tally.first.min(index);
     }
-    let sum = |(reason, (nodes, example)): (&str, (u32, usize))| {
-        let example = match &all[example] {
-            // The share moves with every pod, and a busy cluster would rewrite its statuses without end.
+    let mut entries = Vec::new();
+    for (reason, Tally { nodes, first }) in by_reason {
+        let example = match &kept[first] {
+            // The utilization moves with every pod, so a busy cluster would rewrite a status that had it without end.
             (node, UnremovableReason::Utilized { threshold, .. }) => {
                 format!("{node}: its requests are above the threshold of {threshold}")
             }
             (node, why) => format!("{node}: {why}"),
         };
-        KeptNodes { reason: reason.to_owned(), nodes, example: clip(&example, MAX_MESSAGE_BYTES) }
-    };
-    let mut sums: Vec<_> = by_reason.into_iter().map(sum).collect();
-    sums.sort_by_key(|sum| Reverse(sum.nodes));
-    sums
+        entries.push(KeptNodes { reason: reason.to_owned(), nodes, example: clip(&example, MAX_MESSAGE_BYTES) });
+    }
+    entries.sort_by_key(|entry| Reverse(entry.nodes));
+    entries
 }

@@ -6,35 +6,14 @@
 mod conditions;
 mod config;
 mod group;
-mod lesson;
-mod memory;
+mod node_shape;
 mod policy;
 mod policy_conditions;
-mod purchases;
-mod reading;
-mod shape;
-mod size;
+mod stored;
 #[cfg(test)]
 pub(crate) mod tests;
+mod truncate;
 
-pub use config::{Rival, config_status};
-use jiff::Timestamp;
-pub use memory::memory;
-use nodetide_core::{autoscaler::Report, cluster::Cluster};
+pub use config::{RivalState, config_status};
 pub use policy::policy_status;
-pub use reading::{declared_nodes, readings};
-
-use crate::spec::Reconciled;
-
-/// All that statuses, events and metrics are rendered from.
-#[derive(Debug, Clone, Copy)]
-pub struct View<'a> {
-    /// The resources as the autoscaler was last configured with them.
-    pub reconciled: &'a Reconciled,
-    /// The report of a step that was taken since.
-    pub report: &'a Report,
-    /// The cluster.
-    pub cluster: &'a Cluster,
-    /// The time.
-    pub now: Timestamp,
-}
+pub use stored::{readings, restore};

@@ -6,18 +6,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use nodetide_core::{autoscaler::ProblemKind, cloud::GroupId, model::Name, plan::NoScaleUpReason, settings::Mode};
 use nodetide_crds::{BackoffStatus, DemandBackoffStatus, GroupStatus, NodeGroupPolicyStatus};
 
-use super::{
-    View,
-    conditions::{self, Conditions, Readiness},
-};
+use super::conditions::{self, Cause, Conditions, Headline, Readiness, STEADY, Status};
 use crate::{
+    report::RenderInput,
     spec::ConfigState,
-    text::{count, findings},
+    text::{count, summarize},
 };
 
 type Groups = BTreeMap<GroupId, GroupStatus>;
-/// A reason and a message.
-type Finding = Option<(&'static str, String)>;
 
 const NO_CONFIG: &str = "NoConfig";
 
@@ -26,74 +22,73 @@ pub(super) fn render(
     generation: i64,
     previous: &NodeGroupPolicyStatus,
     groups: &Groups,
-    view: &View,
+    input: &RenderInput,
 ) -> Vec<Condition> {
-    let (readiness, reason, message) = readiness(name, groups, view);
-    // After a restart the last word on this very spec stands until the cloud answers, so that GitOps tools see no blip.
-    let judged = previous.conditions.iter().any(|one| one.type_ == "Ready" && one.reason != NO_CONFIG);
-    if readiness == Readiness::Pending && judged && previous.observed_generation == generation {
+    let (readiness, cause) = readiness(name, groups, input);
+    // After a restart the earlier conditions of this generation stand until the cloud answers, so that GitOps tools
+    // do not see the policy turn unready for a moment.
+    let was_evaluated = previous.observed_generation == generation
+        && previous.conditions.iter().any(|condition| condition.type_ == "Ready" && condition.reason != NO_CONFIG);
+    if readiness == Readiness::Pending && was_evaluated {
         return previous.conditions.clone();
     }
-    let mut conditions = Conditions::new(&previous.conditions, generation, view.now, (readiness, reason, &message));
+    let mut conditions = Conditions::new(&previous.conditions, generation, input.now);
+    conditions.add_ready(readiness, cause);
     match unhealthy(groups) {
-        Some((reason, message)) => conditions.set("Healthy", Some(false), reason, &message),
-        None if groups.is_empty() => conditions.set("Healthy", None, "NoGroups", "no group is managed"),
-        None => conditions.set("Healthy", Some(true), "NodesUsable", ""),
+        Some(cause) => conditions.add("Healthy", Status::False, cause),
+        None if groups.is_empty() => {
+            conditions.add("Healthy", Status::Unknown, Cause::new("NoGroups", "no group is managed"))
+        }
+        None => conditions.add("Healthy", Status::True, Cause::new("NodesUsable", "")),
     }
-    let starting = |group: &GroupStatus| {
-        (group.starting > 0)
-            .then(|| format!("{} starting, for a target of {}", count(group.starting, "node"), group.target))
-    };
-    let leaving =
-        |group: &GroupStatus| (group.leaving > 0).then(|| format!("{} leaving", count(group.leaving, "node")));
-    conditions.flag("ScalingUp", by_group("NodesStarting", groups, starting), "NoActivity");
-    conditions.flag("ScalingDown", by_group("NodesLeaving", groups, leaving), "NoActivity");
-    conditions.flag("BackedOff", backed_off(groups), "NoFailures");
-    conditions.flag("AtMaximum", at_maximum(groups, view), "RoomToGrow");
-    conditions.flag("Warning", warning(name, groups, view), "NoWarnings");
+    conditions.add_true_if("ScalingUp", scaling_up(groups), "NoActivity");
+    conditions.add_true_if("ScalingDown", scaling_down(groups), "NoActivity");
+    conditions.add_true_if("BackedOff", backed_off(groups), "NoFailures");
+    conditions.add_true_if("AtMaximum", at_maximum(groups, input), "RoomToGrow");
+    conditions.add_true_if("Warning", warning(name, groups, input), "NoWarnings");
     conditions.finish()
 }
 
-pub(super) fn summary(list: &[Condition]) -> String {
-    let notable = [
-        ("BackedOff", "True", "Backed off"),
-        ("Healthy", "False", "Unhealthy"),
-        ("ScalingUp", "True", "Scaling up"),
-        ("ScalingDown", "True", "Scaling down"),
-        ("AtMaximum", "True", "At maximum"),
-        ("Warning", "True", "Warning"),
+/// The `Status` column.
+pub(super) fn summary(conditions: &[Condition]) -> String {
+    let headlines = [
+        Headline { type_: "BackedOff", status: Status::True, title: "Backed off" },
+        Headline { type_: "Healthy", status: Status::False, title: "Unhealthy" },
+        Headline { type_: "ScalingUp", status: Status::True, title: "Scaling up" },
+        Headline { type_: "ScalingDown", status: Status::True, title: "Scaling down" },
+        Headline { type_: "AtMaximum", status: Status::True, title: "At maximum" },
+        Headline { type_: "Warning", status: Status::True, title: "Warning" },
     ];
-    let dry_run = conditions::find(list, "Ready", "True").is_some_and(|ready| ready.reason == "DryRun");
-    let summary = conditions::summary(list, &notable).unwrap_or_else(|| conditions::STEADY.to_owned());
-    summary + if dry_run { " (DryRun)" } else { "" }
+    let dry_run = conditions::find(conditions, "Ready", Status::True).is_some_and(|ready| ready.reason == "DryRun");
+    let summary = conditions::summary(conditions, &headlines).unwrap_or_else(|| STEADY.to_owned());
+    if dry_run { format!("{summary} (DryRun)") } else { summary }
 }
 
-fn readiness(name: &Name, groups: &Groups, view: &View) -> (Readiness, &'static str, String) {
-    if let Some(problem) = view.reconciled.rejected.get(name) {
-        return (Readiness::Stalled, reason(problem.kind), problem.message.clone());
+fn readiness(name: &Name, groups: &Groups, input: &RenderInput) -> (Readiness, Cause) {
+    if let Some(problem) = input.specs.rejected.get(name) {
+        return (Readiness::Stalled, Cause::new(reason(problem.kind), &problem.message));
     }
-    let report = view.report.policies.get(name).filter(|report| report.resolved);
+    let report = input.report.policies.get(name).filter(|report| report.resolved);
     let problems = report.map_or(&[][..], |report| &report.problems);
-    let messages = || problems.iter().map(|problem| problem.message.as_str());
-    let no_config = || {
-        let message = "there is no AutoscalerConfig, so decisions are only reported";
-        findings([message].into_iter().chain(messages())).unwrap_or_default()
-    };
-    match (&view.reconciled.config, report, problems.first().map(|problem| problem.kind)) {
-        // It may be later in the same sync, so this is no failure yet.
-        (ConfigState::Missing, ..) => (Readiness::Waiting, NO_CONFIG, no_config()),
-        (_, None, _) => (Readiness::Pending, "Progressing", "waiting for the cloud to list the groups".to_owned()),
-        (_, _, Some(kind)) => {
-            let readiness = if kind == ProblemKind::CloudUnavailable { Readiness::Waiting } else { Readiness::Stalled };
-            (readiness, reason(kind), findings(messages()).unwrap_or_default())
-        }
-        (_, _, None) => {
-            let groups = count(groups.len(), "group");
-            match view.reconciled.settings.config.mode {
-                Mode::Active => (Readiness::Ready, "Active", format!("managing {groups}")),
-                Mode::DryRun => (Readiness::Ready, "DryRun", format!("only reporting on {groups}")),
-            }
-        }
+    let messages = problems.iter().map(|problem| problem.message.as_str());
+    if input.specs.config == ConfigState::Missing {
+        // The config may come later in the same sync, so this is no failure yet.
+        let no_config = "there is no AutoscalerConfig, so decisions are only reported";
+        let message = summarize([no_config].into_iter().chain(messages)).unwrap_or_default();
+        return (Readiness::Waiting, Cause::new(NO_CONFIG, message));
+    }
+    if report.is_none() {
+        return (Readiness::Pending, Cause::new("Progressing", "waiting for the cloud to list the groups"));
+    }
+    if let Some(problem) = problems.first() {
+        let readiness =
+            if problem.kind == ProblemKind::CloudUnavailable { Readiness::Waiting } else { Readiness::Stalled };
+        return (readiness, Cause::new(reason(problem.kind), summarize(messages).unwrap_or_default()));
+    }
+    let groups = count(groups.len(), "group");
+    match input.specs.settings.config.mode {
+        Mode::Active => (Readiness::Ready, Cause::new("Active", format!("managing {groups}"))),
+        Mode::DryRun => (Readiness::Ready, Cause::new("DryRun", format!("only reporting on {groups}"))),
     }
 }
 
@@ -109,51 +104,78 @@ fn reason(kind: ProblemKind) -> &'static str {
     }
 }
 
-/// What `check` finds in any group, each after its group's name.
-fn by_group(reason: &'static str, groups: &Groups, check: impl Fn(&GroupStatus) -> Option<String>) -> Finding {
-    let found = groups.iter().filter_map(|(id, group)| Some(format!("{}: {}", id.name, check(group)?)));
-    Some((reason, findings(found)?))
+/// A cause with this reason, if `check` has a message for any group. Each message comes after its group's name.
+fn any_group(reason: &str, groups: &Groups, check: impl Fn(&GroupStatus) -> Option<String>) -> Option<Cause> {
+    let messages = groups.iter().filter_map(|(id, group)| Some(format!("{}: {}", id.name, check(group)?)));
+    Some(Cause::new(reason, summarize(messages)?))
 }
 
-fn unhealthy(groups: &Groups) -> Finding {
-    let some = |number: u32, noun, state| (number > 0).then(|| format!("{} {state}", count(number, noun)));
-    by_group("GroupUnreadable", groups, |group| group.unreadable.clone())
-        .or_else(|| by_group("CannotLaunch", groups, |group| group.cannot_launch.clone()))
-        .or_else(|| by_group("InstancesInDoubt", groups, |group| some(group.in_doubt, "instance", "with no sure node")))
-        .or_else(|| by_group("InstancesStuck", groups, |group| some(group.stuck, "instance", "will never be usable")))
-        .or_else(|| by_group("NodesUnready", groups, |group| some(group.unready, "node", "not ready")))
+/// A message such as `2 nodes not ready`, unless the number is zero.
+fn counted(number: u32, noun: &str, state: &str) -> Option<String> {
+    (number > 0).then(|| format!("{} {state}", count(number, noun)))
 }
 
-fn backed_off(groups: &Groups) -> Option<(&str, String)> {
-    let mut found = Vec::new();
+fn unhealthy(groups: &Groups) -> Option<Cause> {
+    any_group("GroupUnreadable", groups, |group| group.unreadable.clone())
+        .or_else(|| any_group("CannotLaunch", groups, |group| group.cannot_launch.clone()))
+        .or_else(|| {
+            any_group("InstancesInDoubt", groups, |group| counted(group.in_doubt, "instance", "with no sure node"))
+        })
+        .or_else(|| {
+            any_group("InstancesStuck", groups, |group| counted(group.stuck, "instance", "will never be usable"))
+        })
+        .or_else(|| any_group("NodesUnready", groups, |group| counted(group.unready, "node", "not ready")))
+}
+
+fn scaling_up(groups: &Groups) -> Option<Cause> {
+    any_group("NodesStarting", groups, |group| {
+        let starting = counted(group.starting, "node", "starting")?;
+        Some(format!("{starting}, for a target of {}", group.target))
+    })
+}
+
+fn scaling_down(groups: &Groups) -> Option<Cause> {
+    any_group("NodesLeaving", groups, |group| counted(group.leaving, "node", "leaving"))
+}
+
+/// The reason is the cause of the first backoff.
+fn backed_off(groups: &Groups) -> Option<Cause> {
+    let mut reason = None;
+    let mut messages = Vec::new();
     for (GroupId { name, .. }, group) in groups {
         if let Some(BackoffStatus { cause, message, until, .. }) = &group.backoff {
-            found.push((cause, format!("{name} until {:.0} ({cause}): {message}", until.0)));
+            reason.get_or_insert(cause);
+            messages.push(format!("{name} until {:.0} ({cause}): {message}", until.0));
         }
         for DemandBackoffStatus { demand, cause, message, until, .. } in &group.backed_off_demands {
-            found.push((cause, format!("{name} for {demand} until {:.0} ({cause}): {message}", until.0)));
+            reason.get_or_insert(cause);
+            messages.push(format!("{name} for {demand} until {:.0} ({cause}): {message}", until.0));
         }
     }
-    Some((found.first()?.0, findings(found.iter().map(|(_, line)| line))?))
+    Some(Cause::new(reason?, summarize(messages)?))
 }
 
-fn at_maximum(groups: &Groups, view: &View) -> Finding {
-    let at_max = |group: &GroupStatus| (group.target >= group.max_size).then(|| count(group.max_size, "node"));
-    let (reason, message) = by_group("MaximumReached", groups, at_max)?;
-    let rejections = view.report.plan.up.unplaced.iter().flat_map(|unplaced| &unplaced.reasons);
-    let full = rejections.filter(|rejection| matches!(rejection.obstacle, NoScaleUpReason::AtMaximum(_)));
-    if full.flat_map(|rejection| &rejection.groups).any(|id| groups.contains_key(id)) {
-        return Some(("PodsLeftPending", format!("{message}, with pods left pending")));
+fn at_maximum(groups: &Groups, input: &RenderInput) -> Option<Cause> {
+    let size_if_full = |group: &GroupStatus| (group.target >= group.max_size).then(|| count(group.max_size, "node"));
+    let cause = any_group("MaximumReached", groups, size_if_full)?;
+    let leaves_pods_pending =
+        input.report.plan.up.unplaced.iter().flat_map(|unplaced| &unplaced.reasons).any(|rejection| {
+            matches!(rejection.obstacle, NoScaleUpReason::AtMaximum(_))
+                && rejection.groups.iter().any(|id| groups.contains_key(id))
+        });
+    if leaves_pods_pending {
+        return Some(Cause::new("PodsLeftPending", format!("{}, with pods left pending", cause.message)));
     }
-    Some((reason, message))
+    Some(cause)
 }
 
-fn warning(name: &Name, groups: &Groups, view: &View) -> Finding {
-    if let ConfigState::Invalid(why) = &view.reconciled.config {
-        return Some(("InvalidConfig", format!("in the AutoscalerConfig, {why}")));
+fn warning(name: &Name, groups: &Groups, input: &RenderInput) -> Option<Cause> {
+    if let ConfigState::Invalid(why) = &input.specs.config {
+        return Some(Cause::new("InvalidConfig", format!("in the AutoscalerConfig, {why}")));
     }
-    by_group("GroupSettings", groups, |group| findings(&group.warnings)).or_else(|| {
-        let (_, short) = view.report.plan.up.headroom_short.iter().find(|(policy, _)| policy == name)?;
-        Some(("HeadroomShort", format!("no room can be made for {} of headroom", count(*short, "replica"))))
-    })
+    if let Some(cause) = any_group("GroupSettings", groups, |group| summarize(&group.warnings)) {
+        return Some(cause);
+    }
+    let (_, replicas) = input.report.plan.up.headroom_short.iter().find(|(policy, _)| policy == name)?;
+    Some(Cause::new("HeadroomShort", format!("no room can be made for {} of headroom", count(*replicas, "replica"))))
 }

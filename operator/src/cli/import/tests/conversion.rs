@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::{
-    Given, Kind, complete, complete_with, config, deployment, incomplete, policies, priority_map, refusal, running,
+    NoteKind, Overrides, complete, complete_with, config, deployment, incomplete, policies, priority_map, refusal,
+    running,
 };
 use crate::{
-    cli::import::flags::{self, FIELDS, Type},
+    cli::import::flags::{self, FIELDS, ValueType},
     spec,
 };
 
@@ -50,7 +51,7 @@ const ITS_FLAGS: &str = "address allowed-scheduler-names async-node-groups aws-u
 #[test]
 fn every_flag_has_one_verdict() {
     for name in ITS_FLAGS.split(' ') {
-        assert!(flags::verdict(name).is_some(), "{name}");
+        assert!(flags::conversion(name).is_some(), "{name}");
     }
     let mut seen = BTreeSet::new();
     assert_eq!(flags::all().find(|(name, _)| !seen.insert(*name)), None);
@@ -58,22 +59,23 @@ fn every_flag_has_one_verdict() {
 
 #[test]
 fn every_flag_that_is_not_converted_is_listed() {
-    let names: Vec<_> = flags::all().filter(|(_, verdict)| !verdict.is_converted()).map(|(name, _)| name).collect();
+    let names: Vec<_> =
+        flags::all().filter(|(_, conversion)| !conversion.is_converted()).map(|(name, _)| name).collect();
     let arguments: Vec<_> = names.iter().chain(&["novel"]).map(|name| format!("--{name}=7")).collect();
     let imported = complete(&[deployment(&arguments.iter().map(String::as_str).collect::<Vec<_>>())]);
     for argument in &arguments {
         let kinds = imported.notes.on(argument.trim_end_matches("=7"));
-        assert!(matches!(kinds[..], [Kind::NotNeeded | Kind::NotSupported]), "{argument}: {kinds:?}");
+        assert!(matches!(kinds[..], [NoteKind::NotNeeded | NoteKind::NotSupported]), "{argument}: {kinds:?}");
     }
 }
 
 #[test]
 fn what_is_not_supported_is_harmless_with_some_values() {
     for (argument, kind) in [
-        ("--scale-down-delay-after-delete=0m", Kind::NotNeeded),
-        ("--scale-down-delay-after-delete=1m", Kind::NotSupported),
-        ("--scale-up-from-zero", Kind::NotNeeded),
-        ("--scale-up-from-zero=false", Kind::NotSupported),
+        ("--scale-down-delay-after-delete=0m", NoteKind::NotNeeded),
+        ("--scale-down-delay-after-delete=1m", NoteKind::NotSupported),
+        ("--scale-up-from-zero", NoteKind::NotNeeded),
+        ("--scale-up-from-zero=false", NoteKind::NotSupported),
     ] {
         let name = argument.split('=').next().unwrap();
         assert_eq!(complete(&[deployment(&[argument])]).notes.on(name), [kind], "{argument}");
@@ -86,12 +88,12 @@ fn every_field_gets_its_flag() {
     let mut expected = BTreeMap::new();
     for (at, &(name, kind, path)) in FIELDS.iter().enumerate() {
         let (text, value) = match kind {
-            Type::Switch => ("True".to_owned(), json!(true)),
-            Type::Duration | Type::Interval => (format!("{}m0s", at + 1), json!(format!("{}m", at + 1))),
-            Type::Share => ("0.25".to_owned(), json!(0.25)),
-            Type::Percentage => ("30".to_owned(), json!(0.3)),
-            Type::Count | Type::Integer => (at.to_string(), json!(at)),
-            Type::Key => (name.to_owned(), json!(name)),
+            ValueType::Switch => ("True".to_owned(), json!(true)),
+            ValueType::Duration | ValueType::Interval => (format!("{}m0s", at + 1), json!(format!("{}m", at + 1))),
+            ValueType::Share => ("0.25".to_owned(), json!(0.25)),
+            ValueType::Percentage => ("30".to_owned(), json!(0.3)),
+            ValueType::Count | ValueType::Integer => (at.to_string(), json!(at)),
+            ValueType::Key => (name.to_owned(), json!(name)),
         };
         arguments.push(format!("--{name}={text}"));
         expected.insert(format!("/{}", path.replace('.', "/")), value);
@@ -112,7 +114,7 @@ fn its_defaults_are_spelled_out_by_version() {
         json!({"mode": "DryRun", "expanders": [expander], "balancing": {"enabled": false}, "scaleDown": scale_down})
     };
     assert_eq!(config(&complete(&[deployment(&[])])), spec("Random", "0s"));
-    let newer = Given { autoscaler_version: "1.33".parse().ok(), ..Given::default() };
+    let newer = Overrides { autoscaler_version: "1.33".parse().ok(), ..Overrides::default() };
     assert_eq!(config(&complete_with(&[deployment(&[])], &newer)), spec("LeastWaste", "1h"));
     let untagged = complete(&[running(json!({"image": "cluster-autoscaler", "args": ["--nodes=0:1:a"]}))]);
     assert_eq!(config(&untagged), spec("LeastWaste", "0s"));
@@ -173,9 +175,9 @@ fn a_named_group_gets_its_highest_match_and_an_unmatched_one_loses() {
     let ca = deployment(&["--expander=priority", "--nodes=0:9:gpu-spot", "--nodes=0:9:gpu"]);
     let found = policies(&complete(&[ca.clone(), priority_map("0: [gpu]\n\"20\": [spot]\n-5: ['.*']")]));
     assert_eq!(["gpu-spot", "gpu", "web"].map(|name| found[name]["priority"].clone()), [20, 0, -1]);
-    assert_eq!(incomplete(&[ca]).notes.on("priorities"), [Kind::Missing]);
+    assert_eq!(incomplete(&[ca]).notes.on("priorities"), [NoteKind::Missing]);
     let unused = complete(&[deployment(&[]), priority_map("1: [web]")]);
-    assert_eq!((unused.policies[0].spec.priority, unused.notes.on("priorities")), (None, vec![Kind::NotNeeded]));
+    assert_eq!((unused.policies[0].spec.priority, unused.notes.on("priorities")), (None, vec![NoteKind::NotNeeded]));
 }
 
 #[test]
@@ -184,7 +186,7 @@ fn a_discovered_group_gets_its_highest_match() {
     let fillers: String = (11..20).map(|priority| format!("{priority}: [x{priority}]\n")).collect();
     let table = format!("{fillers}1: [old]\n5: ['.*']\n9: [gpu]\n100: ['(?i)SPOT', cheap]");
     let imported = complete(&[ca, priority_map(&table)]);
-    let in_force = spec::settings(Some(&imported.config), &imported.policies).settings.policies;
+    let in_force = spec::parse(Some(&imported.config), &imported.policies).settings.policies;
     let tags = BTreeMap::from([("on".to_owned(), "1".to_owned()), ("team".to_owned(), "a".to_owned())]);
     for (group, priority) in [("gpu-spot", 100), ("cheap", 100), ("CHEAP", 5), ("gpu-x11", 11), ("gpu", 9), ("old", 5)]
     {
@@ -193,5 +195,5 @@ fn a_discovered_group_gets_its_highest_match() {
         assert_eq!(by_name.unwrap().1.priority, priority, "{group}");
     }
     assert!(imported.policies.is_sorted_by_key(|policy| std::cmp::Reverse(policy.spec.priority)));
-    assert_eq!(imported.notes.on("priorities"), [Kind::Differs]);
+    assert_eq!(imported.notes.on("priorities"), [NoteKind::Differs]);
 }

@@ -7,7 +7,7 @@ use kube::core::cel::Validator;
 use nodetide_crds::definitions;
 use serde_json::{Value, json};
 
-use super::{Document, Given, Imported, import, notes::Kind, slim};
+use super::{Document, Imported, Overrides, import, notes::NoteKind, sources::slim};
 use crate::spec::{self, ConfigState};
 
 /// A Deployment of release 1.31 on AWS with one group, and these arguments.
@@ -32,27 +32,27 @@ fn priority_map(table: &str) -> Value {
     json!({"kind": "ConfigMap", "metadata": metadata, "data": {"priorities": table}})
 }
 
-fn attempt(objects: &[Value], given: &Given) -> anyhow::Result<Imported> {
+fn attempt(objects: &[Value], overrides: &Overrides) -> anyhow::Result<Imported> {
     let document = |(value, number): (&Value, usize)| Document { file: "in.yaml".into(), number, value: value.clone() };
-    import(&objects.iter().zip(1..).map(document).map(slim).collect::<Vec<_>>(), given)
+    import(&objects.iter().zip(1..).map(document).map(slim).collect::<Vec<_>>(), overrides)
 }
 
 fn refusal(objects: &[Value]) -> String {
-    format!("{:#}", attempt(objects, &Given::default()).unwrap_err())
+    format!("{:#}", attempt(objects, &Overrides::default()).unwrap_err())
 }
 
 fn incomplete(objects: &[Value]) -> Imported {
-    let imported = attempt(objects, &Given::default()).unwrap();
+    let imported = attempt(objects, &Overrides::default()).unwrap();
     assert!(!imported.notes.is_complete(), "{}", imported.notes);
     imported
 }
 
 fn complete(objects: &[Value]) -> Imported {
-    complete_with(objects, &Given::default())
+    complete_with(objects, &Overrides::default())
 }
 
-fn complete_with(objects: &[Value], given: &Given) -> Imported {
-    let imported = attempt(objects, given).unwrap();
+fn complete_with(objects: &[Value], overrides: &Overrides) -> Imported {
+    let imported = attempt(objects, overrides).unwrap();
     assert!(imported.notes.is_complete(), "{}", imported.notes);
     let (crds, list) = (definitions(), imported.list());
     for object in list["items"].as_array().unwrap() {
@@ -61,10 +61,10 @@ fn complete_with(objects: &[Value], given: &Given) -> Imported {
         assert_fits(&object["spec"], &schema["properties"]["spec"]);
         Validator::new().validate(schema, object, None).unwrap();
     }
-    let reconciled = spec::settings(Some(&imported.config), &imported.policies);
-    assert_eq!(reconciled.config, ConfigState::Valid);
-    let mut problems = reconciled.rejected.values();
-    assert!(problems.all(|problem| problem.message.contains("built without")), "{:?}", reconciled.rejected);
+    let specs = spec::parse(Some(&imported.config), &imported.policies);
+    assert_eq!(specs.config, ConfigState::Valid);
+    let mut problems = specs.rejected.values();
+    assert!(problems.all(|problem| problem.message.contains("built without")), "{:?}", specs.rejected);
     let reread: Vec<Value> = serde_saphyr::from_multiple(&imported.yaml().unwrap()).unwrap();
     assert_eq!(json!(reread), list["items"]);
     imported
@@ -131,7 +131,7 @@ fn no_secret_is_ever_shown() {
         .push(vec![json!({"awsRegion": "eu-north-1", "awsSecretAccessKey": "hunter2", "extraArgs": {"x": "hunter2"}})]);
     inputs.push(vec![json!({"autoScalerProfile": {"x": "hunter2"}, "servicePrincipalProfile": {"secret": "hunter2"}})]);
     for input in inputs {
-        let shown = match attempt(&input, &Given::default()) {
+        let shown = match attempt(&input, &Overrides::default()) {
             Ok(imported) => format!("{}{}", imported.list(), imported.notes),
             Err(error) => format!("{error:#}"),
         };
@@ -146,5 +146,5 @@ fn notes_are_one_line_for_each_remark() {
     let notes = imported.notes.to_string();
     assert!(notes.starts_with("converted: --cloud-provider, --nodes\n"), "{notes}");
     assert!(notes.ends_with("not supported: --a, --b: unknown to nodetide\nmissing: region: give it with --region\n"));
-    assert_eq!(imported.notes.on("region"), [Kind::Missing]);
+    assert_eq!(imported.notes.on("region"), [NoteKind::Missing]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Given, Kind, complete, complete_with, config, deployment, incomplete, policies, refusal, running};
+use super::{NoteKind, Overrides, complete, complete_with, config, deployment, incomplete, policies, refusal, running};
 
 #[test]
 fn every_spelling_of_a_command_line_gives_the_same() {
@@ -39,7 +39,7 @@ fn every_spelling_of_a_command_line_gives_the_same() {
 fn a_switch_takes_no_value_from_the_next_word() {
     let imported = complete(&[deployment(&["--skip-nodes-with-local-storage", "false"])]);
     assert_eq!(imported.config.spec.scale_down.drain.skip_nodes_with_local_storage, Some(true));
-    assert_eq!(imported.notes.on("--skip-nodes-with-local-storage"), [Kind::Converted, Kind::Assumed]);
+    assert_eq!(imported.notes.on("--skip-nodes-with-local-storage"), [NoteKind::Converted, NoteKind::Assumed]);
 }
 
 #[test]
@@ -78,8 +78,8 @@ fn variables_come_from_config_maps_and_secrets() {
 
     let unfilled = [ca, map, secret("<your id>")];
     assert!(incomplete(&unfilled).notes.to_string().ends_with("missing: subscription: give it with --subscription\n"));
-    let given = Given { subscription: Some("s-1".into()), ..Given::default() };
-    assert_eq!(policies(&complete_with(&unfilled, &given)), expected);
+    let overrides = Overrides { subscription: Some("s-1".into()), ..Overrides::default() };
+    assert_eq!(policies(&complete_with(&unfilled, &overrides)), expected);
 }
 
 #[test]
@@ -87,19 +87,19 @@ fn variables_cannot_grow_without_end() {
     let doubling = std::iter::repeat_n(json!({"name": "A", "value": "$(A)$(A)"}), 200);
     let env: Vec<_> = [json!({"name": "A", "value": "a"})].into_iter().chain(doubling).collect();
     let imported = incomplete(&[running(json!({"args": ["--cloud-provider=aws", "--expander=$(A)"], "env": env}))]);
-    assert_eq!(imported.notes.on("--expander"), [Kind::Missing]);
+    assert_eq!(imported.notes.on("--expander"), [NoteKind::Missing]);
 }
 
 #[test]
 fn a_gap_for_the_cluster_matches_nothing_until_it_is_filled() {
-    let given = Given { cluster_name: Some("shop".into()), ..Given::default() };
+    let overrides = Overrides { cluster_name: Some("shop".into()), ..Overrides::default() };
     for gap in ["<YOUR CLUSTER NAME>", "$(NAME)", "${var.name}", "{{ name }}"] {
         let flag = format!("--node-group-auto-discovery=asg:tag=on,k8s.io/cluster-autoscaler/{gap}");
         let ca = [running(json!({"args": [flag]}))];
         let open = incomplete(&ca);
         assert!(open.notes.to_string().contains("--cluster-name"));
         assert_eq!(open.policies[0].spec.aws.as_ref().unwrap().tags.len(), 2);
-        let tags = &policies(&complete_with(&ca, &given))["discovered"]["aws"]["tags"];
+        let tags = &policies(&complete_with(&ca, &overrides))["discovered"]["aws"]["tags"];
         assert_eq!(tags, &json!({"on": "", "k8s.io/cluster-autoscaler/shop": ""}));
     }
 }
@@ -122,7 +122,7 @@ fn helm_values_are_rendered_with_the_defaults_of_the_chart() {
         "discovered": {"aws": {"region": "us-east-1", "tags": tags}, "priority": 0},
     });
     assert_eq!(policies(&imported), expected);
-    assert_eq!(imported.notes.on("region"), [Kind::Assumed]);
+    assert_eq!(imported.notes.on("region"), [NoteKind::Assumed]);
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn an_aks_cluster_is_read_in_either_spelling() {
         policies(&imported),
         json!({"work": {"azure": azure, "minSize": 1, "maxSize": 4, "template": template}})
     );
-    assert_eq!(imported.notes.on("pool system"), [Kind::Skipped]);
+    assert_eq!(imported.notes.on("pool system"), [NoteKind::Skipped]);
 }
 
 #[test]
@@ -176,7 +176,7 @@ fn a_bare_profile_gives_the_config_and_says_what_is_missing() {
     let imported = incomplete(&[json!({"scale-down-unneeded-time": "3m"})]);
     assert_eq!(config(&imported)["scaleDown"]["unneededTime"], "3m");
     for subject in ["node groups", "subscription", "resource group"] {
-        assert_eq!(imported.notes.on(subject), [Kind::Missing], "{subject}");
+        assert_eq!(imported.notes.on(subject), [NoteKind::Missing], "{subject}");
     }
 }
 

@@ -1,7 +1,8 @@
 //! Gathers documents into a cluster and its resources, each on top of those before, and has the core plan for that.
 
-mod declared;
 mod gaps;
+mod pools;
+mod resources;
 mod schema;
 mod workloads;
 
@@ -18,8 +19,8 @@ use nodetide_core::{
     model::{Class, Key, Placement, Pod, PodClass},
 };
 
-use self::{declared::Declared, workloads::Workloads};
-use super::{Preview, kinds::Kind, pools, snapshot};
+use self::{resources::Resources, workloads::Workloads};
+use super::{Preview, kinds::Kind, snapshot};
 use crate::{
     cli::input::Document,
     report::status,
@@ -39,56 +40,64 @@ enum Origin {
 }
 
 /// What has been read so far.
-pub(crate) struct Loader {
+pub(super) struct Loader {
     kinds: Vec<Kind>,
     cluster: Cluster,
-    declared: Declared,
+    resources: Resources,
     workloads: Workloads,
-    /// The file of the last snapshot, and when that was taken.
-    snapshot: Option<(Arc<str>, Timestamp)>,
-    /// The kinds that were read, and those of which an API server has stored some.
-    read: BTreeSet<String>,
-    stored: BTreeSet<String>,
-    /// How many documents of each unknown kind there were, and the first one's file.
-    skipped: BTreeMap<String, (usize, Arc<str>)>,
+    /// The last snapshot that was read.
+    snapshot: Option<SnapshotInfo>,
+    kinds_read: BTreeSet<String>,
+    /// The kinds of which some object came from an API server, and not from a manifest.
+    kinds_from_server: BTreeSet<String>,
+    /// The documents of unknown kinds, by a phrase for the kind.
+    skipped: BTreeMap<String, Skipped>,
     /// The budgets whose status had to be assumed.
-    unjudged_budgets: BTreeSet<Key>,
+    budgets_without_status: BTreeSet<Key>,
+}
+
+struct SnapshotInfo {
+    file: Arc<str>,
+    taken_at: Timestamp,
+}
+
+struct Skipped {
+    count: usize,
+    first_file: Arc<str>,
 }
 
 impl Loader {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             kinds: Kind::all(),
             cluster: Cluster::default(),
-            declared: Declared::default(),
+            resources: Resources::default(),
             workloads: Workloads::default(),
             snapshot: None,
-            read: BTreeSet::new(),
-            stored: BTreeSet::new(),
+            kinds_read: BTreeSet::new(),
+            kinds_from_server: BTreeSet::new(),
             skipped: BTreeMap::new(),
-            unjudged_budgets: BTreeSet::new(),
+            budgets_without_status: BTreeSet::new(),
         }
     }
 
     /// Adds an object, or replaces the one of the same kind and name.
-    pub(crate) fn add(&mut self, mut document: Document) -> Result<()> {
-        if let Some(taken) = snapshot::taken_at(&document)? {
-            self.snapshot = Some((document.file, taken));
+    pub(super) fn add(&mut self, mut document: Document) -> Result<()> {
+        if let Some(taken_at) = snapshot::taken_at(&document)? {
+            self.snapshot = Some(SnapshotInfo { file: document.file, taken_at });
             return Ok(());
         }
-        let Some(kind) = self.kinds.iter().find(|kind| kind.describes(&document)) else {
+        let Some(kind) = self.kinds.iter().find(|kind| kind.matches(&document)) else {
             return self.skip(document);
         };
-        let origin = match (&self.snapshot, document.value["metadata"]["uid"].is_string()) {
-            (_, false) => Origin::Manifest,
-            (Some((file, _)), true) if *file == document.file => Origin::Snapshot,
-            (_, true) => Origin::Dump,
-        };
+        let origin = self.origin(&document);
         ensure_name(&mut document)?;
-        self.read.insert(kind.name.clone());
-        self.stored.extend((origin != Origin::Manifest).then(|| kind.name.clone()));
+        self.kinds_read.insert(kind.name.clone());
+        if origin != Origin::Manifest {
+            self.kinds_from_server.insert(kind.name.clone());
+        }
         let (cluster, workloads) = (&mut self.cluster, &mut self.workloads);
-        match (kind.name.as_str(), kind.put) {
+        match (kind.name.as_str(), kind.apply) {
             ("Deployment", _) => workloads.add::<translate::Deployment>(document, origin, cluster),
             ("ReplicaSet", _) => workloads.add::<translate::ReplicaSet>(document, origin, cluster),
             ("StatefulSet", _) => workloads.add::<translate::StatefulSet>(document, origin, cluster),
@@ -102,12 +111,23 @@ impl Loader {
                 }
                 Ok(())
             }
-            (_, Some(put)) => put(&document, cluster),
-            (_, None) => self.declared.add(document, origin),
+            (_, Some(apply)) => apply(&document, cluster),
+            (_, None) => self.resources.add(document, origin),
         }
     }
 
-    /// A slip in a kind that matters is an error, since the plan would be wrong without the object.
+    fn origin(&self, document: &Document) -> Origin {
+        // Only an API server gives an object a uid.
+        if !document.value["metadata"]["uid"].is_string() {
+            Origin::Manifest
+        } else if self.snapshot.as_ref().is_some_and(|snapshot| snapshot.file == document.file) {
+            Origin::Snapshot
+        } else {
+            Origin::Dump
+        }
+    }
+
+    /// Counts a document of an unknown kind. A misspelt kind is an error, since the plan would be wrong without the object.
     fn skip(&mut self, document: Document) -> Result<()> {
         if let Some(meant) = self.kinds.iter().find(|kind| kind.is_misspelt_in(&document)) {
             bail!("{document}: kind: expected {}", meant.name);
@@ -121,7 +141,8 @@ impl Loader {
             (Some(kind), None | Some("")) => format!("of kind {kind}"),
             (Some(kind), Some(group)) => format!("of kind {kind}.{group}"),
         };
-        self.skipped.entry(text::clip(&what, 200)).or_insert((0, document.file)).0 += 1;
+        self.skipped.entry(text::clip(&what, 200)).or_insert(Skipped { count: 0, first_file: document.file }).count +=
+            1;
         Ok(())
     }
 
@@ -129,51 +150,52 @@ impl Loader {
     fn add_budget(&mut self, document: &Document) -> Result<()> {
         let mut budget = document.decode::<translate::PodDisruptionBudget>()?.model();
         budget.allowed = self.cluster.budgets.get(&budget.key).map_or(0, |earlier| earlier.allowed);
-        self.unjudged_budgets.insert(budget.key.clone());
+        self.budgets_without_status.insert(budget.key.clone());
         self.cluster.budgets.insert(budget.key.clone(), budget);
         Ok(())
     }
 
     /// Plans for the time `at`, or else for that of the snapshot, or else for now.
-    pub(crate) fn preview(mut self, at: Option<Timestamp>) -> Result<Preview> {
+    pub(super) fn preview(mut self, at: Option<Timestamp>) -> Result<Preview> {
         let mut notes = self.notes_on_input();
-        if self.read.is_empty() && self.snapshot.is_none() {
-            let skipped = text::findings(&notes).map(|notes| format!(" ({notes})")).unwrap_or_default();
+        if self.kinds_read.is_empty() && self.snapshot.is_none() {
+            let skipped = text::summarize(&notes).map(|notes| format!(" ({notes})")).unwrap_or_default();
             bail!("the files hold no node, pod, workload or policy{skipped}");
         }
-        let now = at.or(self.snapshot.as_ref().map(|(_, taken)| *taken)).unwrap_or_else(Timestamp::now);
-        let freed_room = self.workloads.reconcile(&mut self.cluster)?;
+        let now = at.or(self.snapshot.as_ref().map(|snapshot| snapshot.taken_at)).unwrap_or_else(Timestamp::now);
+        let removed_pods = self.workloads.reconcile(&mut self.cluster)?;
         if self.snapshot.is_none() {
-            notes.extend(gaps::fill(&mut self.cluster, &self.read, &self.stored));
+            notes.extend(gaps::fill(&mut self.cluster, &self.kinds_read, &self.kinds_from_server));
         }
         self.cluster.review_nominations();
-        let (mut settings, policies) = self.declared.settings(&mut notes)?;
+        let (mut settings, policies) = self.resources.settings(&mut notes)?;
         let inferred = policies.is_empty();
         let groups = if inferred {
             pools::infer(&mut self.cluster, &mut settings, &mut notes)
         } else {
             status::readings(&policies, &self.cluster)
         };
-        if arrive_now(&mut self.cluster, now, freed_room) {
-            // The question is what they will get, not whether they are old enough for it.
-            settings.policies.iter_mut().for_each(|policy| policy.scale_up.new_pod_delay = SignedDuration::ZERO);
+        if mark_as_just_created(&mut self.cluster, now, removed_pods) {
+            // The user asks what these pods will get, not whether they are old enough for it.
+            for policy in &mut settings.policies {
+                policy.scale_up.new_pod_delay = SignedDuration::ZERO;
+            }
         }
         let report = Autoscaler::preview(settings, groups, &self.cluster, now);
-        notes.extend(declared::problems(&report));
+        notes.extend(resources::problems(&report));
         Ok(Preview { cluster: self.cluster, report, now, inferred, notes })
     }
 
     fn notes_on_input(&self) -> Vec<String> {
-        let skipped = self
-            .skipped
-            .iter()
-            .map(|(what, (count, file))| format!("skipped {} {what}, first in {file}", text::count(*count, "object")));
-        let budgets = text::findings(&self.unjudged_budgets).map(|names| {
+        let skipped = self.skipped.iter().map(|(what, Skipped { count, first_file })| {
+            format!("skipped {} {what}, first in {first_file}", text::count(*count, "object"))
+        });
+        let budgets = text::summarize(&self.budgets_without_status).map(|names| {
             format!(
                 "a PodDisruptionBudget with no status allows what the one it replaces did, or else nothing: {names}"
             )
         });
-        text::first(20, skipped).into_iter().chain(budgets).collect()
+        text::abridge(20, skipped).into_iter().chain(budgets).collect()
     }
 }
 
@@ -188,9 +210,11 @@ fn ensure_name(document: &mut Document) -> Result<()> {
     Ok(())
 }
 
-/// Dates the pending pods that do not exist yet, or `all` of them, and says whether there were any. A pod that seems
-/// to have waited long beside a node with room would be taken for one that the scheduler refuses.
-fn arrive_now(cluster: &mut Cluster, now: Timestamp, all: bool) -> bool {
+/// Gives the creation time `now` to the pending pods that do not exist yet, and says whether there were any. After pods
+/// have been removed, `all` pending pods get it.
+///
+/// A pod that seemed to have waited long beside a node with room would be taken for one that the scheduler refuses.
+fn mark_as_just_created(cluster: &mut Cluster, now: Timestamp, all: bool) -> bool {
     let is_new = |pod: &&Pod| pod.placement == Placement::Unschedulable && (all || pod.created == Timestamp::default());
     let pods: Vec<Pod> = cluster.pending().filter(is_new).cloned().collect();
     let any = !pods.is_empty();

@@ -5,7 +5,7 @@ use nodetide_core::{
 use nodetide_crds::{Decision, Instant};
 
 use super::*;
-use crate::report::status::{Rival, config_status};
+use crate::report::status::{RivalState, config_status};
 
 #[test]
 fn ready_follows_creation_failure_an_edit_and_recovery() {
@@ -56,7 +56,7 @@ fn a_missing_config_is_waited_for_and_a_bad_value_fails_only_the_config() {
     let conditions = scene.write().conditions;
     assert!(told(&conditions, "Ready").starts_with("True Active"));
     assert!(told(&conditions, "Warning").starts_with("True InvalidConfig: in the AutoscalerConfig, spec.scanInterval"));
-    let status = config_status(scene.config.as_ref().unwrap(), &scene.view(), &Rival::Absent, &[]);
+    let status = config_status(scene.config.as_ref().unwrap(), &scene.input(), &RivalState::Absent, &[]);
     assert_kstatus(&status.conditions, 1);
     assert!(told(&status.conditions, "Ready").starts_with("False InvalidSpec: spec.scanInterval"));
     scene.set_config(Some(json!({"mode": "DryRun"})));
@@ -104,8 +104,12 @@ fn the_config_counts_and_warns() {
     scene.cluster.put_node(testing::node("other", 1000, 1024).with(|node| node.ready = false).build());
     scene.leave_pending(2, NoScaleUpReason::Limit { resource: "nodes".into(), limit: 3 });
     scene.report.halt = Some("the API server does not answer".into());
-    let status =
-        config_status(scene.config.as_ref().unwrap(), &scene.view(), &Rival::Active("it holds its lease".into()), &[]);
+    let status = config_status(
+        scene.config.as_ref().unwrap(),
+        &scene.input(),
+        &RivalState::Active("it holds its lease".into()),
+        &[],
+    );
     assert_kstatus(&status.conditions, 1);
     assert_eq!((status.nodes.total, status.nodes.ready, status.nodes.managed), (3, 2, 2));
     assert_eq!((status.pending_pods.total, status.pending_pods.unplaced), (2, 2));
@@ -119,10 +123,10 @@ fn a_wait_for_a_rival_is_told_apart_from_an_unhealthy_cluster() {
     let mut scene = Scene::new();
     (scene.report.halt, scene.report.waits_for_rival) = (Some("Why.".into()), true);
     for (rival, expected) in [
-        (Rival::Active("Why.".into()), "True ClusterAutoscalerActive"),
-        (Rival::Possible("Why.".into()), "Unknown CannotTell"),
+        (RivalState::Active("Why.".into()), "True ClusterAutoscalerActive"),
+        (RivalState::Possible("Why.".into()), "Unknown CannotTell"),
     ] {
-        let status = config_status(scene.config.as_ref().unwrap(), &scene.view(), &rival, &[]);
+        let status = config_status(scene.config.as_ref().unwrap(), &scene.input(), &rival, &[]);
         let message = "Why. Drains and removals are on hold; scale-up goes on.";
         assert_eq!(told(&status.conditions, "RivalAutoscaler"), format!("{expected}: {message}"));
         assert!(told(&status.conditions, "ClusterHealthy").starts_with("True"));
@@ -134,7 +138,7 @@ fn a_wait_for_a_rival_is_told_apart_from_an_unhealthy_cluster() {
 fn the_config_is_not_steady_while_nodes_start_or_pods_get_none() {
     let mut scene = Scene::new();
     let summary =
-        |scene: &Scene| config_status(scene.config.as_ref().unwrap(), &scene.view(), &Rival::Absent, &[]).summary;
+        |scene: &Scene| config_status(scene.config.as_ref().unwrap(), &scene.input(), &RivalState::Absent, &[]).summary;
     assert_eq!(summary(&scene), "Steady");
     scene.change_group(|group| group.upcoming = 2);
     assert_eq!(summary(&scene), "2 nodes starting");
@@ -148,9 +152,9 @@ fn the_last_decisions_outlive_a_restart() {
     let decision = |number: u32| Decision { time: Instant::default(), reason: "R".into(), message: number.to_string() };
     let decisions: Vec<_> = (0..12).map(decision).collect();
     let mut config = scene.config.clone().unwrap();
-    config.status = Some(config_status(&config, &scene.view(), &Rival::Absent, &decisions[..9]));
-    config.status = Some(config_status(&config, &scene.view(), &Rival::Absent, &decisions[9..]));
+    config.status = Some(config_status(&config, &scene.input(), &RivalState::Absent, &decisions[..9]));
+    config.status = Some(config_status(&config, &scene.input(), &RivalState::Absent, &decisions[9..]));
     assert_eq!(config.status.as_ref().unwrap().decisions, decisions[2..]);
     scene.wait(60);
-    assert_eq!(Some(config_status(&config, &scene.view(), &Rival::Absent, &decisions[9..])), config.status);
+    assert_eq!(Some(config_status(&config, &scene.input(), &RivalState::Absent, &decisions[9..])), config.status);
 }

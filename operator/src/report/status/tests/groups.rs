@@ -4,7 +4,7 @@ use nodetide_core::{
 };
 
 use super::*;
-use crate::report::status::{memory, readings};
+use crate::report::status::{readings, stored::memory};
 
 #[test]
 fn a_group_and_the_totals_say_what_there_is() {

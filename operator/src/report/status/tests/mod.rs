@@ -2,6 +2,7 @@
 
 mod conditions;
 mod groups;
+mod release;
 mod size;
 mod stored;
 
@@ -23,9 +24,10 @@ use nodetide_core::{
 use nodetide_crds::{AutoscalerConfig, NodeGroupPolicy, NodeGroupPolicyStatus};
 use serde_json::{Value, json};
 
-use super::{View, policy_status};
+use super::policy_status;
+use crate::report::RenderInput;
 use crate::spec::{
-    self, Reconciled,
+    self, Specs,
     tests::{config, policy},
 };
 
@@ -33,7 +35,7 @@ use crate::spec::{
 pub(crate) struct Scene {
     pub(crate) config: Option<AutoscalerConfig>,
     pub(crate) policy: NodeGroupPolicy,
-    pub(crate) reconciled: Reconciled,
+    pub(crate) specs: Specs,
     pub(crate) report: Report,
     pub(crate) cluster: Cluster,
     pub(crate) now: Timestamp,
@@ -51,11 +53,11 @@ impl Scene {
     /// The policy has the group `general`, of two ready nodes.
     pub(crate) fn new() -> Self {
         let (config, policy) = (Some(config(json!({}))), policy("general", json!({"minSize": 1, "maxSize": 10})));
-        let reconciled = spec::settings(config.as_ref(), std::slice::from_ref(&policy));
+        let specs = spec::parse(config.as_ref(), std::slice::from_ref(&policy));
         let now = "2026-03-01T12:00:00.123456789Z".parse().unwrap();
         let mut report = Report { planned_up: Some(now), planned_down: Some(now), ..Report::default() };
         report.policies.insert("general".into(), PolicyReport { resolved: true, ..PolicyReport::default() });
-        let mut scene = Self { config, policy, reconciled, report, cluster: Cluster::default(), now };
+        let mut scene = Self { config, policy, specs, report, cluster: Cluster::default(), now };
         let group = scene.group("general", 2);
         scene.report.node_groups = NodeGroups::new(vec![group]);
         scene
@@ -71,7 +73,7 @@ impl Scene {
             conventions: Arc::new(Conventions { removal_batch: 1, ..Conventions::default() }),
             ..Description::default()
         };
-        let mut group = Group::new(id(name), self.reconciled.settings.policies[0].clone().into(), description.into());
+        let mut group = Group::new(id(name), self.specs.settings.policies[0].clone().into(), description.into());
         group.target = nodes;
         group.template = Some(Template { node: template(), source: TemplateSource::Declared });
         for node in (0..nodes).map(|number| format!("{name}-{number}")) {
@@ -128,22 +130,22 @@ impl Scene {
     }
 
     fn reconcile(&mut self) {
-        self.reconciled = spec::settings(self.config.as_ref(), std::slice::from_ref(&self.policy));
+        self.specs = spec::parse(self.config.as_ref(), std::slice::from_ref(&self.policy));
     }
 
-    pub(crate) fn view(&self) -> View<'_> {
-        View { reconciled: &self.reconciled, report: &self.report, cluster: &self.cluster, now: self.now }
+    pub(crate) fn input(&self) -> RenderInput<'_> {
+        RenderInput { specs: &self.specs, report: &self.report, cluster: &self.cluster, now: self.now }
     }
 
     /// Renders the policy's status and stores it by way of JSON, checking what must hold of every status.
     fn write(&mut self) -> NodeGroupPolicyStatus {
-        let status = policy_status(&self.policy, &self.view());
+        let status = policy_status(&self.policy, &self.input());
         assert_kstatus(&status.conditions, self.policy.metadata.generation.unwrap());
         assert_eq!(Some(status.observed_generation), self.policy.metadata.generation);
         self.policy.status = serde_json::from_str(&serde_json::to_string(&status).unwrap()).unwrap();
         assert_eq!(self.policy.status.as_ref(), Some(&status), "it reads back as it was written");
         self.wait(7);
-        assert_eq!(policy_status(&self.policy, &self.view()), status, "it stays the same at rest");
+        assert_eq!(policy_status(&self.policy, &self.input()), status, "it stays the same at rest");
         status
     }
 }

@@ -8,7 +8,7 @@ use nodetide_core::{
 };
 
 use super::*;
-use crate::report::status::{memory, readings, size::MAX_STATUS_BYTES};
+use crate::report::status::{readings, stored::memory, truncate::MAX_STATUS_BYTES};
 
 /// A policy of 200 groups, each with a write under way. Their nodes have these labels, of which twelve are declared.
 fn largest_policy(labels: usize, nodes: impl Fn(usize) -> u32) -> Scene {

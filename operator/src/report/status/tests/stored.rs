@@ -12,7 +12,10 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use super::*;
 use crate::{
-    report::status::{memory, readings, shape},
+    report::status::{
+        node_shape, readings,
+        stored::{declared_nodes, memory},
+    },
     text::clip,
 };
 
@@ -86,7 +89,7 @@ fn memory_comes_back_exactly() {
 fn the_declared_node_is_there_for_a_restart() {
     let mut scene = Scene::new();
     scene.write();
-    assert_eq!(crate::report::status::declared_nodes(&scene.policy), [(id("general"), template())]);
+    assert_eq!(declared_nodes(&scene.policy), [(id("general"), template())]);
 }
 
 #[test]
@@ -138,7 +141,7 @@ fn a_preview_from_status_sees_the_same_fleet_and_can_plan() {
     scene.leave_pending(5, NoScaleUpReason::NoGroups);
 
     let groups = readings(std::slice::from_ref(&scene.policy), &scene.cluster);
-    let report = Autoscaler::preview(scene.reconciled.settings.clone(), groups, &scene.cluster, scene.now);
+    let report = Autoscaler::preview(scene.specs.settings.clone(), groups, &scene.cluster, scene.now);
     let group = &report.node_groups.groups[0];
     assert_eq!((group.target, group.upcoming, group.count(MemberState::Ready)), (4, 2, 2));
     let increases: Vec<_> = report.plan.up.increases.iter().map(|increase| (increase.from, increase.to)).collect();
@@ -181,7 +184,7 @@ proptest! {
                 count => (1..count).map(|number| format!("Feature{number}")).collect(),
             },
         };
-        prop_assert_eq!(shape::read(&shape::write(&node)), Some(node));
+        prop_assert_eq!(node_shape::decode(&node_shape::encode(&node)), Some(node));
     }
 
     #[test]

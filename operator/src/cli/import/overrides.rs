@@ -1,0 +1,35 @@
+//! What the user says on the command line. It overrides what the files say.
+
+use super::setup::Version;
+
+/// The options that fill in or correct the files.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub(super) struct Overrides {
+    /// The cloud that the groups are in
+    #[arg(long)]
+    pub cloud: Option<Cloud>,
+    /// The AWS region
+    #[arg(long)]
+    pub region: Option<String>,
+    /// The Azure subscription's id
+    #[arg(long, value_name = "ID")]
+    pub subscription: Option<String>,
+    /// The Azure resource group that holds the scale sets; on AKS, the node resource group
+    #[arg(long, value_name = "NAME")]
+    pub resource_group: Option<String>,
+    /// The cluster's name, where the files leave it open in tags and group names
+    #[arg(long, value_name = "NAME")]
+    pub cluster_name: Option<String>,
+    /// The Cluster Autoscaler's version, such as 1.31, which decides some defaults
+    #[arg(long, value_name = "VERSION")]
+    pub autoscaler_version: Option<Version>,
+}
+
+/// A cloud whose set-ups can be imported.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Cloud {
+    /// Auto Scaling groups
+    Aws,
+    /// Virtual machine scale sets
+    Azure,
+}

@@ -1,0 +1,51 @@
+//! `nodetide plan`: what would be added and removed, and what would stay pending.
+
+mod summary;
+mod text;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use self::summary::Summary;
+use super::source::Source;
+use crate::{
+    cli::output::{print, wants_colour},
+    text::count,
+};
+
+/// The options of `nodetide plan`.
+#[derive(Debug, Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    source: Source,
+    /// How to print the plan
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// Exit with 3 if a pod would stay pending
+    #[arg(long)]
+    fail_on_pending: bool,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+/// The failure that `--fail-on-pending` asks for. It has an exit code of its own.
+#[derive(Debug, thiserror::Error)]
+#[error("{} would stay pending", count(*.0, "pod"))]
+pub(crate) struct PodsPending(usize);
+
+pub(crate) fn run(options: Options) -> Result<()> {
+    let (preview, _) = options.source.preview()?;
+    let summary = Summary::of(&preview);
+    print(&match options.output {
+        Format::Text => text::render(&summary, wants_colour()),
+        Format::Json => serde_json::to_string_pretty(&summary)? + "\n",
+    })?;
+    if options.fail_on_pending && !summary.unplaced.is_empty() {
+        return Err(PodsPending(summary.unplaced.len()).into());
+    }
+    Ok(())
+}

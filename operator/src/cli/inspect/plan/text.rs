@@ -1,0 +1,157 @@
+//! A plan for people. Long lists are cut short; the JSON has them whole.
+
+use std::collections::BTreeMap;
+
+use super::summary::{Cost, GroupSummary, ScaleDown, ScaleUp, ScaleUpCause, Summary, WaitReason};
+use crate::{
+    cli::inspect::page::{ADDED, DIM, PLAIN, PROBLEM, Page, REMOVED, list},
+    text::{count, format_price},
+};
+
+/// The most nodes, or kinds of pod, that a section lists.
+const MAX_ROWS: usize = 20;
+
+pub(super) fn render(summary: &Summary, colour: bool) -> String {
+    let mut page = Page::new(colour);
+    let nodes = count(summary.nodes, "node");
+    let pods = count(summary.pods, "pod");
+    let groups = count(summary.groups.len(), "group");
+    page.heading(format_args!("Plan for {:.0}: {nodes}, {pods}, {groups}", summary.at));
+    if !summary.groups.is_empty() {
+        let titles = ["GROUP", "NODES", "BOUNDS", "PRICE/H", "NEXT NODE"].map(String::from);
+        page.table([(DIM, titles)].into_iter().chain(summary.groups.iter().map(|group| (PLAIN, group_row(group)))));
+    }
+    write_changes(&mut page, summary);
+    write_unplaced(&mut page, summary);
+    write_waiting(&mut page, summary);
+    write_kept(&mut page, summary);
+    page.heading(cost(&summary.hourly_cost));
+    page.text
+}
+
+fn write_changes(page: &mut Page, Summary { scale_up, scale_down, .. }: &Summary) {
+    if scale_up.is_empty() && scale_down.is_empty() {
+        page.heading("No node would be added or removed");
+    }
+    if !scale_up.is_empty() {
+        let nodes: u64 = scale_up.iter().map(|up| u64::from(up.to.saturating_sub(up.from))).sum();
+        page.heading(format_args!("Add {}", count(nodes, "node")));
+        page.table(scale_up.iter().map(|up| (ADDED, scale_up_row(up))));
+    }
+    let (now, later): (Vec<_>, Vec<_>) = scale_down.iter().partition(|down| down.waits_for.is_none());
+    for (nodes, when) in [(now, "now"), (later, "after a wait")] {
+        if !nodes.is_empty() {
+            page.heading(format_args!("Remove {} {when}", count(nodes.len(), "node")));
+            page.table(nodes.iter().take(MAX_ROWS).map(|down| (REMOVED, scale_down_row(down))));
+            write_rows_left_out(page, nodes.len());
+        }
+    }
+}
+
+fn write_unplaced(page: &mut Page, Summary { unplaced, headroom_short, .. }: &Summary) {
+    if !unplaced.is_empty() {
+        page.heading(format_args!("{} would stay pending", count(unplaced.len(), "pod")));
+    }
+    let by_reasons: Vec<_> = unplaced.chunk_by(|left, right| left.reasons == right.reasons).collect();
+    for pods in by_reasons.iter().take(MAX_ROWS) {
+        page.line(PROBLEM, format_args!("  {}", list(pods.iter().map(|unplaced| &unplaced.pod))));
+        for reason in pods[0].reasons.iter() {
+            if reason.groups.is_empty() {
+                page.line(PLAIN, format_args!("    {}", reason.message));
+            } else {
+                page.line(PLAIN, format_args!("    {}: {}", list(&reason.groups), reason.message));
+            }
+        }
+    }
+    write_rows_left_out(page, by_reasons.len());
+    for (policy, replicas) in headroom_short {
+        let replicas = count(*replicas, "replica");
+        page.heading(format_args!("Policy {policy} would be short of headroom for {replicas}"));
+    }
+}
+
+fn write_waiting(page: &mut Page, Summary { waiting, .. }: &Summary) {
+    if waiting.is_empty() {
+        return;
+    }
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for entry in waiting {
+        by_reason.entry(entry.reason).or_default().push(&entry.pod);
+    }
+    page.heading(format_args!("No node is needed yet for {}", count(waiting.len(), "pending pod")));
+    page.table(by_reason.into_iter().map(|(reason, pods)| {
+        let why = match reason {
+            WaitReason::Delay => "too young to buy a node for",
+            WaitReason::DrainCalledOff => "room on a node whose drain is called off",
+            WaitReason::ExistingNode => "room on a node that is there",
+            WaitReason::Scheduler => "not tried by the scheduler yet",
+            WaitReason::SchedulingGate => "held by a scheduling gate",
+            WaitReason::StartingNode => "room on a node that is starting",
+            WaitReason::StoppingPods => "room once pods that are stopping have gone",
+        };
+        (PLAIN, [pods.len().to_string(), why.to_owned(), list(pods)])
+    }));
+}
+
+fn write_kept(page: &mut Page, Summary { kept, .. }: &Summary) {
+    if kept.is_empty() {
+        return;
+    }
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for entry in kept {
+        by_reason.entry(entry.why.reason).or_default().push(entry);
+    }
+    page.heading(format_args!("Keep {}", count(kept.len(), "node")));
+    page.table(by_reason.into_iter().map(|(reason, nodes)| {
+        let such_as = if nodes.len() > 1 { "such as " } else { "" };
+        let example = format!("{such_as}{}: {}", nodes[0].node, nodes[0].why.message);
+        (PLAIN, [nodes.len().to_string(), reason.to_owned(), example])
+    }));
+}
+
+fn write_rows_left_out(page: &mut Page, rows: usize) {
+    if rows > MAX_ROWS {
+        page.line(DIM, format_args!("  and {} more, which -o json lists", rows - MAX_ROWS));
+    }
+}
+
+fn group_row(group: &GroupSummary) -> [String; 5] {
+    let GroupSummary { before, after, min_size, max_size, .. } = group;
+    let size = if before == after { before.to_string() } else { format!("{before} -> {after}") };
+    let main_resources = group
+        .allocatable
+        .iter()
+        .filter(|(name, _)| matches!(&name[..], "cpu" | "memory" | "pods") || name.contains('/'));
+    let amounts = main_resources.map(|(name, amount)| format!("{amount} {name}"));
+    let next_node: Vec<_> = group.machine_type.iter().map(ToString::to_string).chain(amounts).collect();
+    let next_node = if next_node.is_empty() { "unknown".into() } else { next_node.join(", ") };
+    let price = group.hourly_price.map_or_else(|| "unknown".into(), format_price);
+    [group.group.clone(), size, format!("{min_size} to {max_size}"), price, next_node]
+}
+
+fn scale_up_row(up: &ScaleUp) -> [String; 3] {
+    let why = match up.cause {
+        ScaleUpCause::Minimum => "to reach its minimum".to_owned(),
+        ScaleUpCause::Headroom => "for headroom".to_owned(),
+        ScaleUpCause::Replacement => "to replace a dearer node, which goes once the new one is ready".to_owned(),
+        ScaleUpCause::Pods => format!("for {}: {}", count(up.pods.len(), "pod"), list(&up.pods)),
+    };
+    [up.group.clone(), format!("{} -> {}", up.from, up.to), why]
+}
+
+fn scale_down_row(down: &ScaleDown) -> [String; 4] {
+    let moves =
+        if down.pods.is_empty() { String::new() } else { format!(", {} to move", count(down.pods.len(), "pod")) };
+    let wait = down.waits_for.as_ref().map(|why| why.message.clone()).unwrap_or_default();
+    [down.node.to_string(), down.group.clone(), format!("{}{moves}", down.cause), wait]
+}
+
+fn cost(cost: &Cost) -> String {
+    let Some((before, after)) = cost.before.zip(cost.after) else { return "Cost per hour: unknown".into() };
+    let change = format!("{}{}", if after >= before { "+" } else { "" }, format_price(after - before));
+    let rest = match cost.groups_without_price {
+        0 => String::new(),
+        groups => format!(", not counting {} with no price", count(groups, "group")),
+    };
+    format!("Cost per hour: {} before, {} after ({change}){rest}", format_price(before), format_price(after))
+}

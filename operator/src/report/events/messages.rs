@@ -1,0 +1,154 @@
+//! The message for each notice. It serves as the log line, the event and the entry among the last decisions, so each
+//! must make sense by itself. The reasons are the Cluster Autoscaler's, so that alerts on them carry over.
+
+use nodetide_core::{
+    cloud::GroupId,
+    model::{Key, Name},
+    node_group::{
+        Backoff, BackoffCause,
+        purchases::{DemandBackoff, Fault, IncreaseCause, LaunchReason, Outcome},
+    },
+    plan::{Increase, NoScaleUpReason, Removal, RemovalCause, Unplaced, notice::Notice},
+};
+
+use super::event::{InvolvedObject, Message};
+use crate::text::count;
+
+/// A notice's message, and the objects that get it as an event. A purchase that was not in vain has none.
+pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject>)> {
+    let on_policy = |policy: &Name| vec![InvolvedObject::Policy(policy.clone())];
+    let on_config = || vec![InvolvedObject::Config];
+    let on_node = |node: &Name| vec![InvolvedObject::Node(node.clone())];
+    Some(match notice {
+        Notice::ScaledUp { policy, increase, max } => (
+            Message::normal("ScaledUpGroup", format!("scaled up {}", describe_increase(increase, *max))),
+            on_policy(policy),
+        ),
+        Notice::WouldScaleUp { policy, increase, max } => (
+            Message::normal("WouldScaleUp", format!("would scale up {}", describe_increase(increase, *max))),
+            on_policy(policy),
+        ),
+        Notice::BackedOff { policy, group, backoff } => (backed_off(group, backoff), on_policy(policy)),
+        Notice::PurchaseEnded { policy, group, reason, outcome, nodes } => {
+            (in_vain(group, reason, outcome, *nodes)?, on_policy(policy))
+        }
+        Notice::DemandBackedOff { policy, backoff } => (demand_backed_off(backoff), on_policy(policy)),
+        Notice::Withdrew { policy, group, from, to } => {
+            let note = format!("withdrew an unfilled request: lowered {group} from {from} to {to}");
+            (Message::normal("WithdrewScaleUp", note), on_policy(policy))
+        }
+        Notice::KeptSurplus { policy, group, from, to } => {
+            let note = format!(
+                "raised {group} from {from} to {to}: a late or crossed write had left instances above its size"
+            );
+            (Message::warning("RestoredSize", note), on_policy(policy))
+        }
+        Notice::RemovedStuck { policy, group, instance } => {
+            let note = format!("removed instance {instance} of {group}, which is no node of this cluster");
+            (Message::normal("DeleteUnregistered", note), on_policy(policy))
+        }
+        Notice::RemoveStuckFailed { policy, group, instance, why } => {
+            let note = format!("could not remove instance {instance} of {group}: {why}");
+            (Message::warning("DeleteUnregisteredFailed", note), on_policy(policy))
+        }
+        Notice::DrainStarted { removal, .. } => {
+            (Message::normal("ScaleDown", format!("draining {}", describe_removal(removal))), on_node(&removal.node))
+        }
+        Notice::WouldScaleDown { policy, removal } => {
+            let objects = [on_policy(policy), on_node(&removal.node)].concat();
+            (Message::normal("WouldScaleDown", format!("would remove {}", describe_removal(removal))), objects)
+        }
+        Notice::Evicted { pod, uid, node } => {
+            let note = format!("evicted pod {pod} to remove node {node}");
+            (Message::normal("ScaleDown", note), vec![InvolvedObject::Pod(pod.clone(), uid.clone())])
+        }
+        Notice::EvictionFailed { pod, uid, node, why } => {
+            let note = format!("could not evict pod {pod} from node {node}: {why}");
+            (Message::warning("ScaleDownFailed", note), vec![InvolvedObject::Pod(pod.clone(), uid.clone())])
+        }
+        Notice::DrainUndone { node, why } => {
+            (Message::warning("ScaleDownFailed", format!("put node {node} back in service: {why}")), on_node(node))
+        }
+        Notice::ScaledDown { policy, removal } => {
+            let reason = if removal.cause == RemovalCause::Empty { "ScaleDownEmpty" } else { "ScaleDown" };
+            (Message::normal(reason, format!("removed {}", describe_removal(removal))), on_policy(policy))
+        }
+        Notice::WaitingForRival { why } => {
+            (Message::warning("RivalAutoscaler", format!("holding all drains and removals: {why}")), on_config())
+        }
+        Notice::ClusterUnhealthy { why } => {
+            (Message::warning("ClusterUnhealthy", format!("halted all removals: {why}")), on_config())
+        }
+    })
+}
+
+fn backed_off(group: &GroupId, backoff: &Backoff) -> Message {
+    let reason = match backoff.cause {
+        BackoffCause::Launch(_) => "ScaleUpFailed",
+        BackoffCause::Timeout => "ScaleUpTimedOut",
+        BackoffCause::Refused => "FailedToScaleUpGroup",
+    };
+    let (until, cause, message) = (backoff.until, backoff.cause.as_str(), &backoff.message);
+    Message::warning(reason, format!("backed off {group} until {until:.0} ({cause}): {message}"))
+}
+
+fn in_vain(group: &GroupId, reason: &LaunchReason, outcome: &Outcome, nodes: u32) -> Option<Message> {
+    let Outcome::Vain(Fault { cause, message }) = outcome else { return None };
+    let (nodes, subject, cause) = (count(nodes, "node"), &reason.subject, cause.as_str());
+    Some(Message::warning("ScaleUpInVain", format!("{nodes} of {group} did not serve {subject} ({cause}): {message}")))
+}
+
+fn demand_backed_off(backoff: &DemandBackoff) -> Message {
+    let DemandBackoff { subject, group, nodes, fault, until, .. } = backoff;
+    let place = if backoff.everywhere { "any group".to_owned() } else { group.to_string() };
+    let (cause, message) = (fault.cause.as_str(), &fault.message);
+    let note =
+        format!("not growing {place} for {subject} until {until:.0}, after {nodes} nodes in vain ({cause}): {message}");
+    Message::warning("DemandBackedOff", note)
+}
+
+fn describe_increase(Increase { group, from, to, cause, pods }: &Increase, max: u32) -> String {
+    let why = match cause {
+        IncreaseCause::Pods => format!("for {}", count(pods.len(), "pending pod")),
+        IncreaseCause::Minimum => "to reach its minimum".to_owned(),
+        IncreaseCause::Headroom => "to keep its policy's headroom".to_owned(),
+        IncreaseCause::Replacement => "to replace a dearer node".to_owned(),
+    };
+    format!("{group} from {from} to {to} (max {max}) {why}")
+}
+
+fn describe_removal(Removal { node, group, cause, pods }: &Removal) -> String {
+    let why = match cause {
+        RemovalCause::Empty => "empty",
+        RemovalCause::Underutilized => "underused",
+        RemovalCause::Unready => "not ready for too long",
+        RemovalCause::NeverUsable => "never usable",
+        RemovalCause::Replaced => "replaced by a cheaper node",
+    };
+    let moving = if pods.is_empty() { String::new() } else { format!(", with {} to move", count(pods.len(), "pod")) };
+    format!("node {node} of {group}: {why}{moving}")
+}
+
+/// The message for the pods that an increase is for, in the form that the Cluster Autoscaler gives them.
+pub(super) fn for_triggering_pods(notice: &Notice) -> Option<(Message, &[Key])> {
+    let (reason, verb, increase, max) = match notice {
+        Notice::ScaledUp { increase, max, .. } => ("TriggeredScaleUp", "triggered", increase, max),
+        Notice::WouldScaleUp { increase, max, .. } => ("WouldScaleUp", "would trigger", increase, max),
+        _ => return None,
+    };
+    let Increase { group, from, to, pods, .. } = increase;
+    let note = format!("pod {verb} scale-up: [{{{} {from}->{to} (max: {max})}}]", group.name);
+    Some((Message::normal(reason, note), pods))
+}
+
+pub(super) fn for_unplaced(set: &Unplaced) -> Message {
+    Message::normal("NotTriggerScaleUp", format!("pod didn't trigger scale-up: {set}"))
+}
+
+/// The warning that the limit on nodes leaves pods pending, if it does.
+pub(super) fn for_node_limit(unplaced: &[Unplaced]) -> Option<Message> {
+    let mut reasons = unplaced.iter().flat_map(|set| &set.reasons).map(|rejection| &rejection.obstacle);
+    let limit =
+        reasons.find(|reason| matches!(reason, NoScaleUpReason::Limit { resource, .. } if resource == "nodes"))?;
+    Some(Message::warning("MaxNodesTotalReached", format!("pods stay pending: {limit}")))
+}

@@ -1,0 +1,33 @@
+//! Stores the template that was learned from a group's real nodes.
+
+use nodetide_core::node_group::{Difference, Learned};
+use nodetide_crds::{Instant, LearnedNode};
+
+use crate::report::status::node_shape;
+
+pub(super) fn encode(learned: &Learned) -> LearnedNode {
+    let Learned { node, declared, newest, confirmed, suspected, retest_at, retests } = learned;
+    let texts = |differences: &[Difference]| differences.iter().map(Difference::to_string).collect();
+    LearnedNode {
+        declared: declared.clone(),
+        node: node_shape::encode(node),
+        newest: newest.map(Instant),
+        confirmed: texts(confirmed),
+        suspected: texts(suspected),
+        retest_at: retest_at.map(Instant),
+        retests: *retests,
+    }
+}
+
+pub(super) fn decode(stored: &LearnedNode) -> Option<Learned> {
+    let differences = |texts: &[String]| texts.iter().filter_map(|text| Difference::parse(text)).collect();
+    Some(Learned {
+        node: node_shape::decode(&stored.node)?,
+        declared: stored.declared.clone(),
+        newest: stored.newest.map(|time| time.0),
+        confirmed: differences(&stored.confirmed),
+        suspected: differences(&stored.suspected),
+        retest_at: stored.retest_at.map(|time| time.0),
+        retests: stored.retests,
+    })
+}

@@ -1,0 +1,161 @@
+//! Stores a group's memory, so that it comes back exactly after a restart.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use nodetide_core::{
+    cloud::{GroupId, Launch, LaunchFault},
+    model::Name,
+    node_group::{
+        Backoff, BackoffCause,
+        memory::{Change, GroupMemory, Request, Write},
+    },
+};
+use nodetide_crds::{BackoffStatus, CloudLaunch, CloudWrite, GroupState, Instant, OpenRequest, ZoneCount};
+
+use super::{decode_names, encode_names, learned, purchases};
+
+/// The state of a group, without its reading.
+pub fn encode(id: &GroupId, memory: &GroupMemory) -> GroupState {
+    // The patterns in this file name every field, so that a new one cannot be forgotten.
+    let GroupMemory {
+        had_node,
+        worked,
+        last_increase,
+        backoff,
+        requests,
+        writes,
+        protected,
+        unprotected,
+        unprotected_at,
+        watched_until,
+        in_doubt_until,
+        upgrade,
+        purchases,
+        vain_purchases,
+        learned,
+    } = memory;
+    GroupState {
+        scope: id.scope.to_string(),
+        name: id.name.to_string(),
+        had_node: *had_node,
+        worked: encode_digests(worked),
+        last_increase: last_increase.map(Instant),
+        backoff: backoff.as_ref().map(encode_backoff),
+        requests: requests.iter().map(encode_request).collect(),
+        writes: writes.iter().map(encode_write).collect(),
+        protected: encode_names(protected),
+        unprotected: encode_names(unprotected),
+        unprotected_at: unprotected_at.map(Instant),
+        watched_until: watched_until.map(Instant),
+        in_doubt_until: in_doubt_until.map(Instant),
+        upgrade: upgrade.as_ref().map(Name::to_string),
+        learned: learned.as_ref().map(learned::encode),
+        purchases: purchases.iter().map(purchases::encode_open).collect(),
+        vain_purchases: vain_purchases.iter().map(purchases::encode_vain).collect(),
+        reading: String::new(),
+    }
+}
+
+fn encode_request(Request { since, ours, failed, unfilled, instances, absent_at }: &Request) -> OpenRequest {
+    OpenRequest {
+        since: Instant(*since),
+        ours: *ours,
+        failed: *failed,
+        unfilled: *unfilled,
+        instances: encode_names(instances),
+        absent_at: absent_at.map(Instant),
+    }
+}
+
+fn encode_write(Write { at, change, launch, done, shown }: &Write) -> CloudWrite {
+    let write = CloudWrite { at: Instant(*at), done: *done, shown: *shown, ..CloudWrite::default() };
+    match change {
+        Change::Resize { from, to } => {
+            CloudWrite { from: Some(*from), to: Some(*to), launch: launch.as_ref().map(encode_launch), ..write }
+        }
+        Change::Remove { instance, shrink } => {
+            CloudWrite { remove: Some(instance.to_string()), shrink: *shrink, ..write }
+        }
+    }
+}
+
+fn encode_digests(digests: &[u32]) -> String {
+    let bytes: Vec<u8> = digests.iter().flat_map(|digest| digest.to_le_bytes()).collect();
+    URL_SAFE_NO_PAD.encode(bytes)
+}
+
+fn encode_launch(Launch { token, zones }: &Launch) -> CloudLaunch {
+    let zones = zones.iter().map(|(zone, count)| ZoneCount { zone: zone.to_string(), count: *count });
+    CloudLaunch { token: token.to_string(), zones: zones.collect() }
+}
+
+pub fn encode_backoff(Backoff { since, until, failures, cause, message }: &Backoff) -> BackoffStatus {
+    BackoffStatus {
+        cause: cause.as_str().to_owned(),
+        message: message.clone(),
+        since: Instant(*since),
+        until: Instant(*until),
+        failures: *failures,
+    }
+}
+
+pub(super) fn decode(state: &GroupState) -> GroupMemory {
+    GroupMemory {
+        had_node: state.had_node,
+        worked: decode_digests(&state.worked),
+        last_increase: state.last_increase.map(|time| time.0),
+        backoff: state.backoff.as_ref().map(decode_backoff),
+        requests: state.requests.iter().map(decode_request).collect(),
+        writes: state.writes.iter().filter_map(decode_write).collect(),
+        protected: decode_names(&state.protected),
+        unprotected: decode_names(&state.unprotected),
+        unprotected_at: state.unprotected_at.map(|time| time.0),
+        watched_until: state.watched_until.map(|time| time.0),
+        in_doubt_until: state.in_doubt_until.map(|time| time.0),
+        upgrade: state.upgrade.as_deref().map(Name::from),
+        learned: state.learned.as_ref().and_then(learned::decode),
+        purchases: state.purchases.iter().filter_map(purchases::decode_open).collect(),
+        vain_purchases: state.vain_purchases.iter().filter_map(purchases::decode_vain).collect(),
+    }
+}
+
+fn decode_request(request: &OpenRequest) -> Request {
+    Request {
+        since: request.since.0,
+        ours: request.ours,
+        failed: request.failed,
+        unfilled: request.unfilled,
+        instances: decode_names(&request.instances),
+        absent_at: request.absent_at.map(|time| time.0),
+    }
+}
+
+fn decode_write(write: &CloudWrite) -> Option<Write> {
+    let change = match &write.remove {
+        Some(instance) => Change::Remove { instance: instance.as_str().into(), shrink: write.shrink },
+        None => Change::Resize { from: write.from?, to: write.to? },
+    };
+    let launch = write.launch.as_ref().map(decode_launch);
+    Some(Write { at: write.at.0, change, launch, done: write.done, shown: write.shown })
+}
+
+fn decode_digests(text: &str) -> Vec<u32> {
+    let bytes = URL_SAFE_NO_PAD.decode(text).unwrap_or_default();
+    bytes.as_chunks().0.iter().map(|digest| u32::from_le_bytes(*digest)).collect()
+}
+
+fn decode_launch(launch: &CloudLaunch) -> Launch {
+    let zones = launch.zones.iter().map(|part| (part.zone.as_str().into(), part.count));
+    Launch { token: launch.token.as_str().into(), zones: zones.collect() }
+}
+
+fn decode_backoff(backoff: &BackoffStatus) -> Backoff {
+    let known = BackoffCause::ALL.iter().find(|(_, word)| *word == backoff.cause);
+    Backoff {
+        since: backoff.since.0,
+        until: backoff.until.0,
+        failures: backoff.failures,
+        // A later release may have written a cause that this one does not know. The group is still backed off.
+        cause: known.map_or(BackoffCause::Launch(LaunchFault::Other), |(cause, _)| *cause),
+        message: backoff.message.clone(),
+    }
+}

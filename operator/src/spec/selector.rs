@@ -1,0 +1,58 @@
+//! Parses the part of a policy that says which groups it claims.
+
+use nodetide_core::{cloud::GroupSelector, settings::Policy};
+use nodetide_crds::NodeGroupPolicySpec;
+use regex::{Regex, RegexBuilder};
+
+use super::{
+    errors::FieldErrors,
+    values::{FieldError, FieldResult, names, require},
+};
+use crate::providers::{CLOUDS, Cloud, SelectorSpec};
+
+/// Any sane pattern for a name compiles to far less, and every edit of any resource compiles all of them again.
+pub(crate) const MAX_PATTERN_BYTES: usize = 1 << 20;
+
+/// Each cloud whose field a policy sets. A valid policy sets exactly one.
+pub(super) fn clouds_in(spec: &NodeGroupPolicySpec) -> impl Iterator<Item = (&'static Cloud, SelectorSpec<'_>)> {
+    CLOUDS.iter().filter_map(|cloud| Some((cloud, (cloud.selector)(spec)?)))
+}
+
+pub(super) fn not_one_cloud() -> FieldError {
+    let names: Vec<_> = CLOUDS.iter().map(|cloud| cloud.name).collect();
+    FieldError::new("spec", format_args!("set exactly one of {}", names.join(" and ")))
+}
+
+/// The selector by names and tags, which cannot be wrong. [`add_pattern`] completes it.
+pub(super) fn without_pattern(spec: &SelectorSpec) -> GroupSelector {
+    GroupSelector { names: names(spec.names), tags: spec.tags.clone(), pattern: None, ignore_case: spec.ignore_case }
+}
+
+/// Checks the policy's selector, and narrows it by the name pattern.
+///
+/// After a bad pattern the policy still claims all that its tags match, since any of those groups may have been meant.
+pub(super) fn add_pattern(policy: &mut Policy, pattern: Option<&str>, errors: &mut FieldErrors) -> FieldResult<()> {
+    let path = format!("spec.{}", policy.scope.cloud());
+    let selector = &mut policy.selector;
+    let (has_names, has_tags) = (!selector.names.is_empty(), !selector.tags.is_empty());
+    require(has_names || has_tags, &path, "set names or tags, or nothing is selected")?;
+    let Some(pattern) = pattern else { return Ok(()) };
+    require(has_tags, &path, "namePattern only narrows tags, so set tags too")?;
+    let compiled = compile(&format!("{path}.namePattern"), pattern, selector.ignore_case);
+    if has_names {
+        selector.pattern = errors.check(compiled, "only the groups that are named are managed");
+        policy.named_only = selector.pattern.is_none();
+    } else {
+        selector.pattern = Some(compiled?);
+    }
+    Ok(())
+}
+
+fn compile(path: &str, pattern: &str, ignore_case: bool) -> FieldResult<Regex> {
+    RegexBuilder::new(pattern).case_insensitive(ignore_case).size_limit(MAX_PATTERN_BYTES).build().map_err(|error| {
+        // The library draws the pattern over several lines, and names the problem on the last.
+        let error = error.to_string();
+        let problem = error.lines().next_back().unwrap_or_default().trim_start_matches("error: ");
+        FieldError::new(path, format_args!("{pattern:?} is not a usable regular expression: {problem}"))
+    })
+}

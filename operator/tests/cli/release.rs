@@ -1,0 +1,29 @@
+//! Plans on the files that release 681ec07 wrote.
+
+use serde_json::{Value, json};
+
+use crate::nodetide;
+
+const SNAPSHOT: &str = "../release-681ec07/snapshot.json";
+const MARKED_NODES: &str = "../release-681ec07/marked-nodes.json";
+
+#[test]
+fn its_snapshot_gives_the_plan_that_it_gave() {
+    for files in [&["-f", SNAPSHOT][..], &["-f", SNAPSHOT, "-f", MARKED_NODES]] {
+        let run = nodetide(&[&["plan"], files].concat(), "").succeeded();
+        assert_eq!(run.stdout, include_str!("../release-681ec07/plan.txt"));
+        assert_eq!(run.stderr, "");
+    }
+}
+
+#[test]
+fn the_timer_in_its_taint_runs_out_on_time() {
+    // The taint says that the node has been unneeded since 11:48:01, and `unneededTime` is 10 minutes.
+    let waits_for = |time: &str| -> Value {
+        let plan = nodetide(&["plan", "-f", SNAPSHOT, "-f", MARKED_NODES, "--at", time, "-o", "json"], "").json();
+        let mut removals = plan["scaleDown"].as_array().unwrap().iter();
+        removals.find(|removal| removal["node"] == "node-i-0000000000000000b").unwrap()["waitsFor"]["reason"].clone()
+    };
+    assert_eq!(waits_for("2026-12-31T11:58:00Z"), "NotUnneededLongEnough");
+    assert_eq!(waits_for("2026-12-31T11:58:01Z"), json!(null));
+}
