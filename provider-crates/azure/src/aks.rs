@@ -20,13 +20,9 @@ pub struct Pool<'a> {
     pub properties: Option<&'a PoolProperties>,
 }
 
-fn pool_name(set: &ScaleSet) -> Option<&str> {
-    set.tag("aks-managed-poolName").or_else(|| set.tag("poolName"))
-}
-
 /// The pool's `maxPods`, if AKS has told it or the set shows it.
 pub fn max_pods(set: &ScaleSet, profile: &VmProfile, pool: Pool) -> Option<i64> {
-    pool_name(set)?;
+    set.pool_name()?;
     let told = pool.properties.and_then(|it| it.max_pods).filter(|pods| *pods > 0).map(i64::from);
     // With Azure CNI on the nodes' subnet, a VM gets an address for itself and one for each pod.
     let interfaces = profile.network_profile.network_interface_configurations.iter();
@@ -36,7 +32,7 @@ pub fn max_pods(set: &ScaleSet, profile: &VmProfile, pool: Pool) -> Option<i64> 
 
 /// Adds the labels and taints of a set that is an AKS pool. `size` is the least of its sizes.
 pub fn label(template: &mut NodeTemplate, set: &ScaleSet, profile: &VmProfile, size: Option<&Size>, pool: Pool) {
-    let Some(name) = pool_name(set) else { return };
+    let Some(name) = set.pool_name() else { return };
     let disk = &profile.storage_profile.os_disk;
     let storage = if disk.diff_disk_settings.is_some() { "ephemeral" } else { "managed" };
     let also_unprefixed = [

@@ -96,6 +96,11 @@ impl ScaleSet {
         self.properties.sku_profile.as_ref().is_some_and(|mix| mix.vm_sizes.len() > 1)
     }
 
+    /// The AKS node pool that the set belongs to, if any. Older clusters have only the second tag.
+    pub fn pool_name(&self) -> Option<&str> {
+        self.tag("aks-managed-poolName").or_else(|| self.tag("poolName"))
+    }
+
     /// A tag's value. Azure compares keys without regard to case.
     pub fn tag(&self, key: &str) -> Option<&str> {
         self.tags.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())

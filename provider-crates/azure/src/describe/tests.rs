@@ -75,6 +75,19 @@ fn an_aks_spot_pool_with_gpus_has_its_labels_and_taint() {
 }
 
 #[test]
+fn either_tag_names_the_pool() {
+    for (tags, expected) in [
+        (json!({"poolName": "old"}), Some("old")),
+        (json!({"poolName": "old", "aks-managed-poolName": "new"}), Some("new")),
+        (json!({}), None),
+    ] {
+        let set = set(|set| set["tags"] = tags);
+        assert_eq!(set.pool_name(), expected);
+        assert_eq!(label(&describe(&set, Ok(&sizes()), POOL), "agentpool"), expected);
+    }
+}
+
+#[test]
 fn an_aks_pool_has_the_labels_that_daemon_sets_and_pods_select() {
     let description = described(|set| {
         set["tags"] = json!({"aks-managed-poolName": "work"});
