@@ -12,21 +12,21 @@ use nodetide_provider::{CloudError, CloudErrorKind, Name};
 use tokio::time::Instant;
 
 use crate::{
-    cache::{Cache, Effort, Timing},
+    cache::{Cache, CachePolicy, Wait},
     call::{call, shorten},
     lock,
 };
 
 const ACTION: &str = "autoscaling:DescribeScalingActivities";
 /// How long the core may take an instance for one that it is removing.
-const REMOVAL_KEEPS: Duration = Duration::from_mins(15);
+const REMOVAL_MEMORY: Duration = Duration::from_mins(15);
 const FAILED: [&str; 2] = ["Failed", "Cancelled"];
 
 /// Never reused while AWS answers. The cache is there to remember denials and to cut the wait short.
-const TIMING: Timing = Timing {
-    patience: Duration::from_secs(2),
+const CACHE_POLICY: CachePolicy = CachePolicy {
+    first_wait: Duration::from_secs(2),
     after_failure: Duration::from_secs(5),
-    ..Timing::lasting(Duration::ZERO)
+    ..CachePolicy::with_ttl(Duration::ZERO)
 };
 
 /// The scaling activities of a region.
@@ -41,7 +41,12 @@ pub(crate) struct Activities {
 
 impl Activities {
     pub fn new(client: Client) -> Self {
-        Self { client, failures: Cache::new(TIMING), relaunches: Cache::new(TIMING), removed: Mutex::default() }
+        Self {
+            client,
+            failures: Cache::new(CACHE_POLICY),
+            relaunches: Cache::new(CACHE_POLICY),
+            removed: Mutex::default(),
+        }
     }
 
     /// The group's newest failed launch in each zone, as far as can be found out quickly.
@@ -53,7 +58,7 @@ impl Activities {
     /// Notes that we are terminating these instances.
     pub fn removing(&self, instances: &[Name]) {
         let mut removed = lock(&self.removed);
-        removed.retain(|_, at| at.elapsed() < REMOVAL_KEEPS);
+        removed.retain(|_, time| time.elapsed() < REMOVAL_MEMORY);
         removed.extend(instances.iter().map(|id| (id.clone(), Instant::now())));
     }
 
@@ -61,7 +66,7 @@ impl Activities {
     pub async fn note_relaunches(&self, group: &Name, instances: &mut [Instance]) {
         let is_suspect = |instance: &Instance| {
             instance.state == InstanceState::Live
-                && lock(&self.removed).get(&instance.id).is_some_and(|at| at.elapsed() < REMOVAL_KEEPS)
+                && lock(&self.removed).get(&instance.id).is_some_and(|time| time.elapsed() < REMOVAL_MEMORY)
         };
         if !instances.iter().any(is_suspect) {
             return;
@@ -79,8 +84,8 @@ impl Activities {
     }
 }
 
-fn quickly() -> Effort {
-    Effort::Until(Instant::now() + TIMING.patience)
+fn quickly() -> Wait {
+    Wait::Until(Instant::now() + CACHE_POLICY.first_wait)
 }
 
 async fn fetch_failures(client: Client, group: Name) -> Result<Vec<LaunchFailure>, CloudError> {
@@ -109,12 +114,13 @@ fn relaunches(activities: &[Activity]) -> HashMap<Name, Timestamp> {
     for activity in activities.iter().filter(|activity| !has_failed(activity)) {
         let description = activity.description().unwrap_or_default();
         let id = description.split([' ', ':', '.']).find(|word| word.starts_with("i-"));
-        let (Some(id), Some(at)) = (id, start_time(activity)) else { continue };
+        let (Some(id), Some(time)) = (id, start_time(activity)) else { continue };
         let is_launch = description.starts_with("Launching") && !description.contains("into warm pool");
-        let newest = if is_launch { &mut launched } else { &mut removed }.entry(Name::from(id)).or_insert(at);
-        *newest = at.max(*newest);
+        let times = if is_launch { &mut launched } else { &mut removed };
+        let newest = times.entry(Name::from(id)).or_insert(time);
+        *newest = time.max(*newest);
     }
-    launched.retain(|id, at| removed.get(id).is_some_and(|removed_at| removed_at < at));
+    launched.retain(|id, time| removed.get(id).is_some_and(|removed_at| removed_at < time));
     launched
 }
 

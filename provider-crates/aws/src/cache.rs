@@ -21,7 +21,7 @@ use crate::lock;
 /// Look-ups of one kind that run at once. More would drain rate limits that the whole account shares.
 const PARALLEL: usize = 8;
 /// How long a caller waits for a look-up that has ended before, well or badly.
-const REFRESH_PATIENCE: Duration = Duration::from_secs(1);
+const REFRESH_WAIT: Duration = Duration::from_secs(1);
 /// A refusal will be repeated until someone mends its cause.
 const AFTER_REFUSAL: Duration = Duration::from_mins(5);
 /// Entries that nobody asks for go after this long, which bounds the cache.
@@ -29,11 +29,11 @@ const UNUSED: Duration = Duration::from_hours(24);
 
 /// How one kind of look-up is timed.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Timing {
+pub(crate) struct CachePolicy {
     /// How long a value is trusted.
-    pub lifetime: Duration,
+    pub ttl: Duration,
     /// How long after its start a first look-up is still waited for.
-    pub patience: Duration,
+    pub first_wait: Duration,
     /// The pause after a failure that may pass by itself.
     pub after_failure: Duration,
     /// The pause after a denial.
@@ -42,12 +42,12 @@ pub(crate) struct Timing {
     pub denied_by_key: bool,
 }
 
-impl Timing {
+impl CachePolicy {
     /// For what a group's template cannot do without.
-    pub const fn lasting(lifetime: Duration) -> Self {
+    pub const fn with_ttl(ttl: Duration) -> Self {
         Self {
-            lifetime,
-            patience: Duration::from_secs(8),
+            ttl,
+            first_wait: Duration::from_secs(8),
             after_failure: Duration::from_secs(20),
             after_denial: Duration::from_mins(15),
             denied_by_key: false,
@@ -55,26 +55,26 @@ impl Timing {
     }
 }
 
-/// What a caller may spend on a look-up.
+/// How long a caller may wait for a look-up.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Effort {
+pub(crate) enum Wait {
     /// No call and no time: it takes what is there.
-    Peek,
+    CachedOnly,
     /// It starts what is due, and waits until this time at the latest.
     Until(Instant),
 }
 
 /// Why a value is not known.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Gap {
+pub(crate) enum Unknown {
     /// No look-up has ended yet.
     Pending,
     /// Every look-up so far has failed, the last in this way.
     Failed(CloudError),
 }
 
-impl Gap {
-    /// The gap left by something that does not exist.
+impl Unknown {
+    /// For something that does not exist.
     pub fn missing(message: impl Into<String>) -> Self {
         Self::Failed(CloudError::new(CloudErrorKind::NotFound, message))
     }
@@ -97,7 +97,7 @@ impl Gap {
 pub(crate) struct Cache<K, V>(Arc<Shared<K, V>>);
 
 struct Shared<K, V> {
-    timing: Timing,
+    policy: CachePolicy,
     slots: Semaphore,
     entries: Mutex<HashMap<K, Entry<V>>>,
     /// A denial that holds for every key, and until when it is believed.
@@ -105,52 +105,61 @@ struct Shared<K, V> {
 }
 
 struct Entry<V> {
-    known: Result<V, Gap>,
+    known: Result<V, Unknown>,
     due: Instant,
     used: Instant,
-    /// Closes when the latest look-up ends, however it ends. Nobody waits for it beyond the time.
-    flight: Option<(watch::Receiver<()>, Instant)>,
+    in_flight: Option<InFlight>,
+}
+
+/// A look-up that has been started.
+#[derive(Clone)]
+struct InFlight {
+    /// Closes when the look-up ends, however it ends.
+    done: watch::Receiver<()>,
+    /// Nobody waits for it beyond this.
+    wait_until: Instant,
 }
 
 impl<K: Clone + Eq + Hash + Send + Sync + 'static, V: Clone + Send + 'static> Cache<K, V> {
     /// An empty cache.
-    pub fn new(timing: Timing) -> Self {
+    pub fn new(policy: CachePolicy) -> Self {
         let slots = Semaphore::new(PARALLEL);
-        Self(Arc::new(Shared { timing, slots, entries: Mutex::default(), denial: Mutex::default() }))
+        Self(Arc::new(Shared { policy, slots, entries: Mutex::default(), denial: Mutex::default() }))
     }
 
     /// The value of one key. `fetch` is only polled if the key is due.
     pub async fn get(
         &self,
         key: K,
-        effort: Effort,
+        wait: Wait,
         fetch: impl Future<Output = Result<V, CloudError>> + Send + 'static,
-    ) -> Result<V, Gap> {
+    ) -> Result<V, Unknown> {
         let fetch_one = |keys: Vec<K>| async move { Ok(keys.into_iter().zip([fetch.await?]).collect()) };
-        self.get_many(&[key], effort, fetch_one).await.pop().unwrap_or(Err(Gap::Pending))
+        self.get_many(&[key], wait, fetch_one).await.pop().unwrap_or(Err(Unknown::Pending))
     }
 
     /// The values of these keys, in order. `fetch` is given those that are due, and leaves out what does not exist.
-    pub async fn get_many<F>(&self, keys: &[K], effort: Effort, fetch: impl FnOnce(Vec<K>) -> F) -> Vec<Result<V, Gap>>
+    pub async fn get_many<F>(&self, keys: &[K], wait: Wait, fetch: impl FnOnce(Vec<K>) -> F) -> Vec<Result<V, Unknown>>
     where
         F: Future<Output = Result<HashMap<K, V>, CloudError>> + Send + 'static,
     {
-        if let Effort::Until(deadline) = effort {
-            let (landed, flight) = watch::channel(());
-            let due = self.0.claim(keys, &flight);
+        if let Wait::Until(deadline) = wait {
+            let (done_sender, done) = watch::channel(());
+            let due = self.0.claim(keys, &done);
             if !due.is_empty() {
-                tokio::spawn(self.0.clone().look_up(due.clone(), Box::pin(fetch(due)), landed));
+                tokio::spawn(self.0.clone().look_up(due.clone(), Box::pin(fetch(due)), done_sender));
             }
-            let flights: Vec<_> = {
+            let in_flight: Vec<_> = {
                 let entries = lock(&self.0.entries);
-                keys.iter().filter_map(|key| entries.get(key)?.flight.clone()).collect()
+                keys.iter().filter_map(|key| entries.get(key)?.in_flight.clone()).collect()
             };
-            for (mut flight, patience) in flights {
-                let _landed_or_late = timeout_at(deadline.min(patience), flight.changed()).await;
+            for InFlight { mut done, wait_until } in in_flight {
+                // Whether it has ended or is late, the entry says what is known.
+                let _ = timeout_at(deadline.min(wait_until), done.changed()).await;
             }
         }
         let entries = lock(&self.0.entries);
-        keys.iter().map(|key| entries.get(key).map_or(Err(Gap::Pending), |entry| entry.known.clone())).collect()
+        keys.iter().map(|key| entries.get(key).map_or(Err(Unknown::Pending), |entry| entry.known.clone())).collect()
     }
 
     /// The denial that the latest look-up met, if it holds for every key.
@@ -160,18 +169,20 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static, V: Clone + Send + 'static> Ca
 }
 
 impl<K: Clone + Eq + Hash, V> Shared<K, V> {
-    /// Puts the keys that are due on this flight, and returns them.
-    fn claim(&self, keys: &[K], flight: &watch::Receiver<()>) -> Vec<K> {
-        let (now, mut entries, mut due) = (Instant::now(), lock(&self.entries), Vec::new());
+    /// Marks the keys that are due as being looked up until `done` closes, and returns them.
+    fn claim(&self, keys: &[K], done: &watch::Receiver<()>) -> Vec<K> {
+        let now = Instant::now();
+        let mut entries = lock(&self.entries);
+        let mut due = Vec::new();
         for key in keys {
-            let unknown = || Entry { known: Err(Gap::Pending), due: now, used: now, flight: None };
-            let entry = entries.entry(key.clone()).or_insert_with(unknown);
+            let new_entry = || Entry { known: Err(Unknown::Pending), due: now, used: now, in_flight: None };
+            let entry = entries.entry(key.clone()).or_insert_with(new_entry);
             entry.used = now;
-            entry.flight.take_if(|(flight, _)| flight.has_changed().is_err());
-            if entry.flight.is_none() && entry.due <= now {
-                let first = matches!(entry.known, Err(Gap::Pending));
-                let patience = if first { self.timing.patience } else { REFRESH_PATIENCE };
-                entry.flight = Some((flight.clone(), now + patience));
+            entry.in_flight.take_if(|in_flight| in_flight.done.has_changed().is_err());
+            if entry.in_flight.is_none() && entry.due <= now {
+                let is_first = matches!(entry.known, Err(Unknown::Pending));
+                let wait = if is_first { self.policy.first_wait } else { REFRESH_WAIT };
+                entry.in_flight = Some(InFlight { done: done.clone(), wait_until: now + wait });
                 due.push(key.clone());
             }
         }
@@ -185,23 +196,27 @@ impl<K: Clone + Eq + Hash, V> Shared<K, V> {
         self: Arc<Self>,
         keys: Vec<K>,
         fetch: impl Future<Output = Result<HashMap<K, V>, CloudError>>,
-        _landed: watch::Sender<()>,
+        _done: watch::Sender<()>,
     ) {
         let _slot = self.slots.acquire().await;
-        let standing = lock(&self.denial).clone().filter(|(_, until)| Instant::now() < *until);
-        let mut outcome = match standing {
+        let denial_in_force = lock(&self.denial).clone().filter(|(_, until)| Instant::now() < *until);
+        let mut outcome = match denial_in_force {
             Some(denial) => Err(denial),
-            None => self.note(fetch.await),
+            None => self.record_outcome(fetch.await),
         };
-        let (now, mut entries) = (Instant::now(), lock(&self.entries));
+        let now = Instant::now();
+        let mut entries = lock(&self.entries);
         for key in keys {
             let Some(entry) = entries.get_mut(&key) else { continue };
             let (known, due) = match outcome.as_mut().map(|values| values.remove(&key)) {
-                Ok(Some(value)) => (Ok(value), now + self.timing.lifetime),
-                Ok(None) => (Err(Gap::missing("AWS lists none")), now + AFTER_REFUSAL.max(self.timing.after_failure)),
-                Err((error, due)) => (Err(Gap::Failed(error.clone())), *due),
+                Ok(Some(value)) => (Ok(value), now + self.policy.ttl),
+                Ok(None) => {
+                    (Err(Unknown::missing("AWS lists none")), now + AFTER_REFUSAL.max(self.policy.after_failure))
+                }
+                Err((error, due)) => (Err(Unknown::Failed(error.clone())), *due),
             };
             entry.due = due;
+            // A failure never replaces a value.
             if known.is_ok() || entry.known.is_err() {
                 entry.known = known;
             }
@@ -209,7 +224,7 @@ impl<K: Clone + Eq + Hash, V> Shared<K, V> {
     }
 
     /// Keeps track of denials, and adds to a failure when to try again.
-    fn note<T>(&self, outcome: Result<T, CloudError>) -> Result<T, (CloudError, Instant)> {
+    fn record_outcome<T>(&self, outcome: Result<T, CloudError>) -> Result<T, (CloudError, Instant)> {
         let error = match outcome {
             Ok(values) => {
                 *lock(&self.denial) = None;
@@ -219,13 +234,13 @@ impl<K: Clone + Eq + Hash, V> Shared<K, V> {
         };
         tracing::debug!(%error, "a look-up failed");
         let pause = match error.kind {
-            CloudErrorKind::Denied => self.timing.after_denial,
-            CloudErrorKind::NotFound | CloudErrorKind::Rejected => AFTER_REFUSAL.max(self.timing.after_failure),
-            CloudErrorKind::Throttled(Some(wait)) => wait.unsigned_abs().max(self.timing.after_failure),
-            _ => self.timing.after_failure,
+            CloudErrorKind::Denied => self.policy.after_denial,
+            CloudErrorKind::NotFound | CloudErrorKind::Rejected => AFTER_REFUSAL.max(self.policy.after_failure),
+            CloudErrorKind::Throttled(Some(wait)) => wait.unsigned_abs().max(self.policy.after_failure),
+            _ => self.policy.after_failure,
         };
         let failure = (error, Instant::now() + pause);
-        if failure.0.kind == CloudErrorKind::Denied && !self.timing.denied_by_key {
+        if failure.0.kind == CloudErrorKind::Denied && !self.policy.denied_by_key {
             *lock(&self.denial) = Some(failure.clone());
         }
         Err(failure)
@@ -240,10 +255,10 @@ mod tests {
 
     use super::*;
 
-    const TIMING: Timing = Timing::lasting(Duration::from_hours(1));
+    const CACHE_POLICY: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(1));
 
-    fn patient() -> Effort {
-        Effort::Until(Instant::now() + Duration::from_mins(1))
+    fn patient() -> Wait {
+        Wait::Until(Instant::now() + Duration::from_mins(1))
     }
 
     fn failure(kind: CloudErrorKind) -> CloudError {
@@ -252,38 +267,38 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_value_is_kept_for_its_lifetime_and_through_a_failed_refresh() {
-        let cache = Cache::new(TIMING);
+        let cache = Cache::new(CACHE_POLICY);
         assert_eq!(cache.get("a", patient(), ready(Ok(1))).await, Ok(1));
         assert_eq!(cache.get("a", patient(), ready(Ok(2))).await, Ok(1));
-        advance(TIMING.lifetime).await;
-        assert_eq!(cache.get("a", Effort::Peek, ready(Ok(3))).await, Ok(1));
+        advance(CACHE_POLICY.ttl).await;
+        assert_eq!(cache.get("a", Wait::CachedOnly, ready(Ok(3))).await, Ok(1));
         assert_eq!(cache.get("a", patient(), ready(Err(failure(CloudErrorKind::Unavailable)))).await, Ok(1));
         assert_eq!(cache.get("a", patient(), ready(Ok(4))).await, Ok(1));
-        advance(TIMING.after_failure).await;
+        advance(CACHE_POLICY.after_failure).await;
         assert_eq!(cache.get("a", patient(), ready(Ok(5))).await, Ok(5));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_look_up_is_waited_for_once_and_lands_later() {
-        let (cache, start) = (Cache::new(TIMING), Instant::now());
+        let (cache, start) = (Cache::new(CACHE_POLICY), Instant::now());
         let slow = async {
-            sleep(TIMING.patience * 2).await;
+            sleep(CACHE_POLICY.first_wait * 2).await;
             Ok(1)
         };
-        assert_eq!(cache.get("a", patient(), slow).await, Err(Gap::Pending));
-        assert_eq!(cache.get("a", patient(), ready(Ok(2))).await, Err(Gap::Pending));
+        assert_eq!(cache.get("a", patient(), slow).await, Err(Unknown::Pending));
+        assert_eq!(cache.get("a", patient(), ready(Ok(2))).await, Err(Unknown::Pending));
         assert_eq!(cache.get("b", patient(), ready(Ok(3))).await, Ok(3));
-        assert_eq!(start.elapsed(), TIMING.patience);
-        sleep(TIMING.patience * 2).await;
-        assert_eq!(cache.get("a", Effort::Peek, ready(Ok(4))).await, Ok(1));
+        assert_eq!(start.elapsed(), CACHE_POLICY.first_wait);
+        sleep(CACHE_POLICY.first_wait * 2).await;
+        assert_eq!(cache.get("a", Wait::CachedOnly, ready(Ok(4))).await, Ok(1));
     }
 
     #[tokio::test(start_paused = true)]
     async fn one_denial_answers_for_every_key_until_it_lapses() {
-        let (cache, denied) = (Cache::new(TIMING), failure(CloudErrorKind::Denied));
-        assert_eq!(cache.get("a", patient(), ready(Err(denied.clone()))).await, Err(Gap::Failed(denied.clone())));
-        assert_eq!(cache.get("b", patient(), ready(Ok(1))).await, Err(Gap::Failed(denied)));
-        advance(TIMING.after_denial).await;
+        let (cache, denied) = (Cache::new(CACHE_POLICY), failure(CloudErrorKind::Denied));
+        assert_eq!(cache.get("a", patient(), ready(Err(denied.clone()))).await, Err(Unknown::Failed(denied.clone())));
+        assert_eq!(cache.get("b", patient(), ready(Ok(1))).await, Err(Unknown::Failed(denied)));
+        advance(CACHE_POLICY.after_denial).await;
         assert_eq!(cache.get("b", patient(), ready(Ok(2))).await, Ok(2));
         assert_eq!(cache.denial(), None);
     }

@@ -1,4 +1,4 @@
-//! Runs one SDK call under a deadline, and sorts its failure by how the core must react.
+//! Runs one SDK call under a deadline, and classifies its failure by how the core must react.
 
 use std::{cell::Cell, error::Error, iter::successors, time::Duration};
 
@@ -23,11 +23,11 @@ tokio::task_local! {
 /// Notes that a request is about to leave. The SDK reports missing credentials and some broken connections as the
 /// same kind of error, and only one of the two is sure to have changed nothing.
 #[derive(Debug)]
-pub(crate) struct NoteSending;
+pub(crate) struct RecordSending;
 
-impl Intercept for NoteSending {
+impl Intercept for RecordSending {
     fn name(&self) -> &'static str {
-        "NoteSending"
+        "RecordSending"
     }
 
     fn read_before_transmit(
@@ -40,7 +40,7 @@ impl Intercept for NoteSending {
     }
 }
 
-/// Makes the call that needs the IAM permission `action`. Its client must have [`NoteSending`].
+/// Makes the call that needs the IAM permission `action`. Its client must have [`RecordSending`].
 pub(crate) async fn call<T, E>(
     action: &str,
     request: impl Future<Output = Result<T, SdkError<E>>>,
@@ -53,7 +53,7 @@ where
     let watched = async { (tokio::time::timeout(DEADLINE, request).await, SENT.with(Cell::get)) };
     let (kind, cause) = match SENT.scope(Cell::new(false), watched).await {
         (Ok(Ok(reply)), _) => return Ok(reply),
-        (Ok(Err(error)), sent) => sort(&error, sent),
+        (Ok(Err(error)), sent) => classify(&error, sent),
         (Err(_), _) => (CloudErrorKind::Unavailable, format!("no answer within {DEADLINE:?}")),
     };
     Err(CloudError::new(kind, shorten(&format!("{action}: {cause}"))))
@@ -78,7 +78,7 @@ where
     call(action, optional).await
 }
 
-/// An error's code and words, without what must not or need not be shown.
+/// An error's code and message, without what must not or need not be shown.
 pub(crate) fn explain(code: &str, message: &str) -> String {
     // These echo the signed request, session token and all.
     if code.contains("Signature") {
@@ -87,13 +87,13 @@ pub(crate) fn explain(code: &str, message: &str) -> String {
     format!("{code}: {}", message.split(" Encoded authorization failure").next().unwrap_or_default())
 }
 
-/// The cloud's words, cut to fit in a status.
+/// A message from AWS, cut to fit in a status.
 pub(crate) fn shorten(message: &str) -> String {
     message.chars().take(MESSAGE_CHARS).collect()
 }
 
-fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E>, sent: bool) -> (CloudErrorKind, String) {
-    let SdkError::ServiceError(refusal) = error else {
+fn classify<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E>, sent: bool) -> (CloudErrorKind, String) {
+    let SdkError::ServiceError(reply_error) = error else {
         let causes = successors(Some(error as &dyn Error), |&error| error.source()).map(ToString::to_string);
         let mut cause = causes.collect::<Vec<_>>().join(": ");
         // The SDK quotes what a failing `credential_process` printed, which may be a secret.
@@ -104,9 +104,9 @@ fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E>, sent: bo
             _ => (CloudErrorKind::Denied, format!("the request could not be signed: {cause}")),
         };
     };
-    let (status, code) = (refusal.raw().status().as_u16(), error.code().unwrap_or_default());
+    let (status, code) = (reply_error.raw().status().as_u16(), error.code().unwrap_or_default());
     let message = error.message().unwrap_or_default();
-    let wait = refusal.raw().headers().get("retry-after").and_then(|seconds| seconds.parse::<u16>().ok());
+    let wait = reply_error.raw().headers().get("retry-after").and_then(|seconds| seconds.parse::<u16>().ok());
     let kind = kind_of(status, code, message, wait.map(|seconds| SignedDuration::from_secs(seconds.into())));
     let cause = match code {
         "" => format!("HTTP {status} with a body that could not be read"),

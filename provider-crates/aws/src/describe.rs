@@ -12,13 +12,13 @@ use nodetide_core::{
 use nodetide_provider::{CloudErrorKind, Name};
 
 use crate::{
-    cache::{Effort, Gap},
+    cache::{Unknown, Wait},
     count,
     eks::{self, NodeGroup},
     groups::tags,
     launch_instances, lock,
     machine::{DEFAULT_MAX_PODS, Machines, overrides},
-    prices::Purchase,
+    prices::PriceQuery,
     region::Region,
 };
 
@@ -79,20 +79,20 @@ static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
 });
 
 /// What was last made of a group.
-pub(crate) struct Described {
+pub(crate) struct CachedDescription {
     pub description: Arc<Description>,
     /// These stand in while a changed launch template is looked up, so that the group does not lose its size.
-    machines: Result<Machines, Gap>,
+    machines: Result<Machines, Unknown>,
 }
 
 impl Region {
     /// Describes a group. While nothing changes, the result is the same allocation.
-    pub async fn describe(&self, name: &Name, group: &AutoScalingGroup, effort: Effort) -> Arc<Description> {
-        let mut description = settings(group);
+    pub async fn describe(&self, name: &Name, group: &AutoScalingGroup, wait: Wait) -> Arc<Description> {
+        let mut description = from_group_settings(group);
         let owner = eks::owner(&description.tags);
-        let node_group = OptionFuture::from(owner.as_ref().map(|owner| self.node_groups.get(owner, effort)));
-        let (mut machines, node_group) = join(self.machines(group, effort), node_group).await;
-        if let (Err(Gap::Pending), Some(last)) = (&machines, lock(&self.described).get(name)) {
+        let node_group = OptionFuture::from(owner.as_ref().map(|owner| self.node_groups.get(owner, wait)));
+        let (mut machines, node_group) = join(self.machines(group, wait), node_group).await;
+        if let (Err(Unknown::Pending), Some(last)) = (&machines, lock(&self.descriptions).get(name)) {
             machines = last.machines.clone();
         }
         match &machines {
@@ -102,19 +102,19 @@ impl Region {
                 description.mixes_types = machines.mixes_types();
                 description.failed_lookups.extend(machines.failed_lookups.iter().copied().map(Name::from));
                 description.warnings.extend(machines.warnings.iter().cloned());
-                self.price(&mut description, group, machines, effort).await;
+                self.add_price(&mut description, group, machines, wait).await;
             }
-            Err(gap) => {
+            Err(unknown) => {
                 description.template = Machines::default().template(owner.is_some());
                 description.mixes_types = overrides(group).len() > 1;
                 description.failed_lookups.push("instance types".into());
-                description.warnings.push(gap.warning("the size of a new node is unknown"));
+                description.warnings.push(unknown.warning("the size of a new node is unknown"));
             }
         }
-        locate(&mut description, group, &self.name);
+        add_location_labels(&mut description, group, &self.name);
         apply_tags(&mut description, &tags(group));
-        if let Some(((_, name), node_group)) = owner.zip(node_group) {
-            apply_node_group(&mut description, &name, node_group);
+        if let Some((owner, node_group)) = owner.zip(node_group) {
+            apply_node_group(&mut description, &owner.name, node_group);
         }
         if let Some(denial) = self.activities.denial() {
             description.warnings.push(format!("failed launches are noticed only when they time out: {denial}"));
@@ -124,31 +124,32 @@ impl Region {
         description.warnings.sort();
         description.warnings.dedup();
 
-        let mut described = lock(&self.described);
-        let same = described.get(name).map(|last| &last.description).filter(|last| ***last == description);
-        let description = same.cloned().unwrap_or_else(|| Arc::new(description));
-        described.insert(name.clone(), Described { description: description.clone(), machines });
+        let mut descriptions = lock(&self.descriptions);
+        let unchanged = descriptions.get(name).map(|last| &last.description).filter(|last| ***last == description);
+        let description = unchanged.cloned().unwrap_or_else(|| Arc::new(description));
+        descriptions.insert(name.clone(), CachedDescription { description: description.clone(), machines });
         description
     }
 
-    async fn price(
+    async fn add_price(
         &self,
         description: &mut Description,
         group: &AutoScalingGroup,
         machines: &Machines,
-        effort: Effort,
+        wait: Wait,
     ) {
         let distribution = group.mixed_instances_policy().and_then(|policy| policy.instances_distribution());
-        let spot_share = match distribution.and_then(|it| it.on_demand_percentage_above_base_capacity) {
-            Some(on_demand) => f64::from(100 - on_demand.clamp(0, 100)) / 100.0,
-            None => f64::from(machines.kinds.iter().all(|machine| machine.launch.spot)),
-        };
+        let spot_share =
+            match distribution.and_then(|distribution| distribution.on_demand_percentage_above_base_capacity) {
+                Some(on_demand) => f64::from(100 - on_demand.clamp(0, 100)) / 100.0,
+                None => f64::from(machines.kinds.iter().all(|machine| machine.launch.spot)),
+            };
         let types = machines.type_names().cloned().collect();
-        let purchase = Purchase { types, zones: &description.zones, windows: machines.windows(), spot_share };
-        match self.prices.hourly(&purchase, effort).await {
+        let query = PriceQuery { types, zones: &description.zones, windows: machines.windows(), spot_share };
+        match self.prices.hourly(&query, wait).await {
             Ok(price) => description.hourly_price = Some(price),
-            Err(gap) if gap.is(CloudErrorKind::Denied) => {
-                description.price_denied = Some(gap.warning("AWS gives no price"))
+            Err(unknown) if unknown.is(CloudErrorKind::Denied) => {
+                description.price_denied = Some(unknown.warning("AWS gives no price"))
             }
             Err(_) => {}
         }
@@ -156,7 +157,7 @@ impl Region {
 }
 
 /// What the group itself says.
-fn settings(group: &AutoScalingGroup) -> Description {
+fn from_group_settings(group: &AutoScalingGroup) -> Description {
     let (min, max) = (count(group.min_size), count(group.max_size));
     let mut zones: Vec<Name> = group.availability_zones().iter().map(|zone| zone.as_str().into()).collect();
     // AWS keeps no order, and a template that changed its zone would look like a new one.
@@ -178,7 +179,7 @@ fn settings(group: &AutoScalingGroup) -> Description {
         reuses_instances: group.warm_pool_configuration.is_some(),
         unsupported,
         cannot_launch,
-        warnings: hazards(group),
+        warnings: unsafe_settings(group),
         conventions: CONVENTIONS.clone(),
         ..Description::default()
     }
@@ -198,7 +199,7 @@ fn unsupported(group: &AutoScalingGroup) -> Option<String> {
     weights.any(|weight| weight != "1").then(|| "its desired capacity counts weights, not instances".to_owned())
 }
 
-fn hazards(group: &AutoScalingGroup) -> Vec<String> {
+fn unsafe_settings(group: &AutoScalingGroup) -> Vec<String> {
     [
         (
             group.availability_zones().len() > 1 && !suspended(group, "AZRebalance"),
@@ -225,7 +226,7 @@ fn hazards(group: &AutoScalingGroup) -> Vec<String> {
     .collect()
 }
 
-fn locate(description: &mut Description, group: &AutoScalingGroup, region: &str) {
+fn add_location_labels(description: &mut Description, group: &AutoScalingGroup, region: &str) {
     let in_zone = |zone: &Name| -> Labels {
         [ZONE_LABEL, BETA_ZONE_LABEL, EBS_ZONE_LABEL].into_iter().map(|key| (key, zone.clone())).collect()
     };
@@ -258,13 +259,13 @@ fn apply_tags<'a>(description: &mut Description, tags: impl IntoIterator<Item = 
 }
 
 /// What EKS knows beats the Auto Scaling group's tags.
-fn apply_node_group(description: &mut Description, name: &str, node_group: Result<Arc<NodeGroup>, Gap>) {
+fn apply_node_group(description: &mut Description, name: &str, node_group: Result<Arc<NodeGroup>, Unknown>) {
     description.template.labels = description.template.labels.with([(NODE_GROUP_LABEL, name)]);
     let node_group = match node_group {
         Ok(node_group) => node_group,
-        Err(gap) => {
+        Err(unknown) => {
             description.failed_lookups.push("node group".into());
-            description.warnings.push(gap.warning("the labels and taints set in EKS are unknown"));
+            description.warnings.push(unknown.warning("the labels and taints set in EKS are unknown"));
             return;
         }
     };

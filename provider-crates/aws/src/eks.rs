@@ -10,14 +10,17 @@ use nodetide_core::model::{Effect, Taint};
 use nodetide_provider::{CloudError, CloudErrorKind};
 
 use crate::{
-    cache::{Cache, Effort, Gap, Timing},
+    cache::{Cache, CachePolicy, Unknown, Wait},
     call::{call, call_if_permitted},
 };
 
 pub(crate) const ACTION: &str = "eks:DescribeNodegroup";
 /// Each group costs a call of its own, and IAM can allow some groups and not others.
-const TIMING: Timing =
-    Timing { after_denial: Duration::from_hours(1), denied_by_key: true, ..Timing::lasting(Duration::from_mins(15)) };
+const CACHE_POLICY: CachePolicy = CachePolicy {
+    after_denial: Duration::from_hours(1),
+    denied_by_key: true,
+    ..CachePolicy::with_ttl(Duration::from_mins(15))
+};
 
 /// What EKS adds to a node.
 #[derive(Debug, Default)]
@@ -27,33 +30,40 @@ pub(crate) struct NodeGroup {
     pub tags: BTreeMap<String, String>,
 }
 
-/// The cluster and the node group that an Auto Scaling group with these tags belongs to, if EKS manages it.
-pub(crate) fn owner(tags: &BTreeMap<String, String>) -> Option<(String, String)> {
-    tags.get("eks:cluster-name").cloned().zip(tags.get("eks:nodegroup-name").cloned())
+/// Names a managed node group.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct NodeGroupId {
+    pub cluster: String,
+    pub name: String,
+}
+
+/// The node group that an Auto Scaling group with these tags belongs to, if EKS manages it.
+pub(crate) fn owner(tags: &BTreeMap<String, String>) -> Option<NodeGroupId> {
+    Some(NodeGroupId { cluster: tags.get("eks:cluster-name")?.clone(), name: tags.get("eks:nodegroup-name")?.clone() })
 }
 
 /// The managed node groups of a region.
 pub(crate) struct NodeGroups {
     eks: Client,
-    groups: Cache<(String, String), Arc<NodeGroup>>,
+    groups: Cache<NodeGroupId, Arc<NodeGroup>>,
 }
 
 impl NodeGroups {
     pub fn new(eks: Client) -> Self {
-        Self { eks, groups: Cache::new(TIMING) }
+        Self { eks, groups: Cache::new(CACHE_POLICY) }
     }
 
     /// The node group that [`owner`] named.
-    pub async fn get(&self, owner: &(String, String), effort: Effort) -> Result<Arc<NodeGroup>, Gap> {
-        self.groups.get(owner.clone(), effort, fetch(self.eks.clone(), owner.clone())).await
+    pub async fn get(&self, owner: &NodeGroupId, wait: Wait) -> Result<Arc<NodeGroup>, Unknown> {
+        self.groups.get(owner.clone(), wait, fetch(self.eks.clone(), owner.clone())).await
     }
 
     /// Asks afresh whether EKS is updating this node group. It gives `None` if IAM does not permit asking.
-    pub async fn is_updating(&self, (cluster, name): &(String, String)) -> Result<Option<bool>, CloudError> {
+    pub async fn is_updating(&self, NodeGroupId { cluster, name }: &NodeGroupId) -> Result<Option<bool>, CloudError> {
         let request = self.eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name);
         match call_if_permitted(ACTION, request.send()).await {
             Ok(Some(reply)) => {
-                Ok(Some(reply.nodegroup().and_then(|it| it.status()) == Some(&NodegroupStatus::Updating)))
+                Ok(Some(reply.nodegroup().and_then(|group| group.status()) == Some(&NodegroupStatus::Updating)))
             }
             Ok(None) => Ok(None),
             // Tags can outlive their node group, or be copied to a group that never had one.
@@ -63,12 +73,13 @@ impl NodeGroups {
     }
 }
 
-async fn fetch(eks: Client, (cluster, name): (String, String)) -> Result<Arc<NodeGroup>, CloudError> {
+async fn fetch(eks: Client, NodeGroupId { cluster, name }: NodeGroupId) -> Result<Arc<NodeGroup>, CloudError> {
     let request = eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name);
     let Some(group) = call(ACTION, request.send()).await?.nodegroup else { return Ok(Arc::default()) };
     let taints = group.taints().iter().filter_map(taint).collect();
-    let capacity =
-        group.capacity_type().map(|it| ("eks.amazonaws.com/capacityType".to_owned(), it.as_str().to_owned()));
+    let capacity = group
+        .capacity_type()
+        .map(|capacity_type| ("eks.amazonaws.com/capacityType".to_owned(), capacity_type.as_str().to_owned()));
     let labels = group.labels.into_iter().flatten().chain(capacity).collect();
     Ok(Arc::new(NodeGroup { labels, taints, tags: group.tags.into_iter().flatten().collect() }))
 }

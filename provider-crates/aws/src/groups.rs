@@ -11,24 +11,24 @@ use nodetide_core::cloud::{Instance, InstanceState, UnreadableGroup};
 use nodetide_provider::{CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Listing, Name, Scope};
 use tokio::time::Instant;
 
-use crate::{cache::Effort, call::call, count, lock, protection, region::Region};
+use crate::{cache::Wait, call::call, count, lock, protection, region::Region};
 
 /// The most names in one request, and the most groups in one reply.
 const PAGE: u8 = 100;
 /// Filters only save traffic, so a few are enough.
 const MAX_FILTERS: usize = 5;
 /// The longest that all look-ups together can hold up a listing.
-const LOOK_UP_TIME: Duration = Duration::from_secs(10);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Region {
     /// Reads the groups that any selector matches, and brings what is cached about them up to date.
     pub async fn list(&self, scope: &Scope, selectors: &[GroupSelector]) -> Result<Listing, CloudError> {
         let found = self.find(selectors).await?;
-        lock(&self.described).retain(|name, _| found.contains_key(name));
-        let effort = Effort::Until(Instant::now() + LOOK_UP_TIME);
+        lock(&self.descriptions).retain(|name, _| found.contains_key(name));
+        let wait = Wait::Until(Instant::now() + LOOKUP_TIMEOUT);
         let readings = found.iter().map(|(name, group)| async move {
             let id = GroupId { scope: scope.clone(), name: name.clone() };
-            self.reading(&id, group, effort).await.map_err(|error| UnreadableGroup { id, tags: tags(group), error })
+            self.reading(&id, group, wait).await.map_err(|error| UnreadableGroup { id, tags: tags(group), error })
         });
         let mut listing = Listing::default();
         for reading in join_all(readings).await {
@@ -45,8 +45,9 @@ impl Region {
         let selector = GroupSelector { names: vec![id.name.clone()], ..GroupSelector::default() };
         let missing = || CloudError::new(CloudErrorKind::NotFound, format!("there is no Auto Scaling group {id}"));
         let group = self.find(&[selector]).await?.remove(&id.name).ok_or_else(missing)?;
-        let known = lock(&self.described).contains_key(&id.name);
-        self.reading(id, &group, if known { Effort::Peek } else { Effort::Until(Instant::now() + LOOK_UP_TIME) }).await
+        let known = lock(&self.descriptions).contains_key(&id.name);
+        self.reading(id, &group, if known { Wait::CachedOnly } else { Wait::Until(Instant::now() + LOOKUP_TIMEOUT) })
+            .await
     }
 
     /// One search serves all tag selectors, so the number of calls does not grow with the number of policies.
@@ -55,7 +56,8 @@ impl Region {
         if let Some(filters) = shared_filters(selectors) {
             groups = self.search(None, Some(filters).filter(|filters| !filters.is_empty())).await?;
         }
-        let mut names: BTreeSet<&str> = selectors.iter().flat_map(|it| &it.names).map(|name| &**name).collect();
+        let mut names: BTreeSet<&str> =
+            selectors.iter().flat_map(|selector| &selector.names).map(|name| &**name).collect();
         // AWS refuses a whole request over one impossible name.
         names.retain(|name| (1..=255).contains(&name.chars().count()) && !name.contains(char::is_control));
         for name in groups.iter().filter_map(AutoScalingGroup::auto_scaling_group_name) {
@@ -82,22 +84,18 @@ impl Region {
         call("autoscaling:DescribeAutoScalingGroups", pages.items().send().try_collect()).await
     }
 
-    async fn reading(
-        &self,
-        id: &GroupId,
-        group: &AutoScalingGroup,
-        effort: Effort,
-    ) -> Result<GroupReading, CloudError> {
+    async fn reading(&self, id: &GroupId, group: &AutoScalingGroup, wait: Wait) -> Result<GroupReading, CloudError> {
         // A size that is guessed could be written back, and kill nodes.
         let unsized_group = || CloudError::new(CloudErrorKind::Unavailable, "AWS gave an impossible desired capacity");
         let size = count(group.desired_capacity()).ok_or_else(unsized_group)?;
         let mut instances: Vec<Instance> = group.instances().iter().filter_map(instance).collect();
-        let counted = instances.iter().filter(|it| matches!(it.state, InstanceState::Live | InstanceState::Held));
+        let counted =
+            instances.iter().filter(|instance| matches!(instance.state, InstanceState::Live | InstanceState::Held));
         let short = counted.count() < size as usize;
         let failures = async { if short { self.activities.launch_failures(&id.name).await } else { Vec::new() } };
         let relaunches = self.activities.note_relaunches(&id.name, &mut instances);
         let (launch_failures, (), description) =
-            join3(failures, relaunches, self.describe(&id.name, group, effort)).await;
+            join3(failures, relaunches, self.describe(&id.name, group, wait)).await;
         Ok(GroupReading { id: id.clone(), size, version: None, instances, launch_failures, description })
     }
 }

@@ -6,13 +6,13 @@ use aws_sdk_ec2::Client;
 use nodetide_provider::{CloudError, CloudErrorKind};
 
 use crate::{
-    cache::{Cache, Effort, Gap, Timing},
+    cache::{Cache, CachePolicy, Unknown, Wait},
     call::call,
     count,
 };
 
 /// What we read of an image cannot be edited.
-const TIMING: Timing = Timing::lasting(Duration::from_hours(7 * 24));
+const CACHE_POLICY: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(7 * 24));
 
 /// What an image says about a node. The default says nothing.
 #[derive(Debug, Default)]
@@ -35,13 +35,13 @@ pub(crate) struct Images {
 
 impl Images {
     pub fn new(ec2: Client) -> Self {
-        Self { ec2, images: Cache::new(TIMING) }
+        Self { ec2, images: Cache::new(CACHE_POLICY) }
     }
 
     /// The image with this id. One that is given as a Systems Manager parameter says nothing.
-    pub async fn get(&self, id: Option<&str>, effort: Effort) -> Result<Arc<Image>, Gap> {
+    pub async fn get(&self, id: Option<&str>, wait: Wait) -> Result<Arc<Image>, Unknown> {
         let Some(id) = id.filter(|id| id.starts_with("ami-")) else { return Ok(Arc::default()) };
-        self.images.get(id.to_owned(), effort, fetch(self.ec2.clone(), id.to_owned())).await
+        self.images.get(id.to_owned(), wait, fetch(self.ec2.clone(), id.to_owned())).await
     }
 }
 
@@ -53,10 +53,12 @@ async fn fetch(ec2: Client, id: String) -> Result<Arc<Image>, CloudError> {
     let bottlerocket = image.name().is_some_and(|name| name.starts_with("bottlerocket"));
     let volumes = image.block_device_mappings().iter();
     Ok(Arc::new(Image {
-        architecture: image.architecture().map(|it| it.as_str().to_owned()),
-        virtualization: image.virtualization_type().map(|it| it.as_str().to_owned()),
+        architecture: image.architecture().map(|architecture| architecture.as_str().to_owned()),
+        virtualization: image.virtualization_type().map(|virtualization| virtualization.as_str().to_owned()),
         windows: image.platform().is_some_and(|platform| platform.as_str().eq_ignore_ascii_case("windows")),
         data_device: if bottlerocket { Some("/dev/xvdb".to_owned()) } else { image.root_device_name.clone() },
-        volumes: volumes.filter_map(|it| Some((it.device_name.clone()?, count(it.ebs()?.volume_size)))).collect(),
+        volumes: volumes
+            .filter_map(|mapping| Some((mapping.device_name.clone()?, count(mapping.ebs()?.volume_size))))
+            .collect(),
     }))
 }

@@ -80,7 +80,7 @@ impl Region {
 
     /// Whether EKS manages the group and is updating it, or `None` if IAM does not permit asking.
     async fn is_updating(&self, id: &GroupId) -> Result<Option<bool>, CloudError> {
-        let known = lock(&self.described).get(&id.name).map(|described| described.description.clone());
+        let known = lock(&self.descriptions).get(&id.name).map(|cached| cached.description.clone());
         let description = match known {
             Some(description) => description,
             None => self.read(id).await?.description,

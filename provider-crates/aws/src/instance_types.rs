@@ -11,12 +11,12 @@ use aws_sdk_ec2::{
 use nodetide_provider::{CloudError, CloudErrorKind};
 
 use crate::{
-    cache::{Cache, Effort, Gap, Timing},
+    cache::{Cache, CachePolicy, Unknown, Wait},
     call::call,
     count,
 };
 
-const TIMING: Timing = Timing::lasting(Duration::from_hours(24));
+const CACHE_POLICY: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(24));
 /// The most names in one request.
 const BATCH: usize = 100;
 const NVIDIA: &str = "nvidia.com/gpu";
@@ -62,18 +62,22 @@ pub(crate) struct InstanceTypes {
 
 impl InstanceTypes {
     pub fn new(ec2: Client) -> Self {
-        Self { ec2, types: Cache::new(TIMING) }
+        Self { ec2, types: Cache::new(CACHE_POLICY) }
     }
 
     /// These types, in order. One that the region does not have cannot be launched, and is left out.
-    pub async fn get(&self, names: &[String], effort: Effort) -> Result<Vec<Arc<InstanceType>>, Gap> {
-        let found = self.types.get_many(names, effort, |due| fetch(self.ec2.clone(), due)).await;
-        found.into_iter().filter(|it| !it.as_ref().is_err_and(|gap| gap.is(CloudErrorKind::NotFound))).collect()
+    pub async fn get(&self, names: &[String], wait: Wait) -> Result<Vec<Arc<InstanceType>>, Unknown> {
+        let found = self.types.get_many(names, wait, |due| fetch(self.ec2.clone(), due)).await;
+        found
+            .into_iter()
+            .filter(|found| !found.as_ref().is_err_and(|unknown| unknown.is(CloudErrorKind::NotFound)))
+            .collect()
     }
 }
 
 async fn fetch(ec2: Client, names: Vec<String>) -> Result<HashMap<String, Arc<InstanceType>>, CloudError> {
-    let (mut found, mut batches) = (HashMap::new(), names.chunks(BATCH).collect::<Vec<_>>());
+    let mut found = HashMap::new();
+    let mut batches: Vec<_> = names.chunks(BATCH).collect();
     while let Some(batch) = batches.pop() {
         let names = batch.iter().map(|name| name.as_str().into()).collect();
         let pages = ec2.describe_instance_types().set_instance_types(Some(names)).into_paginator().items().send();
@@ -81,7 +85,9 @@ async fn fetch(ec2: Client, names: Vec<String>) -> Result<HashMap<String, Arc<In
             Ok(types) => found.extend(types.iter().filter_map(hardware)),
             // One unknown name fails the whole request, so halve it until that name stands alone.
             Err(error) if error.message.contains("InvalidInstanceType") => {
-                batches.extend(batch.chunks(batch.len().div_ceil(2)).filter(|_| batch.len() > 1));
+                if batch.len() > 1 {
+                    batches.extend(batch.chunks(batch.len().div_ceil(2)));
+                }
             }
             Err(error) => return Err(error),
         }
@@ -96,7 +102,7 @@ fn hardware(info: &InstanceTypeInfo) -> Option<(String, Arc<InstanceType>)> {
         name: Some(name.clone()),
         vcpus: count(info.v_cpu_info()?.default_v_cpus)?,
         memory_mib: info.memory_info()?.size_in_mib?.try_into().ok()?,
-        architecture: architectures.iter().find_map(|it| kubernetes_architecture(it.as_str())),
+        architecture: architectures.iter().find_map(|architecture| kubernetes_architecture(architecture.as_str())),
         network: info.network_info().and_then(|network| {
             let default = network.default_network_card_index.or(Some(0));
             let card = network.network_cards().iter().find(|card| card.network_card_index == default);

@@ -45,14 +45,14 @@ pub(crate) async fn launch(client: &Client, group: &str, launch: &Launch) -> Res
     let Attempt { instances, shortage, .. } = attempt;
     let error = match outcome {
         Ok(()) if instances.len() >= launch.count() as usize => return Ok(Launched { instances, shortfall: None }),
-        Ok(()) => shortage.unwrap_or_else(|| in_doubt("AWS launched too few instances")),
+        Ok(()) => shortage.unwrap_or_else(|| outcome_unknown("AWS launched too few instances")),
         // No other zone may be asked after a refusal. Given a size instead, the group tries them all by itself.
         Err(error) if instances.is_empty() && launch.zones.len() > 1 && is_refused_for_capacity(&error) => {
             return Err(error);
         }
         Err(error) => error,
     };
-    conclude(instances, error)
+    to_outcome(instances, error)
 }
 
 fn is_refused_for_capacity(error: &CloudError) -> bool {
@@ -60,7 +60,7 @@ fn is_refused_for_capacity(error: &CloudError) -> bool {
 }
 
 /// What the core must make of a launch that got these instances and then ended in this error.
-fn conclude(instances: Vec<Name>, error: CloudError) -> Result<Launched, CloudError> {
+fn to_outcome(instances: Vec<Name>, error: CloudError) -> Result<Launched, CloudError> {
     let fault = match error.kind {
         CloudErrorKind::Throttled(_) | CloudErrorKind::Denied if instances.is_empty() => return Err(error),
         // These pass by themselves, and a repeat finishes the launch.
@@ -92,13 +92,13 @@ impl Attempt<'_> {
     /// Every round either gets all that is missing or drops a zone, so there are no more rounds than zones.
     async fn fill_zones(&mut self, mut shares: Vec<(Name, u32)>, total: u32) -> Result<(), CloudError> {
         for round in 0..shares.len() {
-            let mut stocked = Vec::new();
+            let mut zones_with_capacity = Vec::new();
             for (index, (zone, count)) in shares.into_iter().enumerate() {
                 if self.fill_zone(&format!("{}-{round}-{index}", self.token), &zone, count).await? {
-                    stocked.push(zone);
+                    zones_with_capacity.push(zone);
                 }
             }
-            shares = spread(total.saturating_sub(self.instances.len() as u32), stocked);
+            shares = spread(total.saturating_sub(self.instances.len() as u32), zones_with_capacity);
         }
         Ok(())
     }
@@ -152,7 +152,7 @@ fn shortage(reply: &LaunchInstancesOutput) -> Result<CloudError, CloudError> {
         let code = error.error_code().unwrap_or_default();
         let reason = explain(code, error.error_message().unwrap_or_default());
         if ["Timeout", "InProgress", "Internal", "Unavailable"].iter().any(|word| code.contains(word)) {
-            return Err(in_doubt(&reason));
+            return Err(outcome_unknown(&reason));
         }
         // The call to EC2 that AWS makes for us can be denied inside a reply that looks like a success.
         if ["AccessDenied", "Unauthorized", "AuthFailure"].iter().any(|word| code.contains(word)) {
@@ -162,13 +162,13 @@ fn shortage(reply: &LaunchInstancesOutput) -> Result<CloudError, CloudError> {
     }
     // When EC2 is slow, AWS may answer with just the token while the launch goes on.
     if reasons.is_empty() {
-        return Err(in_doubt("AWS has not said what became of the launch"));
+        return Err(outcome_unknown("AWS has not said what became of the launch"));
     }
     let reason = reasons.join("; ");
     Ok(failure(CloudErrorKind::Launch(fault(&reason)), &reason))
 }
 
-fn in_doubt(reason: &str) -> CloudError {
+fn outcome_unknown(reason: &str) -> CloudError {
     failure(CloudErrorKind::Unavailable, reason)
 }
 

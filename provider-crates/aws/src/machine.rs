@@ -8,10 +8,10 @@ use futures::future::join_all;
 use nodetide_core::model::{INSTANCE_TYPE_LABEL, Labels, NodeTemplate, Resources};
 
 use crate::{
-    cache::{Effort, Gap},
+    cache::{Unknown, Wait},
     images::Image,
     instance_types::{InstanceType, kubernetes_architecture},
-    launch::Launch,
+    launch_templates::LaunchSpec,
     region::Region,
     requirements,
 };
@@ -29,7 +29,7 @@ const DEFAULT_VOLUME_SLOTS: u32 = 26;
 #[derive(Debug, Clone)]
 pub(crate) struct Machine {
     pub hardware: Arc<InstanceType>,
-    pub launch: Arc<Launch>,
+    pub launch: Arc<LaunchSpec>,
     pub image: Arc<Image>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct Machines {
     pub kinds: Vec<Machine>,
     /// What had to be guessed.
     pub warnings: Vec<String>,
-    /// The look-ups whose failure is why.
+    /// The look-ups whose failure made those guesses necessary.
     pub failed_lookups: Vec<&'static str>,
 }
 
@@ -50,57 +50,62 @@ pub(crate) fn overrides(group: &AutoScalingGroup) -> &[LaunchTemplateOverrides] 
 
 impl Region {
     /// What the group may launch.
-    pub async fn machines(&self, group: &AutoScalingGroup, effort: Effort) -> Result<Machines, Gap> {
+    pub async fn machines(&self, group: &AutoScalingGroup, wait: Wait) -> Result<Machines, Unknown> {
         let plain = [LaunchTemplateOverrides::builder().build()];
-        let choices = Some(overrides(group)).filter(|choices| !choices.is_empty()).unwrap_or(&plain);
+        let all_overrides = if overrides(group).is_empty() { &plain } else { overrides(group) };
         // Asking for all the named types first makes one call of what would be one for each override.
-        let named: Vec<_> = choices.iter().filter_map(|choice| choice.instance_type.clone()).collect();
-        self.instance_types.get(&named, effort).await?;
+        let named: Vec<_> = all_overrides.iter().filter_map(|override_| override_.instance_type.clone()).collect();
+        self.instance_types.get(&named, wait).await?;
         let mut all = Machines::default();
-        for found in join_all(choices.iter().map(|choice| self.choice(group, choice, effort))).await {
+        for found in
+            join_all(all_overrides.iter().map(|override_| self.machines_of_override(group, override_, wait))).await
+        {
             let found = found?;
             all.kinds.extend(found.kinds);
             all.warnings.extend(found.warnings);
             all.failed_lookups.extend(found.failed_lookups);
         }
         if all.kinds.is_empty() {
-            return Err(Gap::missing(format!("{} has no instance type that the group asks for", self.name)));
+            return Err(Unknown::missing(format!("{} has no instance type that the group asks for", self.name)));
         }
         Ok(all)
     }
 
-    async fn choice(
+    /// What one override launches. An empty one stands for a group that has none.
+    async fn machines_of_override(
         &self,
         group: &AutoScalingGroup,
-        choice: &LaunchTemplateOverrides,
-        effort: Effort,
-    ) -> Result<Machines, Gap> {
+        override_: &LaunchTemplateOverrides,
+        wait: Wait,
+    ) -> Result<Machines, Unknown> {
         let mut machines = Machines::default();
-        let overridden = choice.instance_type.is_some() || choice.instance_requirements.is_some();
-        let launch = match self.launch(group, choice, effort).await {
-            Err(gap) if !overridden => return Err(gap),
+        let overridden = override_.instance_type.is_some() || override_.instance_requirements.is_some();
+        let launch = match self.launch(group, override_, wait).await {
+            Err(unknown) if !overridden => return Err(unknown),
             found => machines.or_default(found, "launch template", "the disk and the image are guessed")?,
         };
-        let image = self.images.get(choice.image_id().or(launch.image.as_deref()), effort).await;
+        let image = self.images.get(override_.image_id().or(launch.image.as_deref()), wait).await;
         let image = machines.or_default(image, "image", "the image is taken for Linux on a default disk")?;
-        let (name, needs) = match overridden {
-            true => (choice.instance_type.clone(), choice.instance_requirements().map(requirements::from_override)),
+        let (name, required) = match overridden {
+            true => {
+                (override_.instance_type.clone(), override_.instance_requirements().map(requirements::from_override))
+            }
             false => (launch.instance_type.clone(), launch.requirements.clone()),
         };
-        let types = match (name, needs) {
-            (Some(name), _) => self.instance_types.get(&[name], effort).await?,
-            (None, Some(needs)) => match self.matching(&needs, &image, effort).await {
-                Err(gap @ Gap::Failed(_)) => {
-                    machines.guess(
-                        &gap,
+        let types = match (name, required) {
+            (Some(name), _) => self.instance_types.get(&[name], wait).await?,
+            (None, Some(required)) => match self.matching(&required, &image, wait).await {
+                Err(unknown @ Unknown::Failed(_)) => {
+                    machines.note_guess(
+                        &unknown,
                         "requirements",
                         "the node's size is the least that the instance requirements allow",
                     );
-                    vec![Arc::new(InstanceType::least(&needs))]
+                    vec![Arc::new(InstanceType::least(&required))]
                 }
                 types => types?,
             },
-            (None, None) => return Err(Gap::missing("the launch template names no instance type")),
+            (None, None) => return Err(Unknown::missing("the launch template names no instance type")),
         };
         let machine = |hardware| Machine { hardware, launch: launch.clone(), image: image.clone() };
         Ok(Machines { kinds: types.into_iter().map(machine).collect(), ..machines })
@@ -109,43 +114,48 @@ impl Region {
     async fn launch(
         &self,
         group: &AutoScalingGroup,
-        choice: &LaunchTemplateOverrides,
-        effort: Effort,
-    ) -> Result<Arc<Launch>, Gap> {
+        override_: &LaunchTemplateOverrides,
+        wait: Wait,
+    ) -> Result<Arc<LaunchSpec>, Unknown> {
         let mixed = || group.mixed_instances_policy()?.launch_template()?.launch_template_specification();
-        let template = choice.launch_template_specification().or_else(mixed).or(group.launch_template());
+        let template = override_.launch_template_specification().or_else(mixed).or(group.launch_template());
         match (template, group.launch_configuration_name()) {
-            (Some(template), _) => self.launches.template(template, effort).await,
-            (None, Some(name)) => self.launches.configuration(name, effort).await,
-            (None, None) => Err(Gap::missing("the group has no launch template or configuration")),
+            (Some(template), _) => self.launch_templates.template(template, wait).await,
+            (None, Some(name)) => self.launch_templates.configuration(name, wait).await,
+            (None, None) => Err(Unknown::missing("the group has no launch template or configuration")),
         }
     }
 
     /// The types that meet these requirements, smallest first.
     async fn matching(
         &self,
-        needs: &InstanceRequirementsRequest,
+        required: &InstanceRequirementsRequest,
         image: &Image,
-        effort: Effort,
-    ) -> Result<Vec<Arc<InstanceType>>, Gap> {
-        let mut types = self.instance_types.get(&self.matches.get(needs, image, effort).await?, effort).await?;
+        wait: Wait,
+    ) -> Result<Vec<Arc<InstanceType>>, Unknown> {
+        let mut types = self.instance_types.get(&self.matching_types.get(required, image, wait).await?, wait).await?;
         types.sort_by(|a, b| (a.vcpus, a.memory_mib, &a.name).cmp(&(b.vcpus, b.memory_mib, &b.name)));
         Ok(types)
     }
 }
 
 impl Machines {
-    /// Does without what failed, but not without what is still on its way.
-    fn or_default<T: Default>(&mut self, found: Result<T, Gap>, lookup: &'static str, loss: &str) -> Result<T, Gap> {
-        if let Err(gap @ Gap::Failed(_)) = &found {
-            self.guess(gap, lookup, loss);
+    /// Falls back on the default if the look-up has failed, but not if it is still under way.
+    fn or_default<T: Default>(
+        &mut self,
+        found: Result<T, Unknown>,
+        lookup: &'static str,
+        loss: &str,
+    ) -> Result<T, Unknown> {
+        if let Err(unknown @ Unknown::Failed(_)) = &found {
+            self.note_guess(unknown, lookup, loss);
             return Ok(T::default());
         }
         found
     }
 
-    fn guess(&mut self, gap: &Gap, lookup: &'static str, loss: &str) {
-        self.warnings.push(gap.warning(loss));
+    fn note_guess(&mut self, unknown: &Unknown, lookup: &'static str, loss: &str) {
+        self.warnings.push(unknown.warning(loss));
         self.failed_lookups.push(lookup);
     }
 
@@ -168,7 +178,10 @@ impl Machines {
     /// A node that has the least of each resource, so that what fits it fits whichever machine comes.
     pub fn template(&self, managed_by_eks: bool) -> NodeTemplate {
         let sizes = self.kinds.iter().map(|machine| machine.resources(managed_by_eks));
-        let (capacity, allocatable) = sizes.reduce(|a, b| (least(&a.0, &b.0), least(&a.1, &b.1))).unwrap_or_default();
+        let smallest = sizes.reduce(|(capacity, allocatable), (next_capacity, next_allocatable)| {
+            (least(&capacity, &next_capacity), least(&allocatable, &next_allocatable))
+        });
+        let (capacity, allocatable) = smallest.unwrap_or_default();
         let attach_limit = self.kinds.iter().map(Machine::attach_limit).min();
         NodeTemplate {
             labels: self.labels(),
@@ -181,7 +194,8 @@ impl Machines {
 
     fn labels(&self) -> Labels {
         let mut architectures = self.kinds.iter().map(Machine::architecture);
-        let architecture = architectures.next().flatten().filter(|first| architectures.all(|it| it == Some(first)));
+        let architecture =
+            architectures.next().flatten().filter(|first| architectures.all(|other| other == Some(first)));
         let os = Some(if self.windows() { "windows" } else { "linux" });
         let name = self.type_names().next().map(String::as_str).filter(|_| !self.mixes_types());
         let labels = [
@@ -196,8 +210,8 @@ impl Machines {
     }
 }
 
-fn least(one: &Resources, other: &Resources) -> Resources {
-    one.iter().map(|(name, amount)| (name, amount.min(other.get(name)))).collect()
+fn least(left: &Resources, right: &Resources) -> Resources {
+    left.iter().map(|(name, amount)| (name, amount.min(right.get(name)))).collect()
 }
 
 impl Machine {
@@ -239,7 +253,8 @@ impl Machine {
 
     fn disk_gib(&self) -> u32 {
         let usual = ["/dev/xvda", "/dev/sda1"];
-        let holds_data = |name: &str| self.image.data_device.as_ref().map_or(usual.contains(&name), |it| it == name);
+        let holds_data =
+            |name: &str| self.image.data_device.as_ref().map_or(usual.contains(&name), |device| device == name);
         let volumes = self.launch.volumes.iter().chain(&self.image.volumes);
         volumes.filter(|(device, _)| holds_data(device)).find_map(|(_, size)| *size).unwrap_or(DEFAULT_DISK_GIB)
     }
@@ -262,7 +277,7 @@ fn reserved_millicores(vcpus: i64) -> i64 {
 mod tests {
     use super::*;
 
-    fn m5_4xlarge(launch: Launch, image: Image) -> Machine {
+    fn m5_4xlarge(launch: LaunchSpec, image: Image) -> Machine {
         let hardware = InstanceType { vcpus: 16, memory_mib: 65536, network: Some((8, 30)), ..Default::default() };
         Machine { hardware: hardware.into(), launch: launch.into(), image: image.into() }
     }
@@ -270,7 +285,7 @@ mod tests {
     #[test]
     fn reservations_follow_cores_and_pods() {
         assert_eq!([1, 2, 4, 8, 16, 96].map(reserved_millicores), [60, 70, 80, 90, 110, 310]);
-        let machine = m5_4xlarge(Launch::default(), Image::default());
+        let machine = m5_4xlarge(LaunchSpec::default(), Image::default());
         let (capacity, allocatable) = machine.resources(false);
         assert_eq!((capacity.pods, capacity.memory / MIB, allocatable.memory / MIB), (234, 62586, 59657));
         assert_eq!(machine.resources(true).1.pods, 110);
@@ -279,7 +294,7 @@ mod tests {
     #[test]
     fn cpu_options_and_windows_shrink_the_node() {
         let (launch, image) =
-            (Launch { vcpus: Some(8), ..Launch::default() }, Image { windows: true, ..Image::default() });
+            (LaunchSpec { vcpus: Some(8), ..LaunchSpec::default() }, Image { windows: true, ..Image::default() });
         let (capacity, _) = m5_4xlarge(launch, image).resources(false);
         assert_eq!((capacity.cpu, capacity.pods), (8000, 29));
     }
@@ -287,7 +302,7 @@ mod tests {
     #[test]
     fn the_disk_is_the_one_that_holds_the_pods() {
         let volumes = |sizes: [_; 2]| ["/dev/xvda", "/dev/xvdb"].map(str::to_owned).into_iter().zip(sizes).collect();
-        let launch = |sizes| Launch { volumes: volumes(sizes), ..Launch::default() };
+        let launch = |sizes| LaunchSpec { volumes: volumes(sizes), ..LaunchSpec::default() };
         let image = |device: &str| Image {
             data_device: Some(device.to_owned()),
             volumes: volumes([Some(2), Some(30)]),
@@ -296,6 +311,6 @@ mod tests {
         assert_eq!(m5_4xlarge(launch([Some(80), Some(500)]), image("/dev/xvda")).disk_gib(), 80);
         assert_eq!(m5_4xlarge(launch([Some(4), None]), image("/dev/xvdb")).disk_gib(), 30);
         assert_eq!(m5_4xlarge(launch([Some(80), Some(500)]), Image::default()).disk_gib(), 80);
-        assert_eq!(m5_4xlarge(Launch::default(), Image::default()).disk_gib(), DEFAULT_DISK_GIB);
+        assert_eq!(m5_4xlarge(LaunchSpec::default(), Image::default()).disk_gib(), DEFAULT_DISK_GIB);
     }
 }

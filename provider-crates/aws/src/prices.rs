@@ -12,24 +12,24 @@ use nodetide_provider::{CloudError, CloudErrorKind, Name};
 use serde_json::Value;
 
 use crate::{
-    cache::{Cache, Effort, Gap, Timing},
+    cache::{Cache, CachePolicy, Unknown, Wait},
     call::call,
 };
 
 /// Prices only rank groups, so they are barely waited for, and many accounts deny them for good.
-const ON_DEMAND: Timing = Timing {
-    lifetime: Duration::from_hours(24),
-    patience: Duration::from_secs(2),
+const ON_DEMAND: CachePolicy = CachePolicy {
+    ttl: Duration::from_hours(24),
+    first_wait: Duration::from_secs(2),
     after_failure: Duration::from_mins(15),
     after_denial: Duration::from_hours(6),
     denied_by_key: false,
 };
-const SPOT: Timing = Timing { lifetime: Duration::from_hours(1), ..ON_DEMAND };
+const SPOT: CachePolicy = CachePolicy { ttl: Duration::from_hours(1), ..ON_DEMAND };
 /// Requirements can match hundreds of types. The first few are the smallest, and the likeliest to be launched.
 const SPOT_TYPES: usize = 10;
 
 /// What a group buys.
-pub(crate) struct Purchase<'a> {
+pub(crate) struct PriceQuery<'a> {
     /// Instance types, the preferred one first.
     pub types: Vec<String>,
     pub zones: &'a [Name],
@@ -66,38 +66,35 @@ impl Prices {
     }
 
     /// The expected price of the next node.
-    pub async fn hourly(&self, purchase: &Purchase<'_>, effort: Effort) -> Result<f64, Gap> {
-        let share = purchase.spot_share;
-        let on_demand = async { if share < 1.0 { self.on_demand(purchase, effort).await } else { Ok(0.0) } };
-        let spot = async { if share > 0.0 { self.spot(purchase, effort).await } else { Ok(0.0) } };
+    pub async fn hourly(&self, query: &PriceQuery<'_>, wait: Wait) -> Result<f64, Unknown> {
+        let share = query.spot_share;
+        let on_demand = async { if share < 1.0 { self.on_demand(query, wait).await } else { Ok(0.0) } };
+        let spot = async { if share > 0.0 { self.spot(query, wait).await } else { Ok(0.0) } };
         let (on_demand, spot) = join(on_demand, spot).await;
         Ok(on_demand? * (1.0 - share) + spot? * share)
     }
 
     /// On demand, AWS launches the first type that it has.
-    async fn on_demand(&self, purchase: &Purchase<'_>, effort: Effort) -> Result<f64, Gap> {
-        let (Some(pricing), Some(name)) = (&self.pricing, purchase.types.first()) else {
-            return Err(Gap::missing("there is no price list"));
+    async fn on_demand(&self, query: &PriceQuery<'_>, wait: Wait) -> Result<f64, Unknown> {
+        let (Some(pricing), Some(name)) = (&self.pricing, query.types.first()) else {
+            return Err(Unknown::missing("there is no price list"));
         };
-        let product = (name.clone(), purchase.windows);
-        self.on_demand
-            .get(product.clone(), effort, fetch_on_demand(pricing.clone(), self.region.clone(), product))
-            .await
+        let product = (name.clone(), query.windows);
+        self.on_demand.get(product.clone(), wait, fetch_on_demand(pricing.clone(), self.region.clone(), product)).await
     }
 
     /// On the spot market it may launch any, so this is the mean over types and zones.
-    async fn spot(&self, purchase: &Purchase<'_>, effort: Effort) -> Result<f64, Gap> {
-        let products: Vec<_> =
-            purchase.types.iter().take(SPOT_TYPES).map(|it| (it.clone(), purchase.windows)).collect();
-        let found = self.spot.get_many(&products, effort, |due| fetch_spot(self.ec2.clone(), due, purchase.windows));
-        let (mut prices, mut gap) = (Vec::new(), Gap::missing("its zones have no spot market for it"));
+    async fn spot(&self, query: &PriceQuery<'_>, wait: Wait) -> Result<f64, Unknown> {
+        let products: Vec<_> = query.types.iter().take(SPOT_TYPES).map(|name| (name.clone(), query.windows)).collect();
+        let found = self.spot.get_many(&products, wait, |due| fetch_spot(self.ec2.clone(), due, query.windows));
+        let (mut prices, mut unknown) = (Vec::new(), Unknown::missing("its zones have no spot market for it"));
         for by_zone in found.await {
             match by_zone {
-                Ok(by_zone) => prices.extend(purchase.zones.iter().filter_map(|zone| by_zone.get(&**zone).copied())),
-                Err(cause) => gap = cause,
+                Ok(by_zone) => prices.extend(query.zones.iter().filter_map(|zone| by_zone.get(&**zone).copied())),
+                Err(cause) => unknown = cause,
             }
         }
-        if prices.is_empty() { Err(gap) } else { Ok(prices.iter().sum::<f64>() / prices.len() as f64) }
+        if prices.is_empty() { Err(unknown) } else { Ok(prices.iter().sum::<f64>() / prices.len() as f64) }
     }
 }
 
@@ -127,7 +124,8 @@ async fn fetch_on_demand(
 fn list_price(product: &str) -> Option<f64> {
     let product: Value = serde_json::from_str(product).ok()?;
     let terms = product["terms"]["OnDemand"].as_object()?.values();
-    let dimensions = terms.filter_map(|term| term["priceDimensions"].as_object()).flat_map(|it| it.values());
+    let dimensions =
+        terms.filter_map(|term| term["priceDimensions"].as_object()).flat_map(|dimensions| dimensions.values());
     let amounts = dimensions.flat_map(|dimension| ["USD", "CNY"].map(|currency| &dimension["pricePerUnit"][currency]));
     amounts.filter_map(Value::as_str).find_map(price)
 }
@@ -151,8 +149,10 @@ async fn fetch_spot(
         call("ec2:DescribeSpotPriceHistory", request.into_paginator().items().send().try_collect()).await?;
     history.sort_by_key(|entry| entry.timestamp);
     let by_zone = |name: &str| {
-        let entries = history.iter().filter(|entry| entry.instance_type().is_some_and(|it| it.as_str() == name));
-        Arc::new(entries.filter_map(|it| Some((it.availability_zone.clone()?, price(it.spot_price()?)?))).collect())
+        let entries = history.iter().filter(|entry| entry.instance_type().is_some_and(|found| found.as_str() == name));
+        Arc::new(
+            entries.filter_map(|entry| Some((entry.availability_zone.clone()?, price(entry.spot_price()?)?))).collect(),
+        )
     };
     Ok(products.into_iter().map(|product| (product.clone(), by_zone(&product.0))).collect())
 }

@@ -9,7 +9,7 @@ use crate::call::call;
 /// The most instances that `SetInstanceProtection` takes.
 const BATCH: usize = 50;
 /// Batches that are sent at once. More would drain a rate limit that the whole account shares.
-const SIDE_BY_SIDE: usize = 4;
+const MAX_CONCURRENT_BATCHES: usize = 4;
 
 /// Whether AWS refuses to change the protection of an instance in this lifecycle state.
 pub(crate) fn is_refused(lifecycle: &str) -> bool {
@@ -19,10 +19,11 @@ pub(crate) fn is_refused(lifecycle: &str) -> bool {
 /// Sets or clears the protection of these instances, but for those that have left the group or whose state refuses it.
 pub(crate) async fn protect(client: &Client, group: &str, instances: &[Name], on: bool) -> Result<(), CloudError> {
     let batches: Vec<_> = instances.chunks(BATCH).map(|batch| protect_batch(client, group, batch, on)).collect();
-    let outcomes: Vec<_> = stream::iter(batches).buffer_unordered(SIDE_BY_SIDE).collect().await;
+    let outcomes: Vec<_> = stream::iter(batches).buffer_unordered(MAX_CONCURRENT_BATCHES).collect().await;
     let Some(error) = outcomes.iter().find_map(|outcome| outcome.clone().err()) else { return Ok(()) };
-    let refused =
-        |outcome: &Result<(), CloudError>| outcome.as_ref().is_err_and(|it| it.kind != CloudErrorKind::Unavailable);
+    let refused = |outcome: &Result<(), CloudError>| {
+        outcome.as_ref().is_err_and(|error| error.kind != CloudErrorKind::Unavailable)
+    };
     Err(if outcomes.iter().all(refused) { error } else { partly_done(error) })
 }
 

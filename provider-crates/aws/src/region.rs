@@ -7,15 +7,15 @@ use nodetide_provider::{CloudError, CloudErrorKind, Name};
 
 use crate::{
     activities::Activities,
-    call::NoteSending,
-    describe::Described,
+    call::RecordSending,
+    describe::CachedDescription,
     eks::NodeGroups,
     images::Images,
     inspect::Denials,
     instance_types::InstanceTypes,
-    launch::Launches,
+    launch_templates::LaunchTemplates,
     prices::{Prices, price_list_region},
-    requirements::Matches,
+    requirements::MatchingTypes,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -36,7 +36,7 @@ macro_rules! client {
                         .operation_timeout(REQUEST_TIMEOUT)
                         .build(),
                 )
-                .interceptor(NoteSending)
+                .interceptor(RecordSending)
                 .build(),
         )
     };
@@ -48,15 +48,15 @@ pub(crate) struct Region {
     pub auto_scaling: aws_sdk_autoscaling::Client,
     pub ec2: aws_sdk_ec2::Client,
     pub activities: Activities,
-    pub launches: Launches,
+    pub launch_templates: LaunchTemplates,
     pub images: Images,
-    pub matches: Matches,
+    pub matching_types: MatchingTypes,
     pub instance_types: InstanceTypes,
     pub node_groups: NodeGroups,
     pub prices: Prices,
     pub denials: Denials,
     /// The latest description of each group.
-    pub described: Mutex<HashMap<Name, Described>>,
+    pub descriptions: Mutex<HashMap<Name, CachedDescription>>,
 }
 
 impl Region {
@@ -71,14 +71,14 @@ impl Region {
         let pricing = price_list_region(&name).map(|home| client!(aws_sdk_pricing, config, home));
         Ok(Self {
             activities: Activities::new(auto_scaling.clone()),
-            launches: Launches::new(auto_scaling.clone(), ec2.clone()),
+            launch_templates: LaunchTemplates::new(auto_scaling.clone(), ec2.clone()),
             images: Images::new(ec2.clone()),
-            matches: Matches::new(ec2.clone()),
+            matching_types: MatchingTypes::new(ec2.clone()),
             instance_types: InstanceTypes::new(ec2.clone()),
             node_groups: NodeGroups::new(client!(aws_sdk_eks, config, name)),
             prices: Prices::new(&name, ec2.clone(), pricing),
             denials: Denials::default(),
-            described: Mutex::default(),
+            descriptions: Mutex::default(),
             auto_scaling,
             ec2,
             name,

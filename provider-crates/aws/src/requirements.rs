@@ -9,24 +9,24 @@ use aws_sdk_ec2::{
 use nodetide_provider::CloudError;
 
 use crate::{
-    cache::{Cache, Effort, Gap, Timing},
+    cache::{Cache, CachePolicy, Unknown, Wait},
     call::call,
     images::Image,
 };
 
 /// The answer changes only when AWS brings out a type or changes a price.
-const TIMING: Timing = Timing::lasting(Duration::from_hours(6));
+const CACHE_POLICY: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(6));
 
 /// The instance types that meet each set of requirements in a region.
-pub(crate) struct Matches {
+pub(crate) struct MatchingTypes {
     ec2: Client,
     /// By the question in print, since the SDK's types cannot be hashed.
     answers: Cache<String, Arc<[String]>>,
 }
 
-impl Matches {
+impl MatchingTypes {
     pub fn new(ec2: Client) -> Self {
-        Self { ec2, answers: Cache::new(TIMING) }
+        Self { ec2, answers: Cache::new(CACHE_POLICY) }
     }
 
     /// The types that meet these requirements and can run this image. An unknown image may be of any architecture.
@@ -34,8 +34,8 @@ impl Matches {
         &self,
         requirements: &InstanceRequirementsRequest,
         image: &Image,
-        effort: Effort,
-    ) -> Result<Arc<[String]>, Gap> {
+        wait: Wait,
+    ) -> Result<Arc<[String]>, Unknown> {
         let architectures = image.architecture.as_deref().map_or(vec!["x86_64", "arm64"], |known| vec![known]);
         let request = self
             .ec2
@@ -47,9 +47,9 @@ impl Matches {
         let fetch = async move {
             let pages = request.into_paginator().items().send();
             let found = call("ec2:GetInstanceTypesFromInstanceRequirements", pages.try_collect()).await?;
-            Ok::<_, CloudError>(found.into_iter().filter_map(|it| it.instance_type).collect())
+            Ok::<_, CloudError>(found.into_iter().filter_map(|found| found.instance_type).collect())
         };
-        self.answers.get(question, effort, fetch).await
+        self.answers.get(question, wait, fetch).await
     }
 }
 
@@ -87,7 +87,7 @@ macro_rules! to_request {
         .set_max_spot_price_as_percentage_of_optimal_on_demand_price(
             $from.max_spot_price_as_percentage_of_optimal_on_demand_price,
         )
-        .set_baseline_performance_factors($from.baseline_performance_factors().and_then(|it| it.cpu()).map(|cpu| {
+        .set_baseline_performance_factors($from.baseline_performance_factors().and_then(|factors| factors.cpu()).map(|cpu| {
             baseline(cpu.references().iter().filter_map(|reference| reference.instance_family()))
         }))
     };
@@ -97,11 +97,11 @@ macro_rules! to_request {
         words: $($set_word:ident $word:ident),*
     ) => {
         InstanceRequirementsRequest::builder()
-            $(.$set_range($from.$range().map(|it| types::$kind::builder().set_min(it.min).set_max(it.max).build())))*
+            $(.$set_range($from.$range().map(|range| types::$kind::builder().set_min(range.min).set_max(range.max).build())))*
             $(.$set_list(
-                Some($from.$list().iter().map(|it| it.as_str().into()).collect::<Vec<_>>()).filter(|it| !it.is_empty())
+                Some($from.$list().iter().map(|item| item.as_str().into()).collect::<Vec<_>>()).filter(|list| !list.is_empty())
             ))*
-            $(.$set_word($from.$word().map(|it| it.as_str().into())))*
+            $(.$set_word($from.$word().map(|word| word.as_str().into())))*
     };
 }
 

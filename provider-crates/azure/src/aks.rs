@@ -9,7 +9,7 @@ use crate::{
 
 const PREFIX: &str = "kubernetes.azure.com/";
 /// AKS cuts the name of the resource group to the length that Kubernetes allows a label's value.
-const LONGEST_LABEL: usize = 63;
+const MAX_LABEL_LENGTH: usize = 63;
 /// A dual-stack node has two addresses of its own. Any more on one interface are for pods.
 const OWN_ADDRESSES: usize = 2;
 
@@ -23,15 +23,24 @@ pub struct Pool<'a> {
 /// The pool's `maxPods`, if AKS has told it or the set shows it.
 pub fn max_pods(set: &ScaleSet, profile: &VmProfile, pool: Pool) -> Option<i64> {
     set.pool_name()?;
-    let told = pool.properties.and_then(|it| it.max_pods).filter(|pods| *pods > 0).map(i64::from);
+    let from_aks = pool.properties.and_then(|pool| pool.max_pods).filter(|pods| *pods > 0).map(i64::from);
     // With Azure CNI on the nodes' subnet, a VM gets an address for itself and one for each pod.
     let interfaces = profile.network_profile.network_interface_configurations.iter();
-    let addresses = interfaces.map(|it| it.properties.ip_configurations.len()).max().filter(|it| *it > OWN_ADDRESSES);
-    told.or_else(|| i64::try_from(addresses? - 1).ok())
+    let addresses = interfaces
+        .map(|interface| interface.properties.ip_configurations.len())
+        .max()
+        .filter(|count| *count > OWN_ADDRESSES);
+    from_aks.or_else(|| i64::try_from(addresses? - 1).ok())
 }
 
 /// Adds the labels and taints of a set that is an AKS pool. `size` is the least of its sizes.
-pub fn label(template: &mut NodeTemplate, set: &ScaleSet, profile: &VmProfile, size: Option<&Size>, pool: Pool) {
+pub fn add_labels_and_taints(
+    template: &mut NodeTemplate,
+    set: &ScaleSet,
+    profile: &VmProfile,
+    size: Option<&Size>,
+    pool: Pool,
+) {
     let Some(name) = set.pool_name() else { return };
     let disk = &profile.storage_profile.os_disk;
     let storage = if disk.diff_disk_settings.is_some() { "ephemeral" } else { "managed" };
@@ -41,9 +50,10 @@ pub fn label(template: &mut NodeTemplate, set: &ScaleSet, profile: &VmProfile, s
         ("storagetier", disk.managed_disk.as_ref().and_then(|disk| disk.storage_account_type.as_deref())),
         ("accelerator", size.filter(|size| size.nvidia_gpus > 0).map(|_| "nvidia")),
     ];
-    let cluster: String = pool.resource_group.chars().filter(|it| !"()".contains(*it)).take(LONGEST_LABEL).collect();
+    let cluster: String =
+        pool.resource_group.chars().filter(|letter| !"()".contains(*letter)).take(MAX_LABEL_LENGTH).collect();
     // A system pool is never empty, so a pool that has to be estimated is a user pool.
-    let mode = pool.properties.and_then(|it| it.mode.as_deref()).unwrap_or("user").to_lowercase();
+    let mode = pool.properties.and_then(|pool| pool.mode.as_deref()).unwrap_or("user").to_lowercase();
     let only_size = size.filter(|_| !set.mixes_sizes());
     let (cpus, memory) = only_size.map(|size| (size.vcpus.to_string(), size.memory_mib.to_string())).unzip();
     let prefixed = [
@@ -51,7 +61,7 @@ pub fn label(template: &mut NodeTemplate, set: &ScaleSet, profile: &VmProfile, s
         ("role", Some("agent")),
         ("mode", Some(mode.as_str())),
         ("nodepool-type", Some("VirtualMachineScaleSets")),
-        ("os-sku", pool.properties.and_then(|it| it.os_sku.as_deref()).or_else(|| os_sku(profile))),
+        ("os-sku", pool.properties.and_then(|pool| pool.os_sku.as_deref()).or_else(|| os_sku(profile))),
         ("sku-cpu", cpus.as_deref()),
         ("sku-memory", memory.as_deref()),
         ("scalesetpriority", set.is_spot().then_some("spot")),

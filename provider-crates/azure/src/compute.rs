@@ -30,7 +30,7 @@ const SKU_API_VERSION: &str = "2021-07-01";
 const RESOURCES_API_VERSION: &str = "2021-04-01";
 const AKS_API_VERSION: &str = "2025-05-01";
 /// Enough for the largest scale set at one VM a page. More means that the links go round in a circle.
-const MOST_PAGES: usize = 1000;
+const MAX_PAGES: usize = 1000;
 
 /// A client for scale sets.
 pub struct Compute {
@@ -55,12 +55,12 @@ impl Compute {
     }
 
     pub async fn list_sets(&self, scope: &Scope) -> Result<Vec<Item<ScaleSet>>> {
-        let path = format!("{}/virtualMachineScaleSets", Place::of(scope)?.path());
+        let path = format!("{}/virtualMachineScaleSets", ResourceGroupId::of(scope)?.path());
         self.list(&path, &[("api-version", API_VERSION)]).await
     }
 
     pub async fn get_set(&self, id: &GroupId) -> Result<ScaleSet> {
-        let place = Place::of(&id.scope)?;
+        let place = ResourceGroupId::of(&id.scope)?;
         let request = self.sets.get(place.resource_group, segment("scale set", &id.name)?, place.subscription);
         let (_, headers, body) = request.send().await.map_err(from_sdk)?.into_raw_response().deconstruct();
         let mut set: ScaleSet = decode(&body.collect().await.map_err(from_sdk)?)?;
@@ -69,7 +69,7 @@ impl Compute {
     }
 
     pub async fn list_vms(&self, id: &GroupId, flexible: bool) -> Result<Vec<Item<Vm>>> {
-        let parent = Place::of(&id.scope)?.path();
+        let parent = ResourceGroupId::of(&id.scope)?.path();
         let set = format!("{parent}/virtualMachineScaleSets/{}", segment("scale set", &id.name)?);
         let filter = format!("'virtualMachineScaleSet/id' eq '{set}'");
         let query = [("api-version", API_VERSION), ("$expand", "instanceView"), ("$filter", &filter)];
@@ -88,7 +88,7 @@ impl Compute {
 
     /// The resource id of the AKS cluster whose node resource group this is.
     pub async fn owning_cluster(&self, scope: &Scope) -> Result<String> {
-        let Place { subscription, resource_group } = Place::of(scope)?;
+        let ResourceGroupId { subscription, resource_group } = ResourceGroupId::of(scope)?;
         let link = format!(
             "/subscriptions/{subscription}/resourceGroups/{resource_group}?api-version={RESOURCES_API_VERSION}"
         );
@@ -103,7 +103,7 @@ impl Compute {
     }
 
     pub async fn set_capacity(&self, id: &GroupId, capacity: u32, etag: Option<&str>) -> Result<Option<Operation>> {
-        let place = Place::of(&id.scope)?;
+        let place = ResourceGroupId::of(&id.scope)?;
         let sku = models::Sku { capacity: Some(capacity.into()), ..Default::default() };
         let update = models::VirtualMachineScaleSetUpdate { sku: Some(sku), ..Default::default() };
         let mut request =
@@ -112,18 +112,18 @@ impl Compute {
             request = request.if_match(etag);
         }
         let response = request.send().await.map_err(from_sdk)?;
-        Ok(operation::begun(Write::Grow, response.as_raw_response().headers()))
+        Ok(operation::from_headers(Write::Grow, response.as_raw_response().headers()))
     }
 
     pub async fn delete_vms(&self, id: &GroupId, vms: &[Name]) -> Result<Option<Operation>> {
-        let place = Place::of(&id.scope)?;
+        let place = ResourceGroupId::of(&id.scope)?;
         // The check also keeps out `*`, which would delete every VM.
         let ids = vms.iter().map(|vm| segment("instance", vm).map(str::to_owned)).collect::<Result<_>>()?;
         let ids = models::VirtualMachineScaleSetVmInstanceRequiredIDs::new(ids);
         let request =
             self.sets.delete_instances(place.resource_group, segment("scale set", &id.name)?, ids, place.subscription);
         let response = request.send().await.map_err(from_sdk)?;
-        Ok(operation::begun(Write::Delete, response.as_raw_response().headers()))
+        Ok(operation::from_headers(Write::Delete, response.as_raw_response().headers()))
     }
 
     /// Every page or an error, because part of a list would pass for the whole.
@@ -133,7 +133,7 @@ impl Compute {
         first.query_pairs_mut().extend_pairs(query);
         let mut link = String::from(first);
         let mut items = Vec::new();
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let page: Page<T> = decode(&self.transport.get(&link).await?.body)?;
             items.extend(page.value);
             match page.next_link.filter(|next| !next.is_empty()) {
@@ -147,12 +147,12 @@ impl Compute {
 }
 
 /// The two parts of a scope.
-pub struct Place<'a> {
+pub struct ResourceGroupId<'a> {
     pub subscription: &'a str,
     pub resource_group: &'a str,
 }
 
-impl<'a> Place<'a> {
+impl<'a> ResourceGroupId<'a> {
     pub fn of(scope: &'a Scope) -> Result<Self> {
         let (subscription, resource_group) = scope.place().split_once('/').unwrap_or((scope.place(), ""));
         Ok(Self {
@@ -185,7 +185,8 @@ fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 }
 
 fn from_sdk(error: sdk::Error) -> CloudError {
-    errors::carried_by(&error).unwrap_or_else(|| CloudError::new(CloudErrorKind::Unavailable, errors::chain(&error)))
+    errors::find_cloud_error(&error)
+        .unwrap_or_else(|| CloudError::new(CloudErrorKind::Unavailable, errors::chain(&error)))
 }
 
 #[derive(Debug)]

@@ -77,8 +77,9 @@ impl Config {
         let authority = var(AUTHORITY).map(|text| origin(AUTHORITY, text)).transpose()?;
         let named = var(CLOUD).map(cloud_named).transpose()?;
         // The workload identity webhook sets the authority, so a sovereign cloud needs no setting of its own.
-        let is = |url: &Option<Url>, known: &str| url.as_ref().is_some_and(|url| url.as_str() == known);
-        let implied = || CLOUDS.iter().find(|cloud| is(&endpoint, cloud.endpoint) || is(&authority, cloud.authority));
+        let equals = |url: &Option<Url>, known: &str| url.as_ref().is_some_and(|url| url.as_str() == known);
+        let implied =
+            || CLOUDS.iter().find(|cloud| equals(&endpoint, cloud.endpoint) || equals(&authority, cloud.authority));
         let cloud = named.or_else(implied).unwrap_or(&CLOUDS[0]);
         let endpoint = endpoint.map_or_else(|| origin(ENDPOINT, cloud.endpoint), Ok)?;
         let authority = authority.map_or_else(|| origin(AUTHORITY, cloud.authority), Ok)?;

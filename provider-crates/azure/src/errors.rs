@@ -9,20 +9,20 @@ use nodetide_provider::{CloudError, CloudErrorKind};
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::transport::Reply;
+use crate::reply::Reply;
 
 /// Messages end up in status, and a failed bootstrap quotes pages of script output.
-const LONGEST_MESSAGE: usize = 600;
+const MAX_MESSAGE_BYTES: usize = 600;
 
 /// The `error` of a reply or an operation.
 #[derive(Debug, Default)]
-pub struct Problem {
+pub struct ErrorBody {
     /// Its code, then those of its details.
     codes: Vec<String>,
     message: String,
 }
 
-impl Problem {
+impl ErrorBody {
     /// Reads `{"error": {…}}`, the same unwrapped, or OAuth's flat form.
     pub fn parse(body: &Value) -> Self {
         let error = body.get("error").filter(|error| error.is_object()).unwrap_or(body);
@@ -40,11 +40,11 @@ impl Problem {
         Self { codes: vec![code.to_owned()], message: message.to_owned() }
     }
 
-    fn is(&self, codes: &[&str]) -> bool {
+    fn has_code(&self, codes: &[&str]) -> bool {
         self.codes.iter().any(|code| codes.iter().any(|known| known.eq_ignore_ascii_case(code)))
     }
 
-    /// Why no machine came of it, if its codes say.
+    /// Why a launch failed, if its codes say.
     pub fn launch_fault(&self) -> Option<LaunchFault> {
         const NO_CAPACITY: &[&str] = &[
             "AllocationFailed",
@@ -58,30 +58,30 @@ impl Problem {
             ["vmextension", "osprovisioning"].iter().any(|family| code.to_lowercase().starts_with(family))
         };
         // Azure uses `OperationNotAllowed` for many things; only the words tell a quota from the rest.
-        let quota = self.is(&["OperationNotAllowed"]) && self.message.to_lowercase().contains("quota");
-        if quota || self.is(&["QuotaExceeded"]) {
+        let quota = self.has_code(&["OperationNotAllowed"]) && self.message.to_lowercase().contains("quota");
+        if quota || self.has_code(&["QuotaExceeded"]) {
             Some(LaunchFault::Quota)
-        } else if self.is(NO_CAPACITY) {
+        } else if self.has_code(NO_CAPACITY) {
             Some(LaunchFault::NoCapacity)
         } else if self.codes.iter().any(is_bootstrap) {
             Some(LaunchFault::Bootstrap)
         } else {
-            self.is(&["SubnetIsFull", "ImageNotFound", "GalleryImageNotFound"]).then_some(LaunchFault::Other)
+            self.has_code(&["SubnetIsFull", "ImageNotFound", "GalleryImageNotFound"]).then_some(LaunchFault::Other)
         }
     }
 
     /// What its codes mean, whichever call it came from.
     pub fn kind(&self) -> Option<CloudErrorKind> {
-        if self.is(&["OperationPreempted", "Conflict", "AnotherOperationInProgress", "PreconditionFailed"]) {
+        if self.has_code(&["OperationPreempted", "Conflict", "AnotherOperationInProgress", "PreconditionFailed"]) {
             return Some(self.launch_fault().map_or(CloudErrorKind::Conflict, CloudErrorKind::Launch));
         }
-        if self.is(&["AuthorizationFailed", "LinkedAuthorizationFailed", "ScopeLocked"]) {
+        if self.has_code(&["AuthorizationFailed", "LinkedAuthorizationFailed", "ScopeLocked"]) {
             return Some(CloudErrorKind::Denied);
         }
         self.launch_fault().map(CloudErrorKind::Launch)
     }
 
-    /// Its code, or `otherwise`, and its words.
+    /// Its code, or else `otherwise`, followed by its message.
     pub fn text(&self, otherwise: &str) -> String {
         let code = self.codes.first().map_or(otherwise, String::as_str);
         if self.message.is_empty() { code.to_owned() } else { format!("{code}: {}", self.message) }
@@ -90,23 +90,26 @@ impl Problem {
 
 /// Why Resource Manager refused a call.
 pub fn from_reply(method: &Method, reply: &Reply) -> CloudError {
-    let problem = Problem::parse(&serde_json::from_slice(&reply.body).unwrap_or_default());
+    let error_body = ErrorBody::parse(&serde_json::from_slice(&reply.body).unwrap_or_default());
     // The status comes first: throttling has the same code as a quota, and its words may mention one.
     let kind = transient(reply).unwrap_or_else(|| match reply.status.as_u16() {
         401 | 403 => CloudErrorKind::Denied,
         404 => CloudErrorKind::NotFound,
         412 => CloudErrorKind::Conflict,
         // Our only POST is the batch delete, and its only parameter is the ids.
-        400 if method == Method::POST && problem.is(&["InvalidParameter"]) => CloudErrorKind::NotFound,
-        _ => problem.kind().unwrap_or(CloudErrorKind::Rejected),
+        400 if method == Method::POST && error_body.has_code(&["InvalidParameter"]) => CloudErrorKind::NotFound,
+        _ => error_body.kind().unwrap_or(CloudErrorKind::Rejected),
     });
-    CloudError::new(kind, problem.text(&format!("HTTP {}", reply.status)))
+    CloudError::new(kind, error_body.text(&format!("HTTP {}", reply.status)))
 }
 
 /// Why an issuer gave no token.
 pub fn from_issuer(reply: &Reply) -> CloudError {
-    let problem = Problem::parse(&serde_json::from_slice(&reply.body).unwrap_or_default());
-    CloudError::new(transient(reply).unwrap_or(CloudErrorKind::Denied), problem.text(&format!("HTTP {}", reply.status)))
+    let error_body = ErrorBody::parse(&serde_json::from_slice(&reply.body).unwrap_or_default());
+    CloudError::new(
+        transient(reply).unwrap_or(CloudErrorKind::Denied),
+        error_body.text(&format!("HTTP {}", reply.status)),
+    )
 }
 
 fn transient(reply: &Reply) -> Option<CloudErrorKind> {
@@ -120,7 +123,7 @@ fn transient(reply: &Reply) -> Option<CloudErrorKind> {
 }
 
 /// Blanks a credential that a server has quoted back, then shortens the message.
-pub fn fit_to_show(error: CloudError, secret: &Secret) -> CloudError {
+pub fn redact(error: CloudError, secret: &Secret) -> CloudError {
     match secret.secret().trim() {
         "" => CloudError::new(error.kind, one_line(&error.message)),
         secret => CloudError::new(error.kind, one_line(&error.message.replace(secret, "[redacted]"))),
@@ -131,8 +134,8 @@ pub fn fit_to_show(error: CloudError, secret: &Secret) -> CloudError {
 pub fn one_line(message: &str) -> String {
     let words = message.split(|letter: char| letter.is_whitespace() || letter.is_control());
     let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-    if line.len() > LONGEST_MESSAGE {
-        line.truncate(line.floor_char_boundary(LONGEST_MESSAGE));
+    if line.len() > MAX_MESSAGE_BYTES {
+        line.truncate(line.floor_char_boundary(MAX_MESSAGE_BYTES));
         line.push('…');
     }
     line
@@ -148,7 +151,7 @@ pub fn chain(error: &(dyn Error + 'static)) -> String {
 }
 
 /// The error of ours that an SDK has wrapped on its way up from the transport.
-pub fn carried_by(error: &(dyn Error + 'static)) -> Option<CloudError> {
+pub fn find_cloud_error(error: &(dyn Error + 'static)) -> Option<CloudError> {
     causes(error).find_map(|cause| cause.downcast_ref()).cloned()
 }
 
@@ -195,14 +198,14 @@ mod tests {
     #[test]
     fn the_cause_may_be_in_the_details() {
         let body = json!({"error": {"code": "Conflict", "details": [{"code": "ZonalAllocationFailed"}]}});
-        assert_eq!(Problem::parse(&body).kind(), Some(Launch(LaunchFault::NoCapacity)));
+        assert_eq!(ErrorBody::parse(&body).kind(), Some(Launch(LaunchFault::NoCapacity)));
     }
 
     #[test]
     fn a_shown_message_is_one_short_line_without_the_secret() {
         let error = CloudError::new(Denied, format!("bad\r\ntoken hunter2 {}", "é".repeat(1000)));
-        let shown = fit_to_show(error, &"hunter2".into()).message;
+        let shown = redact(error, &"hunter2".into()).message;
         assert!(shown.starts_with("bad token [redacted] é") && shown.ends_with('…'), "{shown}");
-        assert!(shown.len() < LONGEST_MESSAGE + 4);
+        assert!(shown.len() < MAX_MESSAGE_BYTES + 4);
     }
 }

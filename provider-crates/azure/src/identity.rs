@@ -24,7 +24,8 @@ use crate::{
     Result,
     config::{App, Config, Credential},
     errors,
-    transport::{Reply, exchange, http_client},
+    http::{exchange, http_client},
+    reply::Reply,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -33,17 +34,17 @@ const RENEW_EARLY: Duration = Duration::from_mins(5);
 /// How long a token that is still good is used after a failed renewal, before the next try.
 const RENEW_RETRY: Duration = Duration::from_secs(30);
 /// No issuer grants more; a greater figure is a mistake.
-const LONGEST_LIFE: Duration = Duration::from_hours(24);
+const MAX_TOKEN_LIFETIME: Duration = Duration::from_hours(24);
 
 /// The source of tokens for Resource Manager.
 pub struct Identity {
     credential: Credential,
     audience: String,
     issuer: Arc<Issuer>,
-    held: Mutex<Option<Held>>,
+    cached: Mutex<Option<CachedToken>>,
 }
 
-struct Held {
+struct CachedToken {
     token: Secret,
     renew_at: Instant,
     expires_at: Instant,
@@ -60,47 +61,54 @@ impl Identity {
             _ => authority.as_ref().is_some_and(|url| url.scheme() == "https"),
         };
         let issuer = Arc::new(Issuer { http: http_client(secure)?, authority });
-        Ok(Self { credential: config.credential.clone(), audience: config.audience.clone(), issuer, held: None.into() })
+        Ok(Self {
+            credential: config.credential.clone(),
+            audience: config.audience.clone(),
+            issuer,
+            cached: None.into(),
+        })
     }
 
     /// A token that is good now. Callers that arrive during a renewal share it.
     pub async fn token(&self) -> Result<Secret> {
-        let mut held = self.held.lock().await;
+        let mut cached = self.cached.lock().await;
         let now = Instant::now();
-        if let Some(held) = held.as_ref().filter(|held| now < held.renew_at) {
-            return Ok(held.token.clone());
+        if let Some(cached) = cached.as_ref().filter(|cached| now < cached.renew_at) {
+            return Ok(cached.token.clone());
         }
         let late = |_| CloudError::new(CloudErrorKind::Unavailable, "the issuer did not answer in time");
         match tokio::time::timeout(TIMEOUT, self.fetch()).await.map_err(late).flatten() {
             Ok(AccessToken { token, expires_on }) => {
                 let life = Duration::try_from(expires_on - OffsetDateTime::now_utc()).unwrap_or_default();
-                let life = life.min(LONGEST_LIFE);
+                let life = life.min(MAX_TOKEN_LIFETIME);
                 let renew_at = now + life - RENEW_EARLY.min(life / 2);
-                *held = Some(Held { token: token.clone(), renew_at, expires_at: now + life });
+                *cached = Some(CachedToken { token: token.clone(), renew_at, expires_at: now + life });
                 Ok(token)
             }
             Err(error) => {
                 let error = self.explain(error);
-                let Some(held) = held.as_mut().filter(|held| Instant::now() < held.expires_at) else {
+                let Some(cached) = cached.as_mut().filter(|cached| Instant::now() < cached.expires_at) else {
                     return Err(error);
                 };
                 tracing::warn!(%error, "keeping the current Azure token until it expires");
-                held.renew_at = held.expires_at.min(Instant::now() + RENEW_RETRY);
-                Ok(held.token.clone())
+                cached.renew_at = cached.expires_at.min(Instant::now() + RENEW_RETRY);
+                Ok(cached.token.clone())
             }
         }
     }
 
     /// Drops a token that Resource Manager has refused, unless another has replaced it already.
     pub async fn discard(&self, token: &Secret) {
-        self.held.lock().await.take_if(|held| held.token == *token);
+        self.cached.lock().await.take_if(|cached| cached.token == *token);
     }
 
     /// The SDK's credential is built anew each time. That empties its cache, which could otherwise hand back a token
     /// that was refused, and makes it read the federated token file again.
     async fn fetch(&self) -> Result<AccessToken> {
         let credential: Arc<dyn TokenCredential> = match &self.credential {
-            Credential::Endpoint { url, header, client } => return self.ask(url, header, client.as_deref()).await,
+            Credential::Endpoint { url, header, client } => {
+                return self.fetch_from_endpoint(url, header, client.as_deref()).await;
+            }
             Credential::Workload { app, token_file } => {
                 let options = WorkloadIdentityCredentialOptions {
                     credential_options: ClientAssertionCredentialOptions { client_options: self.options(Some(app)) },
@@ -125,9 +133,9 @@ impl Identity {
     }
 
     /// The SDK can make this request too, but takes the address from the process's environment alone.
-    async fn ask(&self, endpoint: &Url, header: &Secret, client: Option<&str>) -> Result<AccessToken> {
+    async fn fetch_from_endpoint(&self, endpoint: &Url, header: &Secret, client: Option<&str>) -> Result<AccessToken> {
         #[derive(Deserialize)]
-        struct Grant {
+        struct TokenReply {
             access_token: Secret,
             expires_on: String,
         }
@@ -137,9 +145,9 @@ impl Identity {
             .extend_pairs(client.map(|client| ("client_id", client)));
         let request = self.issuer.http.get(url).header("x-identity-header", header.secret());
         let reply = Issuer::send(request, header).await?;
-        let token = serde_json::from_slice(&reply.body).ok().and_then(|grant: Grant| {
-            let expires_on = OffsetDateTime::from_unix_timestamp(grant.expires_on.parse().ok()?).ok()?;
-            Some(AccessToken::new(grant.access_token, expires_on))
+        let token = serde_json::from_slice(&reply.body).ok().and_then(|reply: TokenReply| {
+            let expires_on = OffsetDateTime::from_unix_timestamp(reply.expires_on.parse().ok()?).ok()?;
+            Some(AccessToken::new(reply.access_token, expires_on))
         });
         token.ok_or_else(|| CloudError::new(CloudErrorKind::Denied, "the reply lacks access_token or expires_on"))
     }
@@ -166,7 +174,7 @@ impl Identity {
 }
 
 fn from_sdk(error: azure_core::Error) -> CloudError {
-    errors::carried_by(&error).unwrap_or_else(|| CloudError::new(CloudErrorKind::Denied, errors::chain(&error)))
+    errors::find_cloud_error(&error).unwrap_or_else(|| CloudError::new(CloudErrorKind::Denied, errors::chain(&error)))
 }
 
 /// Carries the SDK's token requests, with our time-outs and error kinds.
@@ -177,10 +185,10 @@ struct Issuer {
 }
 
 impl Issuer {
-    /// The SDK logs any error that passes through it, so the request's `proof` is blanked here and no later.
-    async fn send(request: RequestBuilder, proof: &Secret) -> Result<Reply> {
+    /// The SDK logs any error that passes through it, so the request's `credential` is blanked here and no later.
+    async fn send(request: RequestBuilder, credential: &Secret) -> Result<Reply> {
         let reply = exchange(request).await?;
-        if reply.status.is_success() { Ok(reply) } else { Err(errors::fit_to_show(errors::from_issuer(&reply), proof)) }
+        if reply.status.is_success() { Ok(reply) } else { Err(errors::redact(errors::from_issuer(&reply), credential)) }
     }
 }
 
@@ -196,14 +204,14 @@ impl HttpClient for Issuer {
         for (name, value) in request.headers().iter() {
             outgoing = outgoing.header(name.as_str(), value.as_str());
         }
-        let mut proof = String::new();
+        let mut credential = String::new();
         if let Body::Bytes(body) = request.body() {
-            let proofs = url::form_urlencoded::parse(body)
+            let credentials = url::form_urlencoded::parse(body)
                 .filter(|(name, _)| name == "client_secret" || name == "client_assertion");
-            proof.extend(proofs.map(|(_, value)| value));
+            credential.extend(credentials.map(|(_, value)| value));
             outgoing = outgoing.body(body.clone());
         }
-        let reply = Self::send(outgoing, &proof.into())
+        let reply = Self::send(outgoing, &credential.into())
             .await
             .map_err(|error| azure_core::Error::new(ErrorKind::Credential, error))?;
         Ok(AsyncRawResponse::from_bytes(reply.status.as_u16().into(), Headers::new(), reply.body))

@@ -8,46 +8,47 @@ use nodetide_provider::Name;
 
 use crate::{
     state::state,
-    wire::{Item, ScaleSet, Vm, VmProperties, is},
+    wire::{Item, ScaleSet, Vm, VmProperties, is_terminal},
 };
 
 /// What one list of a set's VMs showed.
 #[derive(Debug, Default)]
-pub struct Members {
+pub struct VmList {
     pub instances: Vec<Instance>,
     /// Whether any of them is likely to change soon.
-    pub in_motion: bool,
-    /// How many could not be decoded, and so are held.
-    pub odd: usize,
+    pub is_changing: bool,
+    /// How many VMs could not be decoded, and so are held.
+    pub malformed: usize,
 }
 
-impl Members {
+impl VmList {
     pub fn new(items: Vec<Item<Vm>>, set: &ScaleSet) -> Self {
-        let mut members = Self::default();
-        // A list that shifts between its pages can repeat a VM; the later sighting wins.
+        let mut vms = Self::default();
+        // A list that shifts between its pages can repeat a VM; the later entry wins.
         let mut by_key = BTreeMap::new();
         for item in items {
             let (vm, state) = match item {
                 Item::Decoded(vm) => {
                     let state = state(&vm.properties, set, Timestamp::now());
-                    let steady = ["Succeeded", "Failed"].iter().any(|end| is(&vm.properties.provisioning_state, end));
                     let stays = matches!(state, InstanceState::Live | InstanceState::Held | InstanceState::Stopped);
-                    members.in_motion |= !steady || !stays;
+                    vms.is_changing |= !is_terminal(&vm.properties.provisioning_state) || !stays;
                     (vm, state)
                 }
                 // It still counts towards the size, and what we could not read may be its protection.
-                Item::Odd { json, .. } => {
-                    members.odd += 1;
+                Item::Malformed { json, .. } => {
+                    vms.malformed += 1;
                     let vm_id = json["properties"]["vmId"].as_str().map(str::to_owned);
                     let id = json["id"].as_str().unwrap_or_default().to_owned();
                     let properties = VmProperties { vm_id, ..Default::default() };
                     (Vm { id, properties, ..Default::default() }, InstanceState::Held)
                 }
             };
-            by_key.extend(instance(&vm, state).map(|instance| (instance.node_key.clone(), instance)));
+            if let Some(instance) = instance(&vm, state) {
+                by_key.insert(instance.node_key.clone(), instance);
+            }
         }
-        members.instances = by_key.into_values().collect();
-        members
+        vms.instances = by_key.into_values().collect();
+        vms
     }
 
     /// Whether the set looks stopped as a whole, leaving these VMs aside. One stopped VM says too little.
@@ -58,7 +59,7 @@ impl Members {
     }
 
     /// Whether a set of this capacity could have these VMs. Azure may or may not count those that it is deleting.
-    pub fn fit(&self, capacity: u32) -> bool {
+    pub fn matches_capacity(&self, capacity: u32) -> bool {
         let staying = self.instances.iter().filter(|instance| instance.state != InstanceState::Leaving).count();
         (staying..=self.instances.len()).contains(&(capacity as usize))
     }
@@ -103,21 +104,21 @@ mod tests {
 
     use super::*;
 
-    fn members(vms: Value) -> Members {
+    fn vms(items: Value) -> VmList {
         let set = serde_json::from_value(json!({"name": "a", "location": "b", "sku": {"capacity": 1}})).unwrap();
-        Members::new(serde_json::from_str(&vms.to_string()).unwrap(), &set)
+        VmList::new(serde_json::from_str(&items.to_string()).unwrap(), &set)
     }
 
     #[test]
     fn odd_vms_are_held_repeats_merged_and_those_without_an_id_skipped() {
-        let members = members(json!([
+        let vms = vms(json!([
             {"id": "/Set/0", "properties": {"vmId": "A", "protectionPolicy": "yes"}},
             {"id": "/set/1", "properties": {"vmId": "b"}},
             {"id": "/SET/1", "properties": {"vmId": "b", "provisioningState": "Deleting"}},
             {"id": "", "properties": null},
         ]));
-        let seen: Vec<_> = members.instances.iter().map(|vm| (&*vm.node_key, &*vm.uid, &vm.state)).collect();
+        let seen: Vec<_> = vms.instances.iter().map(|vm| (&*vm.node_key, &*vm.uid, &vm.state)).collect();
         assert_eq!(seen, [("azure:///set/0", "a", &Held), ("azure:///set/1", "b", &Leaving)]);
-        assert_eq!([0, 1, 2, 3].map(|capacity| members.fit(capacity)), [false, true, true, false]);
+        assert_eq!([0, 1, 2, 3].map(|capacity| vms.matches_capacity(capacity)), [false, true, true, false]);
     }
 }

@@ -1,7 +1,7 @@
 //! Azure scale sets for nodetide.
 //!
 //! ```text
-//! Provider ─► survey (what to read, and when) ─► compute (routes) ─► transport (the one way out) ─► Resource Manager
+//! Provider ─► reader (what to read, and when) ─► compute (routes) ─► transport (the one way out) ─► Resource Manager
 //!                 └► describe, instance, state, sizes, pools └► wire     └► identity
 //! ```
 
@@ -10,13 +10,15 @@ mod compute;
 mod config;
 mod describe;
 mod errors;
+mod http;
 mod identity;
 mod instance;
 mod operation;
 mod pools;
+mod reader;
+mod reply;
 mod sizes;
 mod state;
-mod survey;
 mod template;
 mod transport;
 mod wire;
@@ -30,7 +32,7 @@ use nodetide_provider::{
 };
 use tokio::sync::OnceCell;
 
-use crate::{compute::Compute, config::Config, survey::Survey};
+use crate::{compute::Compute, config::Config, reader::Reader};
 
 type Result<T, E = CloudError> = std::result::Result<T, E>;
 
@@ -40,7 +42,7 @@ type Result<T, E = CloudError> = std::result::Result<T, E>;
 pub struct Azure {
     config: Result<Config>,
     compute: OnceCell<Compute>,
-    survey: Survey,
+    reader: Reader,
 }
 
 impl Azure {
@@ -55,7 +57,7 @@ impl Azure {
     pub fn from_vars<K: Into<String>, V: Into<String>>(vars: impl IntoIterator<Item = (K, V)>) -> Self {
         let vars = vars.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
         let config = Config::from_vars(&vars).map_err(|problem| CloudError::new(CloudErrorKind::Denied, problem));
-        Self { config, compute: OnceCell::new(), survey: Survey::default() }
+        Self { config, compute: OnceCell::new(), reader: Reader::default() }
     }
 
     async fn compute(&self) -> Result<&Compute> {
@@ -67,11 +69,11 @@ impl Azure {
 #[async_trait]
 impl Provider for Azure {
     async fn list(&self, scope: &Scope, selectors: &[GroupSelector]) -> Result<Listing> {
-        self.survey.list(self.compute().await?, scope, selectors).await
+        self.reader.list(self.compute().await?, scope, selectors).await
     }
 
     async fn read(&self, group: &GroupId) -> Result<GroupReading> {
-        self.survey.read(self.compute().await?, group).await
+        self.reader.read(self.compute().await?, group).await
     }
 
     /// It finds no upgrade: a set is `Updating` for that as for our own writes. AKS's annotation on the Nodes tells.
@@ -79,17 +81,17 @@ impl Provider for Azure {
         if instances.is_empty() {
             return Ok(Inspection::default());
         }
-        let identities = self.survey.identify(self.compute().await?, group, instances).await?;
+        let identities = self.reader.identify(self.compute().await?, group, instances).await?;
         Ok(Inspection { identities, ..Inspection::default() })
     }
 
     async fn resize(&self, group: &GroupId, size: u32, version: Option<&str>) -> Result<Option<Operation>> {
         let compute = self.compute().await?;
-        if let Some(capacity) = self.survey.capacity_at(group, version).filter(|capacity| size < *capacity) {
+        if let Some(capacity) = self.reader.capacity_at(group, version).filter(|capacity| size < *capacity) {
             let message = format!("the capacity stays {capacity}: at {size}, Azure would pick VMs to delete");
             return Err(CloudError::new(CloudErrorKind::Rejected, message));
         }
-        self.survey.note_write(group);
+        self.reader.note_write(group);
         compute.set_capacity(group, size, version).await
     }
 
@@ -99,7 +101,7 @@ impl Provider for Azure {
             return Ok(None);
         }
         let compute = self.compute().await?;
-        self.survey.note_removal(group, instances);
+        self.reader.note_removal(group, instances);
         compute.delete_vms(group, instances).await
     }
 
@@ -110,7 +112,7 @@ impl Provider for Azure {
 
     async fn follow(&self, group: &GroupId, operation: &Operation) -> Result<()> {
         let outcome = operation::follow(self.compute().await?.transport(), operation).await;
-        self.survey.note_write(group);
+        self.reader.note_write(group);
         outcome
     }
 }

@@ -12,17 +12,18 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     Result,
-    errors::{self, Problem},
-    transport::{Reply, Transport},
+    errors::{self, ErrorBody},
+    reply::Reply,
+    transport::Transport,
 };
 
 /// After this the outcome is left for reads to show.
-const PATIENCE: Duration = Duration::from_mins(30);
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_mins(30);
+const MIN_POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Without a `Retry-After`, pauses double up to this. Azure allows one operation fifteen polls a minute.
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// So many polls in a row may go unanswered.
-const MOST_FAILURES: u32 = 10;
+const MAX_FAILED_POLLS: u32 = 10;
 
 /// What an operation is doing.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -42,7 +43,7 @@ struct Handle {
 }
 
 /// The operation that a write's reply points to, if any. Even a 200 can have one.
-pub fn begun(write: Write, headers: &Headers) -> Option<Operation> {
+pub fn from_headers(write: Write, headers: &Headers) -> Option<Operation> {
     let header = |name: &'static str| headers.get_optional_string(&name.into());
     let monitor = header("azure-asyncoperation");
     let handle = Handle {
@@ -56,57 +57,57 @@ pub fn begun(write: Write, headers: &Headers) -> Option<Operation> {
 
 /// Polls until the operation ends.
 ///
-/// Azure has accepted the write, so only the operation's own verdict may say that it failed. Whatever else goes wrong,
+/// Azure has accepted the write, so only the operation's own status may say that it failed. Whatever else goes wrong,
 /// a denied poll included, leaves the outcome unknown and is [`CloudErrorKind::Unavailable`].
 pub async fn follow(transport: &Transport, operation: &Operation) -> Result<()> {
     let unknown = |why: &str| {
         CloudError::new(CloudErrorKind::Unavailable, format!("the outcome of the operation is unknown: {why}"))
     };
     let handle: Handle = serde_json::from_str(&operation.0).map_err(|_| unknown("it is not one of Azure's"))?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let mut pause = Duration::from_secs(handle.first_pause_seconds.into());
     let mut failures = 0;
     while Instant::now() + pause < deadline {
         sleep(pause).await;
-        let asked = match transport.get(&handle.link).await {
+        let retry_after = match transport.get(&handle.link).await {
             Ok(reply) => {
-                if let Some(verdict) = handle.verdict(&reply) {
-                    return verdict;
+                if let Some(outcome) = handle.outcome(&reply) {
+                    return outcome;
                 }
                 failures = 0;
                 reply.retry_after()
             }
             Err(CloudError { kind: CloudErrorKind::Throttled(wait), .. }) => wait.map(|wait| wait.unsigned_abs()),
-            Err(CloudError { kind: CloudErrorKind::Unavailable, .. }) if failures < MOST_FAILURES => {
+            Err(CloudError { kind: CloudErrorKind::Unavailable, .. }) if failures < MAX_FAILED_POLLS => {
                 failures += 1;
                 None
             }
             Err(error) => return Err(unknown(&error.message)),
         };
-        pause = asked.unwrap_or((pause * 2).min(LONGEST_PAUSE)).max(SHORTEST_PAUSE);
+        pause = retry_after.unwrap_or((pause * 2).min(MAX_POLL_INTERVAL)).max(MIN_POLL_INTERVAL);
     }
-    Err(unknown(&format!("it was not seen to end within {} minutes", PATIENCE.as_secs() / 60)))
+    Err(unknown(&format!("it was not seen to end within {} minutes", TIMEOUT.as_secs() / 60)))
 }
 
 impl Handle {
     /// How the operation ended, or nothing while it goes on.
-    fn verdict(&self, reply: &Reply) -> Option<Result<()>> {
+    fn outcome(&self, reply: &Reply) -> Option<Result<()>> {
         let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
         let Some(status) = body["status"].as_str() else {
             return (self.by_status && reply.status != StatusCode::ACCEPTED).then_some(Ok(()));
         };
-        let problem = Problem::parse(&body);
+        let error = ErrorBody::parse(&body);
         let kind = match (status.to_lowercase().as_str(), self.write) {
             ("succeeded", _) => return Some(Ok(())),
             ("canceled" | "cancelled", _) => CloudErrorKind::Conflict,
-            ("failed", Write::Grow) => problem.kind().unwrap_or(CloudErrorKind::Launch(LaunchFault::Other)),
+            ("failed", Write::Grow) => error.kind().unwrap_or(CloudErrorKind::Launch(LaunchFault::Other)),
             // A deletion can fail with a launch's code, left over from a VM that never started.
-            ("failed", Write::Delete) => match problem.kind() {
+            ("failed", Write::Delete) => match error.kind() {
                 None | Some(CloudErrorKind::Launch(_)) => CloudErrorKind::Rejected,
                 Some(kind) => kind,
             },
             _ => return None,
         };
-        Some(Err(CloudError::new(kind, errors::one_line(&problem.text(status)))))
+        Some(Err(CloudError::new(kind, errors::one_line(&error.text(status)))))
     }
 }

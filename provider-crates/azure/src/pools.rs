@@ -13,20 +13,20 @@ use crate::{
     Result,
     compute::Compute,
     lock,
-    wire::{AgentPool, Item, PoolProperties, ScaleSet, is},
+    wire::{AgentPool, Item, PoolProperties, ScaleSet, equals},
 };
 
 /// An answer is as good as a new one for this long, so that sets that are read together share a call.
-const FRESH: Duration = Duration::from_secs(1);
+const REUSE_FOR: Duration = Duration::from_secs(1);
 /// A write may be waiting, so a slow answer is done without.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 /// How long nothing is asked after a failure that may pass, and after one that will not.
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 const AFTER_REFUSAL: Duration = Duration::from_mins(15);
 /// How long an empty set waits for a first answer. Longer trouble in AKS must not keep every pool at zero.
-const FIRST_ANSWER: Duration = Duration::from_mins(2);
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_mins(2);
 /// An empty pool has no node that would show an edit of its labels or taints, so it is asked about this often.
-const WHILE_EMPTY: Duration = Duration::from_mins(5);
+const EMPTY_POOL_INTERVAL: Duration = Duration::from_mins(5);
 
 /// The node pools of the AKS cluster that owns each resource group.
 #[derive(Default)]
@@ -38,11 +38,11 @@ struct Cluster {
     id: Option<String>,
     /// The pools of the last list that succeeded.
     pools: Vec<AgentPool>,
+    /// When that list was read.
+    listed_at: Option<Instant>,
     first_asked: Option<Instant>,
-    /// When that was.
-    listed: Option<Instant>,
-    /// Until when it is not asked again.
-    quiet_until: Option<Instant>,
+    /// The earliest time at which AKS is asked again.
+    next_request: Option<Instant>,
     refusal: Option<CloudError>,
 }
 
@@ -52,7 +52,7 @@ pub struct PoolState {
     /// Whether it is stopped, if AKS has told.
     pub stopped: Option<bool>,
     /// Whether AKS has yet to answer at all, and is worth waiting for.
-    pub awaited: bool,
+    pub is_awaited: bool,
     /// How its nodes are set up, if AKS has told.
     pub properties: Option<PoolProperties>,
     /// Whether it is a pool, and AKS has never answered.
@@ -67,16 +67,18 @@ impl Pools {
         let Some(name) = set.pool_name() else { return PoolState::default() };
         let cluster = lock(&self.0).entry(scope.clone()).or_default().clone();
         let mut cluster = cluster.lock().await;
-        let is_due = cluster.listed.is_none_or(|listed| set.sku.capacity == 0 && listed.elapsed() >= WHILE_EMPTY);
+        let is_due = cluster
+            .listed_at
+            .is_none_or(|listed_at| set.sku.capacity == 0 && listed_at.elapsed() >= EMPTY_POOL_INTERVAL);
         let is_wanted = afresh || is_due || cluster.is_awaited() || cluster.is_stopped(name) == Some(true);
-        if is_wanted && cluster.quiet_until.is_none_or(|until| until <= Instant::now()) {
+        if is_wanted && cluster.next_request.is_none_or(|until| until <= Instant::now()) {
             cluster.refresh(compute, scope).await;
         }
         PoolState {
             stopped: cluster.is_stopped(name),
             properties: cluster.pool(name).cloned(),
-            is_unknown: cluster.listed.is_none(),
-            awaited: cluster.is_awaited(),
+            is_unknown: cluster.listed_at.is_none(),
+            is_awaited: cluster.is_awaited(),
             refusal: cluster.refusal.clone(),
         }
     }
@@ -86,7 +88,7 @@ impl Cluster {
     fn is_awaited(&self) -> bool {
         self.pools.is_empty()
             && self.refusal.is_none()
-            && self.first_asked.is_some_and(|at| at.elapsed() < FIRST_ANSWER)
+            && self.first_asked.is_some_and(|time| time.elapsed() < FIRST_ANSWER_TIMEOUT)
     }
 
     fn pool(&self, name: &str) -> Option<&PoolProperties> {
@@ -95,28 +97,31 @@ impl Cluster {
 
     fn is_stopped(&self, name: &str) -> Option<bool> {
         let pool = self.pool(name)?;
-        let is_in_between = is(&pool.provisioning_state, "Stopping") || is(&pool.provisioning_state, "Starting");
-        Some(is_in_between || is(&pool.power_state.code, "Stopped"))
+        let is_in_between =
+            equals(&pool.provisioning_state, "Stopping") || equals(&pool.provisioning_state, "Starting");
+        Some(is_in_between || equals(&pool.power_state.code, "Stopped"))
     }
 
     /// A failure forgets nothing: a pool that was stopped stays so until AKS says otherwise.
     async fn refresh(&mut self, compute: &Compute, scope: &Scope) {
         use CloudErrorKind::{Denied, NotFound, Rejected};
         self.first_asked.get_or_insert_with(Instant::now);
-        let pause = match timeout(PATIENCE, self.fetch(compute, scope)).await {
+        let wait = match timeout(TIMEOUT, self.fetch(compute, scope)).await {
             Ok(Ok(pools)) => {
-                (self.pools, self.listed, self.refusal) = (pools, Some(Instant::now()), None);
-                FRESH
+                self.pools = pools;
+                self.listed_at = Some(Instant::now());
+                self.refusal = None;
+                REUSE_FOR
             }
             Ok(Err(error)) if matches!(error.kind, Denied | NotFound | Rejected) => {
-                // The first words stay, so that status does not change with each.
+                // The first message stays, so that status does not change with each.
                 self.refusal.get_or_insert(error);
                 self.id = None;
                 AFTER_REFUSAL
             }
             Ok(Err(_)) | Err(_) => AFTER_FAILURE,
         };
-        self.quiet_until = Some(Instant::now() + pause);
+        self.next_request = Some(Instant::now() + wait);
     }
 
     async fn fetch(&mut self, compute: &Compute, scope: &Scope) -> Result<Vec<AgentPool>> {

@@ -13,11 +13,11 @@ use crate::{
     Result,
     compute::Compute,
     lock,
-    wire::{Item, Sku, is},
+    wire::{Item, Sku, equals},
 };
 
 /// Sizes never change, but new ones appear and restrictions come and go.
-const KEPT_FOR: Duration = Duration::from_hours(12);
+const TTL: Duration = Duration::from_hours(12);
 const RETRY_AFTER: Duration = Duration::from_mins(1);
 
 /// A VM size.
@@ -29,8 +29,8 @@ pub struct Size {
     pub arm: bool,
     pub data_disks: Option<u32>,
     /// Whether this subscription may not have it in this location.
-    pub barred: bool,
-    pub barred_zones: Vec<String>,
+    pub restricted: bool,
+    pub restricted_zones: Vec<String>,
 }
 
 /// The sizes of one location.
@@ -41,7 +41,7 @@ impl Sizes {
     pub fn new(skus: Vec<Item<Sku>>) -> Self {
         let entry = |item| match item {
             Item::Decoded(sku) => Size::of(&sku).map(|size| (sku.name.to_lowercase(), size)),
-            Item::Odd { .. } => None,
+            Item::Malformed { .. } => None,
         };
         Self(skus.into_iter().filter_map(entry).collect())
     }
@@ -53,29 +53,31 @@ impl Sizes {
 
 impl Size {
     fn of(sku: &Sku) -> Option<Self> {
-        let text = |name| sku.capabilities.iter().find(|capability| is(&capability.name, name))?.value.as_deref();
+        let text = |name| sku.capabilities.iter().find(|capability| equals(&capability.name, name))?.value.as_deref();
         let count = |name| text(name)?.parse::<u32>().ok();
-        let restrictions = |kind| sku.restrictions.iter().filter(move |restriction| is(&restriction.kind, kind));
+        let restrictions = |kind| sku.restrictions.iter().filter(move |restriction| equals(&restriction.kind, kind));
         // `GPUs` also counts the FPGAs of the NP sizes and AMD's cards.
         let name = sku.name.to_lowercase();
         let other_make = name.starts_with("standard_np")
             || name.starts_with("standard_nv") && name.ends_with("as_v4")
             || ["_v620_", "_v710_", "_mi300x_"].iter().any(|card| name.contains(card));
-        is(&sku.resource_type, "virtualMachines").then_some(Self {
+        equals(&sku.resource_type, "virtualMachines").then_some(Self {
             vcpus: count("vCPUsAvailable").or_else(|| count("vCPUs"))?,
             memory_mib: (text("MemoryGB")?.parse::<f64>().ok()? * 1024.0) as u32,
             nvidia_gpus: count("GPUs").filter(|_| !other_make).unwrap_or(0),
             arm: text("CpuArchitectureType").is_some_and(|arch| arch.eq_ignore_ascii_case("Arm64")),
             data_disks: count("MaxDataDiskCount"),
-            barred: restrictions("Location").next().is_some(),
-            barred_zones: restrictions("Zone").flat_map(|barred| barred.restriction_info.zones.clone()).collect(),
+            restricted: restrictions("Location").next().is_some(),
+            restricted_zones: restrictions("Zone")
+                .flat_map(|restriction| restriction.restriction_info.zones.clone())
+                .collect(),
         })
     }
 }
 
 /// The sizes of every location in use.
 #[derive(Default)]
-pub struct Catalog(Mutex<HashMap<(String, String), Arc<Entry>>>);
+pub struct SizeCache(Mutex<HashMap<(String, String), Arc<Entry>>>);
 
 #[derive(Default)]
 struct Entry {
@@ -86,29 +88,29 @@ struct Entry {
 
 /// Whether a caller can wait for a fetch when something is known already.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Haste {
+pub enum Urgency {
     /// It comes just before a write.
     Urgent,
     Routine,
 }
 
-impl Catalog {
+impl SizeCache {
     /// A location's sizes. If they cannot be fetched again, the old ones stay.
     pub async fn sizes(
         &self,
         compute: &Compute,
         subscription: &str,
         location: &str,
-        haste: Haste,
+        urgency: Urgency,
     ) -> Result<Arc<Sizes>> {
         let entry = lock(&self.0).entry((subscription.to_lowercase(), location.to_lowercase())).or_default().clone();
-        if haste == Haste::Routine || lock(&entry.known).is_none() {
+        if urgency == Urgency::Routine || lock(&entry.known).is_none() {
             let mut due = entry.due.lock().await;
             if due.is_none_or(|due| due <= Instant::now()) {
                 // Set first, so that a fetch that outlasts its caller is not begun again by each set in turn.
                 *due = Some(Instant::now() + RETRY_AFTER);
                 let fetched = compute.list_skus(subscription, location).await.map(|skus| Arc::new(Sizes::new(skus)));
-                *due = Some(Instant::now() + if fetched.is_ok() { KEPT_FOR } else { RETRY_AFTER });
+                *due = Some(Instant::now() + if fetched.is_ok() { TTL } else { RETRY_AFTER });
                 let mut known = lock(&entry.known);
                 if fetched.is_ok() || !matches!(*known, Some(Ok(_))) {
                     *known = Some(fetched);

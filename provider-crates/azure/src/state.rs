@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use nodetide_core::cloud::{InstanceState, LaunchFault};
 
 use crate::{
-    errors::{Problem, one_line},
-    wire::{ScaleSet, VmProperties, is, is_spot},
+    errors::{ErrorBody, one_line},
+    wire::{ScaleSet, VmProperties, equals, is_spot},
 };
 
 const FAILURE: &str = "ProvisioningState/failed/";
@@ -50,7 +50,7 @@ fn may_be_evicted(vm: &VmProperties, set: &ScaleSet) -> bool {
     let spot = if set.is_flexible() { is_spot(&vm.priority) } else { set.is_spot() };
     let of_set = set.properties.virtual_machine_profile.as_ref().and_then(|profile| profile.eviction_policy.clone());
     let policy = vm.eviction_policy.clone().or(of_set);
-    let deallocates = policy.is_none() || is(&policy, "Deallocate");
+    let deallocates = policy.is_none() || equals(&policy, "Deallocate");
     spot && deallocates && vm.status("HibernationState/").is_none()
 }
 
@@ -72,8 +72,8 @@ fn failure(vm: &VmProperties) -> (LaunchFault, String) {
         Some((code, status)) => (code, status.message.as_deref().unwrap_or_default()),
         None => ("ProvisioningFailed", ""),
     };
-    let problem = Problem::new(code, message);
-    (problem.launch_fault().unwrap_or(LaunchFault::Other), one_line(&problem.text(code)))
+    let error_body = ErrorBody::new(code, message);
+    (error_body.launch_fault().unwrap_or(LaunchFault::Other), one_line(&error_body.text(code)))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use nodetide_core::{
 use crate::{
     aks::{self, Pool},
     sizes::Size,
-    wire::{ScaleSet, VmProfile, is},
+    wire::{ScaleSet, VmProfile, equals},
 };
 
 pub const DISK_ZONE_LABEL: &str = "topology.disk.csi.azure.com/zone";
@@ -38,17 +38,22 @@ pub fn template(
     pool: Pool,
 ) -> NodeTemplate {
     let disk = &profile.storage_profile.os_disk;
-    let windows = profile.os_profile.windows_configuration.is_some() || is(&disk.os_type, "Windows");
+    let windows = profile.os_profile.windows_configuration.is_some() || equals(&disk.os_type, "Windows");
     let region = set.location.to_lowercase();
-    let mut labels = vec![("topology.kubernetes.io/region", region.as_str())];
-    let mut both =
-        |keys: [&'static str; 2], value| labels.extend(keys.into_iter().filter_map(|key| Some(key).zip(value)));
-    both(["kubernetes.io/os", "beta.kubernetes.io/os"], Some(if windows { "windows" } else { "linux" }));
-    both(["kubernetes.io/arch", "beta.kubernetes.io/arch"], size.map(|size| if size.arm { "arm64" } else { "amd64" }));
-    both([INSTANCE_TYPE_LABEL, "beta.kubernetes.io/instance-type"], machine_type);
-
-    let mut template = NodeTemplate { labels: labels.into_iter().collect(), ..NodeTemplate::default() };
-    aks::label(&mut template, set, profile, size, pool);
+    let os = Some(if windows { "windows" } else { "linux" });
+    let architecture = size.map(|size| if size.arm { "arm64" } else { "amd64" });
+    let labels = [
+        ("topology.kubernetes.io/region", Some(region.as_str())),
+        ("kubernetes.io/os", os),
+        ("beta.kubernetes.io/os", os),
+        ("kubernetes.io/arch", architecture),
+        ("beta.kubernetes.io/arch", architecture),
+        (INSTANCE_TYPE_LABEL, machine_type),
+        ("beta.kubernetes.io/instance-type", machine_type),
+    ];
+    let labels = labels.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+    let mut template = NodeTemplate { labels, ..NodeTemplate::default() };
+    aks::add_labels_and_taints(&mut template, set, profile, size, pool);
 
     if let Some(size) = size {
         // With no size given, the disk is as large as the image, and these are the marketplace's usual ones.
@@ -58,7 +63,9 @@ pub fn template(
         template.capacity = capacity(size, disk_gib, pods);
         template.allocatable = allocatable(&template.capacity, windows);
         let own_disks = u32::try_from(profile.storage_profile.data_disks.len()).unwrap_or(u32::MAX);
-        template.attach_limits.extend(size.data_disks.map(|most| (DISK_DRIVER.into(), most.saturating_sub(own_disks))));
+        if let Some(max_disks) = size.data_disks {
+            template.attach_limits.push((DISK_DRIVER.into(), max_disks.saturating_sub(own_disks)));
+        }
     }
     template
 }

@@ -1,86 +1,35 @@
-//! The one way out to Resource Manager. It pins the host, attaches the token, bounds time and size, and keeps quiet
+//! The one way out to Resource Manager. It pins the host, attaches the token, bounds time and size, and holds calls back
 //! for as long as a `Retry-After` asks.
 
 use std::{collections::HashMap, fmt, sync::Mutex, time::Duration};
 
-use bytes::{Bytes, BytesMut};
-use jiff::{SignedDuration, Timestamp};
+use bytes::Bytes;
+use jiff::SignedDuration;
 use nodetide_provider::{CloudError, CloudErrorKind};
 use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderMap};
 use tokio::time::Instant;
 use url::Url;
 
-use crate::{Result, config::Config, errors, identity::Identity, lock};
+use crate::{
+    Result,
+    config::Config,
+    errors,
+    http::{exchange, http_client},
+    identity::Identity,
+    lock,
+    reply::Reply,
+};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// For a whole call, the wait for a token included.
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// The largest reply is a location's list of SKUs, at some megabytes.
-const LARGEST_REPLY: usize = 64 << 20;
-/// Azure asks for up to twenty minutes. A wild figure must not silence us for good.
-const LONGEST_WAIT: Duration = Duration::from_hours(1);
-
-/// A whole HTTP reply.
-pub struct Reply {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    pub body: Bytes,
-}
-
-impl Reply {
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
-    }
-
-    /// `Retry-After`, which is seconds or a date.
-    pub fn retry_after(&self) -> Option<Duration> {
-        let text = self.header("retry-after")?.trim();
-        let until_date = || {
-            let date = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
-            Duration::try_from(date.duration_since(Timestamp::now())).ok()
-        };
-        Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_WAIT))
-    }
-}
-
-/// A client for https if `secure`, else for a local address, which needs neither a proxy nor trusted roots.
-/// It follows no redirect, because that would resend a write or a credential to wherever a reply says.
-pub fn http_client(secure: bool) -> Result<reqwest::Client> {
-    let builder = reqwest::Client::builder()
-        .user_agent(concat!("nodetide/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT);
-    let builder = if secure { builder } else { builder.no_proxy().tls_certs_only([]) };
-    builder.build().map_err(|error| {
-        CloudError::new(CloudErrorKind::Denied, format!("cannot set up TLS for Azure: {}", errors::chain(&error)))
-    })
-}
-
-/// Sends a request and collects the reply, whatever its status.
-pub async fn exchange(request: RequestBuilder) -> Result<Reply> {
-    let broken = |error: reqwest::Error| {
-        let host = error.url().and_then(Url::host_str).unwrap_or("Azure").to_owned();
-        CloudError::new(CloudErrorKind::Unavailable, format!("{host}: {}", errors::chain(&error.without_url())))
-    };
-    let mut response = request.send().await.map_err(broken)?;
-    let mut body = BytesMut::new();
-    while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        if body.len() + chunk.len() > LARGEST_REPLY {
-            let message = format!("a reply is larger than {} MiB", LARGEST_REPLY >> 20);
-            return Err(CloudError::new(CloudErrorKind::Unavailable, message));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body: body.freeze() })
-}
 
 /// Calls Resource Manager as one identity.
 pub struct Transport {
     endpoint: Url,
     http: reqwest::Client,
     identity: Identity,
-    /// Until when each budget that ran dry is left alone.
-    quiet_until: Mutex<HashMap<Budget, Instant>>,
+    /// Until when each resource that was throttled is not called.
+    throttled_until: Mutex<HashMap<ThrottleKey, Instant>>,
 }
 
 impl fmt::Debug for Transport {
@@ -95,7 +44,7 @@ impl Transport {
             endpoint: config.endpoint.clone(),
             http: http_client(config.endpoint.scheme() == "https")?,
             identity: Identity::new(config)?,
-            quiet_until: Mutex::default(),
+            throttled_until: Mutex::default(),
         })
     }
 
@@ -118,21 +67,22 @@ impl Transport {
             let message = format!("refusing to follow a link to {foreign:.200}, which is not {}", self.endpoint);
             return Err(CloudError::new(CloudErrorKind::Rejected, message));
         }
-        let budget = Budget::of(&method, &url);
-        self.check_quiet(&budget)?;
+        let key = ThrottleKey::of(&method, &url);
+        self.check_throttled(&key)?;
         let request = || self.http.request(method.clone(), url.clone()).headers(headers.clone()).body(body.clone());
-        let outcome = tokio::time::timeout(TIMEOUT, self.authorized(&method, request)).await.unwrap_or_else(|_| {
-            let message = format!("Azure did not answer within {} s", TIMEOUT.as_secs());
-            Err(CloudError::new(CloudErrorKind::Unavailable, message))
-        });
+        let outcome =
+            tokio::time::timeout(TIMEOUT, self.send_with_token(&method, request)).await.unwrap_or_else(|_| {
+                let message = format!("Azure did not answer within {} s", TIMEOUT.as_secs());
+                Err(CloudError::new(CloudErrorKind::Unavailable, message))
+            });
         tracing::debug!(%method, path = url.path(), error = outcome.as_ref().err().map(|error| &error.message), "called Azure");
         if let Err(CloudError { kind: CloudErrorKind::Throttled(Some(wait)), .. }) = &outcome {
-            lock(&self.quiet_until).insert(budget, Instant::now() + wait.unsigned_abs());
+            lock(&self.throttled_until).insert(key, Instant::now() + wait.unsigned_abs());
         }
         outcome
     }
 
-    async fn authorized(&self, method: &Method, request: impl Fn() -> RequestBuilder) -> Result<Reply> {
+    async fn send_with_token(&self, method: &Method, request: impl Fn() -> RequestBuilder) -> Result<Reply> {
         // A token can be revoked before it expires. A read gets a second try with a new one; a write never does.
         let mut may_repeat = method == Method::GET;
         loop {
@@ -147,15 +97,15 @@ impl Transport {
                     continue;
                 }
             }
-            return Err(errors::fit_to_show(errors::from_reply(method, &reply), &token));
+            return Err(errors::redact(errors::from_reply(method, &reply), &token));
         }
     }
 
-    fn check_quiet(&self, budget: &Budget) -> Result<()> {
+    fn check_throttled(&self, key: &ThrottleKey) -> Result<()> {
         let now = Instant::now();
-        let mut quiet_until = lock(&self.quiet_until);
-        quiet_until.retain(|_, until| now < *until);
-        let Some(until) = quiet_until.get(budget) else { return Ok(()) };
+        let mut throttled_until = lock(&self.throttled_until);
+        throttled_until.retain(|_, until| now < *until);
+        let Some(until) = throttled_until.get(key) else { return Ok(()) };
         let kind = CloudErrorKind::Throttled(SignedDuration::try_from(*until - now).ok());
         Err(CloudError::new(kind, "TooManyRequests: waiting out the Retry-After of an earlier call"))
     }
@@ -164,9 +114,9 @@ impl Transport {
 /// The one resource or list that a call is for. A reply does not say whose limit it ran into, so each set finds out
 /// for itself: if the limit is the subscription's, that costs one refused call a set.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct Budget(String);
+struct ThrottleKey(String);
 
-impl Budget {
+impl ThrottleKey {
     fn of(method: &Method, url: &Url) -> Self {
         let path = url.path().to_lowercase();
         match path.split('/').collect::<Vec<_>>()[..] {

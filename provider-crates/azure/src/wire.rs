@@ -9,14 +9,19 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-/// Whether an optional text is this word. Azure does not keep to one case.
-pub fn is(text: &Option<String>, word: &str) -> bool {
+/// Whether an optional field has this value. Azure does not keep to one case.
+pub fn equals(text: &Option<String>, word: &str) -> bool {
     text.as_ref().is_some_and(|text| text.eq_ignore_ascii_case(word))
+}
+
+/// Whether a provisioning state is one in which no operation is under way.
+pub fn is_terminal(provisioning_state: &Option<String>) -> bool {
+    equals(provisioning_state, "Succeeded") || equals(provisioning_state, "Failed")
 }
 
 /// Whether a VM of this priority can be evicted.
 pub fn is_spot(priority: &Option<String>) -> bool {
-    is(priority, "Spot") || is(priority, "Low")
+    equals(priority, "Spot") || equals(priority, "Low")
 }
 
 /// Azure sends `null` and leaves a field out interchangeably.
@@ -50,7 +55,7 @@ pub struct Page<T> {
 pub enum Item<T> {
     Decoded(T),
     /// It does not have the expected shape, but may still tell which resource it is.
-    Odd {
+    Malformed {
         json: Value,
         problem: String,
     },
@@ -59,11 +64,11 @@ pub enum Item<T> {
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Item<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = <&RawValue>::deserialize(deserializer)?.get();
-        let odd = |error: serde_json::Error| Self::Odd {
+        let malformed = |error: serde_json::Error| Self::Malformed {
             json: serde_json::from_str(raw).unwrap_or_default(),
             problem: error.to_string(),
         };
-        Ok(serde_json::from_str(raw).map_or_else(odd, Self::Decoded))
+        Ok(serde_json::from_str(raw).map_or_else(malformed, Self::Decoded))
     }
 }
 
@@ -83,7 +88,7 @@ pub struct ScaleSet {
 
 impl ScaleSet {
     pub fn is_flexible(&self) -> bool {
-        is(&self.properties.orchestration_mode, "Flexible")
+        equals(&self.properties.orchestration_mode, "Flexible")
     }
 
     pub fn is_spot(&self) -> bool {

@@ -13,7 +13,7 @@ use crate::{
     aks::Pool,
     sizes::{Size, Sizes},
     template::{DISK_ZONE_LABEL, RESERVED_MEMORY, template, zone_labels},
-    wire::{ScaleSet, Switch, VmProfile, is},
+    wire::{ScaleSet, Switch, VmProfile, equals},
 };
 
 const TEMPLATE_TAG_PREFIX: &str = "k8s.io_cluster-autoscaler_node-template_";
@@ -55,7 +55,7 @@ static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
 
 /// Describes a set, given the VM sizes of its location or the reason why they are not known.
 pub fn describe(set: &ScaleSet, sizes: Result<&Sizes, &CloudError>, pool: Pool) -> Description {
-    let mut warnings = hazards(set);
+    let mut warnings = unsafe_settings(set);
     let machine_types = machine_types(set);
     let size = smallest_size(set, &machine_types, sizes, &mut warnings);
     let (default_min, default_max) = tagged_bounds(set, &mut warnings);
@@ -83,7 +83,7 @@ pub fn describe(set: &ScaleSet, sizes: Result<&Sizes, &CloudError>, pool: Pool) 
         failed_lookups: if size.is_none() { vec!["VM sizes".into()] } else { Vec::new() },
         zone_labels: if zone_labels.len() > 1 { zone_labels } else { Vec::new() },
         unsupported: unsupported(set),
-        cannot_launch: is(&set.properties.provisioning_state, "Deleting").then(|| "it is being deleted".to_owned()),
+        cannot_launch: equals(&set.properties.provisioning_state, "Deleting").then(|| "it is being deleted".to_owned()),
         warnings,
         conventions: CONVENTIONS.clone(),
         ..Description::default()
@@ -125,7 +125,7 @@ fn smallest_size(
             warnings.push(format!("Azure lists no VM size {name:?} in {}", set.location));
             return None;
         };
-        if size.barred || set.zones.iter().any(|zone| size.barred_zones.contains(zone)) {
+        if size.restricted || set.zones.iter().any(|zone| size.restricted_zones.contains(zone)) {
             warnings.push(format!("this subscription is restricted from {name} where the set launches"));
         }
         found.push(size.clone());
@@ -158,7 +158,7 @@ fn tagged_bounds(set: &ScaleSet, warnings: &mut Vec<String>) -> (Option<u32>, Op
 fn unsupported(set: &ScaleSet) -> Option<String> {
     let properties = &set.properties;
     let mode = &properties.orchestration_mode;
-    if let Some(mode) = mode.as_ref().filter(|_| !is(mode, "Uniform") && !set.is_flexible()) {
+    if let Some(mode) = mode.as_ref().filter(|_| !equals(mode, "Uniform") && !set.is_flexible()) {
         Some(format!("its orchestration mode {mode:?} is unknown"))
     } else if properties.overprovision == Some(true) {
         Some("overprovision is on, so Azure boots extra VMs and deletes some after they may have taken pods".to_owned())
@@ -170,7 +170,7 @@ fn unsupported(set: &ScaleSet) -> Option<String> {
 }
 
 /// Settings under which Azure stops or starts VMs by itself.
-fn hazards(set: &ScaleSet) -> Vec<String> {
+fn unsafe_settings(set: &ScaleSet) -> Vec<String> {
     let on = |switch: &Option<Switch>| switch.as_ref().is_some_and(|switch| switch.enabled == Some(true));
     let upgrades = set.properties.upgrade_policy.as_ref();
     [
@@ -179,7 +179,7 @@ fn hazards(set: &ScaleSet) -> Vec<String> {
             "automatic repairs are on, so Azure replaces VMs without a drain",
         ),
         (
-            upgrades.is_some_and(|policy| is(&policy.mode, "Automatic") || is(&policy.mode, "Rolling")),
+            upgrades.is_some_and(|policy| equals(&policy.mode, "Automatic") || equals(&policy.mode, "Rolling")),
             "the upgrade mode is not Manual, so a change to the set can restart VMs without a drain",
         ),
         (

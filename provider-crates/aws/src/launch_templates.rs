@@ -7,7 +7,7 @@ use aws_sdk_ec2::types::{InstanceRequirementsRequest, LaunchTemplateVersion, Mar
 use nodetide_provider::{CloudError, CloudErrorKind};
 
 use crate::{
-    cache::{Cache, Effort, Gap, Timing},
+    cache::{Cache, CachePolicy, Unknown, Wait},
     call::call,
     count, requirements,
 };
@@ -16,15 +16,15 @@ const ACTION: &str = "ec2:DescribeLaunchTemplateVersions";
 const LATEST: &str = "$Latest";
 const DEFAULT: &str = "$Default";
 /// A numbered version cannot be edited.
-const NUMBERED: Timing = Timing::lasting(Duration::from_hours(100 * 365 * 24));
+const NUMBERED: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(100 * 365 * 24));
 /// An alias moves without any change to the group.
-const ALIASED: Timing = Timing::lasting(Duration::from_mins(2));
+const ALIASED: CachePolicy = CachePolicy::with_ttl(Duration::from_mins(2));
 /// A configuration cannot be edited, but its name can be used again.
-const CONFIGURED: Timing = Timing::lasting(Duration::from_hours(6));
+const CONFIGURED: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(6));
 
 /// What a template version or a configuration launches.
 #[derive(Debug, Default)]
-pub(crate) struct Launch {
+pub(crate) struct LaunchSpec {
     pub instance_type: Option<String>,
     pub requirements: Option<InstanceRequirementsRequest>,
     pub image: Option<String>,
@@ -41,21 +41,22 @@ enum Template {
     Name(String),
 }
 
+/// A template, and a version number or an alias.
 type Version = (Template, String);
 
 /// The launch templates and configurations of a region.
-pub(crate) struct Launches {
+pub(crate) struct LaunchTemplates {
     auto_scaling: aws_sdk_autoscaling::Client,
     ec2: aws_sdk_ec2::Client,
-    numbered: Cache<Version, Arc<Launch>>,
+    numbered: Cache<Version, Arc<LaunchSpec>>,
     /// The aliases of every template, which one call gives.
-    aliases: Cache<(), Arc<HashMap<Version, Arc<Launch>>>>,
+    aliases: Cache<(), Arc<HashMap<Version, Arc<LaunchSpec>>>>,
     /// Aliases that were not among those, such as a new template's.
-    stray_aliases: Cache<Version, Arc<Launch>>,
-    configurations: Cache<String, Arc<Launch>>,
+    stray_aliases: Cache<Version, Arc<LaunchSpec>>,
+    configurations: Cache<String, Arc<LaunchSpec>>,
 }
 
-impl Launches {
+impl LaunchTemplates {
     pub fn new(auto_scaling: aws_sdk_autoscaling::Client, ec2: aws_sdk_ec2::Client) -> Self {
         Self {
             auto_scaling,
@@ -68,32 +69,32 @@ impl Launches {
     }
 
     /// What this version of a template launches.
-    pub async fn template(&self, spec: &LaunchTemplateSpecification, effort: Effort) -> Result<Arc<Launch>, Gap> {
+    pub async fn template(&self, spec: &LaunchTemplateSpecification, wait: Wait) -> Result<Arc<LaunchSpec>, Unknown> {
         let template = match (spec.launch_template_id(), spec.launch_template_name()) {
             (Some(id), _) => Template::Id(id.to_owned()),
             (None, Some(name)) => Template::Name(name.to_owned()),
-            (None, None) => return Err(Gap::missing("the group does not name its launch template")),
+            (None, None) => return Err(Unknown::missing("the group does not name its launch template")),
         };
         let version = (template, spec.version().unwrap_or(DEFAULT).to_owned());
         let fetch = fetch_version(self.ec2.clone(), version.clone());
         if !version.1.starts_with('$') {
-            return self.numbered.get(version, effort, fetch).await;
+            return self.numbered.get(version, wait, fetch).await;
         }
-        match self.aliases.get((), effort, fetch_aliases(self.ec2.clone())).await {
+        match self.aliases.get((), wait, fetch_aliases(self.ec2.clone())).await {
             Ok(aliases) if aliases.contains_key(&version) => Ok(aliases[&version].clone()),
-            Err(gap) if gap.is(CloudErrorKind::Throttled(None)) || gap == Gap::Pending => Err(gap),
-            _ => self.stray_aliases.get(version, effort, fetch).await,
+            Err(unknown) if unknown.is(CloudErrorKind::Throttled(None)) || unknown == Unknown::Pending => Err(unknown),
+            _ => self.stray_aliases.get(version, wait, fetch).await,
         }
     }
 
     /// What this launch configuration launches.
-    pub async fn configuration(&self, name: &str, effort: Effort) -> Result<Arc<Launch>, Gap> {
+    pub async fn configuration(&self, name: &str, wait: Wait) -> Result<Arc<LaunchSpec>, Unknown> {
         let fetch = fetch_configuration(self.auto_scaling.clone(), name.to_owned());
-        self.configurations.get(name.to_owned(), effort, fetch).await
+        self.configurations.get(name.to_owned(), wait, fetch).await
     }
 }
 
-async fn fetch_version(ec2: aws_sdk_ec2::Client, (template, version): Version) -> Result<Arc<Launch>, CloudError> {
+async fn fetch_version(ec2: aws_sdk_ec2::Client, (template, version): Version) -> Result<Arc<LaunchSpec>, CloudError> {
     let request = ec2.describe_launch_template_versions().versions(&version);
     let request = match template {
         Template::Id(id) => request.launch_template_id(id),
@@ -103,7 +104,7 @@ async fn fetch_version(ec2: aws_sdk_ec2::Client, (template, version): Version) -
     call(ACTION, request.send()).await?.launch_template_versions().first().map(from_version).ok_or_else(missing)
 }
 
-async fn fetch_aliases(ec2: aws_sdk_ec2::Client) -> Result<Arc<HashMap<Version, Arc<Launch>>>, CloudError> {
+async fn fetch_aliases(ec2: aws_sdk_ec2::Client) -> Result<Arc<HashMap<Version, Arc<LaunchSpec>>>, CloudError> {
     let request = ec2.describe_launch_template_versions().versions(LATEST).versions(DEFAULT).max_results(200);
     let mut versions = call(ACTION, request.into_paginator().items().send().try_collect()).await?;
     // The reply does not say which is the latest, so higher numbers overwrite lower ones.
@@ -122,30 +123,34 @@ async fn fetch_aliases(ec2: aws_sdk_ec2::Client) -> Result<Arc<HashMap<Version, 
     Ok(Arc::new(aliases))
 }
 
-fn from_version(version: &LaunchTemplateVersion) -> Arc<Launch> {
+fn from_version(version: &LaunchTemplateVersion) -> Arc<LaunchSpec> {
     let Some(data) = version.launch_template_data() else { return Arc::default() };
     let volumes = data.block_device_mappings().iter();
-    Arc::new(Launch {
+    Arc::new(LaunchSpec {
         instance_type: data.instance_type().map(|name| name.as_str().to_owned()),
         requirements: data.instance_requirements().map(requirements::from_template),
         image: data.image_id.clone(),
-        volumes: volumes.filter_map(|it| Some((it.device_name.clone()?, count(it.ebs()?.volume_size)))).collect(),
+        volumes: volumes
+            .filter_map(|mapping| Some((mapping.device_name.clone()?, count(mapping.ebs()?.volume_size))))
+            .collect(),
         vcpus: data.cpu_options().and_then(|cpu| count(cpu.core_count)?.checked_mul(count(cpu.threads_per_core)?)),
         spot: data.instance_market_options().is_some_and(|market| market.market_type == Some(MarketType::Spot)),
     })
 }
 
-async fn fetch_configuration(client: aws_sdk_autoscaling::Client, name: String) -> Result<Arc<Launch>, CloudError> {
+async fn fetch_configuration(client: aws_sdk_autoscaling::Client, name: String) -> Result<Arc<LaunchSpec>, CloudError> {
     let request = client.describe_launch_configurations().launch_configuration_names(&name);
     let reply = call("autoscaling:DescribeLaunchConfigurations", request.send()).await?;
     let missing = || CloudError::new(CloudErrorKind::NotFound, format!("there is no launch configuration {name}"));
     let found = reply.launch_configurations().first().ok_or_else(missing)?;
     let volumes = found.block_device_mappings().iter();
-    Ok(Arc::new(Launch {
+    Ok(Arc::new(LaunchSpec {
         instance_type: found.instance_type.clone(),
         image: found.image_id.clone(),
-        volumes: volumes.filter_map(|it| Some((it.device_name.clone()?, count(it.ebs()?.volume_size)))).collect(),
+        volumes: volumes
+            .filter_map(|mapping| Some((mapping.device_name.clone()?, count(mapping.ebs()?.volume_size))))
+            .collect(),
         spot: found.spot_price().is_some_and(|price| !price.is_empty()),
-        ..Launch::default()
+        ..LaunchSpec::default()
     }))
 }
