@@ -124,7 +124,7 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
 
 impl Shared {
     async fn from_env() -> anyhow::Result<Self> {
-        // The random suffix makes a restarted container a new candidate, which must wait for its earlier Lease to expire.
+        // The random suffix makes a restarted container a new candidate, which must wait out its earlier Lease.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nodetide".into());
         Ok(Self {
             api: ApiServer::infer().await?,

@@ -24,7 +24,6 @@ use nodetide_crds::{AutoscalerConfig, NodeGroupPolicy};
 
 use self::errors::FieldErrors;
 pub(crate) use self::selector::MAX_PATTERN_BYTES;
-use crate::text::summarize;
 
 /// The parsed specs of the config and of every policy, with what was missing or wrong in them.
 #[derive(Debug, Clone, PartialEq)]
@@ -45,8 +44,8 @@ pub enum ConfigState {
     Valid,
     /// There is no config, so the defaults are in force, in `DryRun`.
     Missing,
-    /// The config is in force, except for the values that this message names.
-    Invalid(String),
+    /// The config is in force, except for the values that these messages name.
+    Invalid(Vec<String>),
 }
 
 /// Parses the resources. It cannot fail: what is wrong is part of the result.
@@ -55,7 +54,9 @@ pub fn parse(config: Option<&AutoscalerConfig>, policies: &[NodeGroupPolicy]) ->
         Some(resource) => {
             let mut errors = FieldErrors::default();
             let parsed = config::parse(resource, &mut errors);
-            (parsed, summarize(errors.messages).map_or(ConfigState::Valid, ConfigState::Invalid))
+            let state =
+                if errors.messages.is_empty() { ConfigState::Valid } else { ConfigState::Invalid(errors.messages) };
+            (parsed, state)
         }
         None => (Config { mode: Mode::DryRun, ..Config::default() }, ConfigState::Missing),
     };

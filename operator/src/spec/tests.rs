@@ -136,7 +136,7 @@ fn a_bad_value_in_the_config_changes_one_setting_to_the_safe_side() {
         let (specs, mut expected) = (parse(Some(&config(spec)), &[]), Config::default());
         change(&mut expected);
         assert_eq!(specs.settings.config, expected, "{path}");
-        assert!(matches!(specs.config, ConfigState::Invalid(why) if why.starts_with(&format!("spec.{path}: "))));
+        assert!(matches!(specs.config, ConfigState::Invalid(why) if why[0].starts_with(&format!("spec.{path}: "))));
     }
 }
 

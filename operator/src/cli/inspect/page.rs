@@ -1,4 +1,4 @@
-//! Lines of text for a terminal. Everything passes through [`escape_controls`], so the only escape sequences are our own.
+//! Lines of text for a terminal. All pass through [`escape_controls`], so the only escapes are our own.
 
 use std::fmt::{Display, Write};
 

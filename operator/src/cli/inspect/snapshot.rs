@@ -1,4 +1,5 @@
-//! `nodetide snapshot`, and its format: a `List` in JSON, one object a line, whose first item gives the version and the time.
+//! `nodetide snapshot`, and its format: a `List` in JSON, one object a line, whose first item gives the version
+//! and the time.
 //!
 //! It is one document so that a file that was cut short is an error, and not a cluster with fewer pods.
 

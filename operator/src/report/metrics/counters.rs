@@ -79,7 +79,7 @@ impl Counters {
         counters
     }
 
-    /// Creates the series ahead of time, because Prometheus's `increase()` misses the value that a series first appears with.
+    /// Creates the series ahead of time, because Prometheus's `increase()` misses the first value of a series.
     fn start_at_zero(&self) {
         let start = |family: &Family<Labels, Counter>, labels: Labels| family.get_or_create(&labels).inc_by(0);
         start(&self.scaled_up, gpu_labels("", ""));

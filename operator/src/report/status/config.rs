@@ -80,7 +80,9 @@ fn render_conditions(
 ) -> Vec<Condition> {
     let mut conditions = Conditions::new(previous, generation, input.now);
     let (readiness, cause) = match (&input.specs.config, input.specs.settings.config.mode) {
-        (ConfigState::Invalid(problem), _) => (Readiness::Stalled, Cause::new("InvalidSpec", problem)),
+        (ConfigState::Invalid(problems), _) => {
+            (Readiness::Stalled, Cause::new("InvalidSpec", summarize(problems).unwrap_or_default()))
+        }
         (ConfigState::Missing, _) => {
             (Readiness::Pending, Cause::new("Progressing", "the config has not been read yet"))
         }

@@ -170,7 +170,8 @@ fn at_maximum(groups: &Groups, input: &RenderInput) -> Option<Cause> {
 }
 
 fn warning(name: &Name, groups: &Groups, input: &RenderInput) -> Option<Cause> {
-    if let ConfigState::Invalid(why) = &input.specs.config {
+    if let ConfigState::Invalid(problems) = &input.specs.config {
+        let why = summarize(problems).unwrap_or_default();
         return Some(Cause::new("InvalidConfig", format!("in the AutoscalerConfig, {why}")));
     }
     if let Some(cause) = any_group("GroupSettings", groups, |group| summarize(&group.warnings)) {

@@ -127,7 +127,7 @@ impl Loader {
         }
     }
 
-    /// Counts a document of an unknown kind. A misspelt kind is an error, since the plan would be wrong without the object.
+    /// Counts a document of an unknown kind. A misspelt kind is an error, since the plan would lack its object.
     fn skip(&mut self, document: Document) -> Result<()> {
         if let Some(meant) = self.kinds.iter().find(|kind| kind.is_misspelt_in(&document)) {
             bail!("{document}: kind: expected {}", meant.name);

@@ -63,13 +63,18 @@ impl Resources {
                 bail!("{manifest}: {problem}");
             }
         }
-        match (specs.config, self.config_manifest) {
-            (ConfigState::Invalid(why), Some(manifest)) => bail!("{manifest}: {why}"),
-            (ConfigState::Invalid(why), None) => notes.push(format!("in the AutoscalerConfig, {why}")),
-            (ConfigState::Missing, _) if !policies.is_empty() => {
+        match specs.config {
+            ConfigState::Invalid(problems) => {
+                let why = text::summarize(problems).unwrap_or_default();
+                if let Some(manifest) = self.config_manifest {
+                    bail!("{manifest}: {why}");
+                }
+                notes.push(format!("in the AutoscalerConfig, {why}"));
+            }
+            ConfigState::Missing if !policies.is_empty() => {
                 notes.push("there is no AutoscalerConfig, so the defaults apply and the operator only reports".into());
             }
-            _ => {}
+            ConfigState::Missing | ConfigState::Valid => {}
         }
         if self.config.is_some() && specs.settings.config.mode == Mode::DryRun {
             notes.push("the mode is DryRun, so the operator only reports this".into());

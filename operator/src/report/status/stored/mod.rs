@@ -1,7 +1,7 @@
 //! A policy's `status.workingState`: what the operator stores of each group for its own use.
 //!
 //! The [`memory`](mod@memory) is what the next leader starts from. The [`reading`] is the group as the cloud last
-//! showed it, with which the command line can plan. Statuses outlive releases, so every earlier form must stay readable.
+//! showed it, with which the command line can plan. Every form that a release has written must stay readable.
 
 mod conventions;
 mod learned;

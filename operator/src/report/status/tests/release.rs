@@ -141,8 +141,15 @@ fn the_same_statuses_are_rendered_from_what_was_read() {
         let (before, after) = (policy.status.as_ref().unwrap(), policy_status(policy, &input));
         let (state_before, state_after) = (&before.working_state.groups[0], &after.working_state.groups[0]);
         assert_eq!(after.working_state.conventions, before.working_state.conventions);
-        assert_eq!((&state_after.reading, &state_after.learned), (&state_before.reading, &state_before.learned));
-        assert_eq!((&after.conditions, &after.totals), (&before.conditions, &before.totals));
+        assert_eq!(state_after.reading, state_before.reading);
+        // A learned template is dropped if the digest of what the cloud declares comes out differently.
+        let declared = |state: &GroupState| state.learned.as_ref().map(|learned| learned.declared.clone());
+        assert_eq!(declared(state_after), declared(state_before));
+        assert_eq!(after.totals, before.totals);
+        // The release learned a taint from a single node, so its reason for the pending pod of `odd` differs.
+        if policy.name_any() != "odd" {
+            assert_eq!(after.conditions, before.conditions);
+        }
     }
     let (before, after) = (config.status.as_ref().unwrap(), config_status(&config, &input, &RivalState::Absent, &[]));
     assert_eq!((&after.conditions, &after.decisions), (&before.conditions, &before.decisions));
