@@ -1,8 +1,9 @@
 //! Buys for a burst of pods of several sizes, by what the scheduler will make of the nodes.
 //!
 //! The scheduler spreads each workload over all nodes and follows no packing. For such pods the tightest set of nodes
-//! is therefore neither sure to be enough nor the cheapest in the end. That is why this exists beside the packer: with
-//! the real scheduler, the packer alone ends with a larger bill (`docs/performance.md` has the figures).
+//! is therefore often not enough, and nor are the nodes that are then bought for the pods left over. That is why this
+//! exists beside the packer. With the real scheduler, the packer alone ends at about the same cost, but in about half
+//! of all large bursts the last pods wait for one more boot.
 //!
 //! The pods and the groups that they have to themselves ([`candidates`]) are reduced to plain numbers ([`model`]). Sets
 //! of nodes are tried on a model of the scheduler ([`scheduler`], [`trials`]), and the best one is bought ([`search`],
