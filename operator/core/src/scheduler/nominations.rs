@@ -46,7 +46,7 @@ fn corrections(cluster: &Cluster) -> Vec<Correction> {
     if nominees.is_empty() {
         return Vec::new();
     }
-    // The scheduler gives a node's room to the nominee of the highest priority, so they are placed afresh in that order.
+    // The scheduler gives a node's room to the nominee of the highest priority, so we place them anew in that order.
     nominees.sort_by_key(|(pod, _)| Reverse(pod.class.priority));
     let mut simulation = Simulation::new(cluster);
     for (pod, _) in &nominees {

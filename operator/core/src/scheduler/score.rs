@@ -1,7 +1,7 @@
 //! How kube-scheduler's default profile scores the nodes that pass its filters.
 //!
-//! A plan chooses its own nodes for pods, and so needs no score. These are for forecasts of what the real scheduler will
-//! do. Each plugin's score is on a scale of 0 to 1 here, where kube-scheduler's is 0 to 100.
+//! A plan chooses its own nodes for pods, and so needs no score. These are for forecasts of what the real scheduler
+//! will do. Each plugin's score is on a scale of 0 to 1 here, where kube-scheduler's is 0 to 100.
 
 use std::ops::Add;
 

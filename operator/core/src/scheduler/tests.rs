@@ -95,10 +95,10 @@ fn a_new_node_in_a_new_zone_lowers_the_minimum_until_it_is_undone() {
     let cluster = two_zones([web.on("web-0", "a"), web.on("web-1", "b")]);
     let mut simulation = Simulation::new(&cluster);
     assert!(simulation.fits(&web, A));
-    let mark = simulation.checkpoint();
+    let checkpoint = simulation.checkpoint();
     let north = simulation.add_node(&node("", 1000, 1024).zone("north").template());
     assert!(!simulation.fits(&web, A) && simulation.fits(&web, north));
-    simulation.undo(mark);
+    simulation.undo(checkpoint);
     assert!(simulation.fits(&web, A));
 }
 
@@ -181,10 +181,10 @@ fn a_free_volume_serves_one_claim() {
     let mut simulation = Simulation::new(&cluster);
     simulation.place(&first, A);
     assert!(simulation.fits(&first, B) && !simulation.fits(&second, B));
-    let mark = simulation.checkpoint();
+    let checkpoint = simulation.checkpoint();
     simulation.remove_node(A);
     assert!(simulation.fits(&second, B));
-    simulation.undo(mark);
+    simulation.undo(checkpoint);
     assert!(!simulation.fits(&second, B));
 }
 

@@ -1,8 +1,8 @@
 //! The nodes that remain, and which of them the scheduler prefers for a pod.
 //!
 //! This does not use [`crate::scheduler::search`], which solves another problem. That search wants the first node that
-//! fits, and is fast because its nodes only fill up, so a full one can be struck off. Here the best score wins, so it is
-//! the emptiest nodes that matter, and nearly every trial is taken back. The two share the filters of [`admits`].
+//! fits, and is fast because its nodes only fill up, so a full one can be struck off. Here the best score wins, so the
+//! emptiest nodes matter most, and nearly every trial is taken back. The two share the filters of [`admits`].
 
 use std::{cmp::Reverse, collections::BTreeSet};
 

@@ -1,6 +1,6 @@
 //! Decides which pods may be evicted together, so that none can take the only room of another.
 //!
-//! The scheduler follows no plan of ours, and takes the replacements of evicted pods in whatever order they are created.
+//! The scheduler follows no plan of ours, and takes the replacements of evicted pods in the order of their creation.
 //! So we work out each pod's *margin*: how many other pods could be scheduled, wherever they like, before it has no
 //! node left. No more than that many may be on their way together with it, and the pods with the smallest margin go
 //! first. With room to spare, all go at once.

@@ -137,7 +137,7 @@ impl<'a> Scheduler<'a> {
         Some(node)
     }
 
-    /// The loop must stay free of branches and bounds checks to be vectorized, so every array is first cut to one length.
+    /// The loop is vectorized only without branches and bounds checks, so every array is first cut to one length.
     fn best_node(&self, pod_type: usize) -> Option<usize> {
         let count = self.nodes.len();
         let cpu = &self.nodes.free_cpu[..count];
