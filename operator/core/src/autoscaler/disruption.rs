@@ -37,7 +37,7 @@ impl DisruptionController {
     pub fn give_way_to(&mut self, up: &ScaleUpPlan) {
         self.planner.note_scale_up(up);
         for (node, reason) in &up.called_off {
-            self.drainer.give_back(node, reason);
+            self.drainer.call_off(node, reason);
         }
     }
 
@@ -54,11 +54,11 @@ impl DisruptionController {
         self.catch_up(inputs);
         self.drainer.prepare_for_plan(inputs);
         let drains = self.drainer.in_progress();
-        let known = PlanInputs { inputs: *inputs, drains: &drains, recent_evictions: self.drainer.recent_evictions() };
+        let state = PlanInputs { inputs: *inputs, drains: &drains, recent_evictions: self.drainer.recent_evictions() };
         if let Some(why) = halt {
-            return Some(self.planner.plan_halt(known, why));
+            return Some(self.planner.plan_halt(state, why));
         }
-        let (plan, decisions) = self.planner.plan(known, simulation, interrupted)?;
+        let (plan, decisions) = self.planner.plan(state, simulation, interrupted)?;
         self.drainer.apply(decisions, inputs.now);
         Some(plan)
     }
@@ -75,11 +75,11 @@ impl DisruptionController {
         self.catch_up(inputs);
         self.drainer.prepare_for_plan(inputs);
         let drains = self.drainer.in_progress();
-        let known = PlanInputs { inputs: *inputs, drains: &drains, recent_evictions: self.drainer.recent_evictions() };
+        let state = PlanInputs { inputs: *inputs, drains: &drains, recent_evictions: self.drainer.recent_evictions() };
         if let Some(why) = halt {
-            return self.planner.plan_halt(known, why);
+            return self.planner.plan_halt(state, why);
         }
-        let (plan, decisions) = self.planner.plan_slice(known, simulation, last);
+        let (plan, decisions) = self.planner.plan_slice(state, simulation, last);
         self.drainer.apply(decisions, inputs.now);
         plan
     }

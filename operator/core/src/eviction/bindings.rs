@@ -31,7 +31,7 @@ impl<'a> Bindings<'a> {
     /// could name it for ever.
     pub(crate) fn check(&self, node: &Node) -> Result<(), UnremovableReason> {
         match self.0.get(&node.name) {
-            Some(&pod) if node.ready => Err(UnremovableReason::Binding(pod.clone())),
+            Some(&pod) if node.ready => Err(UnremovableReason::PodBeingBound(pod.clone())),
             _ => Ok(()),
         }
     }

@@ -64,7 +64,7 @@ impl UsedRetries {
         } else {
             return Ok(());
         };
-        Err(UnremovableReason::Pod { pod: pod.key.clone(), why })
+        Err(UnremovableReason::BlockedByPod { pod: pod.key.clone(), why })
     }
 
     /// Counts an eviction as it is sent, because it may take effect even if no reply comes.

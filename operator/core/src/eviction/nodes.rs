@@ -3,7 +3,7 @@
 use crate::{
     model::{Node, Pod},
     node_group::{Blocked, Group, Hold, Member, MemberState, Upgrade},
-    plan::{RemovalCause, UnremovableReason},
+    plan::{DisruptionReason, UnremovableReason},
 };
 
 pub(crate) fn is_unreadable(group: &Group) -> bool {
@@ -16,13 +16,13 @@ pub(crate) fn check_node(node: &Node, group: &Group, member: &Member) -> Result<
         return Err(UnremovableReason::Leaving);
     }
     if is_unreadable(group) {
-        return Err(UnremovableReason::Unreadable);
+        return Err(UnremovableReason::GroupUnreadable);
     }
     if let Some(hold) = &member.hold {
         return Err(reason_for_hold(hold));
     }
     if let Upgrade::UnderWay(message) = &group.upgrade {
-        return Err(UnremovableReason::Upgrading(message.clone()));
+        return Err(UnremovableReason::GroupUpgrading(message.clone()));
     }
     if let Some(annotation) = node.protection() {
         return Err(UnremovableReason::Annotated(annotation));
@@ -39,24 +39,24 @@ pub(crate) fn check_node(node: &Node, group: &Group, member: &Member) -> Result<
 
 pub(crate) fn reason_for_hold(hold: &Hold) -> UnremovableReason {
     match hold {
-        Hold::Cloud => UnremovableReason::Held,
-        Hold::Stopped => UnremovableReason::Stopped,
-        Hold::Doubt(why) => UnremovableReason::Doubt(why.clone()),
+        Hold::Cloud => UnremovableReason::HeldByCloud,
+        Hold::Stopped => UnremovableReason::InstanceStopped,
+        Hold::Doubt(why) => UnremovableReason::IdentityInDoubt(why.clone()),
     }
 }
 
 /// Checks that a node which is to go as broken really is broken. A ready node that runs a workload is not, whatever
 /// else it lacks and whatever the cloud says of it.
 pub(crate) fn check_really_broken<'p>(
-    cause: RemovalCause,
+    reason: DisruptionReason,
     node: &Node,
     mut pods: impl Iterator<Item = &'p Pod>,
 ) -> Result<(), UnremovableReason> {
-    if cause.is_breakage()
+    if reason.is_for_broken_node()
         && node.ready
         && let Some(pod) = pods.find(|pod| pod.is_running_workload())
     {
-        return Err(UnremovableReason::InUse(pod.key.clone()));
+        return Err(UnremovableReason::RunsWorkload(pod.key.clone()));
     }
     Ok(())
 }

@@ -78,7 +78,7 @@ impl<'a> DrainabilityRules<'a> {
         let mut budget_check = Ok(());
         for pod in pods.clone() {
             if let Some(why) = self.blocking_reason(pod) {
-                return Err(UnremovableReason::Pod { pod: pod.key.clone(), why });
+                return Err(UnremovableReason::BlockedByPod { pod: pod.key.clone(), why });
             }
             if budget_check.is_ok() {
                 budget_check = self.check_budget(pod, spent_budgets);

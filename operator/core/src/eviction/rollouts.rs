@@ -10,7 +10,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::successors::{SUCCESSOR_TIME, Successor, deadline_if_succeeded, needs_node};
+use super::successors::{SUCCESSOR_TIME, Successor, deadline_if_successor_expected, needs_node};
 use crate::{
     cluster::{Cluster, deployments::deployment_of},
     model::{Class, ControllerKey, Name, Placement, Pod, after},
@@ -44,7 +44,7 @@ impl Rollouts {
         }
         self.0.retain(|_, rollout| now < after(rollout.gone_at, SUCCESSOR_TIME));
         for pod in cluster.stopping() {
-            let Some(deadline) = deadline_if_succeeded(pod, inputs) else { continue };
+            let Some(deadline) = deadline_if_successor_expected(pod, inputs) else { continue };
             let Placement::Bound(node) = &pod.placement else { continue };
             let Some(deployment) = recreating_deployment(pod, cluster) else { continue };
             let begun = || Rollout { class: cluster.successor(pod), old_nodes: Arc::default(), gone_at: deadline };

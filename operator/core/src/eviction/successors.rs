@@ -72,7 +72,7 @@ impl EvictedPods {
     /// Notes the pods on a draining node that someone else has told to stop, as a rollout does.
     pub(crate) fn add_terminating_pods(&mut self, node: &Name, inputs: &Inputs) {
         for pod in &inputs.cluster.node_pods(node).pods {
-            if let Some(deadline) = deadline_if_succeeded(pod, inputs)
+            if let Some(deadline) = deadline_if_successor_expected(pod, inputs)
                 && !self.contains(pod)
             {
                 self.insert(pod, node, deadline, false, inputs.cluster);
@@ -197,7 +197,7 @@ pub(super) fn needs_node(pod: &Pod) -> bool {
 }
 
 /// When a terminating pod's grace period ends, if its successor would need room and can still be expected.
-pub(super) fn deadline_if_succeeded(pod: &Pod, inputs: &Inputs) -> Option<Timestamp> {
+pub(super) fn deadline_if_successor_expected(pod: &Pod, inputs: &Inputs) -> Option<Timestamp> {
     let needs_room = pod.class.role == Role::Workload && pod.class.priority >= inputs.config.expendable_below;
     pod.deleting.filter(|deadline| needs_room && inputs.now < after(*deadline, SUCCESSOR_TIME))
 }

@@ -6,26 +6,30 @@
 
 use super::{Name, Resources};
 
-/// How the names of accelerators begin that do not have `gpu` in them.
-const ACCELERATOR_PREFIXES: [&str; 8] = [
-    // These two also name a GPU after its partition or its model, as in `nvidia.com/mig-1g.5gb`.
-    "nvidia.com/",
-    "amd.com/",
+/// How the names of accelerators begin that do not have `gpu` in them. A vendor's domain alone is not enough, because
+/// NVIDIA and AMD also make network adapters, whose names are the administrator's choice.
+const ACCELERATOR_PREFIXES: [&str; 11] = [
+    "nvidia.com/mig-",
+    // The partitions of an AMD GPU.
+    "amd.com/spx_",
+    "amd.com/dpx_",
+    "amd.com/qpx_",
+    "amd.com/cpx_",
     "aws.amazon.com/neuron",
     "google.com/tpu",
-    "habana.ai/",
+    "habana.ai/gaudi",
     "huawei.com/Ascend",
     "microsoft.com/directx",
     "xilinx.com/fpga",
 ];
 
-/// Parts of the names that the same vendors give to network adapters, and to what only a monitoring agent requests.
-const NOT_ACCELERATORS: [&str; 7] = ["rdma", "roce", "sriov", "hostdev", "mlnx", "nic", "_monitoring"];
-
 /// Whether a resource is a GPU or another accelerator, or a share of one.
 pub fn is_accelerator(resource: &str) -> bool {
-    let is_known = resource.contains("gpu") || ACCELERATOR_PREFIXES.iter().any(|prefix| resource.starts_with(prefix));
-    is_known && !NOT_ACCELERATORS.iter().any(|part| resource.contains(part))
+    // Intel's other names stand for monitoring, or for the graphics that are built into ordinary processors.
+    if let Some(name) = resource.strip_prefix("gpu.intel.com/") {
+        return name == "xe";
+    }
+    resource.contains("gpu") || ACCELERATOR_PREFIXES.iter().any(|prefix| resource.starts_with(prefix))
 }
 
 /// Whether a plug-in offers this resource. Those have a vendor's domain, which the kubelet's own resources have not.
@@ -38,7 +42,9 @@ pub(crate) fn is_device(resource: &str) -> bool {
 /// A cloud declares whole GPUs, which a plug-in renames when it shares or partitions them. This does not work the
 /// other way round: a node that is expected to offer a partition is not done while it offers whole GPUs.
 pub(crate) fn is_same_device(offered: &str, expected: &str) -> bool {
-    offered.starts_with(expected) || (expected.contains("gpu") && is_accelerator(offered))
+    // A plug-in can also name a GPU after its model. To be wrong about that would remove a sound node as broken.
+    let is_of_same_vendor = offered.split('/').next() == expected.split('/').next();
+    offered.starts_with(expected) || (expected.contains("gpu") && (is_of_same_vendor || is_accelerator(offered)))
 }
 
 impl Resources {
@@ -54,19 +60,6 @@ impl Resources {
     pub fn accelerator_count(&self) -> i64 {
         self.accelerators().map(|(_, amount)| amount).min().unwrap_or(0)
     }
-
-    /// The accelerator of which these requests take the greatest share; of equals, the first by name.
-    pub fn fullest_accelerator<'r>(&self, requests: impl Iterator<Item = &'r Self> + Clone) -> Option<&Name> {
-        let mut fullest = None;
-        for (name, amount) in self.accelerators() {
-            let requested: f64 = requests.clone().map(|request| request.get(name) as f64).sum();
-            let share = requested / amount as f64;
-            if fullest.is_none_or(|(_, greatest)| share > greatest) {
-                fullest = Some((name, share));
-            }
-        }
-        fullest.map(|(name, _)| name)
-    }
 }
 
 #[cfg(test)]
@@ -81,17 +74,22 @@ mod tests {
             assert!(is_accelerator(name), "{name}");
         }
         let others = "cpu hugepages-2Mi attachable-volumes-aws-ebs vpc.amazonaws.com/pod-eni vpc.amazonaws.com/efa \
-            devices.kubevirt.io/kvm smarter-devices/fuse nvidia.com/hostdev gpu.intel.com/xe_monitoring";
+            devices.kubevirt.io/kvm smarter-devices/fuse nvidia.com/hostdev nvidia.com/bf3-p0-vfs \
+            amd.com/vnic gpu.intel.com/i915 gpu.intel.com/xe_monitoring";
         for name in others.split_whitespace() {
             assert!(!is_accelerator(name), "{name}");
         }
     }
 
     #[test]
-    fn a_device_with_two_names_counts_once_and_by_the_name_that_pods_use() {
+    fn a_device_with_two_names_counts_once() {
         let node = Resources::from_iter([("aws.amazon.com/neuron", 4), ("aws.amazon.com/neuroncore", 8)]);
-        let pod = Resources::from_iter([("aws.amazon.com/neuroncore", 2)]);
         assert_eq!(node.accelerator_count(), 4);
-        assert_eq!(node.fullest_accelerator([&pod].into_iter()), Some(&"aws.amazon.com/neuroncore".into()));
+    }
+
+    #[test]
+    fn a_gpu_that_is_named_after_its_model_is_still_the_declared_one() {
+        assert!(is_same_device("nvidia.com/A100", "nvidia.com/gpu"));
+        assert!(!is_same_device("vpc.amazonaws.com/efa", "nvidia.com/gpu"));
     }
 }

@@ -29,14 +29,14 @@ pub struct Removal {
     /// Its group.
     pub group: GroupId,
     /// Why it can go.
-    pub cause: RemovalCause,
+    pub reason: DisruptionReason,
     /// The pods that must move.
     pub pods: Vec<Key>,
 }
 
-/// Why a node can go.
+/// Why a node can go. The terms of each reason are in the planner's `disruption/reasons`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum RemovalCause {
+pub enum DisruptionReason {
     /// No pod on it needs another place.
     Empty,
     /// Its pods fit elsewhere.
@@ -49,21 +49,21 @@ pub enum RemovalCause {
     Replaced,
 }
 
-impl RemovalCause {
-    /// Every cause.
+impl DisruptionReason {
+    /// Every reason.
     pub const ALL: [Self; 5] = [Self::Empty, Self::Underutilized, Self::Unready, Self::NeverUsable, Self::Replaced];
 
-    /// The cause whose word this is.
+    /// The reason that [`Self::as_str`] gives this word for.
     pub(crate) fn parse(word: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|cause| cause.as_str() == word)
+        Self::ALL.into_iter().find(|reason| reason.as_str() == word)
     }
 
     /// Whether the node goes for being broken, and not to save its cost.
-    pub fn is_breakage(self) -> bool {
+    pub fn is_for_broken_node(self) -> bool {
         matches!(self, Self::Unready | Self::NeverUsable)
     }
 
-    /// A fixed word for it.
+    /// Its name in events, metrics and the annotation on the node. Users rely on these.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Empty => "Empty",

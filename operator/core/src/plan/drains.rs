@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Removal, RemovalCause, UnremovableReason};
+use super::{DisruptionReason, Removal, UnremovableReason};
 use crate::model::{Name, Pod, Uid};
 
 /// The drains in progress, by node.
@@ -13,7 +13,7 @@ pub(crate) type DrainsInProgress<'a> = BTreeMap<&'a Name, DrainInProgress<'a>>;
 /// A drain as the planner sees it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct DrainInProgress<'a> {
-    pub cause: RemovalCause,
+    pub reason: DisruptionReason,
     /// Whether the node has workload pods to evict, and so counts against the drain budgets.
     pub evicts_workloads: bool,
     pub review: Review<'a>,

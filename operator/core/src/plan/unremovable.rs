@@ -19,23 +19,23 @@ pub enum UnremovableReason {
     /// Nothing in the cluster is removed, for this reason.
     Halted(Name),
     /// Its group cannot be read.
-    Unreadable,
+    GroupUnreadable,
     /// It is being terminated.
     Leaving,
     /// It is not usable yet, and still has time.
     Starting,
     /// The cloud tells us to leave its instance alone.
-    Held,
+    HeldByCloud,
     /// A person has stopped its instance.
-    Stopped,
+    InstanceStopped,
     /// We cannot tell which Node belongs to its instance, for this reason.
-    Doubt(Name),
+    IdentityInDoubt(Name),
     /// The cloud is upgrading its group, in these words.
-    Upgrading(Name),
+    GroupUpgrading(Name),
     /// It counts as broken, but it is ready and runs this pod.
-    InUse(Key),
+    RunsWorkload(Key),
     /// The scheduler has chosen it for this pod, and has yet to bind that.
-    Binding(Key),
+    PodBeingBound(Key),
     /// It has this annotation.
     Annotated(&'static str),
     /// Scale-down is off for its group.
@@ -49,13 +49,13 @@ pub enum UnremovableReason {
     /// This share of its fullest resource is requested, which is above the threshold. Both run from 0 to 1.
     Utilized { resource: Name, share: f64, threshold: f64 },
     /// This pod may not be evicted.
-    Pod { pod: Key, why: BlockingPodReason },
+    BlockedByPod { pod: Key, why: BlockingPodReason },
     /// This PodDisruptionBudget has no disruption to spare for this pod.
     DisruptionBudget { pod: Key, budget: Key },
     /// No node that stays can take this pod, for this reason on the likeliest of them.
     NoRoom { pod: Key, failure: Option<FilterFailure> },
     /// Its room is needed for pods that are pending, or on nodes that go.
-    Destination,
+    NeededForOtherPods,
     /// Its room is needed for this pending pod, which fits on no other node.
     PendingPod(Key),
     /// Its room is this policy's headroom.
@@ -63,7 +63,7 @@ pub enum UnremovableReason {
     /// It waits for a node of this group to take its pods.
     AwaitsReplacement(GroupId),
     /// Its group is being grown to replace this node.
-    Replaces(Name),
+    NeededForReplacement(Name),
     /// Its last drain or termination failed for this reason, and it is left alone until this time.
     RecentlyFailed { until: Timestamp, why: String },
     /// It is unneeded, but this pod is to finish first.
@@ -87,27 +87,27 @@ impl UnremovableReason {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Halted(_) => "Halted",
-            Self::Unreadable => "GroupUnreadable",
+            Self::GroupUnreadable => "GroupUnreadable",
             Self::Leaving => "CurrentlyBeingDeleted",
             Self::Starting => "Starting",
-            Self::Held => "HeldByCloud",
-            Self::Stopped => "InstanceStopped",
-            Self::Doubt(_) => "IdentityInDoubt",
-            Self::Upgrading(_) => "GroupUpgrading",
-            Self::InUse(_) => "RunsWorkload",
+            Self::HeldByCloud => "HeldByCloud",
+            Self::InstanceStopped => "InstanceStopped",
+            Self::IdentityInDoubt(_) => "IdentityInDoubt",
+            Self::GroupUpgrading(_) => "GroupUpgrading",
+            Self::RunsWorkload(_) => "RunsWorkload",
             Self::Annotated(_) => "ScaleDownDisabledAnnotation",
             Self::Disabled => "ScaleDownDisabled",
             Self::UnreadyDisabled => "ScaleDownUnreadyDisabled",
             Self::AtMinimum(_) => "NodeGroupMinSizeReached",
             Self::NotEmpty(_) => "NotEmpty",
             Self::Utilized { .. } => "NotUnderutilized",
-            Self::Pod { .. } => "BlockedByPod",
+            Self::BlockedByPod { .. } => "BlockedByPod",
             Self::DisruptionBudget { .. } => "NotEnoughPdb",
             Self::NoRoom { .. } => "NoPlaceToMovePods",
-            Self::Destination | Self::Binding(_) | Self::PendingPod(_) => "NeededForOtherPods",
+            Self::NeededForOtherPods | Self::PodBeingBound(_) | Self::PendingPod(_) => "NeededForOtherPods",
             Self::Headroom(_) => "NeededForHeadroom",
             Self::AwaitsReplacement(_) => "AwaitingReplacement",
-            Self::Replaces(_) => "NeededForReplacement",
+            Self::NeededForReplacement(_) => "NeededForReplacement",
             Self::RecentlyFailed { .. } => "RecentlyFailed",
             Self::AwaitsCompletion(_) => "BlockedByOnCompletionPod",
             Self::Unneeded(_) => "NotUnneededLongEnough",
@@ -125,18 +125,18 @@ impl UnremovableReason {
             Self::Annotated(annotation) => return format!("remove the annotation {annotation}"),
             Self::DisruptionBudget { budget, .. } => return format!("loosen {budget}, or add healthy replicas"),
             Self::Headroom(policy) => return format!("lower the headroom of the policy {policy}"),
-            Self::Pod { why, .. } => why.remedy(),
+            Self::BlockedByPod { why, .. } => why.remedy(),
             Self::Halted(_) => {
                 "mend the unready nodes or the connection to the API server, or stop the other autoscaler"
             }
-            Self::Unreadable => "see the policy's Ready condition",
+            Self::GroupUnreadable => "see the policy's Ready condition",
             Self::Leaving => "wait for the cloud to remove it",
             Self::Starting => "wait for it to become usable",
-            Self::Held => "lift the instance's protection or standby in the cloud",
-            Self::Stopped => "start or delete the instance in the cloud",
-            Self::Doubt(_) => "give every Node its own correct spec.providerID",
-            Self::Upgrading(_) => "wait for the upgrade to end",
-            Self::InUse(_) => "none is needed while it works; drain it by hand to have it removed",
+            Self::HeldByCloud => "lift the instance's protection or standby in the cloud",
+            Self::InstanceStopped => "start or delete the instance in the cloud",
+            Self::IdentityInDoubt(_) => "give every Node its own correct spec.providerID",
+            Self::GroupUpgrading(_) => "wait for the upgrade to end",
+            Self::RunsWorkload(_) => "none is needed while it works; drain it by hand to have it removed",
             Self::Disabled => "set scaleDown.enabled",
             Self::UnreadyDisabled => "set scaleDown.unreadyEnabled, or remove the node by hand",
             Self::AtMinimum(_) => "lower minSize, a schedule's minSize or the cloud's own minimum",
@@ -146,8 +146,10 @@ impl UnremovableReason {
             }
             Self::Utilized { .. } => "raise scaleDown.utilizationThreshold",
             Self::NoRoom { .. } => "lower the pod's requests or loosen its constraints",
-            Self::Destination | Self::Binding(_) | Self::PendingPod(_) => "none is needed: it is about to be used",
-            Self::AwaitsReplacement(_) | Self::Replaces(_) => "wait for the new node to be ready",
+            Self::NeededForOtherPods | Self::PodBeingBound(_) | Self::PendingPod(_) => {
+                "none is needed: it is about to be used"
+            }
+            Self::AwaitsReplacement(_) | Self::NeededForReplacement(_) => "wait for the new node to be ready",
             Self::RecentlyFailed { .. } => "mend the cause, and wait for scaleDown.delayAfterFailure",
             Self::AwaitsCompletion(_) => "wait for the pod to finish",
             Self::Unneeded(_) => "wait, or shorten scaleDown.unneededTime",
@@ -165,9 +167,10 @@ impl UnremovableReason {
             Self::Unneeded(until) | Self::Unready(until) => Some(*until),
             Self::RecentlyGrown(until) | Self::RecentlyAdded(until) => Some(*until),
             Self::RecentlyFailed { until, .. } => Some(*until),
-            Self::Pod { why: BlockingPodReason::DoNotDisrupt(until) | BlockingPodReason::SystemPod(until), .. } => {
-                *until
-            }
+            Self::BlockedByPod {
+                why: BlockingPodReason::DoNotDisrupt(until) | BlockingPodReason::SystemPod(until),
+                ..
+            } => *until,
             _ => None,
         }
     }
@@ -177,15 +180,15 @@ impl fmt::Display for UnremovableReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Halted(why) => write!(f, "nothing is removed: {why}"),
-            Self::Unreadable => write!(f, "its group cannot be read"),
+            Self::GroupUnreadable => write!(f, "its group cannot be read"),
             Self::Leaving => write!(f, "it is being terminated"),
             Self::Starting => write!(f, "it is still starting"),
-            Self::Held => write!(f, "its instance is protected or set aside in the cloud"),
-            Self::Stopped => write!(f, "someone has stopped its instance"),
-            Self::Doubt(why) => write!(f, "it is not certain which instance it is: {why}"),
-            Self::Upgrading(why) => write!(f, "its group is being upgraded: {why}"),
-            Self::InUse(pod) => write!(f, "it is ready and runs pod {pod}, so it is not removed as broken"),
-            Self::Binding(pod) => write!(f, "the scheduler has chosen it for pod {pod}"),
+            Self::HeldByCloud => write!(f, "its instance is protected or set aside in the cloud"),
+            Self::InstanceStopped => write!(f, "someone has stopped its instance"),
+            Self::IdentityInDoubt(why) => write!(f, "it is not certain which instance it is: {why}"),
+            Self::GroupUpgrading(why) => write!(f, "its group is being upgraded: {why}"),
+            Self::RunsWorkload(pod) => write!(f, "it is ready and runs pod {pod}, so it is not removed as broken"),
+            Self::PodBeingBound(pod) => write!(f, "the scheduler has chosen it for pod {pod}"),
             Self::Annotated(annotation) => write!(f, "it has the annotation {annotation}"),
             Self::Disabled => write!(f, "scale-down is off for its group"),
             Self::UnreadyDisabled => write!(f, "it is not ready, and the removal of unready nodes is off"),
@@ -197,7 +200,7 @@ impl fmt::Display for UnremovableReason {
                 let (share, threshold) = ((share * 100.0 - 1e-9).ceil(), (threshold * 1000.0 + 1e-9).floor() / 10.0);
                 write!(f, "{share}% of its {resource} is requested, above the threshold of {threshold}%")
             }
-            Self::Pod { pod, why } => write!(f, "pod {pod} {why}"),
+            Self::BlockedByPod { pod, why } => write!(f, "pod {pod} {why}"),
             Self::DisruptionBudget { pod, budget } => {
                 write!(f, "the PodDisruptionBudget {budget} has no disruption to spare for pod {pod}")
             }
@@ -205,11 +208,11 @@ impl fmt::Display for UnremovableReason {
             Self::NoRoom { pod, failure: Some(failure) } => {
                 write!(f, "pod {pod} fits on no node that stays: {failure}")
             }
-            Self::Destination => write!(f, "its room is needed for pods that are pending or on nodes that go"),
+            Self::NeededForOtherPods => write!(f, "its room is needed for pods that are pending or on nodes that go"),
             Self::PendingPod(pod) => write!(f, "its room is needed for the pending pod {pod}"),
             Self::Headroom(policy) => write!(f, "its room is headroom of the policy {policy}"),
             Self::AwaitsReplacement(group) => write!(f, "it waits for a node of {group} to take its pods"),
-            Self::Replaces(node) => write!(f, "its group is to take the pods of node {node}"),
+            Self::NeededForReplacement(node) => write!(f, "its group is to take the pods of node {node}"),
             Self::RecentlyFailed { until, why } => {
                 write!(f, "it is left alone until {until:.0} after a failure: {why}")
             }

@@ -98,7 +98,7 @@ pub struct Unplaced {
 impl Unplaced {
     /// Pods that get no node for a reason that has nothing to do with any group.
     pub(crate) fn whatever_the_group(pods: Vec<Key>, reason: NoScaleUpReason) -> Self {
-        Self { pods, reasons: vec![Rejection { groups: Vec::new(), obstacle: reason }] }
+        Self { pods, reasons: vec![Rejection { groups: Vec::new(), why: reason }] }
     }
 }
 
@@ -108,7 +108,7 @@ pub struct Rejection {
     /// The groups; none if the reason is the pod's own.
     pub groups: Vec<GroupId>,
     /// What stopped it.
-    pub obstacle: NoScaleUpReason,
+    pub why: NoScaleUpReason,
 }
 
 /// What stops a pod from getting a new node.
@@ -250,7 +250,7 @@ impl fmt::Display for Rejection {
         if !self.groups.is_empty() {
             f.write_str(": ")?;
         }
-        write!(f, "{}", self.obstacle)
+        write!(f, "{}", self.why)
     }
 }
 

@@ -73,7 +73,7 @@ fn usable_nodes<'a>(node_groups: &'a NodeGroups, simulation: &Simulation) -> Vec
         if let Some(group) = group_of(node_groups, simulation, node)
             && let Some(entry) = by_name.get_mut(&group.policy.name)
             && may_take_pods(node_groups, simulation.node(node))
-            && !is_set_aside(simulation.node(node), group)
+            && !has_extra_taint(simulation.node(node), group)
         {
             entry.nodes.push(node);
         }
@@ -82,7 +82,7 @@ fn usable_nodes<'a>(node_groups: &'a NodeGroups, simulation: &Simulation) -> Vec
 }
 
 /// Whether a node has a taint that its group's template lacks. Room there is of no use to the group's pods.
-pub(crate) fn is_set_aside(node: &Node, group: &Group) -> bool {
+pub(crate) fn has_extra_taint(node: &Node, group: &Group) -> bool {
     let usual = group.template.as_ref().map_or(&[][..], |template| &template.node.taints);
     node.taints.iter().any(|taint| taint.effect != Effect::PreferNoSchedule && !usual.contains(taint))
 }

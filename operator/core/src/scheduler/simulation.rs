@@ -118,8 +118,8 @@ impl<'a> Simulation<'a> {
         self.filters.check(pod, node, &self.nodes)
     }
 
-    /// Whether the pod passes the filters that do not depend on what runs where: selectors, taints and the topology of
-    /// its volumes. If it does not, no eviction and no further node helps.
+    /// Whether the pod passes the filters that read selectors, taints and the topology of its volumes. If it
+    /// does not, no eviction and no further node helps.
     pub fn passes_static_filters(&mut self, pod: &Class, node: NodeIx) -> bool {
         self.filters.check_static::<()>(pod, self.nodes[node].view()).is_ok()
     }

@@ -3,7 +3,7 @@
 use nodetide_core::{
     model::*,
     node_group::{MemberState, NodeGroups},
-    plan::{Inputs, RemovalCause, UnremovableReason},
+    plan::{DisruptionReason, Inputs, UnremovableReason},
     scheduler::Simulation,
     settings::{DrainBudget, NodeCount, schedule::Window},
 };
@@ -39,7 +39,7 @@ fn a_third_full() -> World {
 }
 
 #[test]
-fn a_fleet_shrinks_to_what_it_needs_and_each_pod_moves_once() {
+fn a_cluster_shrinks_to_what_it_needs_and_each_pod_moves_once() {
     for (lag, restart) in [(0, false), (4, false), (1, true)] {
         let mut world = a_third_full();
         world.lag = lag;
@@ -156,7 +156,7 @@ fn an_unready_node_goes_after_its_own_time_without_waiting_for_a_dead_kubelet() 
     world.group("a").scale_down.unready_enabled = true;
     assert_eq!(world.until(110, |world| world.is_draining("a-0")), 100);
     assert!((60..65).contains(&world.until(70, |world| world.gone() == ["a-0"])));
-    assert_eq!(world.terminated[0].1.cause, RemovalCause::Unready);
+    assert_eq!(world.terminated[0].1.reason, DisruptionReason::Unready);
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn a_stuck_node_is_drained_at_the_minimum_with_scale_down_off() {
     world.member("a-0").state = MemberState::Stuck;
     world.edit_node("a-0", |node| node.ready = false);
     world.until(10, |world| world.gone() == ["a-0"]);
-    assert_eq!((world.evicted.len(), world.terminated[0].1.cause), (1, RemovalCause::NeverUsable));
+    assert_eq!((world.evicted.len(), world.terminated[0].1.reason), (1, DisruptionReason::NeverUsable));
 }
 
 #[test]
@@ -220,7 +220,7 @@ fn the_strictest_drain_budget_wins_and_empty_nodes_need_none() {
     world.config.budgets = vec![budget(NodeCount::Exactly(0))];
     world.add_group("idle", 130);
     assert_eq!(world.look().removals.len(), 100);
-    assert!(world.plan.removals.iter().all(|removal| removal.cause == RemovalCause::Empty));
+    assert!(world.plan.removals.iter().all(|removal| removal.reason == DisruptionReason::Empty));
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn running(pod: ClassBuilder, nodes: &[&str], retries: JobRetries) -> World {
 fn blocker(mut world: World) -> Option<BlockingPodReason> {
     world.look();
     match world.kept("a-0") {
-        Some(UnremovableReason::Pod { why, .. }) => Some(why.clone()),
+        Some(UnremovableReason::BlockedByPod { why, .. }) => Some(why.clone()),
         Some(UnremovableReason::Unneeded(_)) => None,
         other => panic!("{other:?}"),
     }

@@ -5,7 +5,7 @@ use nodetide_core::{
     cloud::Description,
     model::*,
     node_group::{Blocked, Member, NodeGroups, Upgrade, purchases::IncreaseCause, templates::Templates},
-    plan::RemovalCause,
+    plan::DisruptionReason,
     settings::{Consolidation, DrainBudget, NodeCount},
     testing,
 };
@@ -30,7 +30,7 @@ fn the_new_node_is_ready_before_the_old_one_drains_and_then_all_is_still() {
         let mut world = world(1);
         world.run(15);
         assert_eq!(
-            (world.reason("dear-0"), world.bought[0].cause),
+            (world.reason("dear-0"), world.bought[0].reason),
             ("AwaitingReplacement", IncreaseCause::Replacement)
         );
         if restart {
@@ -40,7 +40,7 @@ fn the_new_node_is_ready_before_the_old_one_drains_and_then_all_is_still() {
         assert_eq!(world.cluster.nodes().len(), 2);
         world.run(120);
         assert_eq!((world.gone(), world.bought.len(), world.evicted.len()), (vec!["dear-0"], 1, 1));
-        assert_eq!((world.terminated[0].1.cause, world.cluster.pending().len()), (RemovalCause::Replaced, 0));
+        assert_eq!((world.terminated[0].1.reason, world.cluster.pending().len()), (DisruptionReason::Replaced, 0));
     }
 }
 

@@ -39,7 +39,7 @@ fn tolerant() -> ClassBuilder {
 
 fn blocker(world: &mut World) -> Option<BlockingPodReason> {
     match (world.reason("a-0"), world.kept("a-0")) {
-        (_, Some(UnremovableReason::Pod { why, .. })) => Some(why.clone()),
+        (_, Some(UnremovableReason::BlockedByPod { why, .. })) => Some(why.clone()),
         (UNNEEDED, _) => None,
         other => panic!("{other:?}"),
     }
@@ -218,7 +218,23 @@ fn an_accelerator_counts_whatever_its_name_and_another_device_does_not() {
     for device in ["nvidia.com/gpu", "nvidia.com/mig-1g.5gb", "nvidia.com/gpu.shared", "aws.amazon.com/neuron"] {
         assert_eq!(unneeded_with(device), ["a-1"], "{device}");
     }
-    assert_eq!(unneeded_with("vpc.amazonaws.com/pod-eni"), ["a-0"]);
+    for device in ["vpc.amazonaws.com/pod-eni", "nvidia.com/bf3-p0-vfs", "gpu.intel.com/i915"] {
+        assert_eq!(unneeded_with(device), ["a-0"], "{device}");
+    }
+}
+
+#[test]
+fn an_ignored_daemon_on_one_accelerator_does_not_hide_the_work_on_another() {
+    let mut world = World::with_one_to_move(app("train", 100).request("nvidia.com/gpu", 7));
+    for node in ["a-0", "a-1"] {
+        world.edit_node(node, |node| {
+            node.allocatable.set("nvidia.com/gpu", 8);
+            node.allocatable.set("nvidia.com/mig-1g.5gb", 1);
+        });
+    }
+    world.run_on(app("probe", 10).request("nvidia.com/mig-1g.5gb", 1).daemon(), &["a-0"]);
+    world.group("a").scale_down.ignore_daemon_sets_utilization = true;
+    assert_eq!(world.reason("a-0"), "NotUnderutilized");
 }
 
 #[test]

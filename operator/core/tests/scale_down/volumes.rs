@@ -39,7 +39,7 @@ fn a_node_stays_only_while_a_volume_is_made_for_a_pending_pod() {
         world.create(&app("db", 100).with(|class| class.volumes = vec![volume]).build(), Placement::Queued);
         world.look();
         assert_eq!(
-            world.kept("a-0") == Some(&UnremovableReason::Binding(Key::new(NAMESPACE, "db-1"))),
+            world.kept("a-0") == Some(&UnremovableReason::PodBeingBound(Key::new(NAMESPACE, "db-1"))),
             stays,
             "{case}"
         );

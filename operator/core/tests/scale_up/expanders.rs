@@ -87,6 +87,25 @@ fn gpus_are_bought_only_for_pods_that_ask_for_them() {
 }
 
 #[test]
+fn a_device_with_several_names_is_wasted_only_once() {
+    let with_devices = |name, machine, devices: &'static [(&str, i64)]| {
+        group(name, machine, "a").nodes(|node| {
+            for &(device, amount) in devices {
+                node.capacity.set(device, amount);
+                node.allocatable.set(device, amount);
+            }
+        })
+    };
+    let all_names =
+        &[("aws.amazon.com/neuron", 1), ("aws.amazon.com/neuroncore", 2), ("aws.amazon.com/neurondevice", 1)];
+    let large = with_devices("large", LARGE, &[("aws.amazon.com/neuron", 12)]);
+    let mut world = World::new([large, with_devices("small", SMALL, all_names)]);
+    world.config.expanders = vec![LeastWaste];
+    world.create(&class("infer", 1000, 4096).request("aws.amazon.com/neuron", 1).build(), 1);
+    assert_eq!(world.grown(), [0, 1]);
+}
+
+#[test]
 fn twenty_teams_are_served_by_one_plan() {
     let team = |number: u32| {
         let taint = Taint::new("team", number.to_string(), Effect::NoSchedule);

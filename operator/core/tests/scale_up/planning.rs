@@ -174,7 +174,7 @@ fn cluster_limits_count_unmanaged_and_upcoming_nodes() {
     world.config.max_resources.insert("nvidia.com/gpu".into(), 0);
     assert_eq!(world.grown(), [4]);
     assert_eq!(
-        world.plan().unplaced[0].reasons[0].obstacle,
+        world.plan().unplaced[0].reasons[0].why,
         NoScaleUpReason::Limit { resource: "cpu".into(), limit: 21_000 }
     );
 }

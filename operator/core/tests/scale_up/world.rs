@@ -268,5 +268,5 @@ impl World {
 
 /// The fixed words of all that stops the plan's unplaced pods.
 pub fn reasons(plan: &ScaleUpPlan) -> Vec<&'static str> {
-    plan.unplaced.iter().flat_map(|unplaced| &unplaced.reasons).map(|rejection| rejection.obstacle.reason()).collect()
+    plan.unplaced.iter().flat_map(|unplaced| &unplaced.reasons).map(|rejection| rejection.why.reason()).collect()
 }

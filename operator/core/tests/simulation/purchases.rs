@@ -55,7 +55,7 @@ fn outcomes(world: &World) -> Vec<(&'static str, u32)> {
 }
 
 fn cause_given_to_the_pod(world: &World) -> VainCause {
-    match &world.report().plan.up.unplaced[0].reasons[0].obstacle {
+    match &world.report().plan.up.unplaced[0].reasons[0].why {
         NoScaleUpReason::NewNodeUnused(backoff) => backoff.fault.cause,
         other => panic!("the pod is told: {other}"),
     }

@@ -8,7 +8,7 @@ use nodetide_core::{
         Backoff, BackoffCause,
         purchases::{DemandBackoff, Fault, IncreaseCause, LaunchReason, Outcome},
     },
-    plan::{Increase, NoScaleUpReason, Removal, RemovalCause, Unplaced, notice::Notice},
+    plan::{DisruptionReason, Increase, NoScaleUpReason, Removal, Unplaced, notice::Notice},
 };
 
 use super::event::{InvolvedObject, Message};
@@ -70,7 +70,7 @@ pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject
             (Message::warning("ScaleDownFailed", format!("put node {node} back in service: {why}")), on_node(node))
         }
         Notice::ScaledDown { policy, removal } => {
-            let reason = if removal.cause == RemovalCause::Empty { "ScaleDownEmpty" } else { "ScaleDown" };
+            let reason = if removal.reason == DisruptionReason::Empty { "ScaleDownEmpty" } else { "ScaleDown" };
             (Message::normal(reason, format!("removed {}", describe_removal(removal))), on_policy(policy))
         }
         Notice::WaitingForRival { why } => {
@@ -117,13 +117,13 @@ fn describe_increase(Increase { group, from, to, cause, pods }: &Increase, max: 
     format!("{group} from {from} to {to} (max {max}) {why}")
 }
 
-fn describe_removal(Removal { node, group, cause, pods }: &Removal) -> String {
-    let why = match cause {
-        RemovalCause::Empty => "empty",
-        RemovalCause::Underutilized => "underused",
-        RemovalCause::Unready => "not ready for too long",
-        RemovalCause::NeverUsable => "never usable",
-        RemovalCause::Replaced => "replaced by a cheaper node",
+fn describe_removal(Removal { node, group, reason, pods }: &Removal) -> String {
+    let why = match reason {
+        DisruptionReason::Empty => "empty",
+        DisruptionReason::Underutilized => "underused",
+        DisruptionReason::Unready => "not ready for too long",
+        DisruptionReason::NeverUsable => "never usable",
+        DisruptionReason::Replaced => "replaced by a cheaper node",
     };
     let moving = if pods.is_empty() { String::new() } else { format!(", with {} to move", count(pods.len(), "pod")) };
     format!("node {node} of {group}: {why}{moving}")
@@ -147,7 +147,7 @@ pub(super) fn for_unplaced(set: &Unplaced) -> Message {
 
 /// The warning that the limit on nodes leaves pods pending, if it does.
 pub(super) fn for_node_limit(unplaced: &[Unplaced]) -> Option<Message> {
-    let mut reasons = unplaced.iter().flat_map(|set| &set.reasons).map(|rejection| &rejection.obstacle);
+    let mut reasons = unplaced.iter().flat_map(|set| &set.reasons).map(|rejection| &rejection.why);
     let limit =
         reasons.find(|reason| matches!(reason, NoScaleUpReason::Limit { resource, .. } if resource == "nodes"))?;
     Some(Message::warning("MaxNodesTotalReached", format!("pods stay pending: {limit}")))

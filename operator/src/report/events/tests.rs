@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use nodetide_core::{
     model::Key,
     node_group::purchases::IncreaseCause,
-    plan::{Increase, NoScaleUpReason, Removal, RemovalCause},
+    plan::{DisruptionReason, Increase, NoScaleUpReason, Removal},
 };
 
 use super::*;
@@ -38,7 +38,7 @@ fn notices_get_the_cluster_autoscalers_reasons_on_the_right_objects() {
     scene.leave_pending(1, NoScaleUpReason::NoGroups);
     scene.report.plan.up.unplaced.clear();
     let (policy, group, pod) = (|| "general".into(), || id("general"), || Key::new("default", "web-0"));
-    let removal = |cause| Removal { node: "general-0".into(), group: group(), cause, pods: Vec::new() };
+    let removal = |reason| Removal { node: "general-0".into(), group: group(), reason, pods: Vec::new() };
     let on_policy = |reason| format!("NodeGroupPolicy/general {reason}");
     for (notice, expected) in [
         (
@@ -50,7 +50,7 @@ fn notices_get_the_cluster_autoscalers_reasons_on_the_right_objects() {
             vec![on_policy("WouldScaleUp"), "Pod/web-0 WouldScaleUp".into()],
         ),
         (
-            Notice::WouldScaleDown { policy: policy(), removal: removal(RemovalCause::Empty) },
+            Notice::WouldScaleDown { policy: policy(), removal: removal(DisruptionReason::Empty) },
             vec![on_policy("WouldScaleDown"), "Node/general-0 WouldScaleDown".into()],
         ),
         (
@@ -62,13 +62,13 @@ fn notices_get_the_cluster_autoscalers_reasons_on_the_right_objects() {
             vec![on_policy("DeleteUnregistered")],
         ),
         (
-            Notice::DrainStarted { policy: policy(), removal: removal(RemovalCause::Underutilized) },
+            Notice::DrainStarted { policy: policy(), removal: removal(DisruptionReason::Underutilized) },
             vec!["Node/general-0 ScaleDown".into()],
         ),
         (Notice::Evicted { pod: pod(), uid: "u".into(), node: "general-0".into() }, vec!["Pod/web-0 ScaleDown".into()]),
         (undone("a pod came"), vec!["Node/general-0 ScaleDownFailed!".into()]),
         (
-            Notice::ScaledDown { policy: policy(), removal: removal(RemovalCause::Empty) },
+            Notice::ScaledDown { policy: policy(), removal: removal(DisruptionReason::Empty) },
             vec![on_policy("ScaleDownEmpty")],
         ),
         (Notice::ClusterUnhealthy { why: "stale".into() }, vec!["AutoscalerConfig/default ClusterUnhealthy!".into()]),

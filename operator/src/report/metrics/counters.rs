@@ -10,7 +10,7 @@ use nodetide_core::{
         BackoffCause,
         purchases::{IncreaseCause, VainCause},
     },
-    plan::{RemovalCause, notice::Notice},
+    plan::{DisruptionReason, notice::Notice},
 };
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -83,7 +83,7 @@ impl Counters {
     fn start_at_zero(&self) {
         let start = |family: &Family<Labels, Counter>, labels: Labels| family.get_or_create(&labels).inc_by(0);
         start(&self.scaled_up, gpu_labels("", ""));
-        for cause in RemovalCause::ALL {
+        for cause in DisruptionReason::ALL {
             start(&self.scaled_down, [label("reason", removal_reason(cause)), gpu_labels("", "")].concat());
         }
         for result in ["succeeded", "failed"] {
@@ -127,7 +127,7 @@ impl Counters {
             }
             Notice::ScaledDown { removal, .. } => {
                 let labels =
-                    [label("reason", removal_reason(removal.cause)), gpu_labels_of(&removal.group, input)].concat();
+                    [label("reason", removal_reason(removal.reason)), gpu_labels_of(&removal.group, input)].concat();
                 self.scaled_down.get_or_create(&labels).inc();
             }
             Notice::BackedOff { backoff, .. } => {
@@ -178,12 +178,12 @@ impl Counters {
     }
 }
 
-fn removal_reason(cause: RemovalCause) -> &'static str {
-    match cause {
-        RemovalCause::Empty => "empty",
-        RemovalCause::Underutilized => "underutilized",
-        RemovalCause::Unready | RemovalCause::NeverUsable => "unready",
-        RemovalCause::Replaced => "replaced",
+fn removal_reason(reason: DisruptionReason) -> &'static str {
+    match reason {
+        DisruptionReason::Empty => "empty",
+        DisruptionReason::Underutilized => "underutilized",
+        DisruptionReason::Unready | DisruptionReason::NeverUsable => "unready",
+        DisruptionReason::Replaced => "replaced",
     }
 }
 

@@ -4,7 +4,7 @@ use nodetide_core::{
     cloud::CloudErrorKind,
     model::Key,
     node_group::{Blocked, NodeGroups, purchases::IncreaseCause},
-    plan::{Increase, NoScaleUpReason, Removal, RemovalCause, UnremovableReason},
+    plan::{DisruptionReason, Increase, NoScaleUpReason, Removal, UnremovableReason},
 };
 use serde_json::json;
 
@@ -29,7 +29,8 @@ fn busy() -> (Metrics, Scene) {
     let created = scene.now - jiff::SignedDuration::from_secs(2);
     scene.cluster.put_pod(nodetide_core::model::Pod { created, ..scene.cluster.pod(&pod).unwrap().clone() });
     let increase = Increase { group: group(), from: 2, to: 5, cause: IncreaseCause::Pods, pods: vec![pod.clone()] };
-    let removal = Removal { node: "general-1".into(), group: group(), cause: RemovalCause::Empty, pods: Vec::new() };
+    let removal =
+        Removal { node: "general-1".into(), group: group(), reason: DisruptionReason::Empty, pods: Vec::new() };
     let notices = [
         Notice::WouldScaleUp { policy: policy(), increase: increase.clone(), max: 10 },
         Notice::ScaledUp { policy: policy(), increase, max: 10 },

@@ -148,8 +148,8 @@ fn nodes(input: &RenderInput) -> NodeCounts {
 fn limit_reached(input: &RenderInput) -> Option<Cause> {
     let mut limits = BTreeSet::new();
     for rejection in input.report.plan.up.unplaced.iter().flat_map(|unplaced| &unplaced.reasons) {
-        if matches!(rejection.obstacle, NoScaleUpReason::Limit { .. }) {
-            limits.insert(rejection.obstacle.to_string());
+        if matches!(rejection.why, NoScaleUpReason::Limit { .. }) {
+            limits.insert(rejection.why.to_string());
         }
     }
     if let Some(message) = summarize(limits) {

@@ -160,7 +160,7 @@ fn at_maximum(groups: &Groups, input: &RenderInput) -> Option<Cause> {
     let cause = any_group("MaximumReached", groups, size_if_full)?;
     let leaves_pods_pending =
         input.report.plan.up.unplaced.iter().flat_map(|unplaced| &unplaced.reasons).any(|rejection| {
-            matches!(rejection.obstacle, NoScaleUpReason::AtMaximum(_))
+            matches!(rejection.why, NoScaleUpReason::AtMaximum(_))
                 && rejection.groups.iter().any(|id| groups.contains_key(id))
         });
     if leaves_pods_pending {

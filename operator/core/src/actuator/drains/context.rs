@@ -43,7 +43,7 @@ pub(super) struct DrainContext<'a> {
 
 impl<'a> DrainContext<'a> {
     /// Whether this time has come. If it has not, asks for a step when it does.
-    pub(super) fn has_reached(&mut self, time: Timestamp) -> bool {
+    pub(super) fn is_due_or_wake_at(&mut self, time: Timestamp) -> bool {
         if self.inputs.now < time {
             self.effects.wake_by(time);
             return false;

@@ -165,7 +165,7 @@ impl Evictions {
         if awaits_termination || next.is_empty() {
             self.last_progress = inputs.now;
         } else if next.iter().all(|&index| self.pods[index].last_refusal.is_some())
-            && context.has_reached(after(self.last_progress, inputs.config.drain.max_eviction_time))
+            && context.is_due_or_wake_at(after(self.last_progress, inputs.config.drain.max_eviction_time))
         {
             // An eviction that is still in flight may yet succeed.
             return if in_flight == 0 { self.give_up(&next, context) } else { Ok(false) };
@@ -174,7 +174,7 @@ impl Evictions {
             let eviction = &mut self.pods[index];
             if in_flight < MAX_IN_FLIGHT
                 && !context.in_flight.evictions.contains_key(&eviction.pod.uid)
-                && context.has_reached(eviction.next_attempt(inputs.cluster))
+                && context.is_due_or_wake_at(eviction.next_attempt(inputs.cluster))
             {
                 // Minutes can pass after the review, in which other pods of the same Job may fail.
                 if let Err(reason) = context.recent_evictions.job_retries.check(&eviction.pod, 0, inputs) {
@@ -211,7 +211,7 @@ impl Evictions {
             let watched = inputs.cluster.pod(&eviction.pod.key).filter(|pod| pod.uid == eviction.pod.uid);
             eviction.deadline = watched.and_then(|pod| pod.deleting).or(eviction.deadline);
             match eviction.deadline {
-                Some(deadline) => watched.is_some() && !context.has_reached(overdue_at(deadline, context.node)),
+                Some(deadline) => watched.is_some() && !context.is_due_or_wake_at(overdue_at(deadline, context.node)),
                 // If the watch lacks a pod that nobody has evicted, the pod may just be too new for the watch.
                 None => true,
             }

@@ -30,7 +30,7 @@ use crate::{
     model::{Name, Node, Role, Uid},
     node_group::{Group, MemberState},
     plan::{
-        Inputs, Removal, RemovalCause, UnremovableReason,
+        DisruptionReason, Inputs, Removal, UnremovableReason,
         drains::{DrainDecisions, DrainEvent, DrainsInProgress, Turn, Undo},
         marks::{Marks, time_in_taint},
         notice::Notice,
@@ -112,8 +112,8 @@ impl Drainer {
         let marks = Marks::on(node);
         // A hard taint without our annotation is another autoscaler's. Reconciling removes it, which undoes that drain.
         let Some(taint_value) = &marks.draining else { return };
-        let Some(cause) = marks.state.as_deref().and_then(RemovalCause::parse) else { return };
-        let removal = Removal { node: node.name.clone(), group: group.id.clone(), cause, pods: Vec::new() };
+        let Some(reason) = marks.state.as_deref().and_then(DisruptionReason::parse) else { return };
+        let removal = Removal { node: node.name.clone(), group: group.id.clone(), reason, pods: Vec::new() };
         let started = time_in_taint(taint_value, inputs.now).unwrap_or(inputs.now);
         self.drains.insert(node.name.clone(), Drain::resume(removal, node, started, &marks, inputs));
 
@@ -154,7 +154,7 @@ impl Drainer {
     }
 
     /// Calls off a drain whose node scale-up needs, unless the node's termination may have been sent.
-    pub(crate) fn give_back(&mut self, node: &Name, reason: &UnremovableReason) {
+    pub(crate) fn call_off(&mut self, node: &Name, reason: &UnremovableReason) {
         if let Some(drain) = self.drains.get_mut(node)
             && !drain.is_handed_over()
         {

@@ -61,7 +61,7 @@ impl PodList {
         let now = context.inputs.now;
         if let ListState::Due(due) = self.state {
             // A call of an earlier drain may still be in flight. Its answer is too old for this one, so we wait it out.
-            if context.has_reached(due) && context.in_flight.pod_lists.insert(node.clone()) {
+            if context.is_due_or_wake_at(due) && context.in_flight.pod_lists.insert(node.clone()) {
                 context.effects.cluster.push(ClusterCall::ListPods { node: node.clone() });
                 self.state = ListState::Asked(now);
             }

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use super::context::DrainContext;
 use crate::{
     model::after,
-    plan::{RemovalCause, drains::Undo},
+    plan::{DisruptionReason, drains::Undo},
 };
 
 /// How long a successor may be unschedulable after the evicted pod has gone. If we can see that it lacks room,
@@ -22,10 +22,10 @@ pub(super) enum SuccessorState {
 }
 
 /// The state of the drain's worst-off successor. It is an error if one has been unschedulable for too long.
-pub(super) fn worst_successor(cause: RemovalCause, context: &mut DrainContext) -> Result<SuccessorState, Undo> {
+pub(super) fn worst_successor(reason: DisruptionReason, context: &mut DrainContext) -> Result<SuccessorState, Undo> {
     let mut worst = SuccessorState::Scheduled;
     // A broken node has no room to give back.
-    if cause.is_breakage() {
+    if reason.is_for_broken_node() {
         return Ok(worst);
     }
     let node = context.node;
@@ -34,17 +34,17 @@ pub(super) fn worst_successor(cause: RemovalCause, context: &mut DrainContext) -
         if !successor.evicted_by_us {
             // The drain is not to blame if this pod finds no node. It only gives scale-up the time to call it off.
             let until = if successor.is_unschedulable() { give_up_at } else { successor.awaited_until() };
-            if !node.unschedulable && !context.has_reached(until) {
+            if !node.unschedulable && !context.is_due_or_wake_at(until) {
                 worst = worst.max(SuccessorState::Pending);
             }
         } else if let Some(pod) = successor.pod
             && successor.is_unschedulable()
         {
-            if context.has_reached(give_up_at) {
+            if context.is_due_or_wake_at(give_up_at) {
                 return Err(Undo::NoRoom(format!("the scheduler has found no other node for pod {}", pod.key)));
             }
             worst = SuccessorState::Unschedulable;
-        } else if !context.has_reached(successor.awaited_until()) {
+        } else if !context.is_due_or_wake_at(successor.awaited_until()) {
             worst = worst.max(SuccessorState::Pending);
         }
     }

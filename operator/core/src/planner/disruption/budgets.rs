@@ -82,7 +82,11 @@ impl<'a> DisruptionBudgets<'a> {
     }
 
     /// Checks that one more drain may begin now.
-    pub(super) fn check(&self, drain: DrainRequest, rules: &mut DrainabilityRules) -> Result<(), UnremovableReason> {
+    pub(super) fn check(
+        &self,
+        drain: DrainRequest,
+        drainability: &mut DrainabilityRules,
+    ) -> Result<(), UnremovableReason> {
         if drain.is_disruptive {
             let policy = &drain.group.policy.name;
             self.cluster.check(None)?;
@@ -93,7 +97,7 @@ impl<'a> DisruptionBudgets<'a> {
         }
         let mut evictions = FxHashMap::<&Key, u32>::default();
         for pod in drain.pods {
-            let Some(budget) = rules.budget_of(pod) else { continue };
+            let Some(budget) = drainability.budget_of(pod) else { continue };
             let on_this_node = evictions.entry(&budget.key).or_default();
             *on_this_node += 1;
             let is_allowed = match self.reserved_evictions.get(&budget.key) {
@@ -109,7 +113,7 @@ impl<'a> DisruptionBudgets<'a> {
     }
 
     /// Counts a drain.
-    pub(super) fn add(&mut self, drain: DrainRequest, rules: &mut DrainabilityRules<'a>) {
+    pub(super) fn add(&mut self, drain: DrainRequest, drainability: &mut DrainabilityRules<'a>) {
         self.removals += 1;
         if drain.is_disruptive {
             self.cluster.used += 1;
@@ -118,7 +122,7 @@ impl<'a> DisruptionBudgets<'a> {
             }
         }
         for pod in drain.pods {
-            if let Some(budget) = rules.budget_of(pod) {
+            if let Some(budget) = drainability.budget_of(pod) {
                 *self.reserved_evictions.entry(&budget.key).or_default() += 1;
             }
         }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    reasons::{Method, Wait},
+    reasons::{DisruptionRules, Wait},
     utilization::Utilization,
 };
 use crate::{
@@ -19,7 +19,7 @@ pub(super) struct Candidate<'a> {
     pub group: &'a Group,
     pub group_ix: GroupIx,
     pub state: MemberState,
-    pub method: &'static Method,
+    pub rules: &'static DisruptionRules,
     pub utilization: Utilization<'a>,
     /// The node that has been ordered to take its pods.
     pub replacement: Option<&'a Replacement>,
@@ -30,7 +30,7 @@ pub(super) struct Candidate<'a> {
 impl Candidate<'_> {
     /// Whether the first step is to buy a node, and the drain comes in a later plan.
     pub(super) fn must_order_replacement(&self) -> bool {
-        self.method.needs_replacement && self.replacement.is_none()
+        self.rules.needs_replacement && self.replacement.is_none()
     }
 
     /// Empty nodes are exempt from the drain budgets, unless a node is to be bought for them.
@@ -39,14 +39,14 @@ impl Candidate<'_> {
     }
 
     pub(super) fn check_utilization(&self) -> Result<(), UnremovableReason> {
-        if self.method.needs_low_utilization { self.utilization.check(self.group) } else { Ok(()) }
+        if self.rules.needs_low_utilization { self.utilization.check(self.group) } else { Ok(()) }
     }
 
     /// Checks that every wait is over for a node that has been unneeded `since` then. If several are not, the reason is
     /// the one that ends last.
     pub(super) fn check_waits(&self, since: Timestamp, now: Timestamp) -> Result<(), UnremovableReason> {
         let settings = &self.group.scale_down;
-        let own_wait = match self.method.wait {
+        let own_wait = match self.rules.wait {
             Wait::None => return Ok(()),
             Wait::UnneededTime => UnremovableReason::Unneeded(after(since, settings.unneeded_time)),
             Wait::UnreadyTime => {

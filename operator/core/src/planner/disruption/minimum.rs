@@ -12,12 +12,12 @@ use crate::{
 
 /// A group's ready nodes that are neither being drained nor chosen to go.
 #[derive(Clone, Copy)]
-struct Remaining {
+struct ReadyCount {
     all: i64,
     uncordoned: i64,
 }
 
-impl Remaining {
+impl ReadyCount {
     fn of(group: &Group, inputs: &Inputs) -> Self {
         let (mut ready, mut cordoned) = (0, 0);
         for member in group.members.iter().filter(|member| member.is_healthy()) {
@@ -32,11 +32,11 @@ impl Remaining {
 }
 
 /// The ready nodes that each group would keep.
-pub(super) struct RemainingNodes(Vec<Remaining>);
+pub(super) struct ReadyCounts(Vec<ReadyCount>);
 
-impl RemainingNodes {
+impl ReadyCounts {
     pub(super) fn new(inputs: &Inputs, drains: &DrainsInProgress) -> Self {
-        let mut remaining = Self(inputs.node_groups.groups.iter().map(|group| Remaining::of(group, inputs)).collect());
+        let mut remaining = Self(inputs.node_groups.groups.iter().map(|group| ReadyCount::of(group, inputs)).collect());
         for name in drains.keys() {
             if let Some(node) = inputs.cluster.node(name)
                 && let Some((group, member)) = inputs.node_groups.member(name)

@@ -64,35 +64,35 @@ impl DisruptionPlanner {
     /// Plans for all nodes, unless `interrupted` says that more urgent work is waiting. Then nothing is changed.
     pub(crate) fn plan(
         &mut self,
-        known: PlanInputs,
+        state: PlanInputs,
         simulation: &mut Simulation,
         interrupted: &dyn Fn() -> bool,
     ) -> Option<(ScaleDownPlan, DrainDecisions)> {
-        self.history.drop_outdated(&known.inputs);
-        let result = Pass::new(known, &self.history, &self.planned_growth).run(simulation, None, interrupted)?;
-        Some(self.record(result, known.inputs.now))
+        self.history.drop_outdated(&state.inputs);
+        let result = Pass::new(state, &self.history, &self.planned_growth).run(simulation, None, interrupted)?;
+        Some(self.record(result, state.inputs.now))
     }
 
     /// Plans for the next slice of the nodes. The others keep their timers, and the reasons that the `last` plan gave.
     pub(crate) fn plan_slice(
         &mut self,
-        known: PlanInputs,
+        state: PlanInputs,
         simulation: &mut Simulation,
         last: ScaleDownPlan,
     ) -> (ScaleDownPlan, DrainDecisions) {
-        self.history.drop_outdated(&known.inputs);
-        let slice = Slice::new(known, &self.history.pending, self.next_slice.as_ref());
-        let pass = Pass::new(known, &self.history, &self.planned_growth);
+        self.history.drop_outdated(&state.inputs);
+        let slice = Slice::new(state, &self.history.pending, self.next_slice.as_ref());
+        let pass = Pass::new(state, &self.history, &self.planned_growth);
         let mut result = pass.run(simulation, Some(&slice), &|| false).expect("nothing interrupts it");
         slice::keep_ranks(&mut result.timers, &self.history.pending.timers);
-        slice.add_other_nodes(&mut result.plan, last, &known.inputs);
+        slice.add_other_nodes(&mut result.plan, last, &state.inputs);
         self.next_slice = slice.next;
-        self.record(result, known.inputs.now)
+        self.record(result, state.inputs.now)
     }
 
     /// The plan that keeps every node, because nothing may be removed for the reason `why`.
-    pub(crate) fn plan_halt(&mut self, known: PlanInputs, why: &str) -> ScaleDownPlan {
-        let inputs = known.inputs;
+    pub(crate) fn plan_halt(&mut self, state: PlanInputs, why: &str) -> ScaleDownPlan {
+        let inputs = state.inputs;
         self.history.drop_outdated(&inputs);
         if inputs.config.mode == Mode::Active {
             // We check no node during a halt. If another autoscaler lifts the taint meanwhile, the node was needed.
@@ -108,7 +108,7 @@ impl DisruptionPlanner {
             let name = node.name.clone();
             if member.state == MemberState::Leaving {
                 plan.kept.push((name, UnremovableReason::Leaving));
-            } else if known.drains.contains_key(&name) {
+            } else if state.drains.contains_key(&name) {
                 plan.draining.push(name);
             } else if let Some(hold) = &member.hold {
                 // A hold outlasts the halt, and stopped instances may be the very cause of the halt.

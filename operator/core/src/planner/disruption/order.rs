@@ -20,11 +20,11 @@ struct Tier {
 
 impl Tier {
     fn of(candidate: &Candidate) -> Self {
-        let is_consolidation = candidate.method.is_consolidation;
+        let is_consolidation = candidate.rules.is_consolidation;
         Self {
             is_consolidation,
             can_take_pods: is_consolidation && !candidate.node.unschedulable,
-            precedence: candidate.method.precedence(),
+            precedence: candidate.rules.precedence(),
             last_rank: candidate.rank.unwrap_or(usize::MAX),
         }
     }

@@ -24,12 +24,12 @@ pub(super) struct Slice<'a> {
 }
 
 impl<'a> Slice<'a> {
-    pub(super) fn new(known: PlanInputs<'a>, pending: &PendingRemovals, first: Option<&Name>) -> Self {
+    pub(super) fn new(state: PlanInputs<'a>, pending: &PendingRemovals, first: Option<&Name>) -> Self {
         let mut slice = Self { nodes: FxHashSet::default(), next: None };
         let (mut nodes, mut pods) = (0, 0);
-        for (node, _, member) in known.inputs.managed_nodes() {
+        for (node, _, member) in state.inputs.managed_nodes() {
             let name = &node.name;
-            let is_going = known.drains.contains_key(name) || pending.replacements.contains_key(name);
+            let is_going = state.drains.contains_key(name) || pending.replacements.contains_key(name);
             if is_going || member.state == MemberState::Leaving {
                 slice.nodes.insert(name);
                 continue;
@@ -40,7 +40,7 @@ impl<'a> Slice<'a> {
             }
             if nodes < MAX_NODES && pods < MAX_PODS {
                 nodes += 1;
-                pods += known.inputs.cluster.node_pods(name).pods.len();
+                pods += state.inputs.cluster.node_pods(name).pods.len();
                 slice.nodes.insert(name);
             } else {
                 slice.next = Some(name.clone());

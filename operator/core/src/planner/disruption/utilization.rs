@@ -2,10 +2,10 @@
 
 use crate::{
     eviction::DrainAction,
-    model::{Node, Pod, Resources, Role},
+    model::{Node, Pod, Role},
     node_group::Group,
     plan::UnremovableReason,
-    settings::{Config, Consolidation},
+    settings::{Config, Consolidation, ScaleDownSettings},
 };
 
 /// What a node carries.
@@ -15,36 +15,11 @@ pub(super) struct Utilization<'a> {
     pub pods_to_move: u32,
     /// How many workload pods a drain would evict, expendable ones included.
     pub pods_to_evict: u32,
-    /// The share of `resource` that is requested, from 0 to 1.
+    /// The share of `resource` that is requested, where 1 is all of it.
     pub share: f64,
     /// The node's fullest accelerator if it has any, and otherwise the fuller of CPU and memory.
     resource: &'a str,
     threshold: f64,
-}
-
-/// One resource of a node.
-struct Usage {
-    requested: i64,
-    available: i64,
-}
-
-impl Usage {
-    fn of(allocatable: i64) -> Self {
-        Self { requested: 0, available: allocatable }
-    }
-
-    /// An ignored pod makes the node smaller instead of fuller, as in the Cluster Autoscaler.
-    fn add(&mut self, request: i64, is_ignored: bool) {
-        if is_ignored {
-            self.available = self.available.saturating_sub(request);
-        } else {
-            self.requested = self.requested.saturating_add(request);
-        }
-    }
-
-    fn share(&self) -> f64 {
-        self.requested as f64 / self.available.max(1) as f64
-    }
 }
 
 impl<'a> Utilization<'a> {
@@ -55,34 +30,31 @@ impl<'a> Utilization<'a> {
         config: &Config,
     ) -> Self {
         let settings = &group.scale_down;
-        let counted = pods.clone().filter(|pod| is_counted(DrainAction::of(pod, config)));
-        let accelerator = node.allocatable.fullest_accelerator(counted.map(|pod| &pod.class.requests));
-        let accelerators_in = |resources: &Resources| accelerator.map_or(0, |name| resources.get(name));
-
         let mut cpu = Usage::of(node.allocatable.cpu);
         let mut memory = Usage::of(node.allocatable.memory);
-        let mut accelerators = Usage::of(accelerators_in(&node.allocatable));
         let (mut pods_to_move, mut pods_to_evict) = (0, 0);
-        for pod in pods {
+        for pod in pods.clone() {
             let action = DrainAction::of(pod, config);
             pods_to_move += u32::from(action == DrainAction::Move);
             pods_to_evict += u32::from(action.is_eviction());
-            if !is_counted(action) {
-                continue;
-            }
-            let is_ignored = match pod.class.role {
-                Role::Daemon => settings.ignore_daemon_sets_utilization,
-                Role::Mirror => settings.ignore_mirror_pods_utilization,
-                Role::Workload => false,
-            };
-            let requests = &pod.class.requests;
-            cpu.add(requests.cpu, is_ignored);
-            memory.add(requests.memory, is_ignored);
-            accelerators.add(accelerators_in(requests), is_ignored);
+            let counting = Counting::of(pod, action, settings);
+            cpu.add(pod.class.requests.cpu, counting);
+            memory.add(pod.class.requests.memory, counting);
         }
 
-        let (resource, share, threshold) = match accelerator {
-            Some(name) => (&**name, accelerators.share(), settings.gpu_utilization_threshold),
+        let mut fullest_accelerator: Option<(&str, f64)> = None;
+        for (name, allocatable) in node.allocatable.accelerators() {
+            let mut usage = Usage::of(allocatable);
+            for pod in pods.clone() {
+                usage.add(pod.class.requests.get(name), Counting::of(pod, DrainAction::of(pod, config), settings));
+            }
+            if fullest_accelerator.is_none_or(|(_, share)| usage.share() > share) {
+                fullest_accelerator = Some((name, usage.share()));
+            }
+        }
+
+        let (resource, share, threshold) = match fullest_accelerator {
+            Some((name, share)) => (name, share, settings.gpu_utilization_threshold),
             None if memory.share() > cpu.share() => ("memory", memory.share(), settings.utilization_threshold),
             None => ("cpu", cpu.share(), settings.utilization_threshold),
         };
@@ -104,7 +76,47 @@ impl<'a> Utilization<'a> {
     }
 }
 
-/// Terminating and expendable pods keep no node, so their requests do not count.
-fn is_counted(action: DrainAction) -> bool {
-    !matches!(action, DrainAction::AwaitTermination | DrainAction::EvictExpendable)
+/// How a pod's requests bear on its node's utilization.
+#[derive(Clone, Copy)]
+enum Counting {
+    AsRequested,
+    /// An ignored pod makes the node smaller instead of fuller, as in the Cluster Autoscaler.
+    AsUnavailable,
+    /// Terminating and expendable pods keep no node.
+    NotAtAll,
+}
+
+impl Counting {
+    fn of(pod: &Pod, action: DrainAction, settings: &ScaleDownSettings) -> Self {
+        match pod.class.role {
+            _ if matches!(action, DrainAction::AwaitTermination | DrainAction::EvictExpendable) => Self::NotAtAll,
+            Role::Daemon if settings.ignore_daemon_sets_utilization => Self::AsUnavailable,
+            Role::Mirror if settings.ignore_mirror_pods_utilization => Self::AsUnavailable,
+            _ => Self::AsRequested,
+        }
+    }
+}
+
+/// One resource of a node.
+struct Usage {
+    requested: i64,
+    available: i64,
+}
+
+impl Usage {
+    fn of(allocatable: i64) -> Self {
+        Self { requested: 0, available: allocatable }
+    }
+
+    fn add(&mut self, request: i64, counting: Counting) {
+        match counting {
+            Counting::AsRequested => self.requested = self.requested.saturating_add(request),
+            Counting::AsUnavailable => self.available = self.available.saturating_sub(request),
+            Counting::NotAtAll => {}
+        }
+    }
+
+    fn share(&self) -> f64 {
+        self.requested as f64 / self.available.max(1) as f64
+    }
 }

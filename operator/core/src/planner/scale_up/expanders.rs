@@ -95,8 +95,9 @@ impl Candidate<'_> {
             let used = self.option.free.get(resource).saturating_sub(self.packed.free.get(resource));
             1.0 - used as f64 / capacity.get(resource).max(1) as f64
         };
-        let gpus = capacity.accelerators().map(|(name, _)| &**name);
-        ["cpu", "memory"].into_iter().chain(gpus).map(unused_share).sum()
+        // A plug-in can offer one device under several names, of which pods request one. So only the fullest counts.
+        let accelerators = capacity.accelerators().map(|(name, _)| unused_share(name)).min_by(f64::total_cmp);
+        unused_share("cpu") + unused_share("memory") + accelerators.unwrap_or(0.0)
     }
 }
 

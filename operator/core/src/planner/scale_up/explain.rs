@@ -54,7 +54,7 @@ pub(super) fn unplaced_pods(
             plan.unplaced.push(Unplaced::whatever_the_group(pods, NoScaleUpReason::NoGroups));
         } else {
             // Groups whose node would fit the pod come first, because they are the nearest to a remedy.
-            reasons.sort_by_key(|rejection| matches!(rejection.obstacle, NoScaleUpReason::FilterFailure(_)));
+            reasons.sort_by_key(|rejection| matches!(rejection.why, NoScaleUpReason::FilterFailure(_)));
             plan.unplaced.push(Unplaced { pods, reasons });
         }
     }
@@ -151,9 +151,9 @@ impl Explanation<'_> {
     /// Groups with the same reason are listed together.
     fn add(&mut self, group: &Group, reason: NoScaleUpReason) {
         // The search starts at the end, since neighbouring groups tend to have the same reason.
-        match self.reasons.iter_mut().rev().find(|rejection| rejection.obstacle == reason) {
+        match self.reasons.iter_mut().rev().find(|rejection| rejection.why == reason) {
             Some(rejection) => rejection.groups.push(group.id.clone()),
-            None => self.reasons.push(Rejection { groups: vec![group.id.clone()], obstacle: reason }),
+            None => self.reasons.push(Rejection { groups: vec![group.id.clone()], why: reason }),
         }
     }
 }

@@ -32,7 +32,7 @@ pub(super) struct NewNodes<'a> {
     pub(super) options: Vec<ExpansionOption>,
     pub(super) families: Vec<Family>,
     /// The new nodes that are in the simulation.
-    pub(super) added: FxHashMap<NodeIx, NewNode>,
+    pub(super) added: FxHashMap<NodeIx, PlannedNode>,
     /// The backoffs that apply to whatever is being bought for just now, by their place in the purchase restrictions.
     pub(super) active_backoffs: Vec<usize>,
     /// How many trial nodes each backoff still allows.
@@ -41,7 +41,7 @@ pub(super) struct NewNodes<'a> {
 
 /// A new node in the simulation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct NewNode {
+pub(super) struct PlannedNode {
     pub(super) group: GroupIx,
     /// Whether this plan buys it. Otherwise it was asked for earlier.
     pub(super) is_bought: bool,
@@ -127,7 +127,7 @@ impl<'a> NewNodes<'a> {
                 simulation.place(&pod.class, added);
             }
         }
-        self.record(simulation, added, NewNode { group: index, is_bought: false });
+        self.record(simulation, added, PlannedNode { group: index, is_bought: false });
     }
 
     fn buy_for_minimum(&mut self, index: GroupIx) {
@@ -233,7 +233,7 @@ impl<'a> NewNodes<'a> {
         size.requested_earlier = size.requested_earlier.saturating_sub(1);
         size.upcoming -= 1;
         size.current = size.current.saturating_add(1);
-        self.record(simulation, node, NewNode { group, is_bought });
+        self.record(simulation, node, PlannedNode { group, is_bought });
     }
 
     /// Adds one of the upcoming nodes of the option's group to the simulation, empty.
@@ -257,7 +257,7 @@ impl<'a> NewNodes<'a> {
         }
     }
 
-    fn record(&mut self, simulation: &mut Simulation, node: NodeIx, new_node: NewNode) {
+    fn record(&mut self, simulation: &mut Simulation, node: NodeIx, new_node: PlannedNode) {
         simulation.set_group(node, new_node.group.0);
         self.added.insert(node, new_node);
     }

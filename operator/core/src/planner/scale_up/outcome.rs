@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     equivalence::PodEquivalenceGroup,
-    new_nodes::{NewNode, NewNodes},
+    new_nodes::{NewNodes, PlannedNode},
 };
 use crate::{
     model::{Key, Node, Placement, Pod},
@@ -24,7 +24,7 @@ pub(super) fn record(
     pod_groups: &[PodEquivalenceGroup],
     plan: &mut ScaleUpPlan,
 ) {
-    let mut on_new = FxHashMap::<NewNode, Vec<Key>>::default();
+    let mut on_new = FxHashMap::<PlannedNode, Vec<Key>>::default();
     let mut on_existing = BTreeMap::<NodeIx, Vec<Key>>::new();
     let mut refused = BTreeMap::<NodeIx, Vec<Key>>::new();
     for pod_group in pod_groups {
@@ -39,7 +39,7 @@ pub(super) fn record(
             pods.push(pod.key.clone());
         }
         if let Some(group) = pod_group.waits_for {
-            on_new.entry(NewNode { group, is_bought: false }).or_default().extend(pod_group.unplaced_keys());
+            on_new.entry(PlannedNode { group, is_bought: false }).or_default().extend(pod_group.unplaced_keys());
         }
     }
 
@@ -51,7 +51,7 @@ pub(super) fn record(
         plan.waiting.push(Waiting { pods, until: WaitsFor::Node(simulation.node(node).name.clone()) });
     }
     for (index, group) in new_nodes.inputs.node_groups.indexed() {
-        if let Some(pods) = on_new.remove(&NewNode { group: index, is_bought: false }) {
+        if let Some(pods) = on_new.remove(&PlannedNode { group: index, is_bought: false }) {
             plan.waiting.push(Waiting { pods, until: WaitsFor::StartingNode(group.id.clone()) });
         }
         if let Some(cause) = new_nodes.sizes[index].cause {
@@ -60,7 +60,7 @@ pub(super) fn record(
                 from: group.target,
                 to: group.target + new_nodes.capacity.bought(index),
                 cause,
-                pods: on_new.remove(&NewNode { group: index, is_bought: true }).unwrap_or_default(),
+                pods: on_new.remove(&PlannedNode { group: index, is_bought: true }).unwrap_or_default(),
             });
         }
     }

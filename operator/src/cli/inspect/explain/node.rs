@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use nodetide_core::{
     model::{Name, Node, units::format_amount},
-    plan::{Removal, RemovalCause},
+    plan::{DisruptionReason, Removal},
 };
 
 use crate::{
@@ -62,13 +62,13 @@ fn utilization(preview: &Preview, node: &Node) -> String {
 }
 
 fn why_it_can_go(removal: &Removal) -> String {
-    match removal.cause {
-        RemovalCause::Empty => "No pod on it needs another place".into(),
-        RemovalCause::Underutilized => {
+    match removal.reason {
+        DisruptionReason::Empty => "No pod on it needs another place".into(),
+        DisruptionReason::Underutilized => {
             format!("There is room elsewhere for {}", list(&removal.pods))
         }
-        RemovalCause::Unready => "It is not ready".into(),
-        RemovalCause::NeverUsable => "It never became usable".into(),
-        RemovalCause::Replaced => "A cheaper node takes its pods".into(),
+        DisruptionReason::Unready => "It is not ready".into(),
+        DisruptionReason::NeverUsable => "It never became usable".into(),
+        DisruptionReason::Replaced => "A cheaper node takes its pods".into(),
     }
 }

@@ -74,12 +74,12 @@ fn requests(requests: &Resources) -> String {
 }
 
 fn write_reasons(page: &mut Page, unplaced: &Unplaced) {
-    for same_remedy in unplaced.reasons.chunk_by(|left, right| left.obstacle.remedy() == right.obstacle.remedy()) {
+    for same_remedy in unplaced.reasons.chunk_by(|left, right| left.why.remedy() == right.why.remedy()) {
         for rejection in same_remedy {
             let groups = list(&rejection.groups);
             let subject = if groups.is_empty() { "The reason" } else { &groups };
-            page.line(PLAIN, format_args!("  {subject}: {}.", rejection.obstacle));
+            page.line(PLAIN, format_args!("  {subject}: {}.", rejection.why));
         }
-        page.line(DIM, format_args!("    To change that: {}.", same_remedy[0].obstacle.remedy()));
+        page.line(DIM, format_args!("    To change that: {}.", same_remedy[0].why.remedy()));
     }
 }

@@ -207,19 +207,19 @@ fn scale_down(preview: &Preview) -> (Vec<ScaleDown>, Vec<KeptNode>) {
             going.push(entry(node, &group.id, "Draining", &[], None));
         }
     }
-    for Removal { node, group, cause, pods } in plan.removals.iter().chain(&plan.unneeded) {
+    for Removal { node, group, reason, pods } in plan.removals.iter().chain(&plan.unneeded) {
         // A node that headroom keeps does not go however long it waits, so it is listed among those that stay.
         if !matches!(kept.get(node), Some(UnremovableReason::Headroom(_))) {
-            going.push(entry(node, group, cause.as_str(), pods, kept.remove(node).map(keep_reason)));
+            going.push(entry(node, group, reason.as_str(), pods, kept.remove(node).map(keep_reason)));
         }
     }
     let staying = kept.into_iter().map(|(node, why)| KeptNode { node: node.clone(), why: keep_reason(why) });
     (going, staying.collect())
 }
 
-fn reason(Rejection { groups, obstacle }: &Rejection) -> UnplacedReason {
+fn reason(Rejection { groups, why }: &Rejection) -> UnplacedReason {
     let groups = groups.iter().map(GroupId::to_string).collect();
-    UnplacedReason { reason: obstacle.reason(), groups, message: obstacle.to_string(), remedy: obstacle.remedy() }
+    UnplacedReason { reason: why.reason(), groups, message: why.to_string(), remedy: why.remedy() }
 }
 
 /// The pending pods that are neither bought a node nor refused one.

@@ -63,7 +63,7 @@ impl Scene {
         scene
     }
 
-    /// A remembered group whose nodes, `NAME-0` and on, are in the cluster. It is not in the fleet yet.
+    /// A remembered group whose nodes, `NAME-0` and on, are in the cluster. It is not among the groups yet.
     pub(crate) fn group(&mut self, name: &str, nodes: u32) -> Group {
         let description = Description {
             zones: vec!["us-east-1a".into()],
@@ -97,10 +97,10 @@ impl Scene {
     }
 
     /// Plans, and leaves this many pods pending for this reason.
-    pub(crate) fn leave_pending(&mut self, pods: usize, obstacle: NoScaleUpReason) {
+    pub(crate) fn leave_pending(&mut self, pods: usize, why: NoScaleUpReason) {
         let class = testing::class("web", 3000, 0).build();
         let pods: Vec<_> = (0..pods).map(|number| class.pending(&format!("web-{number}"))).collect();
-        let reasons = vec![Rejection { groups: vec![id("general")], obstacle }];
+        let reasons = vec![Rejection { groups: vec![id("general")], why }];
         self.report.plan.up.unplaced =
             vec![Unplaced { pods: pods.iter().map(|pod| pod.key.clone()).collect(), reasons }];
         pods.into_iter().for_each(|pod| _ = self.cluster.put_pod(pod));

@@ -35,7 +35,7 @@ fn largest_policy(labels: usize, nodes: impl Fn(usize) -> u32) -> Scene {
         groups.push(group);
     }
     scene.report.plan.down.kept =
-        scene.cluster.nodes().map(|node| (node.name.clone(), UnremovableReason::Destination)).collect();
+        scene.cluster.nodes().map(|node| (node.name.clone(), UnremovableReason::NeededForOtherPods)).collect();
     scene.report.node_groups = NodeGroups::new(groups);
     scene
 }

@@ -119,7 +119,7 @@ fn a_description_comes_back_without_foreign_tags() {
 }
 
 #[test]
-fn a_preview_from_status_sees_the_same_fleet_and_can_plan() {
+fn a_preview_from_status_sees_the_same_groups_and_can_plan() {
     let mut scene = Scene::new();
     scene.change_group(|group| {
         (group.target, group.upcoming) = (4, 2);

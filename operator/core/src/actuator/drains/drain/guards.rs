@@ -20,10 +20,10 @@ impl Drain {
         if let Err(reason) = check_unprotected(context) {
             return Err(self.undo_for(&reason));
         }
-        if self.removal.cause.is_breakage() && context.member.state == MemberState::Ready {
+        if self.removal.reason.is_for_broken_node() && context.member.state == MemberState::Ready {
             return Err(Undo::Outdated("it has become ready".to_owned()));
         }
-        check_really_broken(self.removal.cause, context.node, context.watched_pods())
+        check_really_broken(self.removal.reason, context.node, context.watched_pods())
             .map_err(|reason| self.undo_for(&reason))
     }
 
@@ -53,7 +53,7 @@ impl Drain {
             }
         }
         let paused_since = *self.paused_since.get_or_insert(now);
-        if !context.has_reached(after(paused_since, STAGE_TIMEOUT)) {
+        if !context.is_due_or_wake_at(after(paused_since, STAGE_TIMEOUT)) {
             return Ok(true);
         }
         if let Some(why) = halt {
@@ -70,12 +70,12 @@ impl Drain {
 fn check_unprotected(context: &DrainContext) -> Result<(), UnremovableReason> {
     match check_node(context.node, context.group, context.member) {
         // A group that cannot be read only pauses the drain.
-        Ok(()) | Err(UnremovableReason::Unreadable) => {}
+        Ok(()) | Err(UnremovableReason::GroupUnreadable) => {}
         Err(reason) => return Err(reason),
     }
     for pod in context.watched_pods() {
         if let Some(why) = protection(pod, context.inputs.now) {
-            return Err(UnremovableReason::Pod { pod: pod.key.clone(), why });
+            return Err(UnremovableReason::BlockedByPod { pod: pod.key.clone(), why });
         }
     }
     context.bindings.check(context.node)

@@ -21,7 +21,7 @@ use crate::{
     eviction::DrainAction,
     model::{Name, Node, Pod, Uid},
     plan::{
-        Inputs, Removal, RemovalCause, UnremovableReason,
+        DisruptionReason, Inputs, Removal, UnremovableReason,
         drains::{DrainInProgress, Review, Undo},
         marks::{Marks, taint_value},
     },
@@ -124,7 +124,7 @@ impl Drain {
         let drain = Self::new(removal, node, inputs);
         Self {
             // The pods may all have been evicted by now, so an empty node proves nothing.
-            evicts_workloads: drain.evicts_workloads || drain.removal.cause != RemovalCause::Empty,
+            evicts_workloads: drain.evicts_workloads || drain.removal.reason != DisruptionReason::Empty,
             started,
             has_sent_taint: true,
             is_announced: true,
@@ -161,7 +161,7 @@ impl Drain {
         Marks {
             unneeded: None,
             draining: Some(taint_value(self.started)),
-            state: Some(self.removal.cause.as_str().into()),
+            state: Some(self.removal.reason.as_str().into()),
             left_balancers: self.has_left_balancers,
             drained: self.has_reached_last_check,
             replacement,
@@ -170,7 +170,7 @@ impl Drain {
 
     pub(super) fn in_progress(&self) -> DrainInProgress<'_> {
         DrainInProgress {
-            cause: self.removal.cause,
+            reason: self.removal.reason,
             evicts_workloads: self.evicts_workloads,
             review: self.review(),
             approved_pods: &self.approved_pods,

@@ -44,12 +44,12 @@ impl Drain {
             Stage::Approved => Ok(Some(self.begin_evictions(context))),
             Stage::Evicting(evictions) => {
                 // While one successor is unschedulable, evicting more pods could only make things worse.
-                let is_paused = worst_successor(self.removal.cause, context)? == SuccessorState::Unschedulable;
+                let is_paused = worst_successor(self.removal.reason, context)? == SuccessorState::Unschedulable;
                 let all_gone = evictions.advance(is_paused, context)?;
                 Ok(all_gone.then_some(Stage::AwaitingSuccessors))
             }
             Stage::AwaitingSuccessors => {
-                let all_scheduled = worst_successor(self.removal.cause, context)? == SuccessorState::Scheduled;
+                let all_scheduled = worst_successor(self.removal.reason, context)? == SuccessorState::Scheduled;
                 Ok(all_scheduled.then_some(Stage::Detaching))
             }
             Stage::Detaching => Ok(self.await_detach(context)),
@@ -73,11 +73,11 @@ impl Drain {
     }
 
     fn settle(&self, context: &mut DrainContext) -> Option<Stage> {
-        if !context.has_reached(after(self.stage_since, SETTLE_TIME)) {
+        if !context.is_due_or_wake_at(after(self.stage_since, SETTLE_TIME)) {
             return None;
         }
         let awaits_soft_taints = self.evicts_workloads && !context.mark_writer.has_tried_soft_taints();
-        if awaits_soft_taints && !context.has_reached(after(self.stage_since, SOFT_TAINT_WAIT)) {
+        if awaits_soft_taints && !context.is_due_or_wake_at(after(self.stage_since, SOFT_TAINT_WAIT)) {
             return None;
         }
         Some(Stage::Listing)
@@ -122,14 +122,14 @@ impl Drain {
     /// Whether a volume is still to detach, and there is time left for that. The first call starts the clock.
     fn awaits_volumes(&mut self, context: &mut DrainContext) -> bool {
         let deadline = *self.detach_deadline.get_or_insert(after(context.inputs.now, DETACH_TIME));
-        has_volume_to_detach(&self.approved_pods, context) && !context.has_reached(deadline)
+        has_volume_to_detach(&self.approved_pods, context) && !context.is_due_or_wake_at(deadline)
     }
 
     fn await_delay(&mut self, context: &mut DrainContext) -> Option<Stage> {
         self.pod_list.schedule(context.inputs.now);
         let is_delayed = context.node.annotations.iter().any(|(key, _)| key.starts_with(DELAY_PREFIX));
         let deadline = after(self.stage_since, context.inputs.config.drain.max_deletion_delay);
-        if is_delayed && !context.has_reached(deadline) {
+        if is_delayed && !context.is_due_or_wake_at(deadline) {
             return None;
         }
         self.has_reached_last_check = true;
@@ -167,7 +167,7 @@ impl Drain {
         if context.watched_pods().any(|pod| pod.is_running_workload() || is_terminating(pod)) {
             empty_at = None;
         }
-        if empty_at.is_some_and(|asked_at| context.has_reached(after(asked_at, LIST_EXPIRY))) {
+        if empty_at.is_some_and(|asked_at| context.is_due_or_wake_at(after(asked_at, LIST_EXPIRY))) {
             empty_at = None;
         }
         self.stage = Stage::Confirming { empty_at };
@@ -187,7 +187,7 @@ impl Drain {
 
     /// Stays in this stage, and fails with this `message` once that has taken longer than `timeout`.
     fn wait(&self, timeout: SignedDuration, message: &str, context: &mut DrainContext) -> Result<Option<Stage>, Undo> {
-        if !context.has_reached(after(self.stage_since, timeout)) {
+        if !context.is_due_or_wake_at(after(self.stage_since, timeout)) {
             return Ok(None);
         }
         match &self.pod_list.error {

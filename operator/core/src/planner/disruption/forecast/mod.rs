@@ -12,7 +12,7 @@ use crate::{
     eviction::DrainAction,
     model::{Class, Name, Node, Pod, Resources},
     plan::{Inputs, UnremovableReason},
-    planner::headroom::{Reserved, is_set_aside},
+    planner::headroom::{Reserved, has_extra_taint},
     scheduler::Simulation,
 };
 
@@ -59,7 +59,7 @@ impl<'a> HeadroomForecast<'a> {
     }
 
     /// Counts a drain that is under way.
-    pub(super) fn expect(&mut self, pods: &[&Pod]) {
+    pub(super) fn add_drain(&mut self, pods: &[&Pod]) {
         self.schedule(pods, TieBreak::Last, None);
     }
 
@@ -67,7 +67,7 @@ impl<'a> HeadroomForecast<'a> {
     pub(super) fn admit(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), UnremovableReason> {
         self.check(node, pods)?;
         self.set_draining(node, true);
-        self.expect(pods);
+        self.add_drain(pods);
         Ok(())
     }
 
@@ -154,7 +154,7 @@ fn remaining_node<'a>(
         }
     }
     let policy = match inputs.node_groups.member(&node.name) {
-        Some((group, _)) if !is_set_aside(node, group) => Some(&group.policy.name),
+        Some((group, _)) if !has_extra_taint(node, group) => Some(&group.policy.name),
         _ => None,
     };
     Some(RemainingNode { node, policy, free, is_draining: false })

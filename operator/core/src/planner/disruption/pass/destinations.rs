@@ -50,7 +50,7 @@ impl<'a> Pass<'a> {
         order::sort(&mut unranked, self.remaining.totals(), &self.inputs);
         let mut nodes = Vec::new();
         for candidate in unranked.iter().rev() {
-            if !candidate.method.needs_replacement {
+            if !candidate.rules.needs_replacement {
                 nodes.push(candidate.node);
             }
         }

@@ -5,13 +5,13 @@ use crate::{
     eviction::{DrainAction, pods::SpentBudgets},
     model::Pod,
     node_group::MemberState,
-    plan::{Increase, Removal, RemovalCause, UnremovableReason, pending_removals::Replacement},
+    plan::{DisruptionReason, Increase, Removal, UnremovableReason, pending_removals::Replacement},
     planner::disruption::{budgets::DrainRequest, candidate::Candidate, replacement, simulator::RemovalSimulator},
 };
 
 /// Nodes that go together, and the nodes that must be bought first.
 struct Disruption<'a> {
-    reason: RemovalCause,
+    reason: DisruptionReason,
     nodes: Vec<Candidate<'a>>,
     /// If there are any, only they are ordered now. The nodes are drained once their replacements are ready.
     replacements: Vec<Increase>,
@@ -33,14 +33,14 @@ impl<'a> Pass<'a> {
         };
         self.count_as_going(candidate);
 
-        let disruption = Disruption { reason: candidate.method.cause, nodes: vec![*candidate], replacements };
+        let disruption = Disruption { reason: candidate.rules.reason, nodes: vec![*candidate], replacements };
         // Where a replacement is ordered, `check` has seen to the budgets already.
         if disruption.replacements.is_empty()
             && let Err(reason) = self.admit_drain(candidate, &pods, reserved)
         {
             return self.postpone(candidate, reason, reserved);
         }
-        reserved.budgets.add(drain_request(candidate, &pods), &mut self.rules);
+        reserved.budgets.add(drain_request(candidate, &pods), &mut self.drainability);
         self.begin(disruption);
     }
 
@@ -53,7 +53,7 @@ impl<'a> Pass<'a> {
     ) -> Result<(), UnremovableReason> {
         let node = candidate.node;
         self.remaining.check(candidate)?;
-        self.rules.job_retries.check(pods.iter().copied())?;
+        self.drainability.job_retries.check(pods.iter().copied())?;
         reserved.simulator.check_not_destination(&node.name)?;
         let has_timer = candidate.rank.is_some();
         if self.is_held_for_headroom(candidate) && !has_timer {
@@ -62,7 +62,7 @@ impl<'a> Pass<'a> {
         if candidate.must_order_replacement() {
             // A new node costs money from its first minute, so it is bought only for a drain that could begin now.
             self.bindings.check(node)?;
-            self.rules.check(pods.iter().copied(), SpentBudgets::Block)?;
+            self.drainability.check(pods.iter().copied(), SpentBudgets::Block)?;
             self.check_budgets(candidate, pods, reserved)?;
             reserved.headroom.check(&node.name, pods)?;
         }
@@ -112,7 +112,7 @@ impl<'a> Pass<'a> {
         reserved: &Reservations,
     ) -> Result<(), UnremovableReason> {
         self.check_none_must_finish(pods)?;
-        reserved.budgets.check(drain_request(candidate, pods), &mut self.rules)
+        reserved.budgets.check(drain_request(candidate, pods), &mut self.drainability)
     }
 
     pub(super) fn check_none_must_finish(&self, pods: &[&Pod]) -> Result<(), UnremovableReason> {
@@ -176,7 +176,7 @@ impl<'a> Pass<'a> {
         // While other drains run, the threat to headroom may end with them. And only one node in a pass loses its timer
         // for headroom, because without its soft taint that node may be able to take the pods of the others.
         let yields_to_headroom = matches!(reason, UnremovableReason::Headroom(_))
-            && candidate.method.yields_to_headroom
+            && candidate.rules.yields_to_headroom
             && !reserved.budgets.has_disruptive_drain()
             && !self.has_yielded_to_headroom;
         if yields_to_headroom {
@@ -184,7 +184,7 @@ impl<'a> Pass<'a> {
             self.result.timers.remove(name);
             self.result.held_for_headroom.insert(name.clone());
         } else {
-            self.result.plan.unneeded.push(self.removal(candidate, candidate.method.cause));
+            self.result.plan.unneeded.push(self.removal(candidate, candidate.rules.reason));
         }
         self.kept.insert(name, reason);
     }
@@ -194,21 +194,21 @@ impl<'a> Pass<'a> {
         if candidate.state == MemberState::Ready {
             self.remaining.remove(candidate.group_ix, candidate.node);
         }
-        self.rules.job_retries.reserve(self.pods_on(candidate.node));
+        self.drainability.job_retries.reserve(self.pods_on(candidate.node));
     }
 
     pub(super) fn is_held_for_headroom(&self, candidate: &Candidate) -> bool {
-        candidate.method.yields_to_headroom && self.history.held_for_headroom.contains(&candidate.node.name)
+        candidate.rules.yields_to_headroom && self.history.held_for_headroom.contains(&candidate.node.name)
     }
 
-    fn removal(&self, candidate: &Candidate, cause: RemovalCause) -> Removal {
+    fn removal(&self, candidate: &Candidate, reason: DisruptionReason) -> Removal {
         let mut pods = Vec::new();
         for pod in self.pods_on(candidate.node) {
             if DrainAction::of(pod, self.inputs.config) == DrainAction::Move {
                 pods.push(pod.key.clone());
             }
         }
-        Removal { node: candidate.node.name.clone(), group: candidate.group.id.clone(), cause, pods }
+        Removal { node: candidate.node.name.clone(), group: candidate.group.id.clone(), reason, pods }
     }
 }
 
@@ -222,7 +222,7 @@ pub(super) fn move_pods(
     pods: &[&Pod],
     simulator: &mut RemovalSimulator,
 ) -> Result<(), UnremovableReason> {
-    if candidate.method.needs_room_for_pods {
+    if candidate.rules.needs_room_for_pods {
         return simulator.vacate(&candidate.node.name, pods);
     }
     simulator.vacate_anyway(&candidate.node.name, pods);

@@ -49,7 +49,7 @@ impl<'a> Pass<'a> {
             }
             let name = &candidate.node.name;
             let pods: Vec<&Pod> = self.pods_on(candidate.node).collect();
-            if drain.cause.is_breakage() {
+            if drain.reason.is_for_broken_node() {
                 simulator.vacate_anyway(name, &pods);
             } else if let Err(reason) = simulator.vacate(name, &pods) {
                 self.result.decisions.called_off.push((name.clone(), reason));
@@ -69,7 +69,7 @@ impl<'a> Pass<'a> {
             for pod in pods {
                 if DrainAction::of(pod, self.inputs.config).is_eviction() {
                     // A pod on a broken node has nothing to lose by going.
-                    let can_wait = !drain.cause.is_breakage() && !self.recent_evictions.evicted.contains(pod);
+                    let can_wait = !drain.reason.is_for_broken_node() && !self.recent_evictions.evicted.contains(pod);
                     let waiting = can_wait.then_some((pod, &node.name));
                     displaced.push(DisplacedPod { class: self.inputs.cluster.successor(pod), waiting });
                 }
@@ -117,8 +117,8 @@ impl<'a> Pass<'a> {
             _ => self.pods_on(candidate.node).collect(),
         };
         let request = DrainRequest { group: candidate.group, pods: &pods, is_disruptive: drain.evicts_workloads };
-        reserved.budgets.add(request, &mut self.rules);
-        reserved.headroom.expect(&pods);
+        reserved.budgets.add(request, &mut self.drainability);
+        reserved.headroom.add_drain(&pods);
         if let Review::Due(_) = drain.review {
             match self.review(draining, &pods, &mut reserved.simulator) {
                 Ok(()) => self.result.decisions.approved.push(name.clone()),
@@ -127,7 +127,7 @@ impl<'a> Pass<'a> {
         } else {
             reserved.simulator.vacate_anyway(name, &pods);
         }
-        self.rules.job_retries.reserve(pods.iter().copied());
+        self.drainability.job_retries.reserve(pods.iter().copied());
     }
 
     /// Checks a tainted node again, with the pods that the API server itself has listed.
@@ -140,13 +140,13 @@ impl<'a> Pass<'a> {
         let DrainingNode { mut candidate, drain } = *draining;
         let Candidate { node, group, .. } = candidate;
         candidate.utilization = Utilization::of(pods.iter().copied(), node, group, self.inputs.config);
-        check_really_broken(drain.cause, node, pods.iter().copied())?;
+        check_really_broken(drain.reason, node, pods.iter().copied())?;
         candidate.check_utilization()?;
-        self.rules.check(pods.iter().copied(), SpentBudgets::WillRefill)?;
+        self.drainability.check(pods.iter().copied(), SpentBudgets::WillRefill)?;
         self.check_none_must_finish(pods)?;
         // The drain was let past the drain budgets because the node looked empty.
         if candidate.utilization.pods_to_evict > 0 && !drain.evicts_workloads {
-            return Err(UnremovableReason::Destination);
+            return Err(UnremovableReason::NeededForOtherPods);
         }
         move_pods(&candidate, pods, simulator)
     }

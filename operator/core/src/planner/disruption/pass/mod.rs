@@ -20,7 +20,7 @@ use super::{
     candidate::Candidate,
     forecast::HeadroomForecast,
     history::History,
-    minimum::RemainingNodes,
+    minimum::ReadyCounts,
     order,
     replacement::ReplacementOptions,
     simulator::RemovalSimulator,
@@ -61,8 +61,8 @@ pub(super) struct Pass<'a> {
     drains: &'a DrainsInProgress<'a>,
     recent_evictions: &'a RecentEvictions,
     bindings: Bindings<'a>,
-    rules: DrainabilityRules<'a>,
-    remaining: RemainingNodes,
+    drainability: DrainabilityRules<'a>,
+    remaining: ReadyCounts,
     replacement_options: ReplacementOptions<'a>,
     candidates: Vec<Candidate<'a>>,
     draining: Vec<DrainingNode<'a>>,
@@ -90,8 +90,8 @@ struct Reservations<'a, 's, 'c> {
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn new(known: PlanInputs<'a>, history: &'a History, planned_growth: &'a [(GroupId, u32)]) -> Self {
-        let PlanInputs { inputs, drains, recent_evictions } = known;
+    pub(super) fn new(state: PlanInputs<'a>, history: &'a History, planned_growth: &'a [(GroupId, u32)]) -> Self {
+        let PlanInputs { inputs, drains, recent_evictions } = state;
         let backoff = &history.replacement_backoff;
         Self {
             inputs,
@@ -99,8 +99,8 @@ impl<'a> Pass<'a> {
             drains,
             recent_evictions,
             bindings: Bindings::new(inputs.cluster),
-            rules: DrainabilityRules::new(inputs, recent_evictions),
-            remaining: RemainingNodes::new(&inputs, drains),
+            drainability: DrainabilityRules::new(inputs, recent_evictions),
+            remaining: ReadyCounts::new(&inputs, drains),
             replacement_options: ReplacementOptions::new(inputs, &history.pending, backoff, planned_growth),
             candidates: Vec::new(),
             draining: Vec::new(),

@@ -5,8 +5,8 @@ use crate::{
     cloud::retry::keep_earliest,
     model::after,
     node_group::{Group, MemberState},
-    plan::RemovalCause,
-    planner::disruption::{budgets::DrainRequest, candidate::Candidate, order, reasons::Method},
+    plan::DisruptionReason,
+    planner::disruption::{budgets::DrainRequest, candidate::Candidate, order, reasons::DisruptionRules},
     settings::Consolidation,
 };
 
@@ -26,7 +26,7 @@ impl<'a> Pass<'a> {
             due = due.max(until);
         }
         if due <= self.inputs.now {
-            self.replaceable.push(Candidate { method: Method::of(RemovalCause::Replaced), ..*candidate });
+            self.replaceable.push(Candidate { rules: DisruptionRules::of(DisruptionReason::Replaced), ..*candidate });
         } else {
             keep_earliest(&mut self.result.next_plan, due);
         }
@@ -44,7 +44,7 @@ impl<'a> Pass<'a> {
             if !self.drains.contains_key(name)
                 && let Some((group, _)) = node_groups.member(name)
             {
-                reserved.budgets.add(DrainRequest { group, pods: &[], is_disruptive: true }, &mut self.rules);
+                reserved.budgets.add(DrainRequest { group, pods: &[], is_disruptive: true }, &mut self.drainability);
             }
         }
         for name in self.result.timers.keys().chain(self.drains.keys().copied()) {

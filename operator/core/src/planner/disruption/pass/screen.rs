@@ -8,10 +8,10 @@ use crate::{
     },
     model::Node,
     node_group::{Group, Member, MemberState},
-    plan::{RemovalCause, UnremovableReason},
+    plan::{DisruptionReason, UnremovableReason},
     planner::disruption::{
         candidate::Candidate,
-        reasons::{Method, NodeSummary},
+        reasons::{DisruptionRules, NodeSummary},
         replacement,
         utilization::Utilization,
     },
@@ -20,13 +20,13 @@ use crate::{
 impl<'a> Pass<'a> {
     pub(super) fn screen(&mut self, node: &'a Node, group: &'a Group, member: &Member) {
         let timer = self.history.pending.timers.get(&node.name);
-        // The method and the utilization are filled in once the cheap rules have passed.
+        // The rules and the utilization are filled in once the cheap rules have passed.
         let mut candidate = Candidate {
             node,
             group,
             group_ix: self.inputs.node_groups.position(&group.id).unwrap_or_default(),
             state: member.state,
-            method: Method::of(RemovalCause::Empty),
+            rules: DisruptionRules::of(DisruptionReason::Empty),
             utilization: Utilization::default(),
             replacement: None,
             rank: timer.map(|timer| timer.rank),
@@ -34,7 +34,7 @@ impl<'a> Pass<'a> {
         if member.state != MemberState::Leaving
             && let Some(&drain) = self.drains.get(&node.name)
         {
-            candidate.method = Method::of(drain.cause);
+            candidate.rules = DisruptionRules::of(drain.reason);
             self.result.plan.draining.push(node.name.clone());
             self.draining.push(DrainingNode { candidate, drain });
             return;
@@ -70,24 +70,24 @@ impl<'a> Pass<'a> {
 
         candidate.utilization = Utilization::of(self.pods_on(node), node, group, self.inputs.config);
         let ordered = self.history.pending.replacements.get(&node.name);
-        candidate.method = Method::for_node(&NodeSummary {
+        candidate.rules = DisruptionRules::for_node(&NodeSummary {
             state,
             pods_to_move: candidate.utilization.pods_to_move,
             has_replacement: ordered.is_some_and(|ordered| replacement::is_alive(ordered, node, group, &self.inputs)),
         });
-        if candidate.method.needs_replacement {
+        if candidate.rules.needs_replacement {
             candidate.replacement = ordered;
         } else if ordered.is_some() {
             self.result.abandoned_replacements.push(node.name.clone());
         }
 
-        check_really_broken(candidate.method.cause, node, self.pods_on(node))?;
+        check_really_broken(candidate.rules.reason, node, self.pods_on(node))?;
         candidate.check_utilization()?;
         self.bindings.check(node)?;
         self.check_not_a_replacement(candidate)?;
         let was_chosen_before = candidate.rank.is_some();
         let spent_budgets = if was_chosen_before { SpentBudgets::WillRefill } else { SpentBudgets::Block };
-        self.rules.check(self.pods_on(node), spent_budgets)
+        self.drainability.check(self.pods_on(node), spent_budgets)
     }
 
     fn check_no_recent_failure(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
@@ -101,10 +101,10 @@ impl<'a> Pass<'a> {
 
     /// A node that was bought as a replacement is empty until the old node is drained, and must not go for that.
     fn check_not_a_replacement(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
-        if candidate.method.is_consolidation {
+        if candidate.rules.is_consolidation {
             for (old_node, replacement) in &self.history.pending.replacements {
                 if replacement.group == candidate.group.id {
-                    return Err(UnremovableReason::Replaces(old_node.clone()));
+                    return Err(UnremovableReason::NeededForReplacement(old_node.clone()));
                 }
             }
         }
@@ -115,10 +115,10 @@ impl<'a> Pass<'a> {
         let name = &candidate.node.name;
         match reason {
             // Nothing is known against the node, so a timer that it has runs on.
-            UnremovableReason::Unreadable if self.history.pending.timers.contains_key(name) => {
+            UnremovableReason::GroupUnreadable if self.history.pending.timers.contains_key(name) => {
                 self.run_timer(candidate.node);
             }
-            UnremovableReason::Unreadable | UnremovableReason::Leaving => {}
+            UnremovableReason::GroupUnreadable | UnremovableReason::Leaving => {}
             // A budget often closes for a moment, and the new node is paid for. The replacement's time-out still runs.
             UnremovableReason::DisruptionBudget { .. } => {}
             _ if self.history.pending.replacements.contains_key(name) => {

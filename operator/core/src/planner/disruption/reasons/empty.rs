@@ -1,10 +1,10 @@
 //! A node that has no pod to move.
 
-use super::{Method, Wait};
-use crate::plan::RemovalCause;
+use super::{DisruptionRules, Wait};
+use crate::plan::DisruptionReason;
 
-pub(super) static METHOD: Method = Method {
-    cause: RemovalCause::Empty,
+pub(super) static RULES: DisruptionRules = DisruptionRules {
+    reason: DisruptionReason::Empty,
     applies_to: |node| node.pods_to_move == 0,
     wait: Wait::UnneededTime,
     is_consolidation: true,

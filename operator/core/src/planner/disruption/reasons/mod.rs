@@ -1,5 +1,5 @@
 //! The reasons to remove a node, a file for each. A file says which nodes its reason applies to, and states as data on
-//! what terms they go. The pass reads those terms, and never asks which reason it is dealing with.
+//! what terms they go. The one term that the actuator needs too is [`DisruptionReason::is_for_broken_node`].
 
 mod empty;
 mod never_usable;
@@ -7,16 +7,16 @@ mod replaced;
 mod underutilized;
 mod unready;
 
-use crate::{node_group::MemberState, plan::RemovalCause};
+use crate::{node_group::MemberState, plan::DisruptionReason};
 
 /// Every reason. A node gets the first that applies to it, and candidates are tried in this order too.
-static METHODS: [&Method; 5] =
-    [&never_usable::METHOD, &unready::METHOD, &replaced::METHOD, &empty::METHOD, &underutilized::METHOD];
+static ALL_RULES: [&DisruptionRules; 5] =
+    [&never_usable::RULES, &unready::RULES, &replaced::RULES, &empty::RULES, &underutilized::RULES];
 
 /// One reason to remove a node, and its terms.
 #[derive(Debug)]
-pub(super) struct Method {
-    pub cause: RemovalCause,
+pub(super) struct DisruptionRules {
+    pub reason: DisruptionReason,
     applies_to: fn(&NodeSummary) -> bool,
     /// How long the reason must have held before the drain begins.
     pub wait: Wait,
@@ -52,19 +52,19 @@ pub(super) struct NodeSummary {
     pub has_replacement: bool,
 }
 
-impl Method {
+impl DisruptionRules {
     /// The reason for which this node could go.
     pub(super) fn for_node(node: &NodeSummary) -> &'static Self {
-        METHODS.into_iter().find(|method| (method.applies_to)(node)).expect("a node has pods to move or has none")
+        ALL_RULES.into_iter().find(|rules| (rules.applies_to)(node)).expect("a node has pods to move or has none")
     }
 
-    pub(super) fn of(cause: RemovalCause) -> &'static Self {
-        METHODS.into_iter().find(|method| method.cause == cause).expect("every cause has a method")
+    pub(super) fn of(reason: DisruptionReason) -> &'static Self {
+        ALL_RULES.into_iter().find(|rules| rules.reason == reason).expect("every reason has its rules")
     }
 
     /// Its place in the order in which candidates are tried.
     pub(super) fn precedence(&self) -> usize {
-        METHODS.iter().take_while(|method| method.cause != self.cause).count()
+        ALL_RULES.iter().take_while(|rules| rules.reason != self.reason).count()
     }
 }
 
@@ -73,9 +73,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_cause_has_exactly_one_method() {
-        for cause in RemovalCause::ALL {
-            assert_eq!(METHODS.iter().filter(|method| method.cause == cause).count(), 1, "{cause:?}");
+    fn every_reason_is_listed_once() {
+        for reason in DisruptionReason::ALL {
+            assert_eq!(ALL_RULES.iter().filter(|rules| rules.reason == reason).count(), 1, "{reason:?}");
         }
     }
 }

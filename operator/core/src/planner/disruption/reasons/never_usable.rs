@@ -1,10 +1,10 @@
 //! A node that registered but did not become usable within `maxNodeProvisionTime`.
 
-use super::{Method, Wait};
-use crate::{node_group::MemberState, plan::RemovalCause};
+use super::{DisruptionRules, Wait};
+use crate::{node_group::MemberState, plan::DisruptionReason};
 
-pub(super) static METHOD: Method = Method {
-    cause: RemovalCause::NeverUsable,
+pub(super) static RULES: DisruptionRules = DisruptionRules {
+    reason: DisruptionReason::NeverUsable,
     applies_to: |node| node.state == MemberState::Stuck,
     // It has had its time already.
     wait: Wait::None,

@@ -2,11 +2,11 @@
 //!
 //! The node takes the path twice: once to have its replacement ordered, and again to be drained when that is ready.
 
-use super::{Method, Wait};
-use crate::plan::RemovalCause;
+use super::{DisruptionRules, Wait};
+use crate::plan::DisruptionReason;
 
-pub(super) static METHOD: Method = Method {
-    cause: RemovalCause::Replaced,
+pub(super) static RULES: DisruptionRules = DisruptionRules {
+    reason: DisruptionReason::Replaced,
     applies_to: |node| node.has_replacement,
     // Both nodes are paid for until the old one has gone.
     wait: Wait::None,

@@ -1,10 +1,10 @@
-//! A node that is below its utilization threshold, and whose pods fit on the nodes that stay.
+//! A node that is at or below its utilization threshold, and whose pods fit on the nodes that stay.
 
-use super::{Method, Wait};
-use crate::plan::RemovalCause;
+use super::{DisruptionRules, Wait};
+use crate::plan::DisruptionReason;
 
-pub(super) static METHOD: Method = Method {
-    cause: RemovalCause::Underutilized,
+pub(super) static RULES: DisruptionRules = DisruptionRules {
+    reason: DisruptionReason::Underutilized,
     applies_to: |node| node.pods_to_move > 0,
     wait: Wait::UnneededTime,
     is_consolidation: true,

@@ -1,10 +1,10 @@
 //! A node that once worked and is no longer Ready.
 
-use super::{Method, Wait};
-use crate::{node_group::MemberState, plan::RemovalCause};
+use super::{DisruptionRules, Wait};
+use crate::{node_group::MemberState, plan::DisruptionReason};
 
-pub(super) static METHOD: Method = Method {
-    cause: RemovalCause::Unready,
+pub(super) static RULES: DisruptionRules = DisruptionRules {
+    reason: DisruptionReason::Unready,
     applies_to: |node| node.state == MemberState::Unready,
     wait: Wait::UnreadyTime,
     is_consolidation: false,

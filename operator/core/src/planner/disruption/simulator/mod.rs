@@ -15,7 +15,7 @@ use crate::{
     eviction::DrainAction,
     model::{Class, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, Pod, Role, Taint},
     plan::{Inputs, UnremovableReason},
-    planner::headroom::is_set_aside,
+    planner::headroom::has_extra_taint,
     scheduler::{
         FilterFailure, NodeIx, Simulation,
         search::{NodeSearch, Size},
@@ -43,7 +43,7 @@ impl PodKind<'_> {
     /// Why a node that holds room for such a pod must stay.
     fn reason_to_keep_node(self) -> UnremovableReason {
         match self {
-            Self::Running(_) | Self::Pending => UnremovableReason::Destination,
+            Self::Running(_) | Self::Pending => UnremovableReason::NeededForOtherPods,
             Self::Headroom(policy) => UnremovableReason::Headroom(policy.clone()),
         }
     }
@@ -74,7 +74,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
             let Some(index) = simulation.find(&node.name) else { continue };
             indexes.push(index);
             if let Some((group, _)) = inputs.node_groups.member(&node.name)
-                && !is_set_aside(node, group)
+                && !has_extra_taint(node, group)
             {
                 headroom_policies.insert(index, &group.policy.name);
             }
