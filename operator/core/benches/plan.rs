@@ -112,7 +112,8 @@ fn burst_of_pods_that_all_differ(bencher: Bencher, nodes: usize) {
     bench_plan(bencher, &world, 0);
 }
 
-/// One pod that needs a node, among 10,000 of this many shapes that fit nowhere. Half are too large, and half select no node.
+/// One pod that needs a node, among 10,000 of this many shapes that fit nowhere. Half are too large, and half select no
+/// node.
 fn with_pods_that_fit_nowhere(shapes: usize) -> World {
     let mut world = cluster(5000, 75..100);
     let unfitting = |index: usize| -> ClassBuilder {

@@ -5,8 +5,8 @@
 //! election ─► Term ─┘                              └─► status, events, metrics
 //! ```
 //!
-//! The loop has a thread of its own, so that a long plan never delays a watch, the Lease or a probe. It awaits no write:
-//! each is a task, fenced by the [`Term`] in which it was decided.
+//! The loop has a thread of its own, so that a long plan never delays a watch, the Lease or a probe. It awaits no
+//! write: each is a task, fenced by the [`Term`] in which it was decided.
 
 mod clock;
 mod cluster_calls;

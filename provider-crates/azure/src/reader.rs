@@ -30,7 +30,8 @@ use crate::{
     wire::{Item, ScaleSet, is_terminal, tags_in},
 };
 
-/// The VMs of an unchanged set are read again after between one and two times this, to notice one that was stopped or protected by hand.
+/// The VMs of an unchanged set are read again after between one and two times this, to notice one that was stopped or
+/// protected by hand.
 const VM_CACHE_TTL: Duration = Duration::from_mins(10);
 /// Reads can trail a write by minutes, so for this long a set that looks unchanged has its VMs read all the same.
 const READ_LAG: Duration = Duration::from_mins(5);
@@ -262,8 +263,8 @@ impl Reader {
     }
 }
 
-/// Reads the set after its VMs. If it has changed and the two disagree, the change may have fallen between them, so both
-/// are read once more. A disagreement that outlasts that is Azure's own, such as VMs that it has yet to create.
+/// Reads the set after its VMs. If it has changed and the two disagree, the change may have fallen between them, so
+/// both are read once more. A disagreement that outlasts that is Azure's own, such as VMs that it has yet to create.
 async fn read_set_after_vms(
     compute: &Compute,
     id: &GroupId,

@@ -1,5 +1,5 @@
-//! The one way out to Resource Manager. It pins the host, attaches the token, bounds time and size, and holds calls back
-//! for as long as a `Retry-After` asks.
+//! The one way out to Resource Manager. It pins the host, attaches the token, bounds time and size, and holds calls
+//! back for as long as a `Retry-After` asks.
 
 use std::{collections::HashMap, fmt, sync::Mutex, time::Duration};
 

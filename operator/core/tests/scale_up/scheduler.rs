@@ -12,8 +12,8 @@ use nodetide_core::{
 
 use crate::world::World;
 
-/// When the scheduler gets to the pod at this place. As with the real one, pods stray by a tenth of the queue or so, and
-/// some of the first are tried before their nodes have joined, and so come last.
+/// When the scheduler gets to the pod at this place. As with the real one, pods stray by a tenth of the queue or so,
+/// and some of the first are tried before their nodes have joined, and so come last.
 fn turn(place: usize, pods: usize, rng: &mut fastrand::Rng) -> usize {
     if place < pods / 10 && rng.u32(..4) == 0 { pods * 2 } else { place + rng.usize(..=pods / 8 + 4) }
 }

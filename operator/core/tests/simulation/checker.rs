@@ -107,7 +107,8 @@ impl Checker {
         self.written_at = now;
     }
 
-    /// Whether the operator may not know the group's true size. Without conditional writes, it then writes all the same.
+    /// Whether the operator may not know the group's true size. Without conditional writes, it then writes all the
+    /// same.
     fn is_misled(&self, group: &Group, now: Millis) -> bool {
         group.kind == Kind::Goal && (now < group.meddled_at + HIDDEN || now < self.impaired_at + LATEST)
     }
@@ -185,7 +186,8 @@ impl Checker {
                 |pod: &Pod| pod.ends_at.is_none() && pod.chosen.as_ref().is_some_and(|(_, at)| now > at + WRITE_WINDOW);
             let (name, is_chosen) = (&node.name, kube.pods_bound_for(&node.name).any(is_seen));
             self.require(!is_chosen, now, format_args!("{name} was terminated while a pod was being bound to it"));
-            // Nobody waits for the disks of a node that is not ready, and it may recover while its termination is repeated.
+            // Nobody waits for the disks of a node that is not ready, and it may recover while its termination is
+            // repeated.
             let drain_began = node.taint(DRAINING_TAINT).and_then(|taint| taint.value.parse::<i64>().ok());
             let has_recovered = drain_began.is_some_and(|second| node.ready_changed.as_second() >= second);
             let has_disk = !has_recovered && kube.disks.values().any(|(host, _)| host == name);

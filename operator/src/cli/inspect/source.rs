@@ -23,7 +23,8 @@ use crate::{
 /// What to plan for.
 #[derive(Debug, Args)]
 pub(super) struct Source {
-    /// Read this YAML or JSON file, directory or `-` instead of the cluster; later ones add to or replace earlier objects
+    /// Read this YAML or JSON file, directory or `-` instead of the cluster; later ones add to or replace earlier
+    /// objects
     #[arg(short = 'f', long = "filename", value_name = "FILE", value_hint = ValueHint::AnyPath)]
     files: Vec<PathBuf>,
     /// Start from the cluster, and put the files on top of it

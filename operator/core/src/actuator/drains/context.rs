@@ -11,7 +11,8 @@ use crate::{
     plan::{Inputs, drains::Turn},
 };
 
-/// The calls that await a reply. They are kept apart from the drains, because a call can outlive the drain that made it.
+/// The calls that await a reply. They are kept apart from the drains, because a call can outlive the drain that made
+/// it.
 #[derive(Debug, Default)]
 pub(super) struct CallsInFlight {
     /// The nodes whose pods are being listed.

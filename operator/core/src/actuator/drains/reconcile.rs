@@ -1,4 +1,5 @@
-//! Works out which marks each node should have, queues the writes for them, and clears ours from the nodes that we lose.
+//! Works out which marks each node should have, queues the writes for them, and clears ours from the nodes that we
+//! lose.
 
 use jiff::{SignedDuration, Timestamp};
 

@@ -1,7 +1,8 @@
 //! Decides when to plan: straight away for a lone pod, and at the end of a burst for the rest.
 //!
 //! A batching window stays open while there is progress, up to a maximum. For *new* pods, which no plan has seen,
-//! progress is the arrival of more. For *old* pods it is the scheduler's filling of the nodes that were bought for them.
+//! progress is the arrival of more. For *old* pods it is the scheduler's filling of the nodes that were bought for
+//! them.
 
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -79,7 +79,8 @@ impl Candidate<'_> {
     /// What the node will hold once the scheduler has placed the pods in its own way.
     ///
     /// The scheduler spreads each workload over all nodes, so a node gets something like average pods. It also leaves a
-    /// gap on each node, which costs a small node more than a large one. If all pods are alike, this is what was planned.
+    /// gap on each node, which costs a small node more than a large one. If all pods are alike, this is what was
+    /// planned.
     fn expected_worth(&self) -> f64 {
         let (free, mix, planned) = (&self.option.free, self.mix, self.packed.worth);
         let average_pods_that_fit = (free.cpu as f64 / mix.mean_cpu).min(free.memory as f64 / mix.mean_memory);

@@ -120,8 +120,8 @@ impl Packer<'_, '_, '_> {
 
     /// Adds nodes until the stage has no pods left, or no family can take one.
     ///
-    /// Ranks tend to fall as pods are used up, so a family's last rank serves as an upper bound. Only the leading family
-    /// fills a node. If it still leads with that node's rank, the node is kept, and otherwise it is undone.
+    /// Ranks tend to fall as pods are used up, so a family's last rank serves as an upper bound. Only the leading
+    /// family fills a node. If it still leads with that node's rank, the node is kept, and otherwise it is undone.
     fn pack_stage(&mut self, stage: &mut Stage, tier: &mut Vec<PodGroupIx>, source: NodeSource) {
         self.drop_finished(stage, tier);
         if stage.pod_groups.is_empty() {

@@ -71,8 +71,8 @@ impl<'a> HeadroomForecast<'a> {
         Ok(())
     }
 
-    /// Checks that a drain can take no policy's headroom, without counting the drain. Each policy is tried with every tie
-    /// going against it.
+    /// Checks that a drain can take no policy's headroom, without counting the drain. Each policy is tried with every
+    /// tie going against it.
     pub(super) fn check(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), UnremovableReason> {
         let policies: Vec<Name> = self.headroom.keys().cloned().collect();
         self.set_draining(node, true);

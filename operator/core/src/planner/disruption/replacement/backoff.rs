@@ -1,7 +1,7 @@
 //! Slows replacements down when they fail, since each attempt may have paid for a node.
 //!
-//! The account of purchases backs off when a bought node is faulty. This also covers the replacements whose new node was
-//! sound, but whose old node could not be drained.
+//! The account of purchases backs off when a bought node is faulty. This also covers the replacements whose new node
+//! was sound, but whose old node could not be drained.
 
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
