@@ -1,99 +1,149 @@
 //! Holds a resource from a file to its CRD, as an API server with strict field validation would.
 //!
-//! The schema's defaults need no filling in: an absent field means the same to `resources::settings`.
+//! The schema's defaults need no filling in, since an absent field means the same when the settings are read.
 
 use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow, bail};
-use kube::core::cel::Validator;
+use anyhow::{Result, anyhow, bail, ensure};
+use jsonschema::{
+    JsonType, ValidationError,
+    error::{TypeKind, ValidationErrorKind as Kind},
+    paths::LocationSegment,
+};
 use serde_json::{Value, json};
 
 use crate::cli::input::Document;
 
-static DEFINITIONS: LazyLock<[Value; 2]> = LazyLock::new(nodetide_crds::definitions);
+const TOP_LEVEL_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+
+static CRDS: LazyLock<[Value; 2]> = LazyLock::new(nodetide_crds::definitions);
 
 /// Drops the resource's null fields, and fails if what is left would be refused.
 pub(super) fn admit(document: &mut Document) -> Result<()> {
-    let crd = DEFINITIONS.iter().find(|crd| crd["spec"]["names"]["kind"].as_str() == document.kind());
-    let Some(version) = crd.map(|crd| &crd["spec"]["versions"][0]) else { return Ok(()) };
-    let (schema, name) = (&version["schema"]["openAPIV3Schema"], version["name"].as_str().unwrap_or_default());
-    if document.value["apiVersion"] != format!("nodetide.io/{name}") {
-        bail!("{document}: apiVersion: expected nodetide.io/{name}");
+    let Some(crd) = CRDS.iter().find(|crd| crd["spec"]["names"]["kind"].as_str() == document.kind()) else {
+        return Ok(());
+    };
+    validate(&crd["spec"]["versions"][0], &mut document.value).map_err(|error| anyhow!("{document}: {error}"))
+}
+
+/// Validates a resource against one version of its CRD.
+fn validate(version: &Value, resource: &mut Value) -> Result<()> {
+    let api_version = format!("nodetide.io/{}", version["name"].as_str().unwrap_or_default());
+    ensure!(resource["apiVersion"] == api_version, "apiVersion: expected {api_version}");
+    for (field, _) in resource.as_object().into_iter().flatten() {
+        ensure!(TOP_LEVEL_FIELDS.contains(&field.as_str()), "{field}: unknown field");
     }
-    let known = ["apiVersion", "kind", "metadata", "spec", "status"];
-    let mut fields = document.value.as_object().into_iter().flatten();
-    if let Some((field, _)) = fields.find(|(field, _)| !known.contains(&field.as_str())) {
-        bail!("{document}: {field}: unknown field");
+    let schema = &version["schema"]["openAPIV3Schema"];
+    let mut spec_schema = schema["properties"]["spec"].clone();
+    to_strict_json_schema(&mut spec_schema);
+    let validator = jsonschema::draft4::new(&spec_schema)?;
+
+    // An unknown field is refused even if it is null.
+    let is_unknown_field = |error: &ValidationError| matches!(error.kind(), Kind::AdditionalProperties { .. });
+    if let Some(error) = validator.iter_errors(&resource["spec"]).find(is_unknown_field) {
+        bail!(describe(&error));
     }
-    let verdict = check(&schema["properties"]["spec"], &mut document.value["spec"], "spec");
-    verdict.map_err(|fault| anyhow!("{document}: {fault}"))?;
-    let object = json!({"metadata": {"name": document.name()}, "spec": document.value["spec"]});
-    let refusals = Validator::new().validate(schema, &object, None).err();
-    match refusals.into_iter().flat_map(|refusals| refusals.into_vec()).next() {
-        Some(refusal) if refusal.field_path.is_empty() => bail!("{document}: {}", refusal.message),
-        Some(refusal) => bail!("{document}: {}: {}", refusal.field_path, refusal.message),
+    drop_null_fields(&mut resource["spec"]);
+
+    // The CEL rules take types and bounds for granted. They come before patterns, as their messages are plainer.
+    let errors: Vec<_> = validator.iter_errors(&resource["spec"]).collect();
+    if let Some(error) = errors.iter().find(|error| !matches!(error.kind(), Kind::Pattern { .. })) {
+        bail!(describe(error));
+    }
+    check_cel_rules(schema, resource)?;
+    match errors.first() {
+        Some(error) => bail!(describe(error)),
         None => Ok(()),
     }
 }
 
-/// Checks what the CEL rules take for granted. It recurses no deeper than the schema.
-fn check(schema: &Value, value: &mut Value, path: &str) -> Result<(), String> {
-    check_own(schema, value).map_err(|fault| format!("{path}: {fault}"))?;
-    match value {
-        Value::Object(fields) => {
-            for (name, field) in fields.iter_mut() {
-                let path = format!("{path}.{name}");
-                let inner = schema["properties"].get(name).or_else(|| schema.get("additionalProperties"));
-                let inner = inner.ok_or_else(|| format!("{path}: unknown field"))?;
-                if !field.is_null() {
-                    check(inner, field, &path)?;
-                }
-            }
-            fields.retain(|_, field| !field.is_null());
-            let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-            required
-                .find(|name| !fields.contains_key(*name))
-                .map_or(Ok(()), |name| Err(format!("{path}.{name}: required")))
-        }
-        Value::Array(items) => items
-            .iter_mut()
-            .enumerate()
-            .try_for_each(|(at, item)| check(&schema["items"], item, &format!("{path}[{at}]"))),
-        _ => Ok(()),
+/// Spells out what Kubernetes adds to JSON Schema: unknown fields are refused, and some are a number or a string.
+fn to_strict_json_schema(schema: &mut Value) {
+    if schema["x-kubernetes-int-or-string"] == true {
+        schema["type"] = json!(["integer", "string"]);
+    }
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.values_mut().for_each(to_strict_json_schema);
+    }
+    if let Some(items) = schema.get_mut("items") {
+        to_strict_json_schema(items);
+    }
+    if let Some(values) = schema.get_mut("additionalProperties") {
+        to_strict_json_schema(values);
+    } else if schema["type"] == "object" {
+        schema["additionalProperties"] = false.into();
     }
 }
 
-/// Checks a value's type and bounds, but not what is in it.
-fn check_own(schema: &Value, value: &Value) -> Result<(), String> {
-    let is_whole = value.is_i64() || value.is_u64();
-    let (is_right, wanted) = match schema["type"].as_str() {
-        Some("object") => (value.is_object(), "a map"),
-        Some("array") => (value.is_array(), "a list"),
-        Some("string") => (value.is_string(), "a string; put numbers and booleans in quotes"),
-        Some("integer") => (is_whole, "a whole number"),
-        Some("number") => (value.is_number(), "a number"),
-        Some("boolean") => (value.is_boolean(), "true or false"),
-        _ => (is_whole || value.is_string(), "a whole number, or a string such as \"500m\""),
+fn drop_null_fields(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_null_fields);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_null_fields),
+        _ => {}
+    }
+}
+
+fn check_cel_rules(schema: &Value, resource: &Value) -> Result<()> {
+    let name = resource["metadata"]["name"].as_str().filter(|name| !name.is_empty());
+    let object = json!({"metadata": {"name": name}, "spec": resource["spec"]});
+    let Err(errors) = kube::core::cel::Validator::new().validate(schema, &object, None) else { return Ok(()) };
+    match errors.into_vec().first() {
+        Some(error) if error.field_path.is_empty() => bail!("{}", error.message),
+        Some(error) => bail!("{}: {}", error.field_path, error.message),
+        None => Ok(()),
+    }
+}
+
+/// Names the field and the cause. The library's own messages quote the value.
+fn describe(error: &ValidationError) -> String {
+    let path = field_path(error);
+    let expected = match error.kind() {
+        Kind::AdditionalProperties { unexpected } if !unexpected.is_empty() => {
+            return format!("{path}.{}: unknown field", unexpected[0]);
+        }
+        Kind::Required { property: Value::String(field) } => return format!("{path}.{field}: required"),
+        Kind::Type { kind } => describe_type(kind).into(),
+        Kind::Enum { options } => {
+            let options: Vec<_> = options.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+            format!("one of {}", options.join(", "))
+        }
+        Kind::Minimum { limit } => format!("at least {}", limit.as_f64().unwrap_or_default()),
+        Kind::Maximum { limit } => format!("at most {}", limit.as_f64().unwrap_or_default()),
+        Kind::MinLength { limit } => format!("at least {limit} characters"),
+        Kind::MaxLength { limit } => format!("at most {limit} characters"),
+        Kind::MinItems { limit } => format!("at least {limit} items"),
+        Kind::MaxItems { limit } => format!("at most {limit} items"),
+        Kind::MinProperties { limit } => format!("at least {limit} entries"),
+        Kind::MaxProperties { limit } => format!("at most {limit} entries"),
+        _ => return format!("{path}: {}", error.masked()),
     };
-    if !is_right {
-        return Err(format!("expected {wanted}"));
+    format!("{path}: expected {expected}")
+}
+
+fn describe_type(kind: &TypeKind) -> &'static str {
+    match kind {
+        TypeKind::Single(JsonType::Object) => "a map",
+        TypeKind::Single(JsonType::Array) => "a list",
+        TypeKind::Single(JsonType::String) => "a string; put numbers and booleans in quotes",
+        TypeKind::Single(JsonType::Integer) => "a whole number",
+        TypeKind::Single(JsonType::Number) => "a number",
+        TypeKind::Single(JsonType::Boolean) => "true or false",
+        TypeKind::Single(JsonType::Null) => "null",
+        TypeKind::Multiple(_) => "a whole number, or a string such as \"500m\"",
     }
-    if let Some(choices) = schema["enum"].as_array().filter(|choices| !choices.contains(value)) {
-        return Err(format!(
-            "expected one of {}",
-            choices.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ")
-        ));
+}
+
+/// The path of the value as kubectl writes it, such as `spec.headroom[0].requests`.
+fn field_path(error: &ValidationError) -> String {
+    let mut path = "spec".to_owned();
+    for segment in error.instance_path().segments() {
+        match segment {
+            LocationSegment::Property(name) => path += &format!(".{name}"),
+            LocationSegment::Index(index) => path += &format!("[{index}]"),
+        }
     }
-    let (size, least, most, unit) = match value {
-        Value::Number(number) => (number.as_f64().unwrap_or_default(), "minimum", "maximum", ""),
-        Value::String(text) => (text.chars().count() as f64, "minLength", "maxLength", " characters"),
-        Value::Array(items) => (items.len() as f64, "minItems", "maxItems", " items"),
-        Value::Object(fields) => (fields.len() as f64, "minProperties", "maxProperties", " entries"),
-        Value::Null | Value::Bool(_) => return Ok(()),
-    };
-    match (schema[least].as_f64(), schema[most].as_f64()) {
-        (Some(least), _) if size < least => Err(format!("expected at least {least}{unit}")),
-        (_, Some(most)) if size > most => Err(format!("expected at most {most}{unit}")),
-        _ => Ok(()),
-    }
+    path
 }
