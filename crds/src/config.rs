@@ -41,8 +41,7 @@ pub const CONFIG_NAME: &str = "default";
 )]
 #[serde(rename_all = "camelCase")]
 pub struct AutoscalerConfigSpec {
-    /// `Active` carries decisions out. `DryRun` only reports them, and lifts any taint or protection left from
-    /// `Active`.
+    /// `Active` carries decisions out. `DryRun` only reports them, and lifts any taint or protection left from `Active`.
     #[schemars(extend("default" = "Active"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
