@@ -13,7 +13,7 @@ mod pager;
 mod reflector;
 #[cfg(test)]
 mod tests;
-mod version;
+pub(crate) mod version;
 mod view;
 
 use std::{

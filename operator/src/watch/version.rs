@@ -27,7 +27,7 @@ async fn of_list(api: &ApiServer, kind: &Kind, params: &ListParams) -> Result<St
 }
 
 /// Whether `version` is known to be older than `other`. Versions that are not numbers have no order.
-pub(super) fn is_before(version: &str, other: &str) -> bool {
+pub(crate) fn is_before(version: &str, other: &str) -> bool {
     match (version.parse::<u128>(), other.parse::<u128>()) {
         (Ok(version), Ok(other)) => version < other,
         _ => false,

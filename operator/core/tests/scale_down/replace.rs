@@ -30,7 +30,7 @@ fn the_new_node_is_ready_before_the_old_one_drains_and_then_all_is_still() {
         let mut world = world(1);
         world.run(15);
         assert_eq!(
-            (world.cause("dear-0"), world.bought[0].reason),
+            (world.reason("dear-0"), world.bought[0].cause),
             ("AwaitingReplacement", IncreaseCause::Replacement)
         );
         if restart {

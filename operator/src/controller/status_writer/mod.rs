@@ -13,7 +13,10 @@ use serde::Serialize;
 use tokio::time::Instant;
 use tracing::warn;
 
-use crate::client::{ApiError, ApiServer, Backoff, request};
+use crate::{
+    client::{ApiError, ApiServer, Backoff, request},
+    watch::version,
+};
 
 /// The least time between routine writes to one object.
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
@@ -176,7 +179,7 @@ impl<K: HasStatus> StatusWriter<K> {
 fn as_stored<'a, K: HasStatus>(object: &'a K, written: Option<&Written<K::Status>>) -> Cow<'a, K> {
     let watched_version = object.meta().resource_version.as_deref().unwrap_or_default();
     match written {
-        Some(written) if !is_newer(watched_version, &written.resource_version) => {
+        Some(written) if !version::is_before(&written.resource_version, watched_version) => {
             let mut object = object.clone();
             object.meta_mut().resource_version = Some(written.resource_version.clone());
             object.set_status(written.status.clone());
@@ -184,11 +187,6 @@ fn as_stored<'a, K: HasStatus>(object: &'a K, written: Option<&Written<K::Status
         }
         _ => Cow::Borrowed(object),
     }
-}
-
-/// Compares resource versions, which are decimal numbers of any length.
-fn is_newer(version: &str, other: &str) -> bool {
-    (version.len(), version) > (other.len(), other)
 }
 
 /// Sends a write, and returns the resource version that it made.
