@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::{DURATION, at_least_a_second, rule};
 
+/// The pattern of a quantity in the schemas.
+pub const QUANTITY_PATTERN: &str = "^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$";
+
 /// A Go-style duration such as `90s` or `1h30m`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(transform = rule(format!("self.matches('{DURATION}')"), "must be a duration such as 90s or 1h30m"))]
@@ -48,7 +51,7 @@ impl JsonSchema for Amount {
             "x-kubernetes-int-or-string": true,
             "minimum": 0,
             "maxLength": 32,
-            "pattern": "^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$",
+            "pattern": QUANTITY_PATTERN,
         })
     }
 }

@@ -15,13 +15,13 @@ mod token_file;
 
 use std::{pin::pin, time::Duration};
 
-use futures::{AsyncReadExt, Stream};
+use futures::{AsyncBufRead, AsyncReadExt};
 use http::header;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Resource,
-    api::{ListParams, ObjectList, Patch, PatchParams, PostParams, WatchEvent, WatchParams},
+    api::{ListParams, ObjectList, Patch, PatchParams, PostParams, WatchParams},
     core::{PartialObjectMeta, Request},
 };
 use serde::Serialize;
@@ -37,9 +37,6 @@ pub(crate) use self::{
 const FIELD_MANAGER: &str = "nodetide";
 /// How long a request for one object may take. It covers an admission webhook's default time-out of ten seconds.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
-
-/// An object as the API server sent it in a watch event.
-pub(crate) type RawObject = Box<RawValue>;
 
 /// A connection to the API server. Clones share it.
 #[derive(Clone)]
@@ -90,15 +87,15 @@ impl ApiServer {
         serde_json::from_slice(buffer).map_err(kube::Error::SerdeError)
     }
 
-    /// Like [`Api::watch`] for the kind at a URL path, but the objects stay JSON, as in [`Self::list`].
+    /// Opens a watch of the kind at a URL path, and returns its body as it arrives.
     pub(crate) async fn watch(
         &self,
         path: &str,
         params: &WatchParams,
         version: &str,
-    ) -> kube::Result<impl Stream<Item = kube::Result<WatchEvent<RawObject>>> + use<>> {
+    ) -> kube::Result<impl AsyncBufRead + use<>> {
         let request = Request::new(path).watch(params, version).map_err(kube::Error::BuildRequest)?;
-        self.client.request_events(request).await
+        self.client.request_stream(request).await
     }
 
     /// Asks for the API server's version, only to see that it answers.

@@ -7,6 +7,7 @@
 //! The view is the only copy. No API object outlives its translation, and a relist is applied in place: the objects
 //! that it brings replace those in the view, and those that it did not bring are removed at its end.
 
+mod events;
 mod fresh;
 mod kind;
 mod pager;

@@ -9,10 +9,10 @@
 //! [`Reflector::verify`] compares our resource version with the API server's. If that leaves a doubt,
 //! [`Reflector::audit`] lists the kind and looks for changes that the watch left out.
 
-use std::{fmt::Display, io::ErrorKind, ops::Range, pin::pin, time::Duration};
+use std::{fmt::Display, ops::Range, pin::pin, time::Duration};
 
-use futures::{Stream, StreamExt};
-use kube::api::{WatchEvent, WatchParams};
+use futures::AsyncBufRead;
+use kube::api::WatchParams;
 use nodetide_core::model::Key;
 use rustc_hash::FxHashSet;
 use tokio::{
@@ -23,12 +23,13 @@ use tracing::{debug, info, warn};
 
 use super::{
     Urgency,
+    events::{EventKind, EventLines, WatchEvent},
     kind::{Decoded, Identity, Kind},
     pager::Pager,
     version,
     view::{Lag, Update},
 };
-use crate::client::{ApiError, ApiServer, Backoff, RawObject, request};
+use crate::client::{ApiError, ApiServer, Backoff, request};
 
 /// The API server is asked to end each watch after so many seconds. One that does not end is on a dead connection, and
 /// nothing else would show that. Resuming costs one small request.
@@ -204,7 +205,8 @@ impl Reflector {
         let field_selector = self.kind.field_selector.map(Into::into);
         let params = WatchParams { field_selector, timeout: Some(seconds), ..WatchParams::default() };
         let version = self.version.as_deref().unwrap_or_default();
-        let mut events = pin!(request(self.api.watch(&self.kind.path, &params, version)).await?);
+        let body = pin!(request(self.api.watch(&self.kind.path, &params, version)).await?);
+        let mut events = EventLines::new(body);
         let opened = Instant::now();
         let mut outcome = WatchOutcome::default();
 
@@ -227,26 +229,21 @@ impl Reflector {
     async fn read_until(
         &mut self,
         deadline: Instant,
-        events: &mut (impl Stream<Item = kube::Result<WatchEvent<RawObject>>> + Unpin),
+        events: &mut EventLines<impl AsyncBufRead + Unpin>,
         outcome: &mut WatchOutcome,
     ) -> Result<bool, ApiError> {
         // The time-out alone would not end a stream that always has an event ready.
         while Instant::now() < deadline {
-            let event = match timeout_at(deadline, events.next()).await {
-                Ok(Some(event)) => event,
-                // kube drops an event that was cut short. It comes again, since our version has not moved past it.
-                Ok(None) => return Ok(true),
-                Err(_) => break,
-            };
-            outcome.had_events = true;
-            outcome.had_bookmark |= matches!(event, Ok(WatchEvent::Bookmark(_)));
-            match self.handle_event(event).await {
-                // Watching from an empty version would skip deletions.
-                Ok(version) if version.is_empty() => {}
-                Ok(version) => self.version = Some(version),
+            let Ok(line) = timeout_at(deadline, events.next()).await else { break };
+            let Some(line) = line? else { return Ok(true) };
+            match self.handle_event(&line).await {
+                Ok(kind) => {
+                    outcome.had_events = true;
+                    outcome.had_bookmark |= kind == EventKind::Bookmark;
+                }
                 Err(error) => {
-                    // Resuming would only meet the same line again, and skipping it could lose a change.
-                    if is_unreadable_event(&error) {
+                    // Resuming would only meet an unreadable line again, and skipping it could lose a change.
+                    if matches!(error, kube::Error::SerdeError(_)) {
                         self.version = None;
                     }
                     return Err(error.into());
@@ -256,26 +253,33 @@ impl Reflector {
         Ok(false)
     }
 
-    /// Passes an event on to the view, and returns its resource version.
-    async fn handle_event(&mut self, event: kube::Result<WatchEvent<RawObject>>) -> kube::Result<String> {
-        match event? {
-            WatchEvent::Added(json) | WatchEvent::Modified(json) => {
-                let identity = Identity::of(json.get()).map_err(kube::Error::SerdeError)?;
-                if let Some(object) = self.kind.decode(json.get()) {
+    /// Passes an event on to the view, and moves our version past it.
+    async fn handle_event(&mut self, line: &[u8]) -> kube::Result<EventKind> {
+        let event: WatchEvent = serde_json::from_slice(line).map_err(kube::Error::SerdeError)?;
+        let json = event.object.get();
+        let identity = Identity::of(json).map_err(kube::Error::SerdeError)?;
+        match event.kind {
+            EventKind::Added | EventKind::Modified => {
+                if let Some(object) = self.kind.decode(json) {
                     self.put(object).await;
                 }
-                Ok(identity.resource_version)
             }
-            WatchEvent::Deleted(json) => {
-                let identity = Identity::of(json.get()).map_err(kube::Error::SerdeError)?;
+            EventKind::Deleted => {
                 let key = identity.key();
                 self.unschedulable.remove(&key);
                 self.send(self.kind.remove(key)).await;
-                Ok(identity.resource_version)
             }
-            WatchEvent::Bookmark(bookmark) => Ok(bookmark.metadata.resource_version),
-            WatchEvent::Error(status) => Err(kube::Error::Api(status)),
+            EventKind::Error => {
+                let status = serde_json::from_str(json).map_err(kube::Error::SerdeError)?;
+                return Err(kube::Error::Api(status));
+            }
+            EventKind::Bookmark | EventKind::Unknown => {}
         }
+        // Watching from an empty version would skip deletions.
+        if !identity.resource_version.is_empty() {
+            self.version = Some(identity.resource_version);
+        }
+        Ok(event.kind)
     }
 
     async fn put(&mut self, object: Decoded) {
@@ -335,15 +339,5 @@ impl Reflector {
     async fn send(&self, update: Update) {
         // This fails only when the control loop has ended, which `run` notices.
         let _ = self.updates.send(update).await;
-    }
-}
-
-/// Whether a watch failed on a line that is no event. kube takes any other JSON object for a `Status` without a code.
-fn is_unreadable_event(error: &kube::Error) -> bool {
-    match error {
-        kube::Error::SerdeError(_) => true,
-        kube::Error::ReadEvents(error) => error.kind() == ErrorKind::InvalidData,
-        kube::Error::Api(status) => status.code == 0,
-        _ => false,
     }
 }

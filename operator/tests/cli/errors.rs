@@ -84,7 +84,7 @@ fn a_resource_is_held_to_its_schema() {
         (json!({"minSize": 3, "maxSize": 2}), "minSize must not be above maxSize"),
         (json!({"headroom": [{"replicas": 1}]}), "spec.headroom[0].requests: required"),
         (json!({"headroom": [{"replicas": 1, "requests": {"cpu": "x"}}]}), "cpu must be a quantity"),
-        (json!({"headroom": [{"replicas": 1, "requests": {"gpu": "x"}}]}), "requests.gpu: value does not match"),
+        (json!({"headroom": [{"replicas": 1, "requests": {"gpu": "x"}}]}), "requests.gpu: expected a quantity"),
         (json!({"schedules": window}), "NodeGroupPolicy p: spec.schedules[0]"),
     ] {
         spec["aws"] = json!({"region": "us-east-1", "autoScalingGroups": ["a"]});

@@ -64,7 +64,7 @@ pub struct PoolState {
 impl Pools {
     /// The state of this set's pool. AKS is asked again if `afresh`, and for as long as the pool may be stopped.
     pub async fn state(&self, compute: &Compute, scope: &Scope, set: &ScaleSet, afresh: bool) -> PoolState {
-        let Some(name) = set.pool_name() else { return PoolState::default() };
+        let Some(name) = set.aks_pool_name() else { return PoolState::default() };
         let cluster = lock(&self.0).entry(scope.clone()).or_default().clone();
         let mut cluster = cluster.lock().await;
         let is_due = cluster

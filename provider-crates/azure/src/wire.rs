@@ -101,9 +101,14 @@ impl ScaleSet {
         self.properties.sku_profile.as_ref().is_some_and(|mix| mix.vm_sizes.len() > 1)
     }
 
-    /// The AKS node pool that the set belongs to, if any. Older clusters have only the second tag.
+    /// The AKS node pool that the set belongs to, if any.
+    pub fn aks_pool_name(&self) -> Option<&str> {
+        self.tag("aks-managed-poolName")
+    }
+
+    /// The name in its nodes' `agentpool` labels. Other installers set the second tag too, so it does not prove AKS.
     pub fn pool_name(&self) -> Option<&str> {
-        self.tag("aks-managed-poolName").or_else(|| self.tag("poolName"))
+        self.aks_pool_name().or_else(|| self.tag("poolName"))
     }
 
     /// A tag's value. Azure compares keys without regard to case.

@@ -2,7 +2,7 @@
 
 mod proof;
 
-use std::{collections::VecDeque, convert::Infallible, sync::Mutex};
+use std::{collections::VecDeque, convert::Infallible, io, sync::Mutex};
 
 use axum::body::Body;
 use futures::{StreamExt, stream};
@@ -17,6 +17,8 @@ enum Answer {
     Events(Vec<Value>, u64),
     /// These bytes, and then the end of the stream.
     Raw(&'static [u8]),
+    /// The connection breaks after so many seconds.
+    Break(u64),
     Code(u16),
 }
 
@@ -48,6 +50,10 @@ fn server(script: Vec<Answer>, version: u16, queries: Arc<Mutex<Vec<String>>>) -
         };
         match scripted.unwrap_or(quiet) {
             Answer::Code(code) => (code, Body::empty()),
+            Answer::Break(seconds) => {
+                let wait = stream::once(tokio::time::sleep(Duration::from_secs(seconds)));
+                (200, Body::from_stream(wait.map(|()| Err::<String, _>(io::Error::from(io::ErrorKind::UnexpectedEof)))))
+            }
             Answer::Raw(bytes) => (200, bytes.into()),
             Answer::Page(items, next) => (
                 200,
@@ -116,9 +122,9 @@ fn bookmark(version: u64) -> Value {
     event("BOOKMARK", json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"resourceVersion": version.to_string()}}))
 }
 
-/// An event as the API server writes it, with its type first.
+/// `json!` sorts keys, so the type comes after the object, as it may from a proxy.
 fn line(event: &Value) -> String {
-    format!("{{\"type\":{},\"object\":{}}}\n", event["type"], event["object"])
+    format!("{event}\n")
 }
 
 #[tokio::test(start_paused = true)]
@@ -173,8 +179,8 @@ async fn a_first_list_that_works_at_last_is_not_stale() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_watch_that_hangs_fails_or_closes_at_once_is_stale_and_resumes_without_a_list() {
-    for fault in [Answer::Events(vec![], 3600), Answer::Code(500), Answer::Events(vec![], 0)] {
+async fn a_watch_that_hangs_fails_breaks_or_closes_at_once_is_stale_and_resumes_without_a_list() {
+    for fault in [Answer::Events(vec![], 3600), Answer::Code(500), Answer::Break(2), Answer::Events(vec![], 0)] {
         let mut watching = Watching::new(vec![Answer::Page(vec![pod("a")], ""), fault], 200);
         assert_eq!(watching.run(60).await, ["the watch of pods is failing"]);
         assert_eq!((names(&watching.view), watching.view.staleness()), (vec!["a"], None));
@@ -183,7 +189,13 @@ async fn a_watch_that_hangs_fails_or_closes_at_once_is_stale_and_resumes_without
 
 #[tokio::test(start_paused = true)]
 async fn a_line_that_is_no_event_brings_a_list() {
-    let lines: [&[u8]; 4] = [b"<html>\n", b"\xff\n", b"{\"odd\":1}\n", b"{\"type\":\"DELETED\",\"object\":7}\n"];
+    let lines: [&[u8]; 5] = [
+        b"<html>\n",
+        b"\xff\n",
+        b"{\"odd\":1}\n",
+        b"{\"type\":\"DELETED\",\"object\":7}\n",
+        b"{\"type\":\"ADDED\",\"object\":{\"metadata\":{\n",
+    ];
     for line in lines {
         let script = vec![Answer::Page(vec![pod("a")], ""), Answer::Raw(line), Answer::Page(vec![pod("b")], "")];
         let mut watching = Watching::new(script, 200);

@@ -118,6 +118,9 @@ fn describe(error: &ValidationError) -> String {
         Kind::MaxItems { limit } => format!("at most {limit} items"),
         Kind::MinProperties { limit } => format!("at least {limit} entries"),
         Kind::MaxProperties { limit } => format!("at most {limit} entries"),
+        Kind::Pattern { pattern } if pattern == nodetide_crds::QUANTITY_PATTERN => {
+            "a quantity such as 500m, 2 or 8Gi".into()
+        }
         _ => return format!("{path}: {}", error.masked()),
     };
     format!("{path}: expected {expected}")
