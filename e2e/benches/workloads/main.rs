@@ -42,7 +42,7 @@ enum Workload {
     /// Peak memory in that cluster, before and after every pod is listed again.
     Relist,
     /// A pod's time to its request beside 10,000 that fit nowhere, and the events that those get.
-    NoFitCache,
+    Misfits,
     /// Twenty teams need nodes of their own at once.
     Teams,
     /// 600 pods, one a node and spread over zones.
@@ -79,7 +79,7 @@ async fn main() -> Result<()> {
                 let figures = rest::relist(&mut world, options.nodes).await;
                 report(&name, world, figures)?;
             }
-            Workload::NoFitCache => measure(&name, responses::misfits).await?,
+            Workload::Misfits => measure(&name, responses::misfits).await?,
             Workload::Teams => measure(&name, bursts::teams).await?,
             Workload::SpreadOut => measure(&name, bursts::spread_out).await?,
             Workload::Mixed => {

@@ -14,7 +14,7 @@ use crate::{
 /// The calls that await a reply. They are kept apart from the drains, because a call can outlive the drain that made
 /// it.
 #[derive(Debug, Default)]
-pub(super) struct CallsInFlight {
+pub(super) struct DrainCalls {
     /// The nodes whose pods are being listed.
     pub pod_lists: FxHashSet<Name>,
     /// The pods that are being evicted, each with its node.
@@ -38,7 +38,7 @@ pub(super) struct DrainContext<'a> {
     pub eviction_order: &'a FxHashMap<Uid, Turn>,
     pub mark_writer: &'a mut MarkWriter,
     pub recent_evictions: &'a mut RecentEvictions,
-    pub in_flight: &'a mut CallsInFlight,
+    pub in_flight: &'a mut DrainCalls,
     pub effects: &'a mut Effects,
 }
 

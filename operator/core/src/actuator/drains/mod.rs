@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::{
-    context::{CallsInFlight, DrainContext},
+    context::{DrainCalls, DrainContext},
     drain::{Drain, Progress},
     reconcile::Ownership,
 };
@@ -44,7 +44,7 @@ pub(crate) struct Drainer {
     drains: BTreeMap<Name, Drain>,
     recent_evictions: RecentEvictions,
     eviction_order: FxHashMap<Uid, Turn>,
-    in_flight: CallsInFlight,
+    in_flight: DrainCalls,
     mark_writer: MarkWriter,
     /// The groups whose nodes' marks have been read back. For these, memory is the truth and the marks follow it.
     resumed_groups: FxHashSet<GroupId>,
