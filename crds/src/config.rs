@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, AutoscalerConfigStatus, Budget, Consolidation, Duration, is_default,
+    Amount, AutoscalerConfigStatus, Budget, Consolidation, Duration, Lifecycle, is_default,
     schema::{amounts, at_least_a_second},
 };
 
@@ -93,6 +93,11 @@ pub struct AutoscalerConfigSpec {
     #[schemars(extend("default" = {}))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub scale_down: ScaleDown,
+    /// When nodes that are still needed are replaced. It is all off by default. A policy can override all but the
+    /// queues.
+    #[schemars(extend("default" = {}))]
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lifecycle: Lifecycle,
 }
 
 /// Whether decisions are carried out.

@@ -5,6 +5,7 @@
 
 mod config;
 mod definitions;
+mod lifecycle;
 mod policy;
 mod schema;
 mod status;
@@ -12,6 +13,7 @@ mod values;
 
 pub use config::*;
 pub use definitions::{definitions, manifests};
+pub use lifecycle::*;
 pub use policy::*;
 pub use status::*;
 pub use values::*;

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Budget, Consolidation, Duration, NodeGroupPolicyStatus, is_default,
+    Amount, Budget, Consolidation, Duration, NodeGroupPolicyStatus, PolicyLifecycle, is_default,
     schema::{amounts, at_least_a_second, requests, rule, selector},
 };
 
@@ -83,6 +83,9 @@ pub struct NodeGroupPolicySpec {
     /// Overrides of the config's `scaleDown`. They also beat a group's option tags.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scale_down: PolicyScaleDown,
+    /// Overrides of the config's `lifecycle`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lifecycle: PolicyLifecycle,
     /// Room to keep free across the policy's groups, as pods that do not exist.
     #[schemars(length(max = 10))]
     #[serde(default, skip_serializing_if = "is_default")]

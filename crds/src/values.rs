@@ -80,6 +80,10 @@ pub struct Budget {
         "self.matches('^([0-9]{1,6}|(100|[0-9]{1,2})%)$')", "must be a count such as 5, or a share from 0% to 100%"
     ))]
     pub nodes: String,
+    /// The drains that it limits. Without it, all but those of empty nodes. No budget limits an interruption.
+    #[schemars(length(max = 20))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<BudgetReason>,
     /// When the budget starts to apply, as a five-field cron expression. Without it, the budget always applies.
     #[schemars(length(min = 1, max = 128))]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,4 +96,31 @@ pub struct Budget {
     #[schemars(length(min = 1, max = 64))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
+}
+
+/// A reason for a drain that a budget can limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum BudgetReason {
+    /// No pod on the node needs another place.
+    Empty,
+    /// Its pods fit elsewhere.
+    Underutilized,
+    /// It has not been ready for `unreadyTime`.
+    Unready,
+    /// It never became usable.
+    NeverUsable,
+    /// A cheaper node takes its pods.
+    Replaced,
+    /// It has a condition that is listed for repair.
+    Unhealthy,
+    /// It has the annotation `nodetide.io/replace`.
+    ReplaceRequested,
+    /// It has the annotation `nodetide.io/remove`.
+    RemoveRequested,
+    /// A schedule has lowered its group's maximum.
+    ScheduledMaximum,
+    /// Its launch template, image or model is not its group's.
+    OutOfDate,
+    /// It has reached `maxAge`.
+    Expired,
 }

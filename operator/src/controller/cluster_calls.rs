@@ -62,7 +62,7 @@ impl ClusterCalls {
     pub(super) async fn perform(&self, call: &ClusterCall) -> Result<ClusterReply, ClusterError> {
         let limiter = match call {
             ClusterCall::EditNode(_) => &self.edits,
-            ClusterCall::Evict { .. } => &self.evictions,
+            ClusterCall::Evict { .. } | ClusterCall::DeletePod { .. } => &self.evictions,
             ClusterCall::ListPods { .. } | ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => &self.reads,
         };
         let _permit = limiter.acquire().await;
@@ -73,6 +73,11 @@ impl ClusterCalls {
             }
             ClusterCall::Evict { pod, uid, grace_period } => {
                 self.evict(pod, uid, *grace_period).await.map_err(eviction_error)?;
+                Ok(ClusterReply::Done)
+            }
+            ClusterCall::DeletePod { pod, uid, grace_period } => {
+                let pods = self.api.namespaced::<api::Pod>(&pod.namespace);
+                request(pods.delete(&pod.name, &delete_options(uid, *grace_period))).await.map_err(eviction_error)?;
                 Ok(ClusterReply::Done)
             }
             ClusterCall::ListPods { node } => Ok(ClusterReply::Pods(self.list_pods(node).await?)),
@@ -108,14 +113,17 @@ impl ClusterCalls {
     }
 
     async fn evict(&self, pod: &Key, uid: &Uid, grace_period: Option<SignedDuration>) -> Result<(), ApiError> {
-        let options = DeleteParams {
-            preconditions: Some(Preconditions { uid: Some(uid.0.to_string()), resource_version: None }),
-            // Zero would remove the pod from the API at once, while its containers may still run.
-            grace_period_seconds: grace_period.map(|time| time.as_secs().max(1).try_into().unwrap_or(u32::MAX)),
-            ..DeleteParams::default()
-        };
-        let params = EvictParams { delete_options: Some(options), ..EvictParams::default() };
+        let params = EvictParams { delete_options: Some(delete_options(uid, grace_period)), ..EvictParams::default() };
         request(self.api.namespaced::<api::Pod>(&pod.namespace).evict(&pod.name, &params)).await.map(drop)
+    }
+}
+
+fn delete_options(uid: &Uid, grace_period: Option<SignedDuration>) -> DeleteParams {
+    DeleteParams {
+        preconditions: Some(Preconditions { uid: Some(uid.0.to_string()), resource_version: None }),
+        // Zero would remove the pod from the API at once, while its containers may still run.
+        grace_period_seconds: grace_period.map(|time| time.as_secs().max(1).try_into().unwrap_or(u32::MAX)),
+        ..DeleteParams::default()
     }
 }
 

@@ -1,11 +1,15 @@
 //! Parses the config.
 
 use kube::ResourceExt;
-use nodetide_core::settings::{Config, DrainSettings, Expander, Mode};
+use nodetide_core::{
+    cloud::Scope,
+    settings::{Config, DrainSettings, Expander, InterruptionQueue, Mode},
+};
 use nodetide_crds as api;
 
 use super::{
     errors::{FOREVER, FieldErrors},
+    lifecycle,
     scaling::{budgets, scale_down, scale_up},
     values::{amount, interval, names, require},
 };
@@ -57,7 +61,13 @@ pub(super) fn parse(resource: &api::AutoscalerConfig, errors: &mut FieldErrors) 
             None => defaults.budgets,
         },
         drain: drain(&spec.scale_down.drain, &defaults.drain, errors),
+        lifecycle: lifecycle::of_config(&spec.lifecycle, errors),
+        interruption_queues: spec.lifecycle.interruption_queues.iter().map(interruption_queue).collect(),
     }
+}
+
+fn interruption_queue(spec: &api::InterruptionQueue) -> InterruptionQueue {
+    InterruptionQueue { scope: Scope::new("aws", &spec.region), name: spec.name.as_str().into() }
 }
 
 /// The expanders, if the spec has a usable list.

@@ -5,6 +5,7 @@
 
 mod config;
 mod errors;
+mod lifecycle;
 mod policy;
 mod scaling;
 mod selector;

@@ -10,6 +10,7 @@ use nodetide_crds as api;
 
 use super::{
     errors::FieldErrors,
+    lifecycle,
     scaling::{budgets, scale_down, scale_up},
     selector,
     values::{FieldError, FieldResult, amount, names, require, window},
@@ -59,6 +60,7 @@ fn with_settings(inherited: Policy, spec: &api::NodeGroupPolicySpec, mut errors:
         scale_up: scale_up(&spec.scale_up, &inherited.scale_up, &mut errors),
         pinned: pinned_options(&spec.scale_down, &scale_down),
         scale_down,
+        lifecycle: lifecycle::of_policy(&spec.lifecycle, &inherited.lifecycle, &mut errors),
         budgets: budgets(&spec.scale_down.budgets, &mut errors),
         ..inherited
     };

@@ -3,7 +3,10 @@
 //! Each function lays a spec over the settings that it inherits: a policy's over the config's, and the config's over
 //! the defaults.
 
-use nodetide_core::settings::{Consolidation, DrainBudget, NodeCount, ScaleDownSettings, ScaleUpSettings};
+use nodetide_core::{
+    model::DisruptionReason,
+    settings::{Consolidation, DrainBudget, NodeCount, ScaleDownSettings, ScaleUpSettings},
+};
 use nodetide_crds as api;
 
 use super::{
@@ -82,7 +85,24 @@ pub(super) fn budgets(specs: &[api::Budget], errors: &mut FieldErrors) -> Vec<Dr
         let path = format!("spec.scaleDown.budgets[{index}]");
         let nodes = errors.check(budget_nodes(&path, spec), "the budget allows no drain");
         let window = errors.check(budget_window(&path, spec), "the budget applies at all times");
-        budgets.push(DrainBudget { nodes: nodes.unwrap_or(NodeCount::Exactly(0)), window: window.flatten() });
+        let reasons = spec.reasons.iter().map(budget_reason).collect();
+        budgets.push(DrainBudget { nodes: nodes.unwrap_or(NodeCount::Exactly(0)), window: window.flatten(), reasons });
     }
     budgets
+}
+
+fn budget_reason(reason: &api::BudgetReason) -> DisruptionReason {
+    match reason {
+        api::BudgetReason::Empty => DisruptionReason::Empty,
+        api::BudgetReason::Underutilized => DisruptionReason::Underutilized,
+        api::BudgetReason::Unready => DisruptionReason::Unready,
+        api::BudgetReason::NeverUsable => DisruptionReason::NeverUsable,
+        api::BudgetReason::Replaced => DisruptionReason::Replaced,
+        api::BudgetReason::Unhealthy => DisruptionReason::Unhealthy,
+        api::BudgetReason::ReplaceRequested => DisruptionReason::ReplaceRequested,
+        api::BudgetReason::RemoveRequested => DisruptionReason::RemoveRequested,
+        api::BudgetReason::ScheduledMaximum => DisruptionReason::ScheduledMaximum,
+        api::BudgetReason::OutOfDate => DisruptionReason::OutOfDate,
+        api::BudgetReason::Expired => DisruptionReason::Expired,
+    }
 }

@@ -108,7 +108,7 @@ fn a_bad_value_in_the_config_changes_one_setting_to_the_safe_side() {
     let budget = |nodes, zone| json!([{"nodes": nodes, "schedule": "0 0 * * *", "duration": "1h", "timeZone": zone}]);
     let cases: [Case<Config>; 8] = [
         (json!({"scaleDown": {"budgets": budget("1", "Europe/Berln")}}), "scaleDown.budgets[0]", |config| {
-            config.budgets = vec![DrainBudget { nodes: NodeCount::Exactly(1), window: None }];
+            config.budgets = vec![DrainBudget::of(NodeCount::Exactly(1))];
         }),
         (json!({"scaleDown": {"budgets": [{"nodes": "some"}]}}), "scaleDown.budgets[0].nodes", |config| {
             config.budgets[0].nodes = NodeCount::Exactly(0);
@@ -177,7 +177,7 @@ fn a_policys_own_fields_reach_the_core() {
         allocatable: vec![("cpu".into(), 1500)],
     };
     assert_eq!(policy.template, template);
-    assert_eq!(policy.budgets, [DrainBudget { nodes: NodeCount::Percent(20), window: None }]);
+    assert_eq!(policy.budgets, [DrainBudget::of(NodeCount::Percent(20))]);
     assert_eq!(policy.headroom, [Headroom { replicas: 2, requests: nodetide_core::testing::resources(1000, 0, 1) }]);
     assert!(policy.schedules[0].window.is_open("2026-07-01T06:30:00Z".parse().unwrap()));
     assert_eq!(policy.schedules[0].min_size, 5);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as api;
 use nodetide_core::{
     cluster::Cluster,
-    model::{self, Key, Labels, Resources},
+    model::{self, ConditionStatus, Key, Labels, Resources},
 };
 
 use super::{
@@ -92,6 +92,18 @@ impl Taint {
     }
 }
 
+/// `None` if we do not know its status.
+fn node_condition(condition: &Condition) -> Option<model::NodeCondition> {
+    let status = match condition.status.as_str() {
+        "True" => ConditionStatus::True,
+        "False" => ConditionStatus::False,
+        "Unknown" => ConditionStatus::Unknown,
+        _ => return None,
+    };
+    let since = condition.last_transition_time.map(|time| time.0);
+    Some(model::NodeCondition { name: condition.r#type.as_str().into(), status, since })
+}
+
 /// A node that is written by hand may give only one of `capacity` and `allocatable`, which then stands for both.
 fn resources(amounts: &Amounts, fallback: &Amounts) -> Resources {
     let amounts = if amounts.is_empty() { fallback } else { amounts };
@@ -123,6 +135,8 @@ impl Watched for Node {
             features: status.declared_features.iter().map(String::as_str).collect(),
             ready: readiness.is_ready,
             ready_changed: readiness.since,
+            conditions: status.conditions.iter().filter_map(node_condition).collect(),
+            interruption: None,
         }
     }
 

@@ -134,6 +134,7 @@ fn instance(listed: &types::Instance) -> Option<Instance> {
         protected: listed.protected_from_scale_in() == Some(true),
         refuses_protection: protection::is_refused(lifecycle),
         relaunched_at: None,
+        out_of_date: None,
     })
 }
 

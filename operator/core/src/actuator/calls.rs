@@ -107,6 +107,15 @@ pub enum ClusterCall {
         /// A grace period shorter than the pod's own.
         grace_period: Option<SignedDuration>,
     },
+    /// Deletes a pod, which no PodDisruptionBudget can refuse. Only `forceAfter` leads to this.
+    DeletePod {
+        /// Which pod.
+        pod: Key,
+        /// A precondition, so that a later pod of the same name is not deleted.
+        uid: Uid,
+        /// A grace period shorter than the pod's own.
+        grace_period: Option<SignedDuration>,
+    },
     /// Lists a node's pods from the API server itself, because a watch may lag. Answers [`ClusterReply::Pods`].
     ListPods {
         /// Which node.
@@ -134,7 +143,7 @@ impl ClusterCall {
         match self {
             Self::ReadNode { node } => Some(LiveRead::Node(node.clone())),
             Self::ListNodes => Some(LiveRead::AllNodes),
-            Self::EditNode(_) | Self::Evict { .. } | Self::ListPods { .. } => None,
+            Self::EditNode(_) | Self::Evict { .. } | Self::DeletePod { .. } | Self::ListPods { .. } => None,
         }
     }
 }

@@ -13,7 +13,8 @@ use crate::{
     cluster::Cluster,
     model::{DRAINING_TAINT, Effect, Name, Node, Taint, UNNEEDED_TAINT, Uid, after},
     plan::marks::{
-        BALANCERS_ANNOTATION, BALANCERS_LABEL, DRAINED_ANNOTATION, Marks, REPLACEMENT_ANNOTATION, STATE_ANNOTATION,
+        BALANCERS_ANNOTATION, BALANCERS_LABEL, DRAINED_ANNOTATION, DUE_ANNOTATION, Marks, REPLACEMENT_ANNOTATION,
+        STATE_ANNOTATION,
     },
 };
 
@@ -228,6 +229,7 @@ impl MarkWrite {
             (BALANCERS_ANNOTATION.into(), true_or_absent(marks.left_balancers)),
             (DRAINED_ANNOTATION.into(), true_or_absent(marks.drained)),
             (REPLACEMENT_ANNOTATION.into(), marks.replacement.clone()),
+            (DUE_ANNOTATION.into(), marks.due.clone()),
         ];
         edit
     }

@@ -167,7 +167,7 @@ impl DisruptionController {
                 if self.drainer.is_draining(&node.name) || self.planner.pending().timers.contains_key(&node.name) {
                     continue;
                 }
-                self.planner.resume_replacement(node, inputs);
+                self.planner.resume_replacements(node, inputs);
                 self.drainer.resume(node, group, inputs);
                 if !self.drainer.is_draining(&node.name) {
                     self.planner.resume_timer(node, inputs.now);

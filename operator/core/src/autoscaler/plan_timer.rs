@@ -27,6 +27,10 @@ pub(super) struct PlanTimer {
     last_reconcile: Option<Timestamp>,
     /// [`Cluster::arrivals`] at the last reconciliation.
     arrivals: u64,
+    /// [`Cluster::interruptions`] when a change was last noted.
+    interruptions: u64,
+    /// Whether a node has been given notice since the last scale-down pass, which is then due at once.
+    has_new_interruption: bool,
     /// How many pending pods the last plan could skip, because they are known to fit nowhere.
     skipped_pods: usize,
     was_stale: bool,
@@ -71,8 +75,8 @@ impl PlanTimer {
         self.down_is_outdated = true;
     }
 
-    /// Schedules a reconciliation if the input has changed. Only a newly pending pod is urgent, unless
-    /// `every_change_matters`, as it does during a drain or a burst of pods.
+    /// Schedules a reconciliation if the input has changed. Only a newly pending pod or an interruption is urgent,
+    /// unless `every_change_matters`, as it does during a drain or a burst of pods.
     pub fn note_changes(&mut self, input: &StepInput, every_change_matters: bool) {
         let (is_stale, has_rival) = (input.stale.is_some(), input.rival.is_some());
         if !input.changed && is_stale == self.was_stale && has_rival == self.had_rival {
@@ -81,7 +85,10 @@ impl PlanTimer {
         self.was_stale = is_stale;
         self.had_rival = has_rival;
         self.invalidate_plans();
-        if every_change_matters || input.cluster.arrivals() != self.arrivals {
+        if std::mem::replace(&mut self.interruptions, input.cluster.interruptions()) != self.interruptions {
+            self.has_new_interruption = true;
+        }
+        if every_change_matters || self.has_new_interruption || input.cluster.arrivals() != self.arrivals {
             self.reconcile_soon(input.cluster);
         } else {
             self.reconcile_debounced(input.cluster);
@@ -115,7 +122,7 @@ impl PlanTimer {
         scan_interval: SignedDuration,
         cluster: &Cluster,
     ) -> Timestamp {
-        let Some(last_plan) = last_plan else { return Timestamp::MIN };
+        let Some(last_plan) = last_plan.filter(|_| !self.has_new_interruption) else { return Timestamp::MIN };
         // A pass can take a tenth of a millisecond for each node, and should take no more than a tenth of our time.
         let pause = SignedDuration::from_millis(cluster.nodes().len() as i64);
         let interval = if self.down_is_outdated { scan_interval.min(DEBOUNCE.max(pause)) } else { scan_interval };
@@ -128,17 +135,22 @@ impl PlanTimer {
     /// Records that scale-down is due, and chooses its pass, if there can be one.
     ///
     /// A full pass takes time, in which the cloud would not hear of an increase that is waiting to be sent. So
-    /// scale-down gives way to that until it is starved. Then slices and attempts at a full pass take turns, so that
-    /// the first quiet moment ends the slicing.
+    /// scale-down gives way to that until it is starved, or a node is interrupted. Then slices and attempts at a full
+    /// pass take turns, so that the first quiet moment ends the slicing.
     pub fn choose_down_pass(&mut self, has_unsent_increase: bool, now: Timestamp) -> Option<ScaleDownPass> {
         let is_starved = now >= *self.down_due_since.get_or_insert(now) + STARVED_AFTER;
-        if is_starved && (has_unsent_increase || self.down_was_interrupted) {
+        let cannot_wait = is_starved || self.has_new_interruption;
+        if cannot_wait && (has_unsent_increase || self.down_was_interrupted) {
             Some(ScaleDownPass::Slice)
         } else if has_unsent_increase {
             None
         } else {
             Some(ScaleDownPass::Full)
         }
+    }
+
+    pub fn has_new_interruption(&self) -> bool {
+        self.has_new_interruption
     }
 
     pub fn up_planned(&mut self, skipped_pods: usize) {
@@ -152,6 +164,7 @@ impl PlanTimer {
 
     pub fn down_planned(&mut self, pass: ScaleDownPass) {
         self.down_was_interrupted = false;
+        self.has_new_interruption = false;
         self.down_is_outdated = pass == ScaleDownPass::Slice;
         if pass == ScaleDownPass::Full {
             self.down_due_since = None;

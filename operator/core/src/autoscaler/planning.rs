@@ -34,7 +34,8 @@ impl Autoscaler {
             return false;
         }
         let inputs = Inputs { cluster, node_groups: &self.report.node_groups, config: &self.config, now };
-        self.planning_held_until = self.batch.hold_until(&inputs).filter(|until| *until > now);
+        self.planning_held_until =
+            self.batch.hold_until(&inputs).filter(|until| *until > now && !self.timer.has_new_interruption());
         if self.planning_held_until.is_some() {
             return false;
         }

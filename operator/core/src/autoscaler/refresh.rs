@@ -215,6 +215,7 @@ fn is_same_for_plans(new: &NodeGroups, old: &NodeGroups) -> bool {
             && new.upcoming == old.upcoming
             && new.uncertain == old.uncertain
             && new.blocked == old.blocked
+            && new.is_being_reclaimed == old.is_being_reclaimed
             && new.members == old.members
             && new.description == old.description
             && is_upgrading(new) == is_upgrading(old)

@@ -20,6 +20,8 @@ pub struct Description {
     pub zones: Vec<Name>,
     /// Its machine type; of several, the first.
     pub machine_type: Option<Name>,
+    /// Changes whenever what it launches does, where the cloud tells. A roll that has stopped then tries again.
+    pub launch_version: Option<Name>,
     /// Whether the cloud picks among several machine types. The template then has only what all of them have.
     pub mixes_types: bool,
     /// Its next node as the cloud and the tags declare it, in its first zone, with reservations estimated.

@@ -63,6 +63,8 @@ pub struct Instance {
     pub refuses_protection: bool,
     /// When the group took it back after a removal, by the cloud's clock, if the cloud tells.
     pub relaunched_at: Option<Timestamp>,
+    /// How it differs from what the group launches now, in a few words, if it is known to differ.
+    pub out_of_date: Option<Name>,
 }
 
 impl Instance {

@@ -43,6 +43,7 @@ pub struct Cluster {
     /// The node that each unschedulable pod is nominated to, whether or not that still holds.
     pub(crate) nominations: BTreeMap<Key, Name>,
     arrivals: u64,
+    interruptions: u64,
     /// Each namespace's labels.
     pub namespaces: BTreeMap<Name, Labels>,
     /// The controllers that create workload pods.
@@ -78,7 +79,11 @@ static NO_PODS: NodePods = NodePods {
 impl Cluster {
     /// Adds or replaces a node, and says whether anything changed.
     pub fn put_node(&mut self, node: Node) -> bool {
-        let changed = self.nodes.get(&node.name) != Some(&node);
+        let old = self.nodes.get(&node.name);
+        let changed = old != Some(&node);
+        if node.interruption.is_some() && old.is_none_or(|old| old.interruption != node.interruption) {
+            self.interruptions += 1;
+        }
         self.nodes.insert(node.name.clone(), node);
         changed
     }
@@ -146,6 +151,11 @@ impl Cluster {
     /// How many times a pod has become unschedulable. When this changes, a plan is urgent.
     pub fn arrivals(&self) -> u64 {
         self.arrivals
+    }
+
+    /// How many times a node has been given notice. When this changes, a plan for that node is urgent.
+    pub fn interruptions(&self) -> u64 {
+        self.interruptions
     }
 
     /// Every node, by name.

@@ -1,17 +1,18 @@
 //! What keeps a node from being drained, apart from the rules for each of its pods.
 
 use crate::{
-    model::{Node, Pod},
+    model::{DisruptionReason, Node, Pod},
     node_group::{Blocked, Group, Hold, Member, MemberState, Upgrade},
-    plan::{DisruptionReason, UnremovableReason},
+    plan::UnremovableReason,
 };
 
 pub(crate) fn is_unreadable(group: &Group) -> bool {
     matches!(group.blocked, Some(Blocked::Unreadable(_)))
 }
 
-/// Checks what keeps a node whatever runs on it: its instance, its group and its annotations.
-pub(crate) fn check_node(node: &Node, group: &Group, member: &Member) -> Result<(), UnremovableReason> {
+/// Checks what keeps a node whatever runs on it: its instance, its group and its annotations. `is_due` says that it is
+/// to go even if it is needed.
+pub(crate) fn check_node(node: &Node, group: &Group, member: &Member, is_due: bool) -> Result<(), UnremovableReason> {
     if member.state == MemberState::Leaving {
         return Err(UnremovableReason::Leaving);
     }
@@ -31,6 +32,7 @@ pub(crate) fn check_node(node: &Node, group: &Group, member: &Member) -> Result<
         MemberState::Starting => Err(UnremovableReason::Starting),
         // Removing a node that never worked ends a failed scale-up, so turning scale-down off does not stop it.
         MemberState::Stuck => Ok(()),
+        _ if is_due => Ok(()),
         _ if !group.scale_down.enabled => Err(UnremovableReason::Disabled),
         MemberState::Unready if !group.scale_down.unready_enabled => Err(UnremovableReason::UnreadyDisabled),
         _ => Ok(()),

@@ -1,7 +1,9 @@
 //! The slim model: what planning needs to know of each Kubernetes object, parsed once and interned.
 
 mod devices;
+mod disruption;
 mod features;
+mod interruption;
 mod labels;
 mod name;
 mod node;
@@ -15,7 +17,9 @@ pub mod units;
 mod workload;
 
 pub use devices::*;
+pub use disruption::*;
 pub use features::*;
+pub use interruption::*;
 pub use labels::*;
 pub use name::*;
 pub use node::*;

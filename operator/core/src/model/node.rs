@@ -2,12 +2,16 @@
 
 use jiff::Timestamp;
 
-use super::{Effect, Features, Key, Labels, Name, Resources, Taint, Uid};
+use super::{Effect, Features, Interruption, Key, Labels, Name, Resources, Taint, Uid};
 
 /// Marks a node that is being drained. The value is the start in Unix seconds.
 pub const DRAINING_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 /// Marks a node that is not needed. The value is since when, in Unix seconds.
 pub const UNNEEDED_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+/// Asks, when it is `true`, for a node to be replaced by a new one.
+pub const REPLACE_ANNOTATION: &str = "nodetide.io/replace";
+/// Asks, when it is `true`, for a node to be removed. A new one is bought only if its pods or a minimum need that.
+pub const REMOVE_ANNOTATION: &str = "nodetide.io/remove";
 /// The cloud controller sets the first on a node whose machine is off, and a person the second.
 const SHUTDOWN_TAINTS: [&str; 2] = ["node.cloudprovider.kubernetes.io/shutdown", "node.kubernetes.io/out-of-service"];
 /// The annotations that forbid a node's removal when they are `true`.
@@ -44,6 +48,32 @@ pub struct Node {
     pub ready: bool,
     /// When `ready` took its value.
     pub ready_changed: Timestamp,
+    /// `status.conditions`.
+    pub conditions: Vec<NodeCondition>,
+    /// The most pressing notice that its cloud has given of it.
+    pub interruption: Option<Interruption>,
+}
+
+/// One of a node's conditions.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NodeCondition {
+    /// Its type, such as `KernelDeadlock`.
+    pub name: Name,
+    /// Its status.
+    pub status: ConditionStatus,
+    /// When it took that status, if it says.
+    pub since: Option<Timestamp>,
+}
+
+/// The status of a condition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ConditionStatus {
+    /// It holds.
+    True,
+    /// It does not hold.
+    False,
+    /// Whatever reports it cannot tell, or has fallen silent.
+    Unknown,
 }
 
 impl Node {
@@ -64,7 +94,12 @@ impl Node {
 
     /// The annotation that forbids its removal, if it has one.
     pub fn protection(&self) -> Option<&'static str> {
-        PROTECTIONS.into_iter().find(|key| self.annotations.value(key).is_some_and(|value| value == "true"))
+        PROTECTIONS.into_iter().find(|key| self.is_annotated(key))
+    }
+
+    /// Whether it has this annotation with the value `true`.
+    pub fn is_annotated(&self, key: &str) -> bool {
+        self.annotations.value(key).is_some_and(|value| value == "true")
     }
 }
 

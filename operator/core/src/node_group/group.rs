@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cloud::{Bounds, Description, GroupId},
-    model::Name,
+    model::{DisruptionReason, Name},
     settings::{Policy, ScaleDownSettings},
 };
 
@@ -40,6 +40,8 @@ pub struct Group {
     pub blocked: Option<Blocked>,
     /// Whether the cloud is upgrading it. Nothing is removed from it meanwhile.
     pub upgrade: Upgrade,
+    /// Whether the cloud is taking its spot machines back. Other groups are then tried first.
+    pub is_being_reclaimed: bool,
     /// When we last made it larger.
     pub last_increase: Option<Timestamp>,
     /// The scale-down settings in force.
@@ -62,6 +64,7 @@ impl Group {
             uncertain: 0,
             blocked: None,
             upgrade: Upgrade::None,
+            is_being_reclaimed: false,
             last_increase: None,
             scale_down: policy.scale_down_with(&description.options),
             template: None,
@@ -89,6 +92,18 @@ impl Group {
     /// Whether its declared node is being retested, so that a plan may buy only one node of it.
     pub fn is_retested(&self) -> bool {
         self.template.as_ref().is_some_and(|template| template.source == TemplateSource::Retest)
+    }
+
+    /// The fewest ready nodes that may be left when one goes for this reason.
+    pub fn minimum_for(&self, reason: DisruptionReason) -> u32 {
+        let Bounds { min, max } = self.bounds;
+        match reason {
+            DisruptionReason::Interrupted => 0,
+            DisruptionReason::ScheduledMaximum => min,
+            // A group of a fixed size can get a new node only once an old one has gone.
+            _ if reason.is_lifecycle() && min == max => min.saturating_sub(1),
+            _ => min,
+        }
     }
 
     /// How many members are in this state.

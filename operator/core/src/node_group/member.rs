@@ -13,6 +13,8 @@ pub struct Member {
     pub state: MemberState,
     /// Why it must be left alone, whatever is on its Node.
     pub hold: Option<Hold>,
+    /// How it differs from what the group launches now, if it is known to differ.
+    pub out_of_date: Option<Name>,
 }
 
 impl Member {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{DisruptionReason, Removal, UnremovableReason};
-use crate::model::{Name, Pod, Uid};
+use super::{Removal, UnremovableReason};
+use crate::model::{DisruptionReason, Name, Pod, Uid};
 
 /// The drains in progress, by node.
 pub(crate) type DrainsInProgress<'a> = BTreeMap<&'a Name, DrainInProgress<'a>>;
@@ -62,7 +62,7 @@ pub(crate) struct DrainDecisions {
 pub(crate) enum Turn {
     /// The pod goes now, because a pod of lower priority waits for it to be scheduled.
     Early,
-    /// The pod waits until pods that are harder to place have been scheduled.
+    /// The pod waits until pods that are harder to place have been scheduled or, on an interrupted node, for room.
     Later,
 }
 

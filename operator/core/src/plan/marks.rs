@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::model::{DRAINING_TAINT, Name, Node, UNNEEDED_TAINT};
+use crate::model::{DRAINING_TAINT, DisruptionReason, Name, Node, UNNEEDED_TAINT};
 
-/// Says that the taints are ours, since the Cluster Autoscaler uses the same ones. The value [`UNNEEDED`] claims the
-/// soft taint. Any other value claims the hard taint: it is the reason for the drain, or [`TERMINATING`].
+/// Says that the taints are ours, since the Cluster Autoscaler uses the same ones. [`UNNEEDED`] and [`DUE`] claim
+/// the soft taint. Any other value claims the hard taint: it is the reason for the drain, or [`TERMINATING`].
 pub(crate) const STATE_ANNOTATION: &str = "nodetide.io/scale-down";
 /// Says that it was we who set [`BALANCERS_LABEL`].
 pub(crate) const BALANCERS_ANNOTATION: &str = "nodetide.io/left-load-balancers";
@@ -13,9 +13,12 @@ pub(crate) const BALANCERS_ANNOTATION: &str = "nodetide.io/left-load-balancers";
 pub(crate) const DRAINED_ANNOTATION: &str = "nodetide.io/drained";
 /// Names the group that was grown to replace the node.
 pub(crate) const REPLACEMENT_ANNOTATION: &str = "nodetide.io/replacement";
+/// Says why and since when the node must go even if it is needed.
+pub(crate) const DUE_ANNOTATION: &str = "nodetide.io/due";
 /// Takes a node out of the load balancers of Services.
 pub(crate) const BALANCERS_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub(crate) const UNNEEDED: &str = "Unneeded";
+pub(crate) const DUE: &str = "Due";
 pub(crate) const TERMINATING: &str = "Terminating";
 
 /// A node's marks.
@@ -33,6 +36,8 @@ pub(crate) struct Marks {
     pub drained: bool,
     /// The value of [`REPLACEMENT_ANNOTATION`].
     pub replacement: Option<Name>,
+    /// The value of [`DUE_ANNOTATION`].
+    pub due: Option<Name>,
 }
 
 impl Marks {
@@ -45,22 +50,27 @@ impl Marks {
             left_balancers: node.annotations.value(BALANCERS_ANNOTATION).is_some(),
             drained: node.annotations.value(DRAINED_ANNOTATION).is_some(),
             replacement: node.annotations.value(REPLACEMENT_ANNOTATION).cloned(),
+            due: node.annotations.value(DUE_ANNOTATION).cloned(),
         }
     }
 
     /// Whether any of our annotations is there. The taints alone may be another autoscaler's.
     pub(crate) fn are_ours(&self) -> bool {
-        self.state.is_some() || self.left_balancers || self.drained || self.replacement.is_some()
+        self.state.is_some() || self.left_balancers || self.drained || self.replacement.is_some() || self.due.is_some()
+    }
+
+    fn claims_soft_taint(&self) -> bool {
+        matches!(self.state.as_deref(), Some(UNNEEDED | DUE))
     }
 
     /// Whether our annotation says that the hard taint is ours.
     pub(crate) fn claims_hard_taint(&self) -> bool {
-        self.state.as_ref().is_some_and(|state| state != UNNEEDED)
+        self.state.is_some() && !self.claims_soft_taint()
     }
 
     /// These marks without the taints that our annotation does not claim.
     pub(crate) fn only_ours(mut self) -> Self {
-        if self.state.as_deref() != Some(UNNEEDED) {
+        if !self.claims_soft_taint() {
             self.unneeded = None;
         }
         if !self.claims_hard_taint() {
@@ -70,13 +80,14 @@ impl Marks {
     }
 }
 
-/// Whether a node shows a drain of ours that has not come as far as the termination.
+/// Whether a node shows a drain of ours that has not come as far as the termination, and that only saves money.
 pub(crate) fn can_be_called_off(node: &Node) -> bool {
     if node.taint(DRAINING_TAINT).is_none() {
         return false;
     }
     let marks = Marks::on(node);
-    marks.claims_hard_taint() && !marks.drained
+    let is_due = marks.state.as_deref().and_then(DisruptionReason::parse).is_some_and(DisruptionReason::is_lifecycle);
+    marks.claims_hard_taint() && !marks.drained && !is_due
 }
 
 /// Writes a time as the value of a taint, in Unix seconds as the Cluster Autoscaler does.

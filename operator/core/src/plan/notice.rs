@@ -38,6 +38,8 @@ pub enum Notice {
     WouldScaleDown { policy: Name, removal: Removal },
     /// A pod was evicted from this node.
     Evicted { pod: Key, uid: Uid, node: Name },
+    /// A pod whose eviction was refused was deleted from this node, because `forceAfter` has passed.
+    ForceDeleted { pod: Key, uid: Uid, node: Name },
     /// A pod could not be evicted from this node in time.
     EvictionFailed { pod: Key, uid: Uid, node: Name, why: String },
     /// A drain or a termination was given up, and the node is put back in service.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::BlockingPodReason;
+use super::{BlockingPodReason, NoScaleUpReason};
 use crate::{
     cloud::GroupId,
     model::{Key, Name},
@@ -66,7 +66,7 @@ pub enum UnremovableReason {
     NeededForReplacement(Name),
     /// Its last drain or termination failed for this reason, and it is left alone until this time.
     RecentlyFailed { until: Timestamp, why: String },
-    /// It is unneeded, but this pod is to finish first.
+    /// It could go, but this pod is to finish first.
     AwaitsCompletion(Key),
     /// It has not been unneeded for long enough; it will have been at this time.
     Unneeded(Timestamp),
@@ -76,10 +76,26 @@ pub enum UnremovableReason {
     RecentlyGrown(Timestamp),
     /// It is unneeded, but it joined lately and may not go until this time.
     RecentlyAdded(Timestamp),
-    /// It is unneeded, but a budget of this policy, or else of the config, allows only this many drains at once.
+    /// It could go, but a budget of this policy, or else of the config, allows only this many drains at once.
     DrainBudget { allowed: u32, policy: Option<Name> },
-    /// It is unneeded, but this many removals are under way, which is the most at once.
+    /// It could go, but this many removals are under way, which is the most at once.
     Queued(u32),
+    /// The reason for which it was being drained has passed.
+    NoLongerDue,
+    /// It needs a new node in its place, and its group cannot get one for this reason.
+    CannotSurge(Box<NoScaleUpReason>),
+    /// It is at risk, and so would be every node that could be bought in its place.
+    NoSaferGroup,
+    /// Its group may get no further node until this other node has been replaced.
+    AwaitsOtherReplacement(Name),
+    /// This node was bought for its pods, and they do not fit there.
+    ReplacementUnsuitable(Name),
+    /// The node that was bought for its pods is no longer free, and no other is bought until this time.
+    ReplacementExpired(Timestamp),
+    /// The new nodes of its group do not work, or not yet, in these words. If a time is given, one more is tried then.
+    NewNodesFailing { why: String, until: Option<Timestamp> },
+    /// So many of these nodes, of a group or else of the cluster, have a condition that is listed for repair.
+    TooManyUnhealthy { unhealthy: u32, nodes: u32, group: Option<GroupId> },
 }
 
 impl UnremovableReason {
@@ -106,7 +122,7 @@ impl UnremovableReason {
             Self::NoRoom { .. } => "NoPlaceToMovePods",
             Self::NeededForOtherPods | Self::PodBeingBound(_) | Self::PendingPod(_) => "NeededForOtherPods",
             Self::Headroom(_) => "NeededForHeadroom",
-            Self::AwaitsReplacement(_) => "AwaitingReplacement",
+            Self::AwaitsReplacement(_) | Self::AwaitsOtherReplacement(_) => "AwaitingReplacement",
             Self::NeededForReplacement(_) => "NeededForReplacement",
             Self::RecentlyFailed { .. } => "RecentlyFailed",
             Self::AwaitsCompletion(_) => "BlockedByOnCompletionPod",
@@ -116,6 +132,12 @@ impl UnremovableReason {
             Self::RecentlyAdded(_) => "RecentlyAdded",
             Self::DrainBudget { .. } => "DrainBudgetReached",
             Self::Queued(_) => "Queued",
+            Self::NoLongerDue => "NoLongerDue",
+            Self::CannotSurge(_) | Self::NoSaferGroup => "CannotSurge",
+            Self::ReplacementUnsuitable(_) => "ReplacementUnsuitable",
+            Self::ReplacementExpired(_) => "ReplacementExpired",
+            Self::NewNodesFailing { .. } => "NewNodesFailing",
+            Self::TooManyUnhealthy { .. } => "TooManyUnhealthy",
         }
     }
 
@@ -125,6 +147,7 @@ impl UnremovableReason {
             Self::Annotated(annotation) => return format!("remove the annotation {annotation}"),
             Self::DisruptionBudget { budget, .. } => return format!("loosen {budget}, or add healthy replicas"),
             Self::Headroom(policy) => return format!("lower the headroom of the policy {policy}"),
+            Self::CannotSurge(why) => return why.remedy(),
             Self::BlockedByPod { why, .. } => why.remedy(),
             Self::Halted(_) => {
                 "mend the unready nodes or the connection to the API server, or stop the other autoscaler"
@@ -156,7 +179,17 @@ impl UnremovableReason {
             Self::Unready(_) => "wait, or shorten scaleDown.unreadyTime",
             Self::RecentlyGrown(_) | Self::RecentlyAdded(_) => "wait, or shorten scaleDown.delayAfterAdd",
             Self::DrainBudget { .. } => "wait, or raise scaleDown.budgets",
-            Self::Queued(_) => "wait for the other removals",
+            Self::Queued(_) | Self::AwaitsOtherReplacement(_) => "wait for the other removals",
+            Self::NoLongerDue => "none is needed",
+            Self::NoSaferGroup => "add a group of another machine type, or of on-demand machines",
+            Self::ReplacementUnsuitable(_) => {
+                "compare the two nodes; where pods need a zone, use a group for each zone"
+            }
+            Self::ReplacementExpired(_) => "wait, or make room for its pods",
+            Self::NewNodesFailing { .. } => "wait if they are only starting, or else mend what the group launches",
+            Self::TooManyUnhealthy { .. } => {
+                "look for a common cause, or annotate single nodes with nodetide.io/replace=true"
+            }
         };
         fixed.to_owned()
     }
@@ -166,7 +199,8 @@ impl UnremovableReason {
         match self {
             Self::Unneeded(until) | Self::Unready(until) => Some(*until),
             Self::RecentlyGrown(until) | Self::RecentlyAdded(until) => Some(*until),
-            Self::RecentlyFailed { until, .. } => Some(*until),
+            Self::RecentlyFailed { until, .. } | Self::ReplacementExpired(until) => Some(*until),
+            Self::NewNodesFailing { until, .. } => *until,
             Self::BlockedByPod {
                 why: BlockingPodReason::DoNotDisrupt(until) | BlockingPodReason::SystemPod(until),
                 ..
@@ -216,21 +250,36 @@ impl fmt::Display for UnremovableReason {
             Self::RecentlyFailed { until, why } => {
                 write!(f, "it is left alone until {until:.0} after a failure: {why}")
             }
-            Self::AwaitsCompletion(pod) => write!(f, "it is unneeded once pod {pod} has finished"),
+            Self::AwaitsCompletion(pod) => write!(f, "it can go once pod {pod} has finished"),
             Self::Unneeded(until) => write!(f, "it is unneeded, and can go at {until:.0}"),
             Self::Unready(until) => write!(f, "it is not ready, and can go at {until:.0}"),
             Self::RecentlyGrown(until) => write!(f, "it is unneeded, but its group grew and waits until {until:.0}"),
             Self::RecentlyAdded(until) => write!(f, "it is unneeded, but it is new and stays until {until:.0}"),
             Self::DrainBudget { allowed, policy: None } => {
-                write!(f, "it is unneeded, but the config's budget limits the drains at once to {allowed}")
+                write!(f, "it could go, but the config's budget limits the drains at once to {allowed}")
             }
             Self::DrainBudget { allowed, policy: Some(policy) } => {
-                write!(
-                    f,
-                    "it is unneeded, but the budget of the policy {policy} limits the drains at once to {allowed}"
-                )
+                write!(f, "it could go, but the budget of the policy {policy} limits the drains at once to {allowed}")
             }
-            Self::Queued(most) => write!(f, "it is unneeded, but {most} removals are under way"),
+            Self::Queued(most) => write!(f, "it could go, but {most} removals are under way"),
+            Self::NoLongerDue => write!(f, "the reason for its drain has passed"),
+            Self::CannotSurge(why) => write!(f, "it needs a new node first, and its group has none to give: {why}"),
+            Self::NoSaferGroup => write!(f, "a new node would be at the same risk"),
+            Self::AwaitsOtherReplacement(node) => write!(f, "it waits for node {node} to be replaced first"),
+            Self::ReplacementUnsuitable(node) => write!(f, "its pods do not fit on node {node}, bought for them"),
+            Self::ReplacementExpired(until) => {
+                write!(f, "a node was bought for it, so the next waits until {until:.0}")
+            }
+            Self::NewNodesFailing { why, until: None } => {
+                write!(f, "it waits for its group's new nodes to work: {why}")
+            }
+            Self::NewNodesFailing { why, until: Some(until) } => {
+                write!(f, "replacements in its group have stopped until {until:.0}: {why}")
+            }
+            Self::TooManyUnhealthy { unhealthy, nodes, group } => {
+                let place = group.as_ref().map_or("the cluster".to_owned(), ToString::to_string);
+                write!(f, "repair has stopped, as {unhealthy} of {nodes} nodes in {place} are unhealthy at once")
+            }
         }
     }
 }

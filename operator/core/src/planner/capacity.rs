@@ -1,6 +1,7 @@
 //! How many more nodes each group may get. Scale-up and replacements both ask here, so they keep to the same bounds.
 
 use crate::{
+    cloud::GroupId,
     model::{DRAINING_TAINT, Name, Node, Resources},
     node_group::{Group, GroupIx, MemberState, NodeGroups},
     plan::{Inputs, NoScaleUpReason},
@@ -39,6 +40,17 @@ impl<'a> Capacity<'a> {
         }
         for (resources, machines) in &node_groups.unattended {
             capacity.count(resources, *machines);
+        }
+        capacity
+    }
+
+    /// The room that is left once scale-up has added so many nodes to these groups.
+    pub(crate) fn after(planned_growth: &[(GroupId, u32)], inputs: &Inputs<'a>) -> Self {
+        let mut capacity = Self::new(inputs);
+        for (id, nodes) in planned_growth {
+            if let Some(group) = inputs.node_groups.position(id) {
+                capacity.buy(group, *nodes);
+            }
         }
         capacity
     }
@@ -146,7 +158,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        cloud::{GroupId, GroupSelector, Scope},
+        cloud::{GroupSelector, Scope},
         cluster::Cluster,
         node_group::{Template, TemplateSource},
         settings::{Config, Policy},

@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 
 use super::{
     drain::{DrainBudget, DrainSettings, NodeCount},
+    lifecycle::{InterruptionQueue, LifecycleSettings},
     scale_down::ScaleDownSettings,
     scale_up::ScaleUpSettings,
 };
@@ -78,6 +79,10 @@ pub struct Config {
     pub budgets: Vec<DrainBudget>,
     /// Which pods may be evicted, and how.
     pub drain: DrainSettings,
+    /// When nodes are replaced, unless their policy says otherwise.
+    pub lifecycle: LifecycleSettings,
+    /// The queues that the leader reads.
+    pub interruption_queues: Vec<InterruptionQueue>,
 }
 
 impl Default for Config {
@@ -100,8 +105,10 @@ impl Default for Config {
             waits_for_rival: true,
             scale_up: ScaleUpSettings::default(),
             scale_down: ScaleDownSettings::default(),
-            budgets: vec![DrainBudget { nodes: NodeCount::Percent(10), window: None }],
+            budgets: vec![DrainBudget::of(NodeCount::Percent(10))],
             drain: DrainSettings::default(),
+            lifecycle: LifecycleSettings::default(),
+            interruption_queues: Vec::new(),
         }
     }
 }

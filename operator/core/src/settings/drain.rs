@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 
 use super::schedule::Window;
+use crate::model::DisruptionReason;
 
 /// Which pods may be evicted, and how.
 #[derive(Debug, Clone, PartialEq)]
@@ -53,6 +54,15 @@ pub struct DrainBudget {
     pub nodes: NodeCount,
     /// When it applies; `None` is always.
     pub window: Option<Window>,
+    /// The drains that it limits. With none listed, it limits all but those of empty nodes and of interruptions.
+    pub reasons: Vec<DisruptionReason>,
+}
+
+impl DrainBudget {
+    /// A budget for all reasons at all times.
+    pub fn of(nodes: NodeCount) -> Self {
+        Self { nodes, window: None, reasons: Vec::new() }
+    }
 }
 
 /// A number of nodes.

@@ -2,6 +2,7 @@
 
 mod config;
 mod drain;
+mod lifecycle;
 mod policy;
 mod scale_down;
 mod scale_up;
@@ -9,6 +10,7 @@ pub mod schedule;
 
 pub use config::*;
 pub use drain::*;
+pub use lifecycle::*;
 pub use policy::*;
 pub use scale_down::*;
 pub use scale_up::*;

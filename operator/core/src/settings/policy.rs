@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::{
-    config::Config, drain::DrainBudget, scale_down::ScaleDownSettings, scale_up::ScaleUpSettings, schedule::Window,
+    config::Config, drain::DrainBudget, lifecycle::LifecycleSettings, scale_down::ScaleDownSettings,
+    scale_up::ScaleUpSettings, schedule::Window,
 };
 use crate::{
     cloud::{GroupSelector, MatchedBy, Scope, TagOptions},
@@ -44,6 +45,8 @@ pub struct Policy {
     pub scale_up: ScaleUpSettings,
     /// The config's settings with its overrides applied.
     pub scale_down: ScaleDownSettings,
+    /// The config's settings with its overrides applied.
+    pub lifecycle: LifecycleSettings,
     /// Those of its overrides that a group's tags can also set, and that override the tags.
     pub pinned: TagOptions,
     /// Further limits on the drains at once among its own nodes.
@@ -75,6 +78,7 @@ impl Policy {
             ignore_labels: Vec::new(),
             scale_up: config.scale_up.clone(),
             scale_down: config.scale_down.clone(),
+            lifecycle: config.lifecycle.clone(),
             pinned: TagOptions::default(),
             budgets: Vec::new(),
             headroom: Vec::new(),

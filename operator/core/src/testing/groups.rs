@@ -40,7 +40,13 @@ pub fn grow(group: &mut Group, increase: &Increase, now: Timestamp) {
 /// Adds a node to the cluster, and to a group as a ready member. Its instance has the node's name.
 pub fn join(cluster: &mut Cluster, group: &mut Group, node: Node) {
     let name = node.name.clone();
-    group.members.push(Member { instance: name.clone(), node: Some(name), state: MemberState::Ready, hold: None });
+    group.members.push(Member {
+        instance: name.clone(),
+        node: Some(name),
+        state: MemberState::Ready,
+        hold: None,
+        out_of_date: None,
+    });
     cluster.put_node(node);
 }
 

@@ -3,7 +3,7 @@
 use nodetide_core::{
     model::*,
     node_group::{MemberState, NodeGroups},
-    plan::{DisruptionReason, Inputs, UnremovableReason},
+    plan::{Inputs, UnremovableReason},
     scheduler::Simulation,
     settings::{DrainBudget, NodeCount, schedule::Window},
 };
@@ -11,7 +11,7 @@ use nodetide_core::{
 use crate::world::{World, app, seconds};
 
 fn budget(nodes: NodeCount) -> DrainBudget {
-    DrainBudget { nodes, window: None }
+    DrainBudget::of(nodes)
 }
 
 /// One small pod on each node of the group `a`, and room for all of them in `big`, which stays.
@@ -227,7 +227,7 @@ fn the_strictest_drain_budget_wins_and_empty_nodes_need_none() {
 fn a_window_holds_drains_until_it_closes() {
     let mut world = sparse(1);
     let window = Window::new("0 13 * * *", seconds(7200), Some("Europe/Berlin")).ok();
-    world.config.budgets = vec![DrainBudget { nodes: NodeCount::Exactly(0), window }];
+    world.config.budgets = vec![DrainBudget { window, ..DrainBudget::of(NodeCount::Exactly(0)) }];
     assert_eq!(world.reason("a-0"), "DrainBudgetReached");
     world.now += seconds(3600);
     assert_eq!(world.down.next_plan(), Some(world.now));

@@ -5,7 +5,6 @@ use nodetide_core::{
     cloud::Description,
     model::*,
     node_group::{Blocked, Member, NodeGroups, Upgrade, purchases::IncreaseCause, templates::Templates},
-    plan::DisruptionReason,
     settings::{Consolidation, DrainBudget, NodeCount},
     testing,
 };
@@ -47,7 +46,7 @@ fn the_new_node_is_ready_before_the_old_one_drains_and_then_all_is_still() {
 #[test]
 fn replacements_keep_to_the_drain_budget_and_the_minimum() {
     let mut world = world(6);
-    world.config.budgets = vec![DrainBudget { nodes: NodeCount::Exactly(2), window: None }];
+    world.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(2))];
     world.group("dear").bounds.min = 1;
     world.until(200, |world| {
         assert!(world.groups.values().map(|group| group.target).sum::<u32>() <= 8);

@@ -300,6 +300,7 @@ impl World {
         match call {
             ClusterCall::EditNode(edit) => self.patch(edit)?,
             ClusterCall::Evict { pod, uid, grace_period } => self.evict(pod, uid, *grace_period)?,
+            ClusterCall::DeletePod { pod, uid, grace_period } => self.delete(pod, uid, *grace_period)?,
             ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => unreachable!("only the gate makes these"),
             ClusterCall::ListPods { node } => {
                 let pods = self.cluster.node_pods(node).pods.iter();
@@ -325,6 +326,11 @@ impl World {
         if self.cluster.budgets.values().filter(covers).any(|budget| budget.allowed == 0) {
             return Err(ClusterError::Refused("it would violate the budget".to_owned()));
         }
+        self.delete(key, uid, grace)
+    }
+
+    fn delete(&mut self, key: &Key, uid: &Uid, grace: Option<SignedDuration>) -> Result<(), ClusterError> {
+        let pod = self.cluster.pod(key).filter(|pod| pod.uid == *uid).ok_or(ClusterError::Gone)?.clone();
         let deleting = Some(self.now + grace.unwrap_or(pod.class.eviction.grace_period));
         self.evicted.push((self.now, pod.class.labels.value("app").unwrap().clone()));
         self.cluster.put_pod(Pod { deleting, ..pod.clone() });
@@ -425,7 +431,7 @@ fn is_of(pod: &Pod, app: &str) -> bool {
 fn subject(call: &ClusterCall) -> (&str, &Name) {
     match call {
         ClusterCall::EditNode(edit) => ("edit", &edit.node),
-        ClusterCall::Evict { pod, .. } => ("evict", &pod.name),
+        ClusterCall::Evict { pod, .. } | ClusterCall::DeletePod { pod, .. } => ("evict", &pod.name),
         ClusterCall::ListPods { node } => ("list", node),
         ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => unreachable!("only the gate makes these"),
     }

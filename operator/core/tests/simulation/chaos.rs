@@ -70,10 +70,10 @@ fn populate(seed: u64) -> World {
     let length = SignedDuration::from_mins(WINDOW_MINUTES.end - WINDOW_MINUTES.start);
     let window = || Window::new(WINDOW_CRON, length, None).unwrap();
     let config = &mut world.settings.config;
-    config.budgets = vec![DrainBudget { nodes: NodeCount::Exactly(rng.u32(1..4)), window: None }];
-    config
-        .budgets
-        .extend((rng.u8(..4) == 0).then(|| DrainBudget { nodes: NodeCount::Exactly(0), window: Some(window()) }));
+    config.budgets = vec![DrainBudget::of(NodeCount::Exactly(rng.u32(1..4)))];
+    config.budgets.extend(
+        (rng.u8(..4) == 0).then(|| DrainBudget { window: Some(window()), ..DrainBudget::of(NodeCount::Exactly(0)) }),
+    );
     config.scale_down.consolidation =
         if rng.u8(..3) == 0 { Consolidation::Replace } else { Consolidation::Underutilized };
     for name in ["a", "b", "c"].into_iter().take(rng.usize(1..=3)) {

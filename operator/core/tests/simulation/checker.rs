@@ -231,6 +231,7 @@ impl Checker {
                 let late = now < self.impaired_at + SLOWEST_HOP;
                 self.require(is_tainted || late, now, format_args!("{key} was evicted from the untainted {name}"));
             }
+            ClusterCall::DeletePod { pod, .. } => self.require(false, now, format_args!("{pod} was deleted")),
             ClusterCall::EditNode(edit) => {
                 self.written_at = now;
                 let foreign =

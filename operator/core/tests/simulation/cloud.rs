@@ -375,6 +375,7 @@ impl Group {
                 protected,
                 refuses_protection,
                 relaunched_at: None,
+                out_of_date: None,
             }
         };
         let is_current = |description: &Arc<Description>| description.hard_bounds.max == self.hard_max;

@@ -257,6 +257,10 @@ impl Kube {
                 }
                 self.edit_pod(&key.name, |pod| pod.ends_at = pod.ends_at.or(Some(now + GRACE)));
             }
+            ClusterCall::DeletePod { pod: key, .. } => {
+                self.pods.get(&key.name).ok_or(ClusterError::Gone)?;
+                self.edit_pod(&key.name, |pod| pod.ends_at = pod.ends_at.or(Some(now + GRACE)));
+            }
             ClusterCall::ListPods { node } => return Ok(ClusterReply::Pods(self.models_on(node))),
             ClusterCall::ReadNode { node } => {
                 let found = self.nodes.get(node).ok_or(ClusterError::Gone)?;

@@ -3,12 +3,12 @@
 
 use nodetide_core::{
     cloud::GroupId,
-    model::{Key, Name},
+    model::{DisruptionReason, Key, Name},
     node_group::{
         Backoff, BackoffCause,
         purchases::{DemandBackoff, Fault, IncreaseCause, LaunchReason, Outcome},
     },
-    plan::{DisruptionReason, Increase, NoScaleUpReason, Removal, Unplaced, notice::Notice},
+    plan::{Increase, NoScaleUpReason, Removal, Unplaced, notice::Notice},
 };
 
 use super::event::{InvolvedObject, Message};
@@ -57,6 +57,13 @@ pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject
         Notice::WouldScaleDown { policy, removal } => {
             let objects = [on_policy(policy), on_node(&removal.node)].concat();
             (Message::normal("WouldScaleDown", format!("would remove {}", describe_removal(removal))), objects)
+        }
+        Notice::ForceDeleted { pod, uid, node } => {
+            let note = format!("deleted pod {pod} from node {node}: it cannot be evicted, and forceAfter has passed");
+            (
+                Message::warning("ForceDeleted", note),
+                [vec![InvolvedObject::Pod(pod.clone(), uid.clone())], on_node(node)].concat(),
+            )
         }
         Notice::Evicted { pod, uid, node } => {
             let note = format!("evicted pod {pod} to remove node {node}");
@@ -124,6 +131,14 @@ fn describe_removal(Removal { node, group, reason, pods }: &Removal) -> String {
         DisruptionReason::Unready => "not ready for too long",
         DisruptionReason::NeverUsable => "never usable",
         DisruptionReason::Replaced => "replaced by a cheaper node",
+        DisruptionReason::Interrupted => "interrupted by the cloud",
+        DisruptionReason::AtRisk => "at risk of an interruption",
+        DisruptionReason::Unhealthy => "unhealthy",
+        DisruptionReason::ReplaceRequested => "replaced on request",
+        DisruptionReason::RemoveRequested => "removed on request",
+        DisruptionReason::ScheduledMaximum => "above a scheduled maximum",
+        DisruptionReason::OutOfDate => "out of date",
+        DisruptionReason::Expired => "too old",
     };
     let moving = if pods.is_empty() { String::new() } else { format!(", with {} to move", count(pods.len(), "pod")) };
     format!("node {node} of {group}: {why}{moving}")

@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 
 use nodetide_core::{
-    model::Key,
+    model::{DisruptionReason, Key},
     node_group::purchases::IncreaseCause,
-    plan::{DisruptionReason, Increase, NoScaleUpReason, Removal},
+    plan::{Increase, NoScaleUpReason, Removal},
 };
 
 use super::*;

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use nodetide_core::{
     actuator::calls::CloudCall,
     cloud::{CloudError, CloudErrorKind, GroupId},
+    model::DisruptionReason,
     node_group::{
         BackoffCause,
         purchases::{IncreaseCause, VainCause},
     },
-    plan::{DisruptionReason, notice::Notice},
+    plan::notice::Notice,
 };
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -184,6 +185,14 @@ fn removal_reason(reason: DisruptionReason) -> &'static str {
         DisruptionReason::Underutilized => "underutilized",
         DisruptionReason::Unready | DisruptionReason::NeverUsable => "unready",
         DisruptionReason::Replaced => "replaced",
+        DisruptionReason::Interrupted => "interrupted",
+        DisruptionReason::AtRisk => "atRisk",
+        DisruptionReason::Unhealthy => "unhealthy",
+        DisruptionReason::ReplaceRequested => "replaceRequested",
+        DisruptionReason::RemoveRequested => "removeRequested",
+        DisruptionReason::ScheduledMaximum => "scheduledMaximum",
+        DisruptionReason::OutOfDate => "outOfDate",
+        DisruptionReason::Expired => "expired",
     }
 }
 

@@ -2,9 +2,9 @@ use std::collections::BTreeSet;
 
 use nodetide_core::{
     cloud::CloudErrorKind,
-    model::Key,
+    model::{DisruptionReason, Key},
     node_group::{Blocked, NodeGroups, purchases::IncreaseCause},
-    plan::{DisruptionReason, Increase, NoScaleUpReason, Removal, UnremovableReason},
+    plan::{Increase, NoScaleUpReason, Removal, UnremovableReason},
 };
 use serde_json::json;
 

@@ -6,9 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::{
     actuator::{calls::Effects, marks::MarkWriter},
     eviction::{RecentEvictions, bindings::Bindings, successors::Successor},
-    model::{Attachment, Name, Node, Pod, Uid},
+    model::{Attachment, DisruptionReason, Name, Node, Pod, Uid},
     node_group::{Group, Member},
-    plan::{Inputs, drains::Turn},
+    plan::{Inputs, drains::Turn, marks::Marks, pending_removals::DueTimer},
 };
 
 /// The calls that await a reply. They are kept apart from the drains, because a call can outlive the drain that made
@@ -34,7 +34,10 @@ pub(super) struct DrainContext<'a> {
     pub attachments: &'a [&'a Attachment],
     /// The successors that have no node yet, of all drains and rollouts.
     pub successors: &'a [Successor<'a>],
-    pub replacement_annotation: Option<Name>,
+    /// The annotations that the planner wants on the node.
+    pub annotations: Marks,
+    /// Why the node must go even if it is needed, if it must.
+    pub due: Option<&'a DueTimer>,
     pub eviction_order: &'a FxHashMap<Uid, Turn>,
     pub mark_writer: &'a mut MarkWriter,
     pub recent_evictions: &'a mut RecentEvictions,
@@ -50,6 +53,17 @@ impl<'a> DrainContext<'a> {
             return false;
         }
         true
+    }
+
+    /// Whether `forceAfter` has passed, so that neither a pod nor its PodDisruptionBudget holds the node.
+    pub(super) fn is_forced(&self) -> bool {
+        self.due.is_some_and(|due| due.is_forced(&self.group.policy, self.inputs.now))
+    }
+
+    /// Whether the cloud is about to take the node. Its drain then moves every pod that may go, and is never undone for
+    /// the sake of one that may not.
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.due.is_some_and(|due| due.reason == DisruptionReason::Interrupted)
     }
 
     /// The pods that the watch shows on the node.

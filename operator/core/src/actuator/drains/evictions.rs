@@ -12,7 +12,7 @@ use crate::{
     actuator::calls::{ClusterCall, ClusterError},
     cloud::retry::doubling_pause,
     cluster::Cluster,
-    eviction::{DrainAction, budgets::budgets_covering, overdue_at},
+    eviction::{DrainAction, budgets::budgets_covering, overdue_at, pods::protection},
     model::{DisruptionBudget, Key, Pod, Role, Uid, after},
     plan::{
         Inputs,
@@ -26,6 +26,8 @@ const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(250);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
 /// The most evictions in flight for one node.
 const MAX_IN_FLIGHT: usize = 16;
+/// How often a forced drain repeats a deletion that fails, as it does without the right to delete pods.
+const MAX_DELETIONS: u32 = 3;
 
 /// A pod that must be gone before its node is.
 #[derive(Debug)]
@@ -36,6 +38,8 @@ struct PodEviction {
     last_refusal: Option<Refusal>,
     /// How often the eviction has been refused since the pod's budget was last seen at zero.
     refusals: u32,
+    /// How often a forced drain has tried to delete it.
+    deletions: u32,
     /// When the grace period ends, once it has begun.
     deadline: Option<Timestamp>,
 }
@@ -55,6 +59,7 @@ impl PodEviction {
             grace_period: pod.class.eviction.grace_period.min(max_grace_period),
             last_refusal: None,
             refusals: 0,
+            deletions: 0,
             deadline: pod.deleting,
         }
     }
@@ -81,7 +86,28 @@ impl PodEviction {
         after(refusal.time, doubling_pause(FIRST_RETRY, self.refusals.saturating_sub(1), LONGEST_RETRY))
     }
 
-    fn send(&self, context: &mut DrainContext) {
+    /// Whether a forced drain stops asking. A budget that our own evictions have used up is given time to refill, until
+    /// the drain `is_stalled`.
+    fn must_be_deleted(&self, is_stalled: bool, context: &DrainContext) -> bool {
+        let is_closed =
+            |budget: &DisruptionBudget| budget.allowed == 0 && !context.recent_evictions.has_spent(&budget.key);
+        context.is_forced()
+            && self.last_refusal.is_some()
+            && (is_stalled || self.budget(context.inputs.cluster).is_some_and(is_closed))
+    }
+
+    /// Whether the pod's own annotations keep it on its node. Only the drain of an interrupted node meets such a pod.
+    fn must_stay(&self, context: &DrainContext) -> bool {
+        let Inputs { cluster, config, now, .. } = *context.inputs;
+        let pod = cluster.pod(&self.pod.key).filter(|pod| pod.uid == self.pod.uid).unwrap_or(&self.pod);
+        let is_protected =
+            protection(pod, now).is_some() || DrainAction::of(pod, config) == DrainAction::AwaitCompletion;
+        is_protected && context.is_interrupted() && !context.is_forced()
+    }
+
+    fn send(&mut self, is_stalled: bool, context: &mut DrainContext) {
+        let must_be_deleted = self.must_be_deleted(is_stalled, context);
+        self.deletions += u32::from(must_be_deleted);
         let Inputs { cluster, config, now, .. } = *context.inputs;
         let pod = &self.pod;
         let recent = &mut *context.recent_evictions;
@@ -97,7 +123,12 @@ impl PodEviction {
         context.in_flight.evictions.insert(pod.uid.clone(), context.node.name.clone());
         let is_shortened = self.grace_period < pod.class.eviction.grace_period;
         let grace_period = is_shortened.then_some(self.grace_period);
-        context.effects.cluster.push(ClusterCall::Evict { pod: pod.key.clone(), uid: pod.uid.clone(), grace_period });
+        let (pod, uid) = (pod.key.clone(), pod.uid.clone());
+        context.effects.cluster.push(if must_be_deleted {
+            ClusterCall::DeletePod { pod, uid, grace_period }
+        } else {
+            ClusterCall::Evict { pod, uid, grace_period }
+        });
     }
 }
 
@@ -110,8 +141,10 @@ pub(super) struct Evictions {
 }
 
 impl Evictions {
+    /// A protected DaemonSet pod is among them, so that an interrupted node waits for it as for any protected pod.
     pub(super) fn of_workloads(pods: &[Pod], inputs: &Inputs) -> Self {
-        Self::new(pods.iter().filter(|pod| pod.class.role == Role::Workload), inputs)
+        let is_protected_daemon = |pod: &Pod| pod.class.role == Role::Daemon && protection(pod, inputs.now).is_some();
+        Self::new(pods.iter().filter(|pod| pod.class.role == Role::Workload || is_protected_daemon(pod)), inputs)
     }
 
     /// DaemonSet pods that come back after their eviction are not in this list, and are left on the node.
@@ -162,11 +195,16 @@ impl Evictions {
             self.pods.iter().any(|eviction| eviction.priority() == lowest_priority && eviction.is_terminating());
         let mut in_flight =
             self.pods.iter().filter(|eviction| context.in_flight.evictions.contains_key(&eviction.pod.uid)).count();
+        let mut is_stalled = false;
         if awaits_termination || next.is_empty() {
             self.last_progress = inputs.now;
-        } else if next.iter().all(|&index| self.pods[index].last_refusal.is_some())
-            && context.is_due_or_wake_at(after(self.last_progress, inputs.config.drain.max_eviction_time))
-        {
+        } else if next.iter().all(|&index| self.pods[index].last_refusal.is_some()) {
+            is_stalled = context.is_due_or_wake_at(after(self.last_progress, inputs.config.drain.max_eviction_time));
+        }
+        let is_graceful = !context.is_interrupted() && !context.is_forced();
+        let deletions_fail =
+            context.is_forced() && next.iter().all(|&index| self.pods[index].deletions > MAX_DELETIONS);
+        if is_stalled && !context.is_interrupted() && (is_graceful || deletions_fail) {
             // An eviction that is still in flight may yet succeed.
             return if in_flight == 0 { self.give_up(&next, context) } else { Ok(false) };
         }
@@ -177,10 +215,11 @@ impl Evictions {
                 && context.is_due_or_wake_at(eviction.next_attempt(inputs.cluster))
             {
                 // Minutes can pass after the review, in which other pods of the same Job may fail.
-                if let Err(reason) = context.recent_evictions.job_retries.check(&eviction.pod, 0, inputs) {
+                if is_graceful && let Err(reason) = context.recent_evictions.job_retries.check(&eviction.pod, 0, inputs)
+                {
                     return Err(Undo::Outdated(reason.to_string()));
                 }
-                eviction.send(context);
+                eviction.send(is_stalled, context);
                 in_flight += 1;
             }
         }
@@ -194,9 +233,10 @@ impl Evictions {
             let is_its_turn = match context.eviction_order.get(&eviction.pod.uid) {
                 Some(Turn::Early) => true,
                 Some(Turn::Later) => false,
-                None => eviction.priority() == lowest_priority,
+                // An interrupted node has no time for one priority to wait for another.
+                None => eviction.priority() == lowest_priority || context.is_interrupted(),
             };
-            if is_its_turn && !eviction.is_terminating() {
+            if is_its_turn && !eviction.is_terminating() && !eviction.must_stay(context) {
                 next.push(index);
             }
         }

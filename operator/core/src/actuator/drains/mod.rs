@@ -27,14 +27,14 @@ use super::{
 use crate::{
     cloud::{GroupId, retry::keep_earliest},
     eviction::{RecentEvictions, bindings::Bindings, budgets::budgets_covering, nodes::is_unreadable},
-    model::{Name, Node, Role, Uid},
-    node_group::{Group, MemberState},
+    model::{DisruptionReason, Name, Node, Role, Uid},
+    node_group::Group,
     plan::{
-        DisruptionReason, Inputs, Removal, UnremovableReason,
+        Inputs, Removal, UnremovableReason,
         drains::{DrainDecisions, DrainEvent, DrainsInProgress, Turn, Undo},
         marks::{Marks, time_in_taint},
         notice::Notice,
-        pending_removals::{PendingRemovals, Replacement},
+        pending_removals::PendingRemovals,
     },
 };
 
@@ -182,7 +182,7 @@ impl Drainer {
         for name in &names {
             let Some(drain) = self.drains.get_mut(name) else { continue };
             let node = inputs.cluster.node(name).filter(|node| node.uid == drain.node_uid);
-            let managed = inputs.node_groups.member(name).filter(|(_, member)| member.state != MemberState::Leaving);
+            let managed = inputs.node_groups.member(name).filter(|(_, member)| drain.goes_on_in(member.state));
             let (Some(node), Some((group, member))) = (node, managed) else {
                 // The marks stay. If the group comes back, so does the drain; if not, reconciling clears them.
                 self.drains.remove(name);
@@ -198,7 +198,8 @@ impl Drainer {
                 bindings: &bindings,
                 attachments: &attachments[name],
                 successors: &successors,
-                replacement_annotation: pending.replacements.get(name).map(Replacement::to_annotation),
+                annotations: pending.annotations(name),
+                due: pending.due.get(name),
                 eviction_order: &self.eviction_order,
                 mark_writer: &mut self.mark_writer,
                 recent_evictions: &mut self.recent_evictions,
@@ -240,11 +241,15 @@ impl Drainer {
     pub(crate) fn replied(&mut self, call: &ClusterCall, reply: Result<ClusterReply, ClusterError>, now: Timestamp) {
         match call {
             ClusterCall::EditNode(edit) => self.mark_writer.replied(&edit.node, reply.map(|_| ()), now),
-            ClusterCall::Evict { pod, uid, .. } => {
+            ClusterCall::Evict { pod, uid, .. } | ClusterCall::DeletePod { pod, uid, .. } => {
                 let Some(node) = self.in_flight.evictions.remove(uid) else { return };
                 match reply {
                     Ok(_) => {
-                        self.notices.push(Notice::Evicted { pod: pod.clone(), uid: uid.clone(), node: node.clone() })
+                        let (pod, uid, node) = (pod.clone(), uid.clone(), node.clone());
+                        self.notices.push(match call {
+                            ClusterCall::DeletePod { .. } => Notice::ForceDeleted { pod, uid, node },
+                            _ => Notice::Evicted { pod, uid, node },
+                        });
                     }
                     Err(ClusterError::Refused(_)) => self.recent_evictions.cancel(uid),
                     // After any other error the eviction may still have taken effect.

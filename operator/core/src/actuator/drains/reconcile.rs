@@ -11,9 +11,8 @@ use crate::{
     node_group::MemberState,
     plan::{
         Inputs,
-        marks::{Marks, TERMINATING, UNNEEDED, taint_value},
+        marks::{DUE, Marks, TERMINATING, UNNEEDED, taint_value},
         notice::Notice,
-        pending_removals::Replacement,
     },
     settings::Mode,
 };
@@ -140,6 +139,7 @@ impl Drainer {
         }
         let needs_marks = step.pending.timers.contains_key(name)
             || step.pending.replacements.contains_key(name)
+            || step.pending.due.contains_key(name)
             || self.drains.contains_key(name);
         let may_have_marks = known != Some(&Marks::default());
         (needs_marks || may_have_marks).then_some(Ownership::Managed)
@@ -187,21 +187,24 @@ impl Drainer {
     }
 
     fn desired_marks_in_group(&self, node: &Node, step: DrainInputs) -> Option<DesiredMarks> {
-        let replacement = step.pending.replacements.get(&node.name).map(Replacement::to_annotation);
+        let annotations = step.pending.annotations(&node.name);
         // A halt may be for another autoscaler, which sets and lifts the same taints. So we then leave its taints
         // alone, and keep ours only where it is still there.
         let is_halted = step.halt.is_some();
         let scope = if is_halted { TaintScope::Ours } else { TaintScope::All };
         if let Some(drain) = self.drains.get(&node.name) {
-            return drain.has_sent_taint().then(|| DesiredMarks { marks: drain.marks(replacement), scope });
+            return drain.has_sent_taint().then(|| DesiredMarks { marks: drain.marks(annotations), scope });
         }
-        let unneeded = match step.pending.timers.get(&node.name) {
-            Some(_) if is_halted => self.current_marks(node, step.inputs).only_ours().unneeded,
-            Some(timer) => Some(taint_value(timer.since)),
-            None => None,
+        // The soft taint of a node that is only due has no time in it, so that no restart takes it for a timer.
+        let (mut unneeded, state) = match (step.pending.timers.get(&node.name), step.pending.due.get(&node.name)) {
+            (Some(timer), _) => (Some(taint_value(timer.since)), UNNEEDED),
+            (None, due) => (due.map(|due| due.reason.as_str().into()), DUE),
         };
-        let state = unneeded.is_some().then(|| UNNEEDED.into());
-        Some(DesiredMarks { marks: Marks { unneeded, state, replacement, ..Marks::default() }, scope })
+        if is_halted && unneeded.is_some() {
+            unneeded = self.current_marks(node, step.inputs).only_ours().unneeded;
+        }
+        let state = unneeded.is_some().then(|| state.into());
+        Some(DesiredMarks { marks: Marks { unneeded, state, ..annotations }, scope })
     }
 
     /// Our best guess at the marks that a node has.

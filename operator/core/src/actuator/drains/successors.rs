@@ -5,8 +5,8 @@ use jiff::SignedDuration;
 
 use super::context::DrainContext;
 use crate::{
-    model::after,
-    plan::{DisruptionReason, drains::Undo},
+    model::{DisruptionReason, after},
+    plan::drains::Undo,
 };
 
 /// How long a successor may be unschedulable after the evicted pod has gone. If we can see that it lacks room,
@@ -24,8 +24,7 @@ pub(super) enum SuccessorState {
 /// The state of the drain's worst-off successor. It is an error if one has been unschedulable for too long.
 pub(super) fn worst_successor(reason: DisruptionReason, context: &mut DrainContext) -> Result<SuccessorState, Undo> {
     let mut worst = SuccessorState::Scheduled;
-    // A broken node has no room to give back.
-    if reason.is_for_broken_node() {
+    if reason.drains_without_room() {
         return Ok(worst);
     }
     let node = context.node;

@@ -37,11 +37,12 @@ impl Gate {
                 return false;
             }
             let Some(node) = context.node_index.of(instance) else { return true };
+            let minimum = removal.as_ref().map_or(group.bounds.min, |removal| group.minimum_for(removal.reason));
             let keeps_minimum = match context.node_groups.member(&node.name).map(|(_, member)| member.state) {
-                Some(MemberState::Ready) => healthy.try_remove(node, group.bounds.min),
+                Some(MemberState::Ready) => healthy.try_remove(node, minimum),
                 // This is a resend, and the minimum may have risen since the first attempt. A node that works then
                 // stays until the group has grown.
-                Some(MemberState::Leaving) if node.ready => healthy.can_do_without(node, group.bounds.min),
+                Some(MemberState::Leaving) if node.ready => healthy.can_do_without(node, minimum),
                 _ => true,
             };
             if !keeps_minimum && let Some(removal) = removal {

@@ -168,7 +168,8 @@ impl Ledger {
                 states.unregistered.push(UnregisteredInstance { instance: instance.clone(), is_requested });
             }
             let node = node.map(|node| node.name.clone());
-            states.members.push(Member { instance: instance.uid.clone(), node, state, hold });
+            let out_of_date = instance.out_of_date.clone();
+            states.members.push(Member { instance: instance.uid.clone(), node, state, hold, out_of_date });
         }
     }
 
@@ -224,7 +225,13 @@ impl Ledger {
 }
 
 fn leaving_member(instance: &Name, node: Option<&Name>) -> Member {
-    Member { instance: instance.clone(), node: node.cloned(), state: MemberState::Leaving, hold: None }
+    Member {
+        instance: instance.clone(),
+        node: node.cloned(),
+        state: MemberState::Leaving,
+        hold: None,
+        out_of_date: None,
+    }
 }
 
 /// Only a read that began after the deadline, and a current view of the Nodes, can show that it was missed.

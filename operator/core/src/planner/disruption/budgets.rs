@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     eviction::pods::DrainabilityRules,
-    model::{Key, Name, Pod},
+    model::{DisruptionReason, Key, Name, Pod},
     node_group::{Group, MemberState},
     plan::{Inputs, UnremovableReason},
     settings::{DrainBudget, NodeCount},
@@ -14,26 +14,41 @@ use crate::{
 /// The most removals in progress, empty nodes included. It bounds the calls in flight, and the harm of a mistake.
 const MAX_REMOVALS: u32 = 100;
 
-/// The drains that the budgets of the config, or of one policy, allow at once.
+/// The budget for the due nodes that no other covers. A budget with `reasons` or a schedule takes the place of the
+/// default one, and that must not let a whole fleet roll at once.
+const FALLBACK_PERCENT: u32 = 10;
+
+/// The drains that one budget allows at once.
 #[derive(Debug, Clone, Copy)]
-struct Allowance {
+struct Allowance<'a> {
+    reasons: &'a [DisruptionReason],
     allowed: u32,
     used: u32,
 }
 
-impl Allowance {
-    /// The strictest of the budgets that apply now, for so many nodes.
-    fn new(budgets: &[DrainBudget], nodes: u32, now: Timestamp) -> Self {
-        let mut allowed = u32::MAX;
+impl<'a> Allowance<'a> {
+    /// Those of the budgets that apply now, for so many nodes. The strictest comes first.
+    fn of_each(budgets: &'a [DrainBudget], nodes: u32, now: Timestamp) -> Vec<Self> {
+        let mut allowances = Vec::new();
         for budget in budgets {
             if budget.window.as_ref().is_none_or(|window| window.is_open(now)) {
-                allowed = allowed.min(match budget.nodes {
-                    NodeCount::Exactly(count) => count,
-                    NodeCount::Percent(percent) => nodes.saturating_mul(percent).div_ceil(100),
-                });
+                allowances.push(Self::new(budget.nodes, &budget.reasons, nodes));
             }
         }
-        Self { allowed, used: 0 }
+        allowances.sort_by_key(|allowance| allowance.allowed);
+        allowances
+    }
+
+    fn new(count: NodeCount, reasons: &'a [DisruptionReason], nodes: u32) -> Self {
+        let allowed = match count {
+            NodeCount::Exactly(count) => count,
+            NodeCount::Percent(percent) => nodes.saturating_mul(percent).div_ceil(100),
+        };
+        Self { reasons, allowed, used: 0 }
+    }
+
+    fn covers(&self, drain: DrainRequest) -> bool {
+        if self.reasons.is_empty() { drain.is_disruptive } else { self.reasons.contains(&drain.reason) }
     }
 
     fn check(&self, policy: Option<&Name>) -> Result<(), UnremovableReason> {
@@ -47,54 +62,88 @@ impl Allowance {
 /// What one drain asks of the budgets.
 #[derive(Clone, Copy)]
 pub(super) struct DrainRequest<'r> {
-    pub group: &'r Group,
-    pub pods: &'r [&'r Pod],
-    /// Whether it counts against the drain budgets. The drain of an empty node does not.
-    pub is_disruptive: bool,
+    group: &'r Group,
+    reason: DisruptionReason,
+    pods: &'r [&'r Pod],
+    /// Whether it counts against the budgets that list no reasons.
+    is_disruptive: bool,
+}
+
+impl<'r> DrainRequest<'r> {
+    /// A node that `moves_work` has pods to evict, or has a node bought for it. Of the others, those that go to save
+    /// money need no budget.
+    pub(super) fn new(group: &'r Group, reason: DisruptionReason, pods: &'r [&'r Pod], moves_work: bool) -> Self {
+        let saves_money = !reason.is_lifecycle() || reason == DisruptionReason::ScheduledMaximum;
+        Self { group, reason, pods, is_disruptive: moves_work || !saves_money }
+    }
 }
 
 /// What the drains so far have left of every budget.
 pub(super) struct DisruptionBudgets<'a> {
     removals: u32,
-    cluster: Allowance,
-    policies: FxHashMap<&'a Name, Allowance>,
+    has_disruptive_drain: bool,
+    cluster: Vec<Allowance<'a>>,
+    policies: FxHashMap<&'a Name, Vec<Allowance<'a>>>,
+    fallback: Allowance<'a>,
     /// For each PodDisruptionBudget, the evictions that are still to come.
     reserved_evictions: FxHashMap<&'a Key, u32>,
 }
 
 impl<'a> DisruptionBudgets<'a> {
-    pub(super) fn new(inputs: &Inputs<'a>) -> Self {
+    /// `surplus` says how many nodes a group has only until the due ones have gone. They do not widen a percentage.
+    pub(super) fn new(inputs: &Inputs<'a>, surplus: impl Fn(&Group) -> u32) -> Self {
         let groups = &inputs.node_groups.groups;
         let mut nodes_by_policy = FxHashMap::<&Name, u32>::default();
         for group in groups {
             let nodes = group.members.iter().filter(|member| member.node.is_some());
-            let staying = nodes.filter(|member| member.state != MemberState::Leaving);
-            *nodes_by_policy.entry(&group.policy.name).or_default() += staying.count() as u32;
+            let staying = nodes.filter(|member| member.state != MemberState::Leaving).count() as u32;
+            *nodes_by_policy.entry(&group.policy.name).or_default() += staying.saturating_sub(surplus(group));
         }
         let mut policies = FxHashMap::default();
         for group in groups {
             let policy = &group.policy;
-            let allowance = || Allowance::new(&policy.budgets, nodes_by_policy[&policy.name], inputs.now);
-            policies.entry(&policy.name).or_insert_with(allowance);
+            let allowances = || Allowance::of_each(&policy.budgets, nodes_by_policy[&policy.name], inputs.now);
+            policies.entry(&policy.name).or_insert_with(allowances);
         }
-        let cluster = Allowance::new(&inputs.config.budgets, nodes_by_policy.values().sum(), inputs.now);
-        Self { removals: 0, cluster, policies, reserved_evictions: FxHashMap::default() }
+        let nodes = nodes_by_policy.values().sum();
+        Self {
+            removals: 0,
+            has_disruptive_drain: false,
+            cluster: Allowance::of_each(&inputs.config.budgets, nodes, inputs.now),
+            policies,
+            fallback: Allowance::new(NodeCount::Percent(FALLBACK_PERCENT), &[], nodes),
+            reserved_evictions: FxHashMap::default(),
+        }
     }
 
-    /// Checks that one more drain may begin now.
-    pub(super) fn check(
-        &self,
-        drain: DrainRequest,
-        drainability: &mut DrainabilityRules,
-    ) -> Result<(), UnremovableReason> {
-        if drain.is_disruptive {
-            let policy = &drain.group.policy.name;
-            self.cluster.check(None)?;
-            self.policies[policy].check(Some(policy))?;
+    /// Checks that the drain budgets have a place for one more drain.
+    pub(super) fn check_drain_budgets(&self, drain: DrainRequest) -> Result<(), UnremovableReason> {
+        if drain.reason.is_interruption() {
+            return Ok(());
+        }
+        let policy = &drain.group.policy.name;
+        let mut is_covered = false;
+        for (allowances, owner) in [(&self.cluster, None), (&self.policies[policy], Some(policy))] {
+            for allowance in allowances.iter().filter(|allowance| allowance.covers(drain)) {
+                allowance.check(owner)?;
+                is_covered = true;
+            }
+        }
+        if !is_covered && drain.is_disruptive && drain.reason.is_lifecycle() {
+            self.fallback.check(None)?;
         }
         if self.removals >= MAX_REMOVALS {
             return Err(UnremovableReason::Queued(MAX_REMOVALS));
         }
+        Ok(())
+    }
+
+    /// Checks that the other drains have left enough of the PodDisruptionBudgets for this one.
+    pub(super) fn check_pod_budgets(
+        &self,
+        drain: DrainRequest,
+        drainability: &mut DrainabilityRules,
+    ) -> Result<(), UnremovableReason> {
         let mut evictions = FxHashMap::<&Key, u32>::default();
         for pod in drain.pods {
             let Some(budget) = drainability.budget_of(pod) else { continue };
@@ -115,10 +164,11 @@ impl<'a> DisruptionBudgets<'a> {
     /// Counts a drain.
     pub(super) fn add(&mut self, drain: DrainRequest, drainability: &mut DrainabilityRules<'a>) {
         self.removals += 1;
-        if drain.is_disruptive {
-            self.cluster.used += 1;
-            if let Some(policy) = self.policies.get_mut(&drain.group.policy.name) {
-                policy.used += 1;
+        self.has_disruptive_drain |= drain.is_disruptive;
+        let of_policy = self.policies.get_mut(&drain.group.policy.name).into_iter().flatten();
+        for allowance in self.cluster.iter_mut().chain(of_policy).chain([&mut self.fallback]) {
+            if allowance.covers(drain) {
+                allowance.used += 1;
             }
         }
         for pod in drain.pods {
@@ -130,7 +180,7 @@ impl<'a> DisruptionBudgets<'a> {
 
     /// Whether any drain that has been counted evicts workload pods.
     pub(super) fn has_disruptive_drain(&self) -> bool {
-        self.cluster.used > 0
+        self.has_disruptive_drain
     }
 }
 

@@ -3,11 +3,12 @@
 use jiff::Timestamp;
 
 use super::{
+    budgets::DrainRequest,
     reasons::{DisruptionRules, Wait},
     utilization::Utilization,
 };
 use crate::{
-    model::{Node, after},
+    model::{Node, Pod, after},
     node_group::{Group, GroupIx, MemberState},
     plan::{UnremovableReason, pending_removals::Replacement},
 };
@@ -33,9 +34,10 @@ impl Candidate<'_> {
         self.rules.needs_replacement && self.replacement.is_none()
     }
 
-    /// Empty nodes are exempt from the drain budgets, unless a node is to be bought for them.
-    pub(super) fn counts_against_budgets(&self) -> bool {
-        self.utilization.pods_to_evict > 0 || self.must_order_replacement()
+    /// What its drain asks of the budgets, if it evicts these pods.
+    pub(super) fn drain_request<'r>(&'r self, pods: &'r [&'r Pod]) -> DrainRequest<'r> {
+        let moves_work = self.utilization.pods_to_evict > 0 || self.must_order_replacement();
+        DrainRequest::new(self.group, self.rules.reason, pods, moves_work)
     }
 
     pub(super) fn check_utilization(&self) -> Result<(), UnremovableReason> {

@@ -3,12 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::replacement::ReplacementBackoff;
+use super::{lifecycle::LifecycleHistory, replacement::ReplacementBackoff};
 use crate::{
     cloud::retry::doubling_pause,
     model::{Name, Uid, after},
     plan::{
-        Inputs,
+        Inputs, Removal,
         drains::Undo,
         pending_removals::{PendingRemovals, UnneededTimer},
     },
@@ -27,6 +27,7 @@ pub(super) struct History {
     pub held_for_headroom: FxHashSet<Name>,
     pub failures: FxHashMap<Name, DrainFailure>,
     pub replacement_backoff: ReplacementBackoff,
+    pub lifecycle: LifecycleHistory,
 }
 
 /// When a node stopped being unneeded, and the rank that it had then.
@@ -39,7 +40,7 @@ pub(super) struct StoppedTimer {
 /// The last drain or termination of a node that went wrong.
 #[derive(Debug)]
 pub(super) struct DrainFailure {
-    time: Timestamp,
+    pub time: Timestamp,
     pub message: String,
     /// How many of the node's drains have moved pods and then been called off for want of room.
     wasted_drains: u32,
@@ -62,9 +63,11 @@ impl History {
         self.pending
             .replacements
             .retain(|name, replacement| exists(name, &replacement.old_node_uid) && node_groups.member(name).is_some());
+        self.pending.due.retain(|name, timer| exists(name, &timer.node_uid));
         self.stopped_timers.retain(|name, _| cluster.node(name).is_some());
         self.failures.retain(|name, _| cluster.node(name).is_some());
         self.replacement_backoff.drop_outdated(inputs);
+        self.lifecycle.update(inputs);
     }
 
     /// Takes the timers of a new plan.
@@ -83,8 +86,11 @@ impl History {
         }
     }
 
-    pub(super) fn drain_completed(&mut self, node: &Name) {
-        if let Some(replacement) = self.pending.replacements.get(node) {
+    pub(super) fn drain_completed(&mut self, removal: &Removal) {
+        if removal.reason.is_roll() {
+            self.lifecycle.rolled(&removal.group);
+        }
+        if let Some(replacement) = self.pending.replacements.get(&removal.node) {
             self.replacement_backoff.succeeded(&replacement.group);
         }
     }

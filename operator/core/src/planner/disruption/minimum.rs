@@ -72,7 +72,13 @@ impl ReadyCounts {
             return Ok(());
         }
         let remaining = self.0[candidate.group_ix];
-        let minimum = candidate.group.bounds.min.max(candidate.group.policy.keep_at_least);
+        let (group, reason) = (candidate.group, candidate.rules.reason);
+        let mut minimum = group.minimum_for(reason);
+        if !reason.is_lifecycle() {
+            minimum = minimum.max(group.policy.keep_at_least);
+        } else if minimum == 0 {
+            return Ok(());
+        }
         let is_needed_in_total = remaining.all <= i64::from(minimum);
         // A minimum of zero needs no node, even in a group that is about to lose more than its uncordoned ones.
         let is_needed_for_pods =

@@ -8,6 +8,7 @@ mod budgets;
 mod candidate;
 mod forecast;
 mod history;
+mod lifecycle;
 mod minimum;
 mod order;
 mod pass;
@@ -21,6 +22,7 @@ use jiff::Timestamp;
 
 use self::{
     history::History,
+    lifecycle::{DueNodes, LifecycleHistory},
     pass::{Pass, PassResult},
     slice::Slice,
 };
@@ -33,7 +35,7 @@ use crate::{
         Inputs, ScaleDownPlan, ScaleUpPlan, UnremovableReason,
         drains::{DrainDecisions, DrainEvent, DrainsInProgress},
         marks::{Marks, time_in_taint},
-        pending_removals::{PendingRemovals, Replacement, UnneededTimer},
+        pending_removals::{DueTimer, PendingRemovals, Replacement, UnneededTimer},
     },
     scheduler::Simulation,
     settings::Mode,
@@ -103,7 +105,8 @@ impl DisruptionPlanner {
         self.next_plan = None;
 
         let why = Name::from(why);
-        let mut plan = ScaleDownPlan::default();
+        let due = DueNodes::new(inputs, &self.history.pending.due, state.drains).for_plan();
+        let mut plan = ScaleDownPlan { due, ..ScaleDownPlan::default() };
         for (node, _, member) in inputs.managed_nodes() {
             let name = node.name.clone();
             if member.state == MemberState::Leaving {
@@ -123,6 +126,8 @@ impl DisruptionPlanner {
     fn record(&mut self, result: PassResult, now: Timestamp) -> (ScaleDownPlan, DrainDecisions) {
         self.history.replace_timers(result.timers, now);
         self.history.held_for_headroom = result.held_for_headroom;
+        self.history.pending.due = result.due_timers;
+        self.history.lifecycle = result.lifecycle;
         for node in &result.abandoned_replacements {
             self.history.abandon_replacement(node, now);
         }
@@ -152,7 +157,7 @@ impl DisruptionPlanner {
     pub(crate) fn handle(&mut self, event: &DrainEvent, now: Timestamp) {
         match event {
             // Nothing changes for the planner until the node has gone.
-            DrainEvent::Drained(removal) => return self.history.drain_completed(&removal.node),
+            DrainEvent::Drained(removal) => return self.history.drain_completed(removal),
             DrainEvent::Ended(node) => self.history.drain_ended(node),
             DrainEvent::Undone { node, undo } => self.history.drain_undone(node, undo, now),
             DrainEvent::AwaitsReview => {}
@@ -160,9 +165,15 @@ impl DisruptionPlanner {
         keep_earliest(&mut self.next_plan, now);
     }
 
-    /// Resumes the replacement that an earlier process ordered for this node, if its marks show one.
-    pub(crate) fn resume_replacement(&mut self, node: &Node, inputs: &Inputs) {
-        if let Some(annotation) = Marks::on(node).replacement
+    /// Resumes what an earlier process ordered for this node, and the time since which it is due, if its marks show them.
+    pub(crate) fn resume_replacements(&mut self, node: &Node, inputs: &Inputs) {
+        let marks = Marks::on(node);
+        if let Some(annotation) = marks.due
+            && let Some(timer) = DueTimer::from_annotation(&annotation, node, inputs)
+        {
+            self.history.pending.due.insert(node.name.clone(), timer);
+        }
+        if let Some(annotation) = marks.replacement
             && let Some(replacement) = Replacement::from_annotation(&annotation, node, inputs)
         {
             self.history.pending.replacements.insert(node.name.clone(), replacement);
@@ -182,6 +193,7 @@ impl DisruptionPlanner {
     /// Drops every timer and replacement.
     pub(crate) fn reset(&mut self, now: Timestamp) {
         self.history.pending = PendingRemovals::default();
+        self.history.lifecycle = LifecycleHistory::default();
         self.proposed.clear();
         keep_earliest(&mut self.next_plan, now);
     }

@@ -29,7 +29,10 @@ impl<'a> Slice<'a> {
         let (mut nodes, mut pods) = (0, 0);
         for (node, _, member) in state.inputs.managed_nodes() {
             let name = &node.name;
-            let is_going = state.drains.contains_key(name) || pending.replacements.contains_key(name);
+            let is_going = state.drains.contains_key(name)
+                || pending.replacements.contains_key(name)
+                || pending.due.get(name).is_some_and(|due| due.surge.is_some())
+                || node.interruption.is_some();
             if is_going || member.state == MemberState::Leaving {
                 slice.nodes.insert(name);
                 continue;

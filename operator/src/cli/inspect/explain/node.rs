@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use nodetide_core::{
-    model::{Name, Node, units::format_amount},
-    plan::{DisruptionReason, Removal},
+    model::{DisruptionReason, Name, Node, units::format_amount},
+    plan::Removal,
 };
 
 use crate::{
@@ -70,5 +70,13 @@ fn why_it_can_go(removal: &Removal) -> String {
         DisruptionReason::Unready => "It is not ready".into(),
         DisruptionReason::NeverUsable => "It never became usable".into(),
         DisruptionReason::Replaced => "A cheaper node takes its pods".into(),
+        DisruptionReason::Interrupted => "The cloud is about to take it".into(),
+        DisruptionReason::AtRisk => "It is at risk of an interruption".into(),
+        DisruptionReason::Unhealthy => "It is unhealthy".into(),
+        DisruptionReason::ReplaceRequested => "Its replacement was asked for".into(),
+        DisruptionReason::RemoveRequested => "Its removal was asked for".into(),
+        DisruptionReason::ScheduledMaximum => "Its group is above a scheduled maximum".into(),
+        DisruptionReason::OutOfDate => "It is out of date".into(),
+        DisruptionReason::Expired => "It is too old".into(),
     }
 }

@@ -80,7 +80,7 @@ impl Scene {
             let provider_id = format!("aws:///us-east-1a/i-{node}").into();
             self.cluster.put_node(testing::node(&node, 4000, 16384).with(|it| it.provider_id = provider_id).build());
             let (instance, node) = (format!("i-{node}").into(), Some(node.into()));
-            group.members.push(Member { instance, node, state: MemberState::Ready, hold: None });
+            group.members.push(Member { instance, node, state: MemberState::Ready, hold: None, out_of_date: None });
         }
         self.standing().memory.insert(id(name), GroupMemory { had_node: true, ..GroupMemory::default() });
         group

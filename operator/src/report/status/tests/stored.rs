@@ -123,7 +123,13 @@ fn a_preview_from_status_sees_the_same_groups_and_can_plan() {
     let mut scene = Scene::new();
     scene.change_group(|group| {
         (group.target, group.upcoming) = (4, 2);
-        group.members.push(Member { instance: "i-new".into(), node: None, state: MemberState::Starting, hold: None });
+        group.members.push(Member {
+            instance: "i-new".into(),
+            node: None,
+            state: MemberState::Starting,
+            hold: None,
+            out_of_date: None,
+        });
     });
     let request = Request {
         since: scene.now,

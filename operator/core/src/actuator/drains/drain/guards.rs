@@ -7,7 +7,7 @@ use crate::{
         nodes::{check_node, check_really_broken, is_unreadable},
         pods::protection,
     },
-    model::after,
+    model::{DisruptionReason, after},
     node_group::{MemberState, Upgrade},
     plan::{UnremovableReason, drains::Undo},
 };
@@ -17,7 +17,10 @@ impl Drain {
         if let Some(reason) = self.called_off.take() {
             return Err(self.undo_for(&reason));
         }
-        if let Err(reason) = check_unprotected(context) {
+        if context.is_interrupted() {
+            return Ok(());
+        }
+        if let Err(reason) = check_unprotected(self.removal.reason, context) {
             return Err(self.undo_for(&reason));
         }
         if self.removal.reason.is_for_broken_node() && context.member.state == MemberState::Ready {
@@ -43,7 +46,7 @@ impl Drain {
         let halt = halt_reason(context);
         if halt.is_none() {
             self.has_sent_taint = true;
-            let marks = self.marks(context.replacement_annotation.clone());
+            let marks = self.marks(context.annotations.clone());
             if context.mark_writer.ensure(context.node, marks, TaintScope::All, now, context.effects) {
                 // The pause does not count towards the time-out of the stage.
                 if let Some(paused_since) = self.paused_since.take() {
@@ -67,14 +70,16 @@ impl Drain {
 }
 
 /// Checks that nothing has come to protect the node, or one of its pods, since the node was chosen.
-fn check_unprotected(context: &DrainContext) -> Result<(), UnremovableReason> {
-    match check_node(context.node, context.group, context.member) {
+fn check_unprotected(reason: DisruptionReason, context: &DrainContext) -> Result<(), UnremovableReason> {
+    match check_node(context.node, context.group, context.member, reason.is_lifecycle()) {
         // A group that cannot be read only pauses the drain.
         Ok(()) | Err(UnremovableReason::GroupUnreadable) => {}
         Err(reason) => return Err(reason),
     }
     for pod in context.watched_pods() {
-        if let Some(why) = protection(pod, context.inputs.now) {
+        if let Some(why) = protection(pod, context.inputs.now)
+            && !context.is_forced()
+        {
             return Err(UnremovableReason::BlockedByPod { pod: pod.key.clone(), why });
         }
     }
@@ -83,7 +88,8 @@ fn check_unprotected(context: &DrainContext) -> Result<(), UnremovableReason> {
 
 /// Why no drain in this node's group may go on for now.
 fn halt_reason<'a>(context: &DrainContext<'a>) -> Option<&'a str> {
-    if context.halt.is_some() {
+    // Moving pods off a machine that is about to stop needs no word from the cloud.
+    if context.halt.is_some() || context.is_interrupted() {
         context.halt
     } else if is_unreadable(context.group) {
         Some("its group cannot be read")

@@ -19,9 +19,10 @@ use super::{context::DrainContext, evictions::Evictions, pod_list::PodList};
 use crate::{
     actuator::calls::ClusterError,
     eviction::DrainAction,
-    model::{Name, Node, Pod, Uid},
+    model::{DisruptionReason, Node, Pod, Uid},
+    node_group::MemberState,
     plan::{
-        DisruptionReason, Inputs, Removal, UnremovableReason,
+        Inputs, Removal, UnremovableReason,
         drains::{DrainInProgress, Review, Undo},
         marks::{Marks, taint_value},
     },
@@ -136,6 +137,9 @@ impl Drain {
 
     /// Takes every step that can be taken now.
     pub(super) fn advance(&mut self, context: &mut DrainContext) -> Result<Progress, Undo> {
+        if context.is_interrupted() {
+            self.removal.reason = DisruptionReason::Interrupted;
+        }
         self.check_still_wanted(context)?;
         loop {
             // A stage can change the marks that the node needs, so they are checked before each one.
@@ -156,15 +160,21 @@ impl Drain {
         }
     }
 
-    /// The marks that the node should have.
-    pub(super) fn marks(&self, replacement: Option<Name>) -> Marks {
+    /// Whether the drain goes on while its instance is in this state. A cloud that terminates an instance by itself may
+    /// leave it running for a while, and that time is used to move the pods.
+    pub(super) fn goes_on_in(&self, state: MemberState) -> bool {
+        state != MemberState::Leaving || (self.removal.reason == DisruptionReason::Interrupted && !self.is_handed_over)
+    }
+
+    /// The marks that the node should have, with the planner's `annotations`.
+    pub(super) fn marks(&self, annotations: Marks) -> Marks {
         Marks {
             unneeded: None,
             draining: Some(taint_value(self.started)),
             state: Some(self.removal.reason.as_str().into()),
             left_balancers: self.has_left_balancers,
             drained: self.has_reached_last_check,
-            replacement,
+            ..annotations
         }
     }
 

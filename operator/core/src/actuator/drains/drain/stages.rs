@@ -76,7 +76,8 @@ impl Drain {
         if !context.is_due_or_wake_at(after(self.stage_since, SETTLE_TIME)) {
             return None;
         }
-        let awaits_soft_taints = self.evicts_workloads && !context.mark_writer.has_tried_soft_taints();
+        let awaits_soft_taints =
+            self.evicts_workloads && !context.is_interrupted() && !context.mark_writer.has_tried_soft_taints();
         if awaits_soft_taints && !context.is_due_or_wake_at(after(self.stage_since, SOFT_TAINT_WAIT)) {
             return None;
         }
@@ -147,7 +148,8 @@ impl Drain {
             pod.class.role != Role::Mirror && pod.deleting.is_some_and(|deadline| !is_overdue(deadline, node, now))
         };
         if let Some(ListedPods { asked_at, pods }) = self.pod_list.poll(context) {
-            if pods.iter().any(|pod| pod.is_running_workload() || protection(pod, now).is_some()) {
+            let is_protected = |pod: &Pod| protection(pod, now).is_some() && !context.is_forced();
+            if pods.iter().any(|pod| pod.is_running_workload() || is_protected(pod)) {
                 return self.ask_for_review(pods);
             }
             if pods.iter().any(is_terminating) {

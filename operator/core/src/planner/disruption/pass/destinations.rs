@@ -36,6 +36,11 @@ impl<'a> Pass<'a> {
         destinations.extend(self.candidates_as_destinations(candidates));
         let node_groups = self.inputs.node_groups;
         destinations.retain(|node| may_take_evicted_pods(node_groups, node) && !self.drains.contains_key(&node.name));
+        if !self.due.is_empty() {
+            // A roll can be held up for long, and the cluster must be able to shrink meanwhile.
+            destinations.retain(|node| self.due.get(&node.name).is_none_or(|due| due.reason().is_roll()));
+            destinations.sort_by_key(|node| self.due.get(&node.name).is_some());
+        }
         destinations
     }
 

@@ -3,10 +3,10 @@
 use super::{Pass, Reservations};
 use crate::{
     eviction::{DrainAction, pods::SpentBudgets},
-    model::Pod,
+    model::{DisruptionReason, Pod},
     node_group::MemberState,
-    plan::{DisruptionReason, Increase, Removal, UnremovableReason, pending_removals::Replacement},
-    planner::disruption::{budgets::DrainRequest, candidate::Candidate, replacement, simulator::RemovalSimulator},
+    plan::{Increase, Removal, UnremovableReason, pending_removals::Replacement},
+    planner::disruption::{candidate::Candidate, replacement, simulator::RemovalSimulator},
 };
 
 /// Nodes that go together, and the nodes that must be bought first.
@@ -40,7 +40,7 @@ impl<'a> Pass<'a> {
         {
             return self.postpone(candidate, reason, reserved);
         }
-        reserved.budgets.add(drain_request(candidate, &pods), &mut self.drainability);
+        reserved.budgets.add(candidate.drain_request(&pods), &mut self.drainability);
         self.begin(disruption);
     }
 
@@ -112,7 +112,8 @@ impl<'a> Pass<'a> {
         reserved: &Reservations,
     ) -> Result<(), UnremovableReason> {
         self.check_none_must_finish(pods)?;
-        reserved.budgets.check(drain_request(candidate, pods), &mut self.drainability)
+        reserved.budgets.check_drain_budgets(candidate.drain_request(pods))?;
+        reserved.budgets.check_pod_budgets(candidate.drain_request(pods), &mut self.drainability)
     }
 
     pub(super) fn check_none_must_finish(&self, pods: &[&Pod]) -> Result<(), UnremovableReason> {
@@ -190,7 +191,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Takes the node off its group's count, and sets aside the Job retries that its drain will use.
-    fn count_as_going(&mut self, candidate: &Candidate) {
+    pub(super) fn count_as_going(&mut self, candidate: &Candidate) {
         if candidate.state == MemberState::Ready {
             self.remaining.remove(candidate.group_ix, candidate.node);
         }
@@ -201,7 +202,7 @@ impl<'a> Pass<'a> {
         candidate.rules.yields_to_headroom && self.history.held_for_headroom.contains(&candidate.node.name)
     }
 
-    fn removal(&self, candidate: &Candidate, reason: DisruptionReason) -> Removal {
+    pub(super) fn removal(&self, candidate: &Candidate, reason: DisruptionReason) -> Removal {
         let mut pods = Vec::new();
         for pod in self.pods_on(candidate.node) {
             if DrainAction::of(pod, self.inputs.config) == DrainAction::Move {
@@ -210,10 +211,6 @@ impl<'a> Pass<'a> {
         }
         Removal { node: candidate.node.name.clone(), group: candidate.group.id.clone(), reason, pods }
     }
-}
-
-fn drain_request<'r>(candidate: &Candidate<'r>, pods: &'r [&'r Pod]) -> DrainRequest<'r> {
-    DrainRequest { group: candidate.group, pods, is_disruptive: candidate.counts_against_budgets() }
 }
 
 /// Moves a node's pods to the nodes that stay, in the simulation.

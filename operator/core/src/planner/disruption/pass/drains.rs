@@ -9,6 +9,7 @@ use crate::{
     planner::disruption::{
         budgets::DrainRequest,
         candidate::Candidate,
+        lifecycle::Due,
         simulator::{DisplacedPod, RemovalSimulator},
         utilization::Utilization,
     },
@@ -49,7 +50,7 @@ impl<'a> Pass<'a> {
             }
             let name = &candidate.node.name;
             let pods: Vec<&Pod> = self.pods_on(candidate.node).collect();
-            if drain.reason.is_for_broken_node() {
+            if drain.reason.drains_without_room() || self.is_interrupted(name) {
                 simulator.vacate_anyway(name, &pods);
             } else if let Err(reason) = simulator.vacate(name, &pods) {
                 self.result.decisions.called_off.push((name.clone(), reason));
@@ -68,8 +69,10 @@ impl<'a> Pass<'a> {
             };
             for pod in pods {
                 if DrainAction::of(pod, self.inputs.config).is_eviction() {
-                    // A pod on a broken node has nothing to lose by going.
-                    let can_wait = !drain.reason.is_for_broken_node() && !self.recent_evictions.evicted.contains(pod);
+                    // A pod that must go whether or not it has room has nothing to gain from a turn.
+                    let can_wait = !drain.reason.drains_without_room()
+                        && !self.is_interrupted(&node.name)
+                        && !self.recent_evictions.evicted.contains(pod);
                     let waiting = can_wait.then_some((pod, &node.name));
                     displaced.push(DisplacedPod { class: self.inputs.cluster.successor(pod), waiting });
                 }
@@ -86,9 +89,12 @@ impl<'a> Pass<'a> {
         reserved: &mut Reservations<'a, '_, '_>,
         interrupted: &dyn Fn() -> bool,
     ) -> Option<()> {
-        // The drains that have begun to evict get their room first, then the successors, and then the other drains.
+        // The drains that have begun to evict get their room first, then the successors, then the interrupted nodes, and
+        // then the other drains.
+        let (reclaimed, others): (Vec<DrainingNode>, Vec<DrainingNode>) =
+            self.draining.iter().partition(|draining| self.is_interrupted(&draining.candidate.node.name));
         let (evicting, preparing): (Vec<DrainingNode>, Vec<DrainingNode>) =
-            self.draining.iter().partition(|draining| draining.drain.is_past_review());
+            others.iter().partition(|draining| draining.drain.is_past_review());
         for draining in &evicting {
             if interrupted() {
                 return None;
@@ -97,6 +103,9 @@ impl<'a> Pass<'a> {
         }
         for successor in successors.iter().filter(|successor| !successor.is_unschedulable()) {
             reserved.simulator.reserve(&successor.class);
+        }
+        for draining in &reclaimed {
+            self.follow_interrupted(draining, reserved);
         }
         for draining in &preparing {
             if interrupted() {
@@ -112,13 +121,10 @@ impl<'a> Pass<'a> {
     fn follow_drain(&mut self, draining: &DrainingNode<'a>, reserved: &mut Reservations<'a, '_, '_>) {
         let DrainingNode { candidate, drain } = *draining;
         let name = &candidate.node.name;
-        let pods: Vec<&Pod> = match drain.review {
-            Review::Due(listed) => listed.iter().collect(),
-            _ => self.pods_on(candidate.node).collect(),
-        };
-        let request = DrainRequest { group: candidate.group, pods: &pods, is_disruptive: drain.evicts_workloads };
-        reserved.budgets.add(request, &mut self.drainability);
-        reserved.headroom.add_drain(&pods);
+        let pods = self.count_drain(draining, reserved);
+        if let Err(reason) = self.check_still_due(draining) {
+            self.result.decisions.called_off.push((name.clone(), reason));
+        }
         if let Review::Due(_) = drain.review {
             match self.review(draining, &pods, &mut reserved.simulator) {
                 Ok(()) => self.result.decisions.approved.push(name.clone()),
@@ -128,6 +134,26 @@ impl<'a> Pass<'a> {
             reserved.simulator.vacate_anyway(name, &pods);
         }
         self.drainability.job_retries.reserve(pods.iter().copied());
+    }
+
+    /// Counts a drain in the budgets and the forecast, and returns its pods.
+    pub(super) fn count_drain(
+        &mut self,
+        draining: &DrainingNode<'a>,
+        reserved: &mut Reservations<'a, '_, '_>,
+    ) -> Vec<&'a Pod> {
+        let DrainingNode { candidate, drain } = *draining;
+        let pods: Vec<&Pod> = match drain.review {
+            Review::Due(listed) => listed.iter().collect(),
+            _ => self.pods_on(candidate.node).collect(),
+        };
+        let request = DrainRequest::new(candidate.group, drain.reason, &pods, drain.evicts_workloads);
+        reserved.budgets.add(request, &mut self.drainability);
+        reserved.headroom.add_drain(&pods);
+        if drain.reason.is_lifecycle() {
+            self.note_in_replacement(&candidate);
+        }
+        pods
     }
 
     /// Checks a tainted node again, with the pods that the API server itself has listed.
@@ -142,8 +168,10 @@ impl<'a> Pass<'a> {
         candidate.utilization = Utilization::of(pods.iter().copied(), node, group, self.inputs.config);
         check_really_broken(drain.reason, node, pods.iter().copied())?;
         candidate.check_utilization()?;
-        self.drainability.check(pods.iter().copied(), SpentBudgets::WillRefill)?;
-        self.check_none_must_finish(pods)?;
+        if !self.due.get(&node.name).is_some_and(Due::is_forced) {
+            self.drainability.check(pods.iter().copied(), SpentBudgets::WillRefill)?;
+            self.check_none_must_finish(pods)?;
+        }
         // The drain was let past the drain budgets because the node looked empty.
         if candidate.utilization.pods_to_evict > 0 && !drain.evicts_workloads {
             return Err(UnremovableReason::NeededForOtherPods);

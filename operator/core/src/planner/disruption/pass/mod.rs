@@ -2,14 +2,21 @@
 //!
 //! 1. `screen` applies the rules that need no simulation, and sorts the nodes into candidates and those that stay.
 //! 2. `drains` gives the drains in progress their room, and reviews them.
-//! 3. `disrupt` takes each candidate through check, simulate and budget.
-//! 4. `replace` gives the nodes that could not simply go a second try, this time with a new node for their pods.
+//! 3. `lifecycle` takes the nodes that are due through check, budget and simulate, and `make_room` buys for their pods.
+//! 4. `disrupt` takes each other candidate through check, simulate and budget.
+//! 5. `replace` gives the nodes that could not simply go a second try, this time with a new node for their pods.
 
 mod destinations;
 mod disrupt;
 mod drains;
+mod follow_up;
+mod interrupted;
+mod lifecycle;
+mod make_room;
 mod replace;
 mod screen;
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,6 +27,7 @@ use super::{
     candidate::Candidate,
     forecast::HeadroomForecast,
     history::History,
+    lifecycle::{DueNodes, LifecycleHistory, NewNodeHealth, Purchases, RepairBreaker},
     minimum::ReadyCounts,
     order,
     replacement::ReplacementOptions,
@@ -34,7 +42,7 @@ use crate::{
     plan::{
         Inputs, ScaleDownPlan, UnremovableReason,
         drains::{DrainDecisions, DrainInProgress, DrainsInProgress},
-        pending_removals::{Replacement, UnneededTimer},
+        pending_removals::{DueTimer, Replacement, UnneededTimer},
     },
     planner::headroom::place_headroom,
     scheduler::Simulation,
@@ -47,6 +55,8 @@ pub(super) struct PassResult {
     pub decisions: DrainDecisions,
     pub timers: FxHashMap<Name, UnneededTimer>,
     pub held_for_headroom: FxHashSet<Name>,
+    pub due_timers: BTreeMap<Name, DueTimer>,
+    pub lifecycle: LifecycleHistory,
     /// The replacements that the plan orders, by old node.
     pub proposed_replacements: Vec<(Name, Replacement)>,
     /// The nodes whose replacement is given up.
@@ -64,6 +74,17 @@ pub(super) struct Pass<'a> {
     drainability: DrainabilityRules<'a>,
     remaining: ReadyCounts,
     replacement_options: ReplacementOptions<'a>,
+    due: DueNodes<'a>,
+    /// The due nodes of the slice that are not being drained.
+    due_candidates: Vec<Candidate<'a>>,
+    /// The due nodes that are being drained or have a place in the budgets, by group.
+    in_replacement: FxHashMap<GroupIx, Vec<&'a Name>>,
+    /// Why each other due node stays. Users are told this, unless the node can go for being unneeded.
+    held: FxHashMap<&'a Name, UnremovableReason>,
+    repair_breaker: Option<RepairBreaker<'a>>,
+    new_node_health: NewNodeHealth<'a>,
+    /// What is bought for due nodes.
+    purchases: Purchases<'a>,
     candidates: Vec<Candidate<'a>>,
     draining: Vec<DrainingNode<'a>>,
     /// The nodes that stay for being busy or for want of room, unless a better node can be had.
@@ -102,13 +123,20 @@ impl<'a> Pass<'a> {
             drainability: DrainabilityRules::new(inputs, recent_evictions),
             remaining: ReadyCounts::new(&inputs, drains),
             replacement_options: ReplacementOptions::new(inputs, &history.pending, backoff, planned_growth),
+            due: DueNodes::new(inputs, &history.pending.due, drains),
+            due_candidates: Vec::new(),
+            in_replacement: FxHashMap::default(),
+            held: FxHashMap::default(),
+            repair_breaker: None,
+            new_node_health: NewNodeHealth::default(),
+            purchases: Purchases::new(inputs, planned_growth),
             candidates: Vec::new(),
             draining: Vec::new(),
             replaceable: Vec::new(),
             unneeded_outside_slice: FxHashMap::default(),
             has_yielded_to_headroom: false,
             kept: FxHashMap::default(),
-            result: PassResult::default(),
+            result: PassResult { lifecycle: history.lifecycle.clone(), ..PassResult::default() },
         }
     }
 
@@ -120,6 +148,8 @@ impl<'a> Pass<'a> {
         interrupted: &dyn Fn() -> bool,
     ) -> Option<PassResult> {
         let inputs = self.inputs;
+        self.review_surges();
+        self.top_up();
         for (node, group, member) in inputs.managed_nodes() {
             if interrupted() {
                 return None;
@@ -131,7 +161,11 @@ impl<'a> Pass<'a> {
             }
         }
         self.replaceable.retain(|candidate| self.replacement_options.has_better_than(candidate));
-        if self.candidates.is_empty() && self.draining.is_empty() && self.replaceable.is_empty() {
+        if self.candidates.is_empty()
+            && self.due_candidates.is_empty()
+            && self.draining.is_empty()
+            && self.replaceable.is_empty()
+        {
             return Some(self.finish());
         }
 
@@ -146,6 +180,8 @@ impl<'a> Pass<'a> {
 
         let mut reserved = self.reserve_headroom(simulation, destinations);
         self.follow_drains(&successors, &mut reserved, interrupted)?;
+        self.try_due_nodes(&mut reserved, interrupted)?;
+        candidates.retain(|candidate| !self.is_in_replacement(candidate));
         // These count as going only now, so that no drain is undone for the sake of a node that merely may go.
         for (group, node) in self.unneeded_outside_slice.values() {
             self.remaining.remove(*group, node);
@@ -170,8 +206,12 @@ impl<'a> Pass<'a> {
         let timers = &self.history.pending.timers;
         let staying = destinations.iter().copied().filter(|node| !timers.contains_key(&node.name));
         let headroom = HeadroomForecast::new(self.inputs, simulation, &placed, staying);
-        let simulator = RemovalSimulator::new(self.inputs, simulation, destinations.into_iter());
-        Reservations { simulator, budgets: DisruptionBudgets::new(&self.inputs), headroom }
+        let mut simulator = RemovalSimulator::new(self.inputs, simulation, destinations.into_iter());
+        if !self.due.is_empty() {
+            simulator.prepare_for_surges(self.due.iter().map(|due| &due.managed.node.name));
+        }
+        let budgets = DisruptionBudgets::new(&self.inputs, |group| self.due.surplus(group));
+        Reservations { simulator, budgets, headroom }
     }
 
     /// The pods that the watch shows on a node.
@@ -188,6 +228,7 @@ impl<'a> Pass<'a> {
     }
 
     fn finish(mut self) -> PassResult {
+        self.record_due_nodes();
         let PassResult { plan, next_plan, .. } = &mut self.result;
         for node in self.inputs.cluster.nodes() {
             let Some(reason) = self.kept.remove(&node.name) else { continue };
@@ -196,7 +237,7 @@ impl<'a> Pass<'a> {
             }
             plan.kept.push((node.name.clone(), reason));
         }
-        if !plan.unneeded.is_empty()
+        if (!plan.unneeded.is_empty() || !plan.due.is_empty())
             && let Some(time) = next_window_change(&self.inputs)
         {
             keep_earliest(next_plan, time);

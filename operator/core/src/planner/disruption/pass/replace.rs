@@ -3,9 +3,8 @@
 use super::{Pass, Reservations};
 use crate::{
     cloud::retry::keep_earliest,
-    model::after,
+    model::{DisruptionReason, after},
     node_group::{Group, MemberState},
-    plan::DisruptionReason,
     planner::disruption::{budgets::DrainRequest, candidate::Candidate, order, reasons::DisruptionRules},
     settings::Consolidation,
 };
@@ -38,13 +37,18 @@ impl<'a> Pass<'a> {
         reserved: &mut Reservations<'a, '_, '_>,
         interrupted: &dyn Fn() -> bool,
     ) -> Option<()> {
+        // The options were worked out from the groups' sizes before anything was bought for due nodes.
+        if self.purchases.count() > 0 {
+            return Some(());
+        }
         let node_groups = self.inputs.node_groups;
         // A node that waits for its replacement has a place in the drain budgets kept for it.
         for name in self.history.pending.replacements.keys() {
             if !self.drains.contains_key(name)
                 && let Some((group, _)) = node_groups.member(name)
             {
-                reserved.budgets.add(DrainRequest { group, pods: &[], is_disruptive: true }, &mut self.drainability);
+                let request = DrainRequest::new(group, DisruptionReason::Replaced, &[], true);
+                reserved.budgets.add(request, &mut self.drainability);
             }
         }
         for name in self.result.timers.keys().chain(self.drains.keys().copied()) {
@@ -58,7 +62,7 @@ impl<'a> Pass<'a> {
             if interrupted() {
                 return None;
             }
-            if !self.supplies_replacement(candidate.group) {
+            if !self.supplies_replacement(candidate.group) && !self.is_in_replacement(candidate) {
                 self.try_to_disrupt(candidate, reserved);
             }
         }

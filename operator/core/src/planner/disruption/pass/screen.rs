@@ -1,14 +1,16 @@
 //! Sorts each node into the drains, the candidates or the nodes that stay, by the rules that need no simulation.
 
+use jiff::SignedDuration;
+
 use super::{DrainingNode, Pass};
 use crate::{
     eviction::{
         nodes::{check_node, check_really_broken},
         pods::SpentBudgets,
     },
-    model::Node,
+    model::{DisruptionReason, Node, after},
     node_group::{Group, Member, MemberState},
-    plan::{DisruptionReason, UnremovableReason},
+    plan::UnremovableReason,
     planner::disruption::{
         candidate::Candidate,
         reasons::{DisruptionRules, NodeSummary},
@@ -16,6 +18,9 @@ use crate::{
         utilization::Utilization,
     },
 };
+
+/// The pause after the drain of an interrupted node has failed.
+const INTERRUPTED_RETRY: SignedDuration = SignedDuration::from_secs(5);
 
 impl<'a> Pass<'a> {
     pub(super) fn screen(&mut self, node: &'a Node, group: &'a Group, member: &Member) {
@@ -31,14 +36,15 @@ impl<'a> Pass<'a> {
             replacement: None,
             rank: timer.map(|timer| timer.rank),
         };
-        if member.state != MemberState::Leaving
-            && let Some(&drain) = self.drains.get(&node.name)
+        if let Some(&drain) = self.drains.get(&node.name)
+            && (member.state != MemberState::Leaving || drain.reason == DisruptionReason::Interrupted)
         {
             candidate.rules = DisruptionRules::of(drain.reason);
             self.result.plan.draining.push(node.name.clone());
             self.draining.push(DrainingNode { candidate, drain });
             return;
         }
+        self.screen_due(candidate);
         match self.examine(&mut candidate, member) {
             Ok(()) => self.candidates.push(candidate),
             Err(reason) => self.keep_screened(&candidate, reason),
@@ -64,7 +70,7 @@ impl<'a> Pass<'a> {
     /// Finds the reason for which a node could go, and checks that no rule keeps it.
     fn examine(&mut self, candidate: &mut Candidate<'a>, member: &Member) -> Result<(), UnremovableReason> {
         let Candidate { node, group, state, .. } = *candidate;
-        check_node(node, group, member)?;
+        check_node(node, group, member, false)?;
         self.remaining.check(candidate)?;
         self.check_no_recent_failure(candidate)?;
 
@@ -90,9 +96,12 @@ impl<'a> Pass<'a> {
         self.drainability.check(self.pods_on(node), spent_budgets)
     }
 
-    fn check_no_recent_failure(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
+    pub(super) fn check_no_recent_failure(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
         let Some(failure) = self.history.failures.get(&candidate.node.name) else { return Ok(()) };
-        let until = failure.retry_at(candidate.group.scale_down.delay_after_failure);
+        let until = match candidate.rules.reason {
+            DisruptionReason::Interrupted => after(failure.time, INTERRUPTED_RETRY),
+            _ => failure.retry_at(candidate.group.scale_down.delay_after_failure),
+        };
         if self.inputs.now < until {
             return Err(UnremovableReason::RecentlyFailed { until, why: failure.message.clone() });
         }
@@ -106,6 +115,9 @@ impl<'a> Pass<'a> {
                 if replacement.group == candidate.group.id {
                     return Err(UnremovableReason::NeededForReplacement(old_node.clone()));
                 }
+            }
+            if let Some(old_node) = self.due.awaiting(candidate.node, candidate.group) {
+                return Err(UnremovableReason::NeededForReplacement(old_node.clone()));
             }
         }
         Ok(())

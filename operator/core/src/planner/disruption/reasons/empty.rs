@@ -1,11 +1,11 @@
 //! A node that has no pod to move.
 
-use super::{DisruptionRules, Wait};
-use crate::plan::DisruptionReason;
+use super::{DisruptionRules, Trigger, Wait};
+use crate::model::DisruptionReason;
 
 pub(super) static RULES: DisruptionRules = DisruptionRules {
     reason: DisruptionReason::Empty,
-    applies_to: |node| node.pods_to_move == 0,
+    trigger: Trigger::ScaleDown(|node| node.pods_to_move == 0),
     wait: Wait::UnneededTime,
     is_consolidation: true,
     // A pod that arrives during the drain could make it a busy node.

@@ -1,11 +1,11 @@
 //! A node that registered but did not become usable within `maxNodeProvisionTime`.
 
-use super::{DisruptionRules, Wait};
-use crate::{node_group::MemberState, plan::DisruptionReason};
+use super::{DisruptionRules, Trigger, Wait};
+use crate::{model::DisruptionReason, node_group::MemberState};
 
 pub(super) static RULES: DisruptionRules = DisruptionRules {
     reason: DisruptionReason::NeverUsable,
-    applies_to: |node| node.state == MemberState::Stuck,
+    trigger: Trigger::ScaleDown(|node| node.state == MemberState::Stuck),
     // It has had its time already.
     wait: Wait::None,
     is_consolidation: false,

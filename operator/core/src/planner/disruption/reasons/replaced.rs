@@ -2,12 +2,12 @@
 //!
 //! The node takes the path twice: once to have its replacement ordered, and again to be drained when that is ready.
 
-use super::{DisruptionRules, Wait};
-use crate::plan::DisruptionReason;
+use super::{DisruptionRules, Trigger, Wait};
+use crate::model::DisruptionReason;
 
 pub(super) static RULES: DisruptionRules = DisruptionRules {
     reason: DisruptionReason::Replaced,
-    applies_to: |node| node.has_replacement,
+    trigger: Trigger::ScaleDown(|node| node.has_replacement),
     // Both nodes are paid for until the old one has gone.
     wait: Wait::None,
     is_consolidation: false,

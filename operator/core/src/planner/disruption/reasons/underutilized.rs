@@ -1,11 +1,11 @@
 //! A node that is at or below its utilization threshold, and whose pods fit on the nodes that stay.
 
-use super::{DisruptionRules, Wait};
-use crate::plan::DisruptionReason;
+use super::{DisruptionRules, Trigger, Wait};
+use crate::model::DisruptionReason;
 
 pub(super) static RULES: DisruptionRules = DisruptionRules {
     reason: DisruptionReason::Underutilized,
-    applies_to: |node| node.pods_to_move > 0,
+    trigger: Trigger::ScaleDown(|node| node.pods_to_move > 0),
     wait: Wait::UnneededTime,
     is_consolidation: true,
     needs_low_utilization: true,

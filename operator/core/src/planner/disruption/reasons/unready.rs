@@ -1,11 +1,11 @@
 //! A node that once worked and is no longer Ready.
 
-use super::{DisruptionRules, Wait};
-use crate::{node_group::MemberState, plan::DisruptionReason};
+use super::{DisruptionRules, Trigger, Wait};
+use crate::{model::DisruptionReason, node_group::MemberState};
 
 pub(super) static RULES: DisruptionRules = DisruptionRules {
     reason: DisruptionReason::Unready,
-    applies_to: |node| node.state == MemberState::Unready,
+    trigger: Trigger::ScaleDown(|node| node.state == MemberState::Unready),
     wait: Wait::UnreadyTime,
     is_consolidation: false,
     // Only the kubelet may be cut off, with the pods still at work. So it goes on the terms of a sound node.

@@ -96,7 +96,7 @@ impl<'a> ReplacementOptions<'a> {
         simulator: &mut RemovalSimulator,
     ) -> Option<Increase> {
         let suitable = self.suitable_options(old, pods, simulator);
-        let capacity = self.capacity.get_or_insert_with(|| capacity_after(self.planned_growth, &self.inputs));
+        let capacity = self.capacity.get_or_insert_with(|| Capacity::after(self.planned_growth, &self.inputs));
         for index in suitable {
             let option = &mut self.options[index];
             if capacity.can_grow(option.group_ix) && simulator.swap(&old.node.name, pods, option.template) {
@@ -146,17 +146,6 @@ fn is_steady(group: &Group, planned_growth: &[(GroupId, u32)]) -> bool {
     group.target == group.count(MemberState::Ready)
         && !matches!(group.upgrade, Upgrade::UnderWay(_))
         && planned_growth.iter().all(|(id, _)| *id != group.id)
-}
-
-/// The room to grow once scale-up has had its share.
-fn capacity_after<'a>(planned_growth: &[(GroupId, u32)], inputs: &Inputs<'a>) -> Capacity<'a> {
-    let mut capacity = Capacity::new(inputs);
-    for (id, nodes) in planned_growth {
-        if let Some(group) = inputs.node_groups.position(id) {
-            capacity.buy(group, *nodes);
-        }
-    }
-    capacity
 }
 
 impl ReplacementOption<'_> {

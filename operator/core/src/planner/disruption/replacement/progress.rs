@@ -12,11 +12,11 @@ use crate::{
 };
 
 /// How far the API server's clock may be behind ours.
-const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(10);
+pub(crate) const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(10);
 /// How long the increase may take to show in the group's target.
 const ORDER_TIME: SignedDuration = SignedDuration::from_mins(2);
 /// How long the old node's drain may take to start, beyond the time that the new node has to become usable.
-const START_TIME: SignedDuration = SignedDuration::from_mins(5);
+pub(crate) const START_TIME: SignedDuration = SignedDuration::from_mins(5);
 
 /// Whether a node has joined since the order that can take the pods of the old one.
 pub(crate) fn has_arrived(replacement: &Replacement, old_node: &Node, inputs: &Inputs) -> bool {

@@ -2,18 +2,20 @@
 //!
 //! Each pod takes the first node that it fits, and the nodes that are surest to stay come first.
 
+mod surge;
 #[cfg(test)]
 mod tests;
 mod turns;
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(super) use self::turns::DisplacedPod;
+pub(super) use self::{surge::Move, turns::DisplacedPod};
 use crate::{
     eviction::DrainAction,
     model::{Class, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, Pod, Role, Taint},
+    node_group::GroupIx,
     plan::{Inputs, UnremovableReason},
     planner::headroom::has_extra_taint,
     scheduler::{
@@ -59,6 +61,18 @@ pub(super) struct RemovalSimulator<'a, 's, 'c> {
     /// Why each destination that has taken a pod must stay.
     needed: FxHashMap<NodeIx, UnremovableReason>,
     draining_taint: Taint,
+    /// The destinations that a roll is to replace. Its own pods keep off them, so that each pod moves once.
+    rolled: FxHashSet<NodeIx>,
+    /// The nodes that are on their way, those that this pass buys included. Only due nodes count on them.
+    upcoming: Vec<UpcomingNode>,
+}
+
+#[derive(Clone, Copy)]
+struct UpcomingNode {
+    index: NodeIx,
+    group: GroupIx,
+    /// Whether it is empty, and no due node waits for it yet.
+    is_free: bool,
 }
 
 impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
@@ -86,6 +100,8 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
             headroom_policies,
             needed: FxHashMap::default(),
             draining_taint: Taint::new(DRAINING_TAINT, "0", Effect::NoSchedule),
+            rolled: FxHashSet::default(),
+            upcoming: Vec::new(),
         }
     }
 
@@ -106,7 +122,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
         let assumed = self.drain(node, index);
         let mut placements = Vec::new();
         for pod in self.pods_to_move(node, pods, assumed) {
-            let Some(destination) = self.place(&pod) else {
+            let Some(destination) = self.place(&pod, false) else {
                 let reason = self.why_no_room(&pod);
                 self.simulation.undo(checkpoint);
                 self.destinations.revert(self.simulation);
@@ -202,8 +218,9 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
     }
 
     /// Puts a pod on the first destination that takes it. The caller commits or reverts that.
-    fn place(&mut self, pod: &PodToMove) -> Option<NodeIx> {
+    fn place(&mut self, pod: &PodToMove, avoids_rolled: bool) -> Option<NodeIx> {
         let is_allowed = |node| match pod.kind {
+            _ if avoids_rolled && self.rolled.contains(&node) => false,
             PodKind::Headroom(policy) => self.headroom_policies.get(&node) == Some(&policy),
             PodKind::Running(_) | PodKind::Pending => true,
         };
@@ -214,7 +231,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
     }
 
     fn place_if_possible(&mut self, pod: &PodToMove) {
-        if let Some(destination) = self.place(pod) {
+        if let Some(destination) = self.place(pod, false) {
             self.mark_needed(destination, pod.kind);
         }
     }

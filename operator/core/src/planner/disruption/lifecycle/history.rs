@@ -1,0 +1,148 @@
+//! How the replacement of due nodes has gone in each group. A restart forgets it, and so begins cautiously again.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashSet;
+
+use crate::{
+    cloud::{GroupId, retry::doubling_pause},
+    model::{ControllerKey, Name, after},
+    node_group::Group,
+    plan::{Inputs, UnremovableReason},
+    settings::Policy,
+};
+
+/// The pause after a group's new nodes have failed, which doubles up to the longest.
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_mins(15);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_hours(24);
+/// The most nodes that a roll replaces at once until it has replaced one.
+const MAX_UNPROVEN: usize = 3;
+
+/// What one plan leaves for the next.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LifecycleHistory {
+    groups: BTreeMap<GroupId, GroupHistory>,
+    /// By the name of the old node.
+    pub top_ups: BTreeMap<Name, TopUp>,
+}
+
+/// A group that is to get a node back once an old one has gone, because it could get none before.
+#[derive(Debug, Clone)]
+pub(crate) struct TopUp {
+    pub group: GroupId,
+    /// Its size with the old node.
+    pub size: u32,
+    pub since: Timestamp,
+}
+
+/// One group's replacements since its policy, or what it launches, last changed.
+#[derive(Debug, Clone)]
+pub(crate) struct GroupHistory {
+    policy: Arc<Policy>,
+    launch_version: Option<Name>,
+    /// The purchases up to this time say nothing new: they were made under other settings, or have failed already.
+    judged_until: Timestamp,
+    /// How many times in a row its new nodes have failed.
+    failures: u32,
+    pause: Option<Pause>,
+    /// Whether the current roll has replaced a node.
+    is_proven: bool,
+    /// The workloads that had a ready pod on a node that the current roll has drained.
+    pub moved_workloads: FxHashSet<ControllerKey>,
+    /// When a node was last bought in place of an unhealthy one.
+    pub last_repair: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone)]
+struct Pause {
+    until: Timestamp,
+    why: String,
+}
+
+impl LifecycleHistory {
+    /// Starts afresh for the groups that are new, or whose settings have changed.
+    pub(crate) fn update(&mut self, inputs: &Inputs) {
+        self.groups.retain(|id, history| inputs.node_groups.group(id).is_some_and(|group| history.is_for(group)));
+        for group in &inputs.node_groups.groups {
+            if !self.groups.contains_key(&group.id) {
+                self.groups.insert(group.id.clone(), GroupHistory::new(group, inputs.now));
+            }
+        }
+    }
+
+    pub(crate) fn of(&self, group: &GroupId) -> &GroupHistory {
+        &self.groups[group]
+    }
+
+    pub(crate) fn of_mut(&mut self, group: &GroupId) -> &mut GroupHistory {
+        self.groups.get_mut(group).expect("every managed group has a history")
+    }
+
+    /// Takes the news that a roll has drained one of this group's nodes.
+    pub(crate) fn rolled(&mut self, group: &GroupId) {
+        if let Some(history) = self.groups.get_mut(group) {
+            history.is_proven = true;
+            history.failures = 0;
+        }
+    }
+
+    /// Forgets the rolls of all groups but these, so that the next has to prove itself again.
+    pub(crate) fn keep_rolls(&mut self, rolling: &FxHashSet<&GroupId>) {
+        for (_, history) in self.groups.iter_mut().filter(|(id, _)| !rolling.contains(id)) {
+            history.is_proven = false;
+            history.moved_workloads.clear();
+        }
+    }
+}
+
+impl GroupHistory {
+    fn new(group: &Group, now: Timestamp) -> Self {
+        Self {
+            policy: group.policy.clone(),
+            launch_version: group.description.launch_version.clone(),
+            judged_until: after(now, -SignedDuration::from_nanos(1)),
+            failures: 0,
+            pause: None,
+            is_proven: false,
+            moved_workloads: FxHashSet::default(),
+            last_repair: None,
+        }
+    }
+
+    fn is_for(&self, group: &Group) -> bool {
+        self.launch_version == group.description.launch_version && self.policy == group.policy
+    }
+
+    /// Pauses the group, because a node that was ordered at this time did not work. Nodes that were on their way
+    /// together fail as one.
+    pub(crate) fn failed(&mut self, ordered_at: Timestamp, why: String, now: Timestamp) {
+        if ordered_at > self.judged_until {
+            let until = after(now, doubling_pause(FIRST_PAUSE, self.failures, LONGEST_PAUSE));
+            self.pause = Some(Pause { until, why });
+            self.failures += 1;
+            self.is_proven = false;
+            self.judged_until = now;
+        }
+    }
+
+    pub(crate) fn check_not_paused(&self, now: Timestamp) -> Result<(), UnremovableReason> {
+        match &self.pause {
+            Some(Pause { until, why }) if now < *until => {
+                Err(UnremovableReason::NewNodesFailing { why: why.clone(), until: Some(*until) })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The most nodes that the group's roll may replace at once, whatever the budgets allow.
+    pub(crate) fn max_at_once(&self) -> usize {
+        if self.is_proven {
+            usize::MAX
+        } else if self.failures > 0 {
+            1
+        } else {
+            MAX_UNPROVEN
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Follows up on what earlier plans did for due nodes: judges their surges, and tops up the groups that had none.
+
+use jiff::SignedDuration;
+
+use super::Pass;
+use crate::{
+    cloud::LaunchFault,
+    model::{DisruptionReason, after},
+    node_group::{BackoffCause, Blocked, Group, MemberState},
+    plan::{UnremovableReason, pending_removals::Surge},
+    planner::disruption::{
+        candidate::Candidate,
+        lifecycle::{Due, TopUp},
+    },
+};
+
+/// A node that was bought for a repair and is unhealthy itself at this age shows that repairs do not help.
+const YOUNG: SignedDuration = SignedDuration::from_hours(1);
+/// How long a group may take to have room for a top-up.
+const TOP_UP_TIME: SignedDuration = SignedDuration::from_hours(24);
+
+impl<'a> Pass<'a> {
+    /// Pauses the groups whose new nodes have failed, and forgets the surges that the cloud could not fill.
+    pub(super) fn review_surges(&mut self) {
+        let now = self.inputs.now;
+        let worth_a_look = |due: &&Due| due.timer.surge.is_some() || due.reason() == DisruptionReason::Unhealthy;
+        for due in self.due.iter().filter(worth_a_look).cloned().collect::<Vec<_>>() {
+            let name = &due.managed.node.name;
+            if due.reason() == DisruptionReason::Unhealthy {
+                self.note_failed_repair(&due);
+            }
+            let Some(surge) = due.timer.surge.as_ref().filter(|_| !self.drains.contains_key(name)) else { continue };
+            let Some(group) = self.inputs.node_groups.group(&surge.group) else { continue };
+            if let Some(why) = self.why_surge_failed(&due, surge, group) {
+                self.result.lifecycle.of_mut(&group.id).failed(surge.ordered_at, why, now);
+                self.due.set_surge(name, None);
+            } else if matches!(group.blocked, Some(Blocked::BackedOff(_))) && self.due.arrived(surge).is_empty() {
+                self.due.set_surge(name, None);
+            }
+        }
+    }
+
+    /// What was wrong with the machines of a surge, if anything was. It is no such failure if the cloud gave none.
+    fn why_surge_failed(&mut self, due: &Due, surge: &Surge, group: &'a Group) -> Option<String> {
+        let has_arrived = !self.due.arrived(surge).is_empty();
+        if let Some(Blocked::BackedOff(backoff)) = &group.blocked {
+            let is_paid_for =
+                matches!(backoff.cause, BackoffCause::Timeout | BackoffCause::Launch(LaunchFault::Bootstrap));
+            return (is_paid_for && !has_arrived).then(|| backoff.message.clone());
+        }
+        for (node, _) in self.due.joined(surge) {
+            let is_rolled = self.due.get(&node.name).is_some_and(|new| new.reason().is_roll());
+            if is_rolled && !has_arrived && node.created > surge.ordered_at {
+                return Some(format!("the new node {} is due to be replaced itself", node.name));
+            }
+        }
+        if due.reason().is_roll() && self.due.is_overdue(surge) {
+            let history = self.result.lifecycle.of(&group.id);
+            if let Err(UnremovableReason::NewNodesFailing { why, .. }) =
+                self.new_node_health.check(group, history, &self.due, &self.inputs)
+            {
+                return Some(why);
+            }
+        }
+        None
+    }
+
+    /// Pauses a group if this unhealthy node may have been bought for its last repair.
+    fn note_failed_repair(&mut self, due: &Due) {
+        let (node, now) = (due.managed.node, self.inputs.now);
+        let history = self.result.lifecycle.of_mut(&due.managed.group.id);
+        if let Some(ordered_at) = history.last_repair
+            && node.created > ordered_at
+            && now < after(ordered_at, YOUNG)
+        {
+            history.failed(ordered_at, format!("the new node {} is unhealthy too", node.name), now);
+        }
+    }
+
+    /// Remembers to top up a group that is to keep its size, and is about to lose a node with none bought for it.
+    pub(super) fn note_top_up(&mut self, candidate: &Candidate) {
+        let Candidate { node, group, state, .. } = *candidate;
+        let due = self.due_of(candidate);
+        // Whoever has begun to terminate the instance has also decided on the size.
+        if due.keeps_size() && due.timer.surge.is_none() && state != MemberState::Leaving {
+            let top_up = TopUp { group: group.id.clone(), size: group.target, since: self.inputs.now };
+            self.result.lifecycle.top_ups.insert(node.name.clone(), top_up);
+        }
+    }
+
+    /// Makes the top-ups whose old nodes have gone, and drops those whose drains were undone.
+    pub(super) fn top_up(&mut self) {
+        let node_groups = self.inputs.node_groups;
+        for (old_node, top_up) in std::mem::take(&mut self.result.lifecycle.top_ups) {
+            let Some(group) = node_groups.position(&top_up.group) else { continue };
+            let is_settled = match node_groups.member(&old_node) {
+                Some((_, member)) if member.state != MemberState::Leaving => !self.drains.contains_key(&old_node),
+                _ => self.purchases.top_up(group, top_up.size),
+            };
+            if !is_settled && self.inputs.now < after(top_up.since, TOP_UP_TIME) {
+                self.result.lifecycle.top_ups.insert(old_node, top_up);
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Plans for the nodes that the cloud is about to take. Nothing holds their drains back, and what is planned is only
+//! where their pods go and when.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{DrainingNode, Pass, Reservations};
+use crate::{
+    cloud::retry::keep_earliest,
+    model::{DisruptionReason, Name, Pod},
+    plan::drains::{Review, Turn},
+    planner::disruption::{candidate::Candidate, simulator::RemovalSimulator},
+};
+
+/// How long before the deadline a pod should have stopped. It allows for clocks, and for a refused eviction or two.
+const MARGIN: SignedDuration = SignedDuration::from_secs(15);
+
+impl<'a> Pass<'a> {
+    pub(super) fn is_interrupted(&self, node: &Name) -> bool {
+        self.due.get(node).is_some_and(|due| due.reason() == DisruptionReason::Interrupted)
+    }
+
+    pub(super) fn begin_interrupted(&mut self, candidate: &Candidate<'a>, reserved: &mut Reservations<'a, '_, '_>) {
+        let pods: Vec<&Pod> = self.pods_on(candidate.node).collect();
+        self.make_what_room_there_is(candidate, &pods, &mut reserved.simulator);
+        self.count_as_going(candidate);
+        self.begin_due_drain(candidate, &pods, reserved);
+    }
+
+    pub(super) fn follow_interrupted(&mut self, draining: &DrainingNode<'a>, reserved: &mut Reservations<'a, '_, '_>) {
+        let DrainingNode { candidate, drain } = draining;
+        let pods = self.count_drain(draining, reserved);
+        if let Review::Due(_) = drain.review {
+            self.result.decisions.approved.push(candidate.node.name.clone());
+        }
+        let deadline = candidate.node.interruption.as_ref().and_then(|notice| notice.deadline);
+        // A pod that has no room yet serves its users for as long as it can.
+        for pod in self.make_what_room_there_is(candidate, &pods, &mut reserved.simulator) {
+            let last_moment = deadline.map_or(Timestamp::MIN, |deadline| self.last_moment(pod, deadline));
+            if self.inputs.now < last_moment {
+                self.result.decisions.eviction_order.insert(pod.uid.clone(), Turn::Later);
+                keep_earliest(&mut self.result.next_plan, last_moment);
+            }
+        }
+    }
+
+    /// Finds or buys room for as many pods as possible, and returns those that have none on a ready node.
+    fn make_what_room_there_is(
+        &mut self,
+        candidate: &Candidate<'a>,
+        pods: &[&'a Pod],
+        simulator: &mut RemovalSimulator<'a, '_, '_>,
+    ) -> Vec<&'a Pod> {
+        // A pod without a controller will have no successor.
+        let (owned, mut waiting): (Vec<&Pod>, Vec<&Pod>) = pods.iter().partition(|pod| pod.class.owner.is_some());
+        let mut moving = simulator.begin_move(&candidate.node.name, &owned, false);
+        waiting.extend(moving.unplaced_pods());
+        let bought_before = self.purchases.count();
+        let mut awaited = None;
+        // The pods for which no node can be bought are evicted all the same, and scale-up then says why they wait.
+        self.add_nodes_for_pods(candidate, &mut moving, simulator, &mut awaited).ok();
+        simulator.commit(moving);
+        if let Some(group) = awaited {
+            self.note_surge(candidate, group, bought_before);
+        }
+        waiting
+    }
+
+    /// When a pod must be evicted to have its grace period before the deadline.
+    fn last_moment(&self, pod: &Pod, deadline: Timestamp) -> Timestamp {
+        let longest = self.inputs.config.drain.max_grace_period.unwrap_or(SignedDuration::MAX);
+        let needed = pod.class.eviction.grace_period.min(longest).saturating_add(MARGIN);
+        deadline.checked_sub(needed).unwrap_or(Timestamp::MIN)
+    }
+}

@@ -1,0 +1,210 @@
+//! Takes each due node through check, budget and simulate. It then holds a place in the drain budgets, from the
+//! purchase of its replacement until it has gone.
+//!
+//! A due node that is held up may still go as an ordinary candidate, if it is not needed.
+
+use rustc_hash::FxHashSet;
+
+use super::{DrainingNode, Pass, Reservations, make_room::Room};
+use crate::{
+    cloud::retry::keep_earliest,
+    eviction::{nodes::check_node, pods::SpentBudgets},
+    model::{DisruptionReason, Pod},
+    plan::UnremovableReason,
+    planner::disruption::{
+        candidate::Candidate,
+        lifecycle::{Due, NewNodeHealth, RepairBreaker},
+        utilization::Utilization,
+    },
+    settings::Mode,
+};
+
+impl<'a> Pass<'a> {
+    /// If the node is due, makes it a candidate for that or says what holds it.
+    pub(super) fn screen_due(&mut self, mut candidate: Candidate<'a>) {
+        let Candidate { node, group, .. } = candidate;
+        let Some(due) = self.due.get(&node.name).cloned() else { return };
+        // A cheaper node has been bought for it, which serves as well.
+        if self.history.pending.replacements.contains_key(&node.name) && !due.reason().is_interruption() {
+            return;
+        }
+        candidate.rules = due.rules;
+        candidate.utilization = Utilization::of(self.pods_on(node), node, group, self.inputs.config);
+        match self.examine_due(&candidate, &due) {
+            Ok(()) => self.due_candidates.push(candidate),
+            Err(reason) => {
+                self.held.insert(&node.name, reason);
+            }
+        }
+    }
+
+    fn examine_due(&mut self, candidate: &Candidate<'a>, due: &Due) -> Result<(), UnremovableReason> {
+        let Candidate { node, group, .. } = *candidate;
+        if due.reason() == DisruptionReason::Interrupted {
+            return self.check_no_recent_failure(candidate);
+        }
+        check_node(node, group, due.managed.member, true)?;
+        self.check_no_recent_failure(candidate)?;
+        if due.reason() == DisruptionReason::Unhealthy {
+            self.repair_breaker.get_or_insert_with(|| RepairBreaker::new(&self.inputs)).check(&group.id)?;
+        }
+        if due.reason().is_roll() {
+            let history = self.result.lifecycle.of(&group.id);
+            history.check_not_paused(self.inputs.now)?;
+            self.new_node_health.check(group, history, &self.due, &self.inputs)?;
+        }
+        self.bindings.check(node)?;
+        if due.is_forced() {
+            return Ok(());
+        }
+        let pods: Vec<&Pod> = self.pods_on(node).collect();
+        self.drainability.check(pods.iter().copied(), SpentBudgets::WillRefill)?;
+        self.check_none_must_finish(&pods)
+    }
+
+    /// Tries the due nodes, the most pressing first. Returns `None` as soon as it is `interrupted`.
+    pub(super) fn try_due_nodes(
+        &mut self,
+        reserved: &mut Reservations<'a, '_, '_>,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Option<()> {
+        let mut candidates = std::mem::take(&mut self.due_candidates);
+        candidates.sort_by_cached_key(|candidate| self.turn_of(candidate));
+        for candidate in &candidates {
+            if interrupted() {
+                return None;
+            }
+            if candidate.rules.reason == DisruptionReason::Interrupted {
+                self.begin_interrupted(candidate, reserved);
+            } else if let Err(reason) = self.try_due_node(candidate, reserved) {
+                self.held.insert(&candidate.node.name, reason);
+            }
+        }
+        Some(())
+    }
+
+    /// A node that has had one bought for it keeps its turn. Of the others, the empty and then the oldest go first.
+    fn turn_of(&self, candidate: &Candidate<'a>) -> impl Ord + use<'a> {
+        let Candidate { node, rules, utilization, .. } = *candidate;
+        let ordered_at = self.due.get(&node.name).and_then(|due| Some(due.timer.surge.as_ref()?.ordered_at));
+        let urgency = (rules.reason != DisruptionReason::Interrupted, ordered_at.is_none(), rules.precedence());
+        (urgency, ordered_at, utilization.pods_to_evict > 0, node.created, &node.name)
+    }
+
+    fn try_due_node(
+        &mut self,
+        candidate: &Candidate<'a>,
+        reserved: &mut Reservations<'a, '_, '_>,
+    ) -> Result<(), UnremovableReason> {
+        let name = &candidate.node.name;
+        let pods: Vec<&Pod> = self.pods_on(candidate.node).collect();
+        let is_forced = self.due.get(name).is_some_and(Due::is_forced);
+        reserved.budgets.check_drain_budgets(candidate.drain_request(&pods))?;
+        self.check_roll_has_place(candidate)?;
+        reserved.simulator.check_not_destination(name)?;
+        if !is_forced {
+            self.drainability.job_retries.check(pods.iter().copied())?;
+        }
+        let waits_for = match self.make_room(candidate, &pods, &mut reserved.simulator)? {
+            Room::Coming(group) => {
+                Some(UnremovableReason::AwaitsReplacement(self.inputs.node_groups[group].id.clone()))
+            }
+            Room::Ready if is_forced => None,
+            // Our other drains have the PodDisruptionBudget for now. New nodes boot meanwhile.
+            Room::Ready => {
+                reserved.budgets.check_pod_budgets(candidate.drain_request(&pods), &mut self.drainability).err()
+            }
+        };
+        self.count_as_going(candidate);
+        match waits_for {
+            Some(reason) => {
+                reserved.budgets.add(candidate.drain_request(&[]), &mut self.drainability);
+                self.note_in_replacement(candidate);
+                self.kept.insert(name, reason);
+            }
+            None => self.begin_due_drain(candidate, &pods, reserved),
+        }
+        Ok(())
+    }
+
+    /// A roll begins with a few nodes, so that a bad image is not bought by the hundred.
+    fn check_roll_has_place(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
+        match self.in_replacement.get(&candidate.group_ix) {
+            Some(others)
+                if candidate.rules.reason.is_roll()
+                    && others.len() >= self.result.lifecycle.of(&candidate.group.id).max_at_once() =>
+            {
+                Err(UnremovableReason::AwaitsOtherReplacement(others[0].clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn begin_due_drain(
+        &mut self,
+        candidate: &Candidate<'a>,
+        pods: &[&Pod],
+        reserved: &mut Reservations<'a, '_, '_>,
+    ) {
+        let Candidate { node, group, rules, .. } = *candidate;
+        reserved.budgets.add(candidate.drain_request(pods), &mut self.drainability);
+        reserved.headroom.add_drain(pods);
+        self.note_in_replacement(candidate);
+        self.kept.remove(&node.name);
+        self.result.plan.removals.push(self.removal(candidate, rules.reason));
+        if self.inputs.config.mode == Mode::Active {
+            self.note_top_up(candidate);
+            if rules.reason.is_roll() {
+                let workloads = NewNodeHealth::ready_workloads(&node.name, self.inputs.cluster);
+                self.result.lifecycle.of_mut(&group.id).moved_workloads.extend(workloads);
+            }
+        }
+    }
+
+    pub(super) fn note_in_replacement(&mut self, candidate: &Candidate<'a>) {
+        self.in_replacement.entry(candidate.group_ix).or_default().push(&candidate.node.name);
+    }
+
+    pub(super) fn is_in_replacement(&self, candidate: &Candidate) -> bool {
+        self.in_replacement.get(&candidate.group_ix).is_some_and(|nodes| nodes.contains(&&candidate.node.name))
+    }
+
+    /// Checks that the node of a drain for a lifecycle reason is still due.
+    pub(super) fn check_still_due(&self, draining: &DrainingNode) -> Result<(), UnremovableReason> {
+        let DrainingNode { candidate, drain } = draining;
+        let goes_on = match drain.reason {
+            // The drain has kept none of the usual rules. If the node is due for another reason, it begins anew.
+            DisruptionReason::Interrupted => self.is_interrupted(&candidate.node.name),
+            // A fault often clears once the pods have gone, and comes back with them.
+            DisruptionReason::Unhealthy
+                if drain.is_past_review() && !candidate.group.policy.lifecycle.repair.is_empty() =>
+            {
+                true
+            }
+            reason => !reason.is_lifecycle() || self.due.get(&candidate.node.name).is_some(),
+        };
+        if goes_on { Ok(()) } else { Err(UnremovableReason::NoLongerDue) }
+    }
+
+    /// Writes the due nodes, and what is bought for them, into the result.
+    pub(super) fn record_due_nodes(&mut self) {
+        let result = &mut self.result;
+        for (node, reason) in self.held.drain() {
+            let is_unneeded = result.timers.contains_key(node);
+            if let Some(time) = reason.until() {
+                keep_earliest(&mut result.next_plan, time);
+            }
+            if !is_unneeded && let Some(kept) = self.kept.get_mut(node) {
+                *kept = reason;
+            }
+        }
+        result.plan.replacements.extend(self.purchases.increases());
+        if let Some(time) = self.due.next_change {
+            keep_earliest(&mut result.next_plan, time);
+        }
+        let rolled = self.due.iter().filter(|due| due.reason().is_roll());
+        result.lifecycle.keep_rolls(&rolled.map(|due| &due.managed.group.id).collect::<FxHashSet<_>>());
+        result.plan.due = self.due.for_plan();
+        result.due_timers = self.due.timers();
+    }
+}

@@ -1,0 +1,198 @@
+//! Makes room for the pods of a due node: on the ready nodes, on those that are on their way, and then by a *surge*,
+//! which buys new nodes before the old one goes.
+//!
+//! Every plan works this out afresh from the nodes that there are, so a restart buys nothing twice. The record of a
+//! surge only tells a purchase that did not help from one that has yet to be made.
+
+use jiff::SignedDuration;
+
+use super::Pass;
+use crate::{
+    model::{DisruptionReason, Pod, Role, after},
+    node_group::{Group, GroupIx},
+    plan::{NoScaleUpReason, UnremovableReason, pending_removals::Surge},
+    planner::disruption::{
+        candidate::Candidate,
+        lifecycle::Due,
+        simulator::{Move, RemovalSimulator},
+    },
+    settings::Mode,
+};
+
+/// How long after a surge that was not used the same node may have another.
+const SURGE_INTERVAL: SignedDuration = SignedDuration::from_hours(1);
+
+/// Where a due node's pods have room.
+pub(super) enum Room {
+    /// On nodes that are ready, so the drain can begin.
+    Ready,
+    /// In part on a node of this group that has yet to come.
+    Coming(GroupIx),
+}
+
+impl<'a> Pass<'a> {
+    /// Finds or buys room for all of a node's pods, or changes nothing.
+    pub(super) fn make_room(
+        &mut self,
+        candidate: &Candidate<'a>,
+        pods: &[&'a Pod],
+        simulator: &mut RemovalSimulator<'a, '_, '_>,
+    ) -> Result<Room, UnremovableReason> {
+        let (name, reason) = (&candidate.node.name, candidate.rules.reason);
+        if !candidate.rules.needs_room_for_pods {
+            self.remaining.check(candidate)?;
+            simulator.vacate_anyway(name, pods);
+            return Ok(Room::Ready);
+        }
+        let needs_own_node = self.remaining.check(candidate).is_err() || self.lacks_successor(candidate, simulator);
+        let before = self.purchases.clone();
+        let mut moving = simulator.begin_move(name, pods, reason.is_roll());
+        let mut awaited = None;
+        let mut outcome = Ok(());
+        if needs_own_node {
+            outcome = self.add_node_to_own_group(candidate, &mut moving, simulator);
+            awaited = Some(candidate.group_ix);
+        }
+        if let Err(why) =
+            outcome.and_then(|()| self.add_nodes_for_pods(candidate, &mut moving, simulator, &mut awaited))
+        {
+            simulator.abort(moving);
+            self.purchases = before;
+            return self.drain_first(candidate, pods, simulator, why);
+        }
+        simulator.commit(moving);
+        let Some(group) = awaited else { return Ok(Room::Ready) };
+        self.note_surge(candidate, group, before.count());
+        Ok(Room::Coming(group))
+    }
+
+    /// Whether the group is to keep its size, and has no node yet in place of this one.
+    fn lacks_successor(&self, candidate: &Candidate, simulator: &RemovalSimulator) -> bool {
+        let name = &candidate.node.name;
+        // A group that the cloud has given notice in is topped up afterwards, so that no drain waits for it.
+        let Some(due) = self.due.get(name).filter(|due| due.keeps_size() && !due.reason().is_interruption()) else {
+            return false;
+        };
+        let Some(surge) = &due.timer.surge else { return true };
+        if surge.group != candidate.group.id {
+            return false;
+        }
+        // Nothing ties a new node to an old one, so those that are still to come are taken to be the latest surges'.
+        let later = self.due.surges_in(candidate.group).filter(|(other, its)| {
+            (its.ordered_at, *other) > (surge.ordered_at, name) && !self.drains.contains_key(other)
+        });
+        self.due.arrived(surge).is_empty() || later.count() < simulator.free_upcoming(candidate.group_ix)
+    }
+
+    fn add_node_to_own_group(
+        &mut self,
+        candidate: &Candidate<'a>,
+        moving: &mut Move,
+        simulator: &mut RemovalSimulator,
+    ) -> Result<(), UnremovableReason> {
+        if simulator.claim_upcoming(moving, candidate.group_ix) {
+            return Ok(());
+        }
+        let due = self.due_of(candidate);
+        self.check_last_surge_is_not_stale(&due)?;
+        self.purchases.buy_in_own_group(&due, moving, simulator, &self.result.lifecycle).map(drop)
+    }
+
+    /// Gives the pods that have no room yet the room on upcoming nodes, and then buys. `awaited` becomes the group of a
+    /// node that they wait for. An error means that some are left.
+    pub(super) fn add_nodes_for_pods(
+        &mut self,
+        candidate: &Candidate<'a>,
+        moving: &mut Move,
+        simulator: &mut RemovalSimulator,
+        awaited: &mut Option<GroupIx>,
+    ) -> Result<(), UnremovableReason> {
+        if !moving.is_complete() {
+            *awaited = awaited.or(simulator.place_on_upcoming(moving));
+        }
+        if moving.is_complete() {
+            return Ok(());
+        }
+        let due = self.due_of(candidate);
+        self.check_last_surge_was_used(&due, simulator)?;
+        self.check_last_surge_is_not_stale(&due)?;
+        while !moving.is_complete() {
+            *awaited = Some(self.purchases.buy_for_pods(&due, moving, simulator, &self.result.lifecycle)?);
+        }
+        Ok(())
+    }
+
+    /// A node that was bought for the pods and has stayed empty shows that another like it would not help.
+    fn check_last_surge_was_used(&mut self, due: &Due, simulator: &RemovalSimulator) -> Result<(), UnremovableReason> {
+        let Some(surge) = &due.timer.surge else { return Ok(()) };
+        let Some(group) = self.inputs.node_groups.group(&surge.group) else { return Ok(()) };
+        for node in self.due.arrived(surge) {
+            let has_workload = self.pods_on(node).any(|pod| pod.class.role == Role::Workload);
+            if node.created < surge.ordered_at || has_workload || simulator.is_used(&node.name) {
+                continue;
+            }
+            // Where the cloud picks the zone, the node may well suit the next due node's pods.
+            if group.description.zone_labels.len() <= 1 {
+                let why = format!("the pods of node {} do not fit on node {}", due.managed.node.name, node.name);
+                self.result.lifecycle.of_mut(&group.id).failed(surge.ordered_at, why, self.inputs.now);
+            }
+            return Err(UnremovableReason::ReplacementUnsuitable(node.name.clone()));
+        }
+        Ok(())
+    }
+
+    /// A node whose drain is held up again and again must not have a node bought each time that it seems free to go.
+    fn check_last_surge_is_not_stale(&self, due: &Due) -> Result<(), UnremovableReason> {
+        let Some(surge) = &due.timer.surge else { return Ok(()) };
+        let until = after(surge.ordered_at, SURGE_INTERVAL);
+        if self.due.is_overdue(surge) && self.inputs.now < until && due.reason() != DisruptionReason::Interrupted {
+            return Err(UnremovableReason::ReplacementExpired(until));
+        }
+        Ok(())
+    }
+
+    /// Lets a node for which none can be bought, for the reason `why`, go if its pods fit on the nodes that there are.
+    fn drain_first(
+        &mut self,
+        candidate: &Candidate<'a>,
+        pods: &[&Pod],
+        simulator: &mut RemovalSimulator,
+        why: UnremovableReason,
+    ) -> Result<Room, UnremovableReason> {
+        let is_full = matches!(&why, UnremovableReason::CannotSurge(why)
+            if matches!(**why, NoScaleUpReason::AtMaximum(_) | NoScaleUpReason::Limit { .. }));
+        if candidate.rules.reason.is_roll() {
+            if !is_full {
+                return Err(why);
+            }
+            // The group can surge again once that node has gone, and then no pod has to move twice.
+            if let Some(others) = self.in_replacement.get(&candidate.group_ix) {
+                return Err(UnremovableReason::AwaitsOtherReplacement(others[0].clone()));
+            }
+        }
+        if self.remaining.check(candidate).is_err() || simulator.vacate(&candidate.node.name, pods).is_err() {
+            return Err(why);
+        }
+        Ok(Room::Ready)
+    }
+
+    /// Records that a node waits for one of this group. More than `bought_before` purchases mean that one was for it.
+    pub(super) fn note_surge(&mut self, candidate: &Candidate, group: GroupIx, bought_before: usize) {
+        let Group { id, last_increase, .. } = &self.inputs.node_groups[group];
+        let (due, now) = (self.due_of(candidate), self.inputs.now);
+        let is_new_purchase = self.purchases.count() > bought_before;
+        if self.inputs.config.mode == Mode::DryRun || (!is_new_purchase && due.timer.surge.is_some()) {
+            return;
+        }
+        let is_bought_in_this_plan = self.purchases.has_bought_in(group);
+        let ordered_at = if is_bought_in_this_plan { now } else { last_increase.unwrap_or(now) };
+        self.due.set_surge(&candidate.node.name, Some(Surge { ordered_at, group: id.clone() }));
+        if is_new_purchase && due.reason() == DisruptionReason::Unhealthy {
+            self.result.lifecycle.of_mut(id).last_repair = Some(now);
+        }
+    }
+
+    pub(super) fn due_of(&self, candidate: &Candidate) -> Due<'a> {
+        self.due.get(&candidate.node.name).expect("only a due node has room made for it").clone()
+    }
+}

@@ -1,0 +1,20 @@
+//! A node whose launch template, image or model is not its group's, under `outOfDate: Replace`.
+
+use jiff::Timestamp;
+
+use super::{DisruptionRules, KeepsSize, LifecycleRules, ManagedNode, Sources};
+use crate::model::DisruptionReason;
+
+pub(super) static RULES: DisruptionRules = DisruptionRules::lifecycle(
+    DisruptionReason::OutOfDate,
+    LifecycleRules { due_at, evidence, keeps_size: KeepsSize::WithoutScaleDown, sources: Sources::OwnGroup },
+);
+
+fn due_at(managed: &ManagedNode) -> Option<Timestamp> {
+    let is_due = managed.group.policy.lifecycle.replace_out_of_date && managed.member.out_of_date.is_some();
+    is_due.then_some(Timestamp::MIN)
+}
+
+fn evidence(managed: &ManagedNode) -> String {
+    managed.member.out_of_date.as_deref().unwrap_or_default().to_owned()
+}
