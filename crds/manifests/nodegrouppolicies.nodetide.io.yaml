@@ -208,6 +208,79 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a plain number such as 0.192
                   rule: self.matches('^[0-9]+([.][0-9]+)?$')
+              lifecycle:
+                description: Overrides of the config's `lifecycle`.
+                properties:
+                  forceAfter:
+                    description: >-
+                      How long a node may be due before its drain overrides PodDisruptionBudgets and
+                      protected pods. `0s` turns that off.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  maxAge:
+                    description: The age by which a node is due to be replaced. `0s` turns that off.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  outOfDate:
+                    description: What becomes of nodes that are out of date.
+                    enum:
+                    - Report
+                    - Replace
+                    nullable: true
+                    type: string
+                  repair:
+                    description: >-
+                      The node conditions for which a node is replaced, in place of the config's
+                      list. `[]` turns repair off.
+                    items:
+                      description: A node condition that calls for a repair.
+                      properties:
+                        after:
+                          default: 10m
+                          description: How long the fault is given to pass, from the condition's `lastTransitionTime`.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        condition:
+                          description: The condition's type, such as `KernelDeadlock` or `Ready`.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        status:
+                          description: The status that is a fault.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - condition
+                      - status
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "a node that is Ready needs no repair: use False or Unknown"
+                        rule: self.condition != 'Ready' || self.status != 'True'
+                    maxItems: 50
+                    nullable: true
+                    type: array
+                  startNewPodFirst:
+                    description: >-
+                      Whether a drain has the successor of a Deployment's only pod ready before it
+                      evicts that pod.
+                    nullable: true
+                    type: boolean
+                type: object
               maxSize:
                 description: >-
                   The most nodes in each matched group. Without it, the group's own maximum, or
@@ -259,6 +332,27 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a count such as 5, or a share from 0% to 100%
                             rule: self.matches('^([0-9]{1,6}|(100|[0-9]{1,2})%)$')
+                        reasons:
+                          description: >-
+                            The drains that it limits. Without it, all but those of empty nodes. No budget
+                            limits an interruption.
+                          items:
+                            description: A reason for a drain that a budget can limit.
+                            enum:
+                            - Empty
+                            - Underutilized
+                            - Unready
+                            - NeverUsable
+                            - Replaced
+                            - Unhealthy
+                            - ReplaceRequested
+                            - RemoveRequested
+                            - ScheduledMaximum
+                            - OutOfDate
+                            - Expired
+                            type: string
+                          maxItems: 20
+                          type: array
                         schedule:
                           description: >-
                             When the budget starts to apply, as a five-field cron expression. Without it,
