@@ -12,7 +12,7 @@ use crate::{
     cloud::{Boot, GPU_LABEL, Group, Kind, Life, Permits},
     kube::App,
     settling::unsettled,
-    troubles::TROUBLES,
+    troubles::{TROUBLES, Trouble},
     world::{Faults, MINUTE, Millis, SECOND, World},
 };
 
@@ -39,32 +39,43 @@ fn torment(mut world: World) -> Tally {
     world.start();
     // Each world leaves out some sorts of trouble, so that the others get to play out.
     let troubles: Vec<_> = TROUBLES.iter().filter(|_| world.rng.bool()).chain([&TROUBLES[0]; 4]).collect();
+    inflict(&mut world, &troubles);
+    heal(&mut world);
+    settle(&mut world, TIME_TO_SETTLE, |_| {});
+    world.checker.tally
+}
+
+/// Picks one of these troubles after another, until the time for them is over.
+pub fn inflict(world: &mut World, troubles: &[&(&str, Trouble)]) {
     while world.now < TORMENT {
         let (name, trouble) = troubles[world.rng.usize(..troubles.len())];
         let group = world.rng.usize(..world.groups.len());
-        trouble(&mut world, group);
+        trouble(world, group);
         let state = |group: &Group| (group.name.clone(), group.size, group.counted(), group.capacity, group.boot);
         let (state, faults, pending) = (state(&world.groups[group]), &world.faults, world.kube.pending());
         world.checker.trace(world.now, format_args!("* {name}: {state:?}, {pending} pending, {faults:?}"));
         let pause = world.rng.i64(1..20) * SECOND;
         world.run(pause);
     }
-    heal(&mut world);
+}
+
+/// Demands that nothing is amiss after this time, and that the writes have ended by then. `check` is called meanwhile.
+pub fn settle(world: &mut World, time: Millis, check: impl Fn(&World)) {
     let mut amiss_at = world.now;
     while world.now < amiss_at.max(world.checker.written_at) + STILL {
         world.run(5 * SECOND);
-        let amiss = unsettled(&world);
+        check(world);
+        let amiss = unsettled(world);
         amiss_at = if amiss.is_some() { world.now } else { amiss_at };
         if let Some(amiss) = amiss.as_ref().filter(|_| world.now % MINUTE < 5 * SECOND) {
             world.checker.trace(world.now, format_args!("* {amiss}: {:?}", world.report().plan.down.kept));
         }
-        let in_time = amiss_at.max(world.checker.written_at) < TORMENT + TIME_TO_SETTLE;
+        let in_time = amiss_at.max(world.checker.written_at) < TORMENT + time;
         world.checker.require(in_time, world.now, format_args!("{}", amiss.as_deref().unwrap_or("the writes go on")));
     }
-    world.checker.tally
 }
 
-fn populate(seed: u64) -> World {
+pub fn populate(seed: u64) -> World {
     let mut world = World::new(seed);
     let mut rng = world.rng.fork();
     let length = SignedDuration::from_mins(WINDOW_MINUTES.end - WINDOW_MINUTES.start);
@@ -107,7 +118,7 @@ fn populate(seed: u64) -> World {
 }
 
 /// The faults stop, and people put right what they did.
-fn heal(world: &mut World) {
+pub fn heal(world: &mut World) {
     world.checker.trace(world.now, format_args!("* healed"));
     (world.faults, world.has_rival, world.crossed) = (Faults::default(), false, None);
     world.settings.config.mode = Mode::Active;

@@ -8,14 +8,16 @@ use std::{
 use nodetide_core::{
     actuator::calls::{ClusterCall, NodeEdit},
     autoscaler::Report,
-    model::{DRAINING_TAINT, Name, Node},
+    model::{DRAINING_TAINT, DisruptionReason, Name, Node},
     node_group::{Member, MemberState},
-    settings::{NodeCount, Policy, Settings},
+    settings::{DrainBudget, NodeCount, Policy, Settings},
 };
 
 use crate::{
     cloud::{Boot, Group, Kind, LONGEST_LAG, Life, Machine},
     cloud_api::LATEST,
+    due::DueRecords,
+    due_checks::{drain_reason, reason_in},
     kube::{Kube, Pod},
     world::{MINUTE, Millis, SECOND, SLOWEST_HOP, timestamp},
 };
@@ -47,10 +49,17 @@ pub struct Checker {
     pub written_at: Millis,
     /// When it last was down or had faults to deal with.
     pub impaired_at: Millis,
+    /// When that spell began.
+    impaired_since: Millis,
     /// When each group last lost a node through no doing of the operator.
     pub losses: Vec<(String, Millis)>,
     /// When it was last in `Active` mode with no rival about.
     pub allowed_at: Millis,
+    /// When it was last in `Active` mode.
+    pub active_at: Millis,
+    pub due: DueRecords,
+    /// How many machines its writes have asked for.
+    pub bought: usize,
     /// For each group, when the last write that added to its surplus arrived.
     pub surplus_caused_at: BTreeMap<String, Millis>,
     /// For each group, when a call to protect its machines was last denied.
@@ -70,6 +79,10 @@ impl Checker {
             tally: Tally::new(),
             written_at: 0,
             impaired_at: Millis::MIN / 2,
+            impaired_since: Millis::MIN / 2,
+            active_at: 0,
+            due: DueRecords::default(),
+            bought: 0,
             losses: Vec::new(),
             seed,
             tracing: std::env::var_os("SIMULATION_TRACE").is_some(),
@@ -100,6 +113,16 @@ impl Checker {
     /// Notes that a watch hangs.
     pub fn blind(&mut self, now: Millis) {
         self.blind = (if now > self.blind.1 + HIDDEN { now } else { self.blind.0 }, now);
+    }
+
+    /// Notes that the operator is down, or has faults to deal with.
+    pub fn impaired(&mut self, now: Millis) {
+        (self.impaired_since, self.impaired_at) = (self.last_clear_view(now), now);
+    }
+
+    /// The last time at which nothing kept the operator from seeing the world as it is.
+    pub fn last_clear_view(&self, now: Millis) -> Millis {
+        if now < self.impaired_at + MINUTE { self.impaired_since } else { now }
     }
 
     fn wrote(&mut self, what: &'static str, now: Millis) {
@@ -173,7 +196,7 @@ impl Checker {
             }
         }
         let has_just_recovered = self.device_came_at.get(uid).is_some_and(|at| arrived < at + WRITE_WINDOW);
-        if ready && machine.boot == Boot::Works && !has_just_recovered && arrived == now {
+        if ready && matches!(machine.boot, Boot::Works | Boot::BreaksPods) && !has_just_recovered && arrived == now {
             self.minimum_holds(group, node, policy, kube, now);
             self.nothing_is_under_way(node, kube, now);
         }
@@ -205,8 +228,9 @@ impl Checker {
             other.name.starts_with("twin") && other.ready && other.provider_id.contains(&format!("/{}-", group.name))
         };
         let left = left.chain(kube.nodes.values().filter(is_twin));
-        let min = minimum(policy, now).min(minimum(policy, now - WRITE_WINDOW)) as usize;
-        let holds = left.count() + unseen.count() > min;
+        let reason = drain_reason(node);
+        let min = minimum_for(reason, policy, now).min(minimum_for(reason, policy, now - WRITE_WINDOW)) as usize;
+        let holds = reason == Some(DisruptionReason::Interrupted) || left.count() + unseen.count() > min;
         self.require(holds, now, format_args!("removing {} took its group below {min} healthy nodes", node.name));
     }
 
@@ -218,12 +242,10 @@ impl Checker {
 
     pub fn cluster_call(&mut self, call: &ClusterCall, kube: &Kube, settings: &Settings, now: Millis) {
         match call {
-            ClusterCall::Evict { pod: key, .. } => {
+            ClusterCall::Evict { pod: key, .. } | ClusterCall::DeletePod { pod: key, .. } => {
                 let Some(pod) = kube.pods.get(&key.name).filter(|pod| pod.ends_at.is_none()) else { return };
                 self.count("evictions");
                 self.written_at = now;
-                let app = &kube.apps[pod.app];
-                self.require(!app.pinned && !app.job, now, format_args!("{key} must not be evicted"));
                 let node = &kube.nodes[pod.node.as_ref().unwrap()];
                 let (is_tainted, name) = (node.taint(DRAINING_TAINT).is_some(), &node.name);
                 let is_allowed = now < self.allowed_at + WRITE_WINDOW;
@@ -231,7 +253,6 @@ impl Checker {
                 let late = now < self.impaired_at + SLOWEST_HOP;
                 self.require(is_tainted || late, now, format_args!("{key} was evicted from the untainted {name}"));
             }
-            ClusterCall::DeletePod { pod, .. } => self.require(false, now, format_args!("{pod} was deleted")),
             ClusterCall::EditNode(edit) => {
                 self.written_at = now;
                 let foreign =
@@ -264,10 +285,20 @@ impl Checker {
             node.taint(DRAINING_TAINT).is_some() && node.annotations.iter().all(|(_, value)| &**value != "Terminating")
         };
         let lost = self.losses.iter().filter(|(_, at)| *at > now - MINUTE).count();
-        let others = kube.nodes.values().filter(is_drained).filter(|node| busy(node)).count().saturating_sub(lost);
-        for budget in &settings.config.budgets {
-            let applies = budget.window.is_none() || window_is_open(now) && window_is_open(settled);
-            if let (true, NodeCount::Exactly(most)) = (applies, budget.nodes) {
+        let reason = reason_in(edit);
+        // No budget holds an interruption, so one can begin at any moment and fill a budget behind our back.
+        if reason.is_some_and(DisruptionReason::is_interruption) {
+            return;
+        }
+        let drained = kube.nodes.values().filter(is_drained).filter(|node| busy(node));
+        let drained: Vec<_> =
+            drained.map(drain_reason).filter(|it| !it.is_some_and(|it| it.is_interruption())).collect();
+        for DrainBudget { nodes, window, reasons } in &settings.config.budgets {
+            let covers =
+                |it: &Option<DisruptionReason>| reasons.is_empty() || it.is_some_and(|it| reasons.contains(&it));
+            let applies = covers(&reason) && (window.is_none() || window_is_open(now) && window_is_open(settled));
+            if let (true, NodeCount::Exactly(most)) = (applies, *nodes) {
+                let others = drained.iter().filter(|other| covers(other)).count().saturating_sub(lost);
                 self.require(others < most as usize, now, format_args!("draining {name} exceeds the budget of {most}"));
             }
         }
@@ -313,6 +344,13 @@ fn window_is_open(now: Millis) -> bool {
 pub fn minimum(policy: &Policy, now: Millis) -> u32 {
     let scheduled = policy.schedules.iter().filter(|_| window_is_open(now)).map(|schedule| schedule.min_size);
     scheduled.fold(policy.min_size.unwrap_or(0), u32::max)
+}
+
+/// A group of a fixed size can replace a due node only by doing without it for a while.
+pub fn minimum_for(reason: Option<DisruptionReason>, policy: &Policy, now: Millis) -> u32 {
+    let min = minimum(policy, now);
+    let is_replaced = reason.is_some_and(|it| it.is_lifecycle() && it != DisruptionReason::ScheduledMaximum);
+    min.saturating_sub(u32::from(is_replaced && Some(min) == policy.max_size))
 }
 
 pub fn healthy<'a>(group: &'a Group, kube: &'a Kube) -> impl Iterator<Item = &'a Node> {

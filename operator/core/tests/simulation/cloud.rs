@@ -47,6 +47,8 @@ pub enum Boot {
     OldProviderId,
     /// It works, but its Node has a providerID that is made of its name, as on k3s.
     OtherScheme,
+    /// Its Node is ready, but no pod on it ever is.
+    BreaksPods,
 }
 
 impl Boot {
@@ -73,6 +75,12 @@ pub struct Machine {
     pub life: Life,
     pub boot: Boot,
     pub quirk: Option<Quirk>,
+    /// The launch version that it was made from.
+    pub image: u32,
+    /// When the cloud takes it, once it has given notice.
+    pub taken_at: Option<Millis>,
+    /// Until when it runs on although the cloud has begun to terminate it.
+    pub lingers_until: Millis,
     pub launched_at: Millis,
     pub joins_at: Option<Millis>,
     /// Until when the cloud refuses to protect it.
@@ -113,6 +121,10 @@ pub struct Group {
     /// Whether a failed launch succeeds just before the request for it is withdrawn.
     pub launches_late: bool,
     pub boot: Boot,
+    /// Its launch version.
+    pub image: u32,
+    /// Whether the cloud calls even its new machines out of date.
+    pub is_never_up_to_date: bool,
     /// How its new nodes differ from its template.
     pub quirk: Option<Quirk>,
     pub boot_time: Millis,
@@ -146,6 +158,8 @@ pub struct Group {
     version: u32,
     /// How many machines it has ever had.
     pub launched: u32,
+    /// How many of them could never have taken a pod.
+    pub never_usable: usize,
     surplus_since: Option<Millis>,
     launch_failure: Option<LaunchFailure>,
     description: Option<Arc<Description>>,
@@ -165,6 +179,8 @@ impl Group {
             silent: false,
             launches_late: false,
             boot: Boot::Works,
+            image: 0,
+            is_never_up_to_date: false,
             quirk: None,
             boot_time: 30 * SECOND,
             on_join: |_| {},
@@ -186,6 +202,7 @@ impl Group {
             launches: BTreeMap::new(),
             version: 0,
             launched: 0,
+            never_usable: 0,
             surplus_since: None,
             launch_failure: None,
             description: None,
@@ -212,6 +229,10 @@ impl Group {
 
     pub fn machine(&mut self, uid: &str) -> Option<&mut Machine> {
         self.machines.iter_mut().find(|machine| machine.uid == uid)
+    }
+
+    pub fn is_out_of_date(&self, machine: &Machine) -> bool {
+        machine.image != self.image || self.is_never_up_to_date
     }
 
     /// Launches what is missing, and returns the victims of a surplus.
@@ -243,6 +264,7 @@ impl Group {
             return false;
         }
         self.launched += 1;
+        self.never_usable += usize::from(!self.boot.works());
         let (name, number) = (&self.name, self.launched);
         self.machines.push(Machine {
             uid: format!("{name}-{number}"),
@@ -250,6 +272,9 @@ impl Group {
             life: if room { Life::Running } else { Life::Failed },
             boot: self.boot,
             quirk: self.quirk,
+            image: self.image,
+            taken_at: None,
+            lingers_until: Millis::MIN,
             launched_at: now,
             joins_at: (room && self.boot != Boot::NeverJoins).then_some(now + self.boot_time),
             pending_until: now + self.pending_for,
@@ -375,19 +400,25 @@ impl Group {
                 protected,
                 refuses_protection,
                 relaunched_at: None,
-                out_of_date: None,
+                out_of_date: self.is_out_of_date(machine).then(|| "it has another image".into()),
             }
         };
-        let is_current = |description: &Arc<Description>| description.hard_bounds.max == self.hard_max;
+        let instances = self.machines.iter().map(instance).collect();
+        let wanted = (self.hard_max, self.launch_version());
+        let is_current = |it: &Arc<Description>| (it.hard_bounds.max, it.launch_version.clone()) == wanted;
         let description = self.description.take().filter(is_current).unwrap_or_else(|| Arc::new(self.describe()));
         GroupReading {
             id: self.id(),
             size: self.size,
             version: (self.kind == Kind::Counted).then(|| self.version.to_string().into()),
-            instances: self.machines.iter().map(instance).collect(),
+            instances,
             launch_failures: Vec::from_iter(self.launch_failure.clone().filter(|_| self.counted() < self.size)),
             description: self.description.insert(description).clone(),
         }
+    }
+
+    fn launch_version(&self) -> Option<Name> {
+        (self.image > 0).then(|| self.image.to_string().into())
     }
 
     fn describe(&self) -> Description {
@@ -399,6 +430,7 @@ impl Group {
             template: self.node("template").template(),
             protects_new_instances: self.protects_new,
             supports_launch: self.supports_launch,
+            launch_version: self.launch_version(),
             conventions: Arc::new(Conventions {
                 provider_id_scheme: "cloud://".into(),
                 gpu_labels: vec![GPU_LABEL.into()],

@@ -36,6 +36,7 @@ fn timed_out() -> Result<CloudReply, CloudError> {
 impl World {
     /// A call arrives.
     pub fn receive(&mut self, life: u64, id: CallId, call: CloudCall) {
+        self.judge_cloud_call(&call);
         let is_write = written_group(&call).is_some();
         let (reply, delay) = match if is_write { self.faults.writes_fail } else { self.faults.reads_fail } {
             Some(kind) => (Err(CloudError::new(kind, "injected")), 0),
@@ -130,6 +131,7 @@ impl World {
         let (time, group) = (Arrival { arrived, now }, &mut self.groups[at]);
         let policy = self.settings.policies.iter().find(|policy| policy.name == group.name.as_str()).unwrap();
         let (surplus, denied) = (group.surplus(), Err(CloudError::new(CloudErrorKind::Denied, "not permitted")));
+        let size = group.size.max(group.counted());
         let mut reply = CloudReply::Written((group.kind == Kind::Counted).then(|| Operation("succeeds".to_owned())));
         match call {
             CloudCall::Launch { .. } if !group.permits.launch => return denied,
@@ -152,6 +154,7 @@ impl World {
             CloudCall::Unprotect { clearance, .. } => self.protect(at, clearance, false, time),
             _ => unreachable!("no write"),
         }
+        self.checker.bought += self.groups[at].size.saturating_sub(size) as usize;
         if self.groups[at].surplus() > surplus {
             self.checker.caused_surplus(&self.groups[at], &self.kube, time);
         }

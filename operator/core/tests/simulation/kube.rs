@@ -1,6 +1,6 @@
 //! The cluster as it really is: an API server, controllers, and a scheduler that knows only CPU, pools and taints.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nodetide_core::{
     SignedDuration,
@@ -12,7 +12,10 @@ use nodetide_core::{
     testing,
 };
 
-use crate::world::{Millis, SECOND, timestamp};
+use crate::{
+    lifecycle::put_condition,
+    world::{Millis, SECOND, timestamp},
+};
 
 const GRACE: Millis = 5 * SECOND;
 const PROVISIONING: Millis = 45 * SECOND;
@@ -27,6 +30,8 @@ pub struct App {
     pub pool: Option<String>,
     /// Whether a disruption budget lets only one pod be away.
     pub budgeted: bool,
+    /// Whether that budget lets none be away.
+    pub frozen: bool,
     /// Whether its pods say that they must not be evicted.
     pub pinned: bool,
     /// Whether it is a Job with no retries.
@@ -71,6 +76,8 @@ pub struct Kube {
     pub events: Vec<Event>,
     /// By pod, the node that its disk is attached to, and when it comes off.
     pub disks: BTreeMap<Name, (Name, Millis)>,
+    /// The nodes on which no pod becomes ready.
+    pub nodes_that_break_pods: BTreeSet<Name>,
     classes: Vec<Class>,
     allowed: BTreeMap<usize, u32>,
     made: u32,
@@ -208,11 +215,12 @@ impl Kube {
 
     fn disruptions_allowed(&self, app: usize) -> u32 {
         let healthy = self.pods.values().filter(|pod| pod.app == app && self.is_healthy(pod)).count();
-        (healthy + 1).saturating_sub(self.apps[app].replicas) as u32
+        (healthy + usize::from(!self.apps[app].frozen)).saturating_sub(self.apps[app].replicas) as u32
     }
 
-    fn is_healthy(&self, pod: &Pod) -> bool {
-        pod.ends_at.is_none() && pod.node.as_ref().is_some_and(|node| self.is_ready(node))
+    pub fn is_healthy(&self, pod: &Pod) -> bool {
+        let works = |node: &Name| self.is_ready(node) && !self.nodes_that_break_pods.contains(node);
+        pod.ends_at.is_none() && pod.node.as_ref().is_some_and(works)
     }
 
     fn is_ready(&self, node: &Name) -> bool {
@@ -274,6 +282,7 @@ impl Kube {
     pub fn set_ready(&mut self, name: &Name, ready: bool, now: Millis) {
         self.edit_node(name, |node| {
             (node.ready, node.ready_changed) = (ready, timestamp(now));
+            put_condition(node, "Ready", ready, now);
             node.taints.retain(|taint| taint.key != "node.kubernetes.io/not-ready");
             node.taints
                 .extend((!ready).then(|| model::Taint::new("node.kubernetes.io/not-ready", "", Effect::NoSchedule)));

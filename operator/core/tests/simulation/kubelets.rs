@@ -3,7 +3,7 @@
 use nodetide_core::model::Name;
 
 use crate::{
-    cloud::{Boot, GPU_LABEL, Life},
+    cloud::{Boot, GPU_LABEL, Life, Machine},
     troubles::BY_HAND,
     world::{Millis, SECOND, World, timestamp},
 };
@@ -22,6 +22,7 @@ pub struct Kubelet {
 impl World {
     /// Lets a cloud work, and its machines join and leave the cluster.
     pub fn run_machines(&mut self, at: usize) {
+        self.take_machines(at);
         let (now, group) = (self.now, &mut self.groups[at]);
         let victims = group.work(now);
         self.checker.trimmed(group, &victims, &self.kube, now);
@@ -35,7 +36,8 @@ impl World {
         let mut gone = Vec::new();
         for (name, kubelet) in self.kubelets.iter_mut().filter(|(_, kubelet)| kubelet.group == at) {
             let machine = self.groups[at].machine(&kubelet.machine);
-            if machine.as_ref().is_some_and(|machine| machine.life == Life::Running && machine.host == *name) {
+            let is_on = |machine: &Machine| machine.life == Life::Running || now < machine.lingers_until;
+            if machine.as_ref().is_some_and(|machine| is_on(machine) && machine.host == *name) {
                 kubelet.silent_since = None;
                 continue;
             }
@@ -70,6 +72,9 @@ impl World {
             _ => format!("cloud:///{}", machine.uid).into(),
         };
         (group.on_join)(&mut node);
+        if machine.boot == Boot::BreaksPods {
+            self.kube.nodes_that_break_pods.insert(node.name.clone());
+        }
         self.kube.add_node(node);
         self.kube.set_ready(&machine.host, machine.boot.works(), joined);
         let kubelet = Kubelet { group: at, machine: machine.uid.clone(), silent_since: None };

@@ -10,10 +10,14 @@ mod checker;
 mod cloud;
 mod cloud_api;
 mod cloud_habits;
+mod due;
+mod due_chaos;
+mod due_checks;
 mod futility;
 mod identities;
 mod kube;
 mod kubelets;
+mod lifecycle;
 mod limits;
 mod misleading;
 mod people;
@@ -34,41 +38,54 @@ mod world;
 use std::{ops::Range, panic::catch_unwind};
 
 const QUICK_BATCH: Range<u64> = 0..60;
+/// The worlds with due nodes take longer to settle.
+const SMALL_BATCH: Range<u64> = 0..10;
 const EVERY_WRITE: [&str; 7] =
     ["increases", "launches", "lowerings", "removals", "evictions", "crashes", "surpluses caused"];
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("SIMULATION_SEEDS") else { return QUICK_BATCH };
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var("SIMULATION_SEEDS").ok()?;
     let (first, end) = text.split_once("..").expect("SIMULATION_SEEDS is FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
+    Some(first.parse().unwrap()..end.parse().unwrap())
 }
 
 #[test]
 fn faults_harm_no_pod_and_the_cluster_settles() {
-    run_all(chaos::run, &EVERY_WRITE);
+    run_all(chaos::run, QUICK_BATCH, &EVERY_WRITE);
 }
 
 #[test]
 fn the_same_holds_when_every_whole_scale_down_pass_is_interrupted() {
-    run_all(chaos::run_interrupted, &EVERY_WRITE);
+    run_all(chaos::run_interrupted, QUICK_BATCH, &EVERY_WRITE);
 }
 
 #[test]
 fn nodes_that_do_not_serve_are_not_bought_without_end() {
-    run_all(futility::run, &["increases", "launches", "removals", "crashes", "fallbacks"]);
+    run_all(futility::run, QUICK_BATCH, &["increases", "launches", "removals", "crashes", "fallbacks"]);
 }
 
-fn run_all(run: fn(u64) -> checker::Tally, must_happen: &[&str]) {
+#[test]
+fn due_nodes_go_amid_all_other_troubles() {
+    run_all(due_chaos::run, SMALL_BATCH, &["evictions"]);
+}
+
+#[test]
+fn due_nodes_get_no_more_new_nodes_than_they_need() {
+    run_all(due_chaos::run_steady, SMALL_BATCH, &["increases"]);
+}
+
+fn run_all(run: fn(u64) -> checker::Tally, batch: Range<u64>, must_happen: &[&str]) {
+    let seeds = chosen_seeds().unwrap_or(batch.clone());
     let (mut failed, mut tally) = (Vec::new(), checker::Tally::default());
-    for seed in seeds() {
+    for seed in seeds.clone() {
         match catch_unwind(|| run(seed)) {
             Ok(more) => more.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count),
             Err(_) => failed.push(seed),
         }
     }
-    println!("{} seeds: {tally:?}", seeds().count());
+    println!("{} seeds: {tally:?}", seeds.end - seeds.start);
     assert!(failed.is_empty(), "seeds {failed:?} failed; repeat one with SIMULATION_SEEDS=N..N+1 SIMULATION_TRACE=1");
-    if seeds() == QUICK_BATCH {
+    if seeds == batch {
         for what in must_happen {
             assert!(tally.contains_key(what), "the batch never saw any {what}");
         }

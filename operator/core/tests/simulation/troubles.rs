@@ -108,14 +108,14 @@ fn refusal(world: &mut World) -> Option<CloudErrorKind> {
 }
 
 /// A node of a working machine.
-fn some_node(world: &mut World, at: usize) -> Option<Name> {
+pub fn some_node(world: &mut World, at: usize) -> Option<Name> {
     let machines = world.groups[at].machines.iter().filter(|it| it.life == Life::Running && it.boot.works());
     let names: Vec<Name> = machines.map(|it| it.host.clone()).filter(|it| world.kube.nodes.contains_key(it)).collect();
     world.rng.choice(names)
 }
 
 /// Kills the operator, by preference right after one of its writes.
-fn crash(world: &mut World, _: usize) {
+pub fn crash(world: &mut World, _: usize) {
     let (before, deadline) = (world.checker.written_at, world.now + 20 * SECOND);
     while world.checker.written_at == before && world.now < deadline {
         world.tick();

@@ -182,7 +182,7 @@ impl World {
     pub fn tick(&mut self) {
         let end = self.now - self.now % SECOND + SECOND;
         if self.process.is_none() || self.faults != Faults::default() {
-            self.checker.impaired_at = self.now;
+            self.checker.impaired(self.now);
         }
         if self.faults.hung_watches.contains(&true) {
             self.checker.blind(self.now);
@@ -190,8 +190,12 @@ impl World {
         if !self.has_rival && self.settings.config.mode == Mode::Active {
             self.checker.allowed_at = self.now;
         }
+        if self.settings.config.mode == Mode::Active {
+            self.checker.active_at = self.now;
+        }
         (0..self.groups.len()).for_each(|group| self.run_machines(group));
         self.kube.work(self.now);
+        self.record_due_nodes();
         while self.now < end {
             while let Some(entry) = self.network.first_entry().filter(|entry| entry.key().0 <= self.now) {
                 let (life, message) = entry.remove();
@@ -272,6 +276,7 @@ impl World {
         if self.faults.api_down {
             return Err(failed());
         }
+        self.judge_cluster_call(call);
         self.checker.cluster_call(call, &self.kube, &self.settings, self.now);
         let reply = self.kube.serve(call, self.now);
         if self.rng.f64() < self.faults.lost_replies { Err(failed()) } else { reply }

@@ -1,0 +1,128 @@
+//! Which nodes really are due, by the true state of the world and its settings, and since when.
+
+use std::collections::BTreeMap;
+
+use nodetide_core::{
+    model::{DisruptionReason, InterruptionKind, Name, Node, REMOVE_ANNOTATION, REPLACE_ANNOTATION},
+    settings::Policy,
+};
+
+use crate::{
+    checker::{HIDDEN, WRITE_WINDOW},
+    cloud::{Group, Machine},
+    world::{MINUTE, Millis, SECOND, World, timestamp},
+};
+
+/// From this long before its deadline, a notice is an interruption.
+const IMMINENT: Millis = 10 * MINUTE;
+
+/// A node that is due, or has been.
+#[derive(Debug, Default)]
+pub struct Record {
+    /// When each reason last held.
+    pub held_at: BTreeMap<DisruptionReason, Millis>,
+    /// Since when it has been due with no break that the operator must have seen.
+    pub since: Option<Millis>,
+    /// Since when it has not been due.
+    break_since: Option<Millis>,
+}
+
+/// What the checker knows of due nodes.
+#[derive(Debug, Default)]
+pub struct DueRecords {
+    pub nodes: BTreeMap<Name, Record>,
+    /// How often a node has become due.
+    pub spells: usize,
+}
+
+/// A Node with what is behind it.
+#[derive(Clone, Copy)]
+pub struct Managed<'a> {
+    pub node: &'a Node,
+    pub machine: &'a Machine,
+    pub group: &'a Group,
+    pub policy: &'a Policy,
+}
+
+impl Managed<'_> {
+    /// The reasons for which it may be drained now.
+    pub fn reasons(&self, now: Millis) -> Vec<DisruptionReason> {
+        let Self { node, machine, group, policy } = *self;
+        let (lifecycle, notice) = (&policy.lifecycle, node.interruption.as_ref());
+        let is_imminent = notice.is_some_and(|notice| match notice.deadline {
+            Some(deadline) => deadline <= timestamp(now + IMMINENT),
+            None => matches!(notice.kind, InterruptionKind::SpotInterruption | InterruptionKind::Termination),
+        });
+        // The nodes are spread over the last tenth of their time.
+        let is_old = lifecycle.max_age.is_some_and(|age| node.created + age * 9 / 10 <= timestamp(now));
+        let reasons = [
+            (DisruptionReason::Interrupted, is_imminent),
+            (DisruptionReason::AtRisk, notice.is_some()),
+            (DisruptionReason::RemoveRequested, node.is_annotated(REMOVE_ANNOTATION)),
+            (DisruptionReason::ReplaceRequested, node.is_annotated(REPLACE_ANNOTATION)),
+            (DisruptionReason::Unhealthy, self.has_fault(now, None)),
+            (DisruptionReason::OutOfDate, lifecycle.replace_out_of_date && group.is_out_of_date(machine)),
+            (DisruptionReason::Expired, is_old),
+        ];
+        reasons.into_iter().filter(|(_, holds)| *holds).map(|(reason, _)| reason).collect()
+    }
+
+    /// Whether it has had a condition that is listed for repair for this time, or else for the time in the rule.
+    pub fn has_fault(&self, now: Millis, time: Option<Millis>) -> bool {
+        for rule in &self.policy.lifecycle.repair {
+            let began_by = timestamp(now - time.unwrap_or(rule.after.as_millis() as Millis));
+            for condition in &self.node.conditions {
+                let is_listed = condition.name == rule.condition && condition.status == rule.status;
+                if is_listed && condition.since.is_some_and(|since| since <= began_by) {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+}
+
+impl World {
+    /// Every Node whose machine the cloud still lists.
+    pub fn managed(&self) -> impl Iterator<Item = Managed<'_>> {
+        self.kubelets.keys().filter_map(|name| self.managed_node(name))
+    }
+
+    pub fn managed_node(&self, name: &Name) -> Option<Managed<'_>> {
+        let kubelet = self.kubelets.get(name)?;
+        let group = &self.groups[kubelet.group];
+        Some(Managed {
+            node: self.kube.nodes.get(name)?,
+            machine: group.machines.iter().find(|machine| machine.uid == kubelet.machine)?,
+            group,
+            policy: self.settings.policies.iter().find(|policy| policy.name == group.name.as_str())?,
+        })
+    }
+
+    /// Brings the checker's records up to date.
+    pub fn record_due_nodes(&mut self) {
+        let (now, mut records) = (self.now, std::mem::take(&mut self.checker.due));
+        for managed in self.managed() {
+            let reasons = managed.reasons(now);
+            if !reasons.is_empty() {
+                let record = records.nodes.entry(managed.node.name.clone()).or_default();
+                records.spells += usize::from(record.break_since.take().is_some() || record.since.is_none());
+                record.since.get_or_insert(now);
+                record.held_at.extend(reasons.into_iter().map(|reason| (reason, now)));
+            } else if let Some(record) = records.nodes.get_mut(&managed.node.name) {
+                record.break_since.get_or_insert(now);
+                if !record.held_at.keys().any(|reason| self.may_seem_due(record, *reason)) {
+                    record.since = None;
+                }
+            }
+        }
+        self.checker.due = records;
+    }
+
+    /// Whether a reason has held so lately that the operator may not know better.
+    pub fn may_seem_due(&self, record: &Record, reason: DisruptionReason) -> bool {
+        let refresh = self.settings.config.refresh_interval.as_millis() as Millis;
+        let lag = if reason == DisruptionReason::OutOfDate { HIDDEN + refresh } else { WRITE_WINDOW };
+        record.held_at.get(&reason).is_some_and(|at| at + SECOND + lag >= self.checker.last_clear_view(self.now))
+    }
+}

@@ -1,0 +1,141 @@
+//! Judges what the operator does to due nodes. The reason on a node is only a claim, which is held against the truth.
+
+use nodetide_core::{
+    actuator::calls::{CloudCall, ClusterCall, NodeEdit},
+    model::{DRAINING_TAINT, DisruptionReason, Key, Name, Node},
+};
+
+use crate::{
+    checker::WRITE_WINDOW,
+    cloud::{Boot, Life},
+    due::Managed,
+    kube::Pod,
+    world::{MINUTE, Millis, World},
+};
+
+const STATE_ANNOTATION: &str = "nodetide.io/scale-down";
+/// The share of nodes, rounded up, that may be unhealthy while repairs go on.
+const MAX_UNHEALTHY_PERCENT: usize = 20;
+
+/// Why the operator says that it drains a node.
+pub fn drain_reason(node: &Node) -> Option<DisruptionReason> {
+    DisruptionReason::parse(node.annotations.value(STATE_ANNOTATION)?)
+}
+
+/// The same, of the write that marks the node.
+pub fn reason_in(edit: &NodeEdit) -> Option<DisruptionReason> {
+    let (_, value) = edit.annotations.iter().find(|(key, _)| *key == STATE_ANNOTATION)?;
+    DisruptionReason::parse(value.as_ref()?)
+}
+
+pub fn are_too_many(unhealthy: usize, nodes: usize) -> bool {
+    unhealthy > (nodes * MAX_UNHEALTHY_PERCENT).div_ceil(100)
+}
+
+impl World {
+    pub fn judge_cluster_call(&mut self, call: &ClusterCall) {
+        match call {
+            ClusterCall::EditNode(edit) => {
+                let marks = !edit.add_taints.is_empty() || edit.annotations.iter().any(|(_, value)| value.is_some());
+                let holds = !marks || !self.is_dry_run();
+                self.checker.require(holds, self.now, format_args!("{} was marked in a dry run", edit.node));
+                if let Some(reason) = reason_in(edit).filter(|reason| reason.is_lifecycle())
+                    && self.kube.nodes.get(&edit.node).is_some_and(|node| drain_reason(node) != Some(reason))
+                {
+                    self.checker.count(reason.as_str());
+                    self.due_drain_begins(&edit.node, reason);
+                }
+            }
+            ClusterCall::Evict { pod, .. } => self.pod_must_go(pod, false),
+            ClusterCall::DeletePod { pod, .. } => self.pod_must_go(pod, true),
+            _ => {}
+        }
+    }
+
+    /// A dry run buys nothing. It may still raise a size to keep the machines that there are.
+    pub fn judge_cloud_call(&self, call: &CloudCall) {
+        let buys = match call {
+            CloudCall::Launch { .. } => true,
+            CloudCall::Resize { group, clearance } => {
+                self.groups.iter().any(|it| it.id() == *group && clearance.size > it.size.max(it.counted()))
+            }
+            _ => false,
+        };
+        self.checker.require(!buys || !self.is_dry_run(), self.now, format_args!("a dry run made the call {call:?}"));
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.now > self.checker.active_at + WRITE_WINDOW
+    }
+
+    fn pod_must_go(&mut self, key: &Key, is_deleted: bool) {
+        let Some(pod) = self.kube.pods.get(&key.name).filter(|pod| pod.ends_at.is_none()) else { return };
+        let app = &self.kube.apps[pod.app];
+        if is_deleted || app.pinned || app.job {
+            let how = if is_deleted { "deleted" } else { "evicted" };
+            let is_forced = self.is_forced(pod.node.as_ref().unwrap());
+            self.checker.require(is_forced, self.now, format_args!("{key} must not be {how}"));
+            self.checker.count(if is_deleted { "forced deletions" } else { "forced evictions" });
+        }
+    }
+
+    /// Whether `forceAfter` has passed for a node.
+    fn is_forced(&self, name: &Name) -> bool {
+        let policy = self.kubelets.get(name).map(|kubelet| &self.settings.policies[kubelet.group]);
+        let wait = policy.and_then(|policy| policy.lifecycle.force_after);
+        let since = self.checker.due.nodes.get(name).and_then(|record| record.since);
+        since.zip(wait).is_some_and(|(since, wait)| self.now >= since + wait.as_millis() as Millis)
+    }
+
+    fn due_drain_begins(&self, name: &Name, reason: DisruptionReason) {
+        let (now, Some(managed)) = (self.now, self.managed_node(name)) else { return };
+        let is_due = match reason {
+            DisruptionReason::ScheduledMaximum => !managed.policy.schedules.is_empty(),
+            _ => self.checker.due.nodes.get(name).is_some_and(|record| self.may_seem_due(record, reason)),
+        };
+        self.checker.require(is_due, now, format_args!("{name} is drained as {reason:?}, which it is not"));
+        if now < self.checker.impaired_at + MINUTE {
+            return;
+        }
+        if reason == DisruptionReason::Unhealthy {
+            let holds = !self.are_many_unhealthy(managed);
+            self.checker.require(holds, now, format_args!("{name} is repaired while many nodes are unhealthy"));
+        }
+        if reason == DisruptionReason::OutOfDate {
+            let holds = !self.kube.pods_on(name).any(|(_, pod)| self.works_only_on_old_nodes(pod, managed));
+            self.checker.require(holds, now, format_args!("the roll goes on to {name}, though new nodes break pods"));
+        }
+    }
+
+    /// Whether that is beyond doubt, in a node's group or in all that repair.
+    fn are_many_unhealthy(&self, repaired: Managed) -> bool {
+        let is_unhealthy = |it: &Managed| {
+            let is_in_service = it.node.ready && it.node.taint(DRAINING_TAINT).is_none();
+            is_plain(it) && is_in_service && it.has_fault(self.now, Some(WRITE_WINDOW))
+        };
+        let own = || self.managed().filter(|it| it.group.name == repaired.group.name);
+        are_too_many(own().filter(is_unhealthy).count(), own().count())
+            || are_too_many(self.managed().filter(is_unhealthy).count(), self.kube.nodes.len())
+    }
+
+    /// Whether a pod is ready, while its like have been tried on its group's new nodes and none is ready there.
+    fn works_only_on_old_nodes(&self, pod: &Pod, old: Managed) -> bool {
+        let (mut has_failed, mut has_worked) = (false, false);
+        for new in self.managed().filter(|it| it.group.name == old.group.name) {
+            let is_due = !new.reasons(self.now).is_empty();
+            for (_, other) in self.kube.pods_on(&new.node.name).filter(|(_, other)| other.app == pod.app) {
+                let is_seen = other.ends_at.is_none() && other.bound_at < self.now - WRITE_WINDOW;
+                has_failed |=
+                    is_seen && !is_due && new.node.ready && new.machine.boot == Boot::BreaksPods && is_plain(&new);
+                has_worked |= self.kube.is_healthy(other) && !new.group.is_out_of_date(new.machine);
+            }
+        }
+        self.kube.is_healthy(pod) && !self.kube.apps[pod.app].job && has_failed && !has_worked
+    }
+}
+
+/// Whether nothing about a node could make the operator leave it out of account.
+fn is_plain(Managed { node, machine, .. }: &Managed) -> bool {
+    let boots = matches!(machine.boot, Boot::Works | Boot::BreaksPods);
+    boots && machine.life == Life::Running && machine.host == node.name && machine.quirk.is_none() && !machine.protected
+}
