@@ -45,7 +45,8 @@ use crate::{
     "minSize must not be above maxSize"
 ))]
 #[schemars(transform = rule(
-    "!has(self.schedules) || !has(self.maxSize) || self.schedules.all(s, s.minSize <= self.maxSize)",
+    "!has(self.schedules) || !has(self.maxSize) || \
+     self.schedules.all(s, !has(s.minSize) || s.minSize <= self.maxSize)",
     "a schedule's minSize must not be above maxSize"
 ))]
 pub struct NodeGroupPolicySpec {
@@ -90,7 +91,7 @@ pub struct NodeGroupPolicySpec {
     #[schemars(length(max = 10))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub headroom: Vec<Headroom>,
-    /// Times at which each matched group has a higher minimum.
+    /// Times at which each matched group has a higher minimum, or a lower maximum.
     #[schemars(length(max = 50))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub schedules: Vec<Schedule>,
@@ -296,6 +297,8 @@ pub struct PolicyReplace {
 /// Room for pods that do not exist.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = rule("has(self.schedule) == has(self.duration)", "schedule and duration go together"))]
+#[schemars(transform = rule("!has(self.timeZone) || has(self.schedule)", "timeZone needs a schedule"))]
 pub struct Headroom {
     /// How many such pods must fit.
     #[schemars(range(max = Headroom::MAX_REPLICAS))]
@@ -303,6 +306,18 @@ pub struct Headroom {
     /// What each requests, by resource.
     #[schemars(transform = requests)]
     pub requests: BTreeMap<String, Amount>,
+    /// When the room starts to be kept, as a five-field cron expression. Without it, the room is always kept.
+    #[schemars(length(min = 1, max = 128))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
+    /// How long the room is kept from each start.
+    #[schemars(transform = at_least_a_second)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration: Option<Duration>,
+    /// The schedule's IANA time zone, such as `Europe/Berlin`. Without it, UTC.
+    #[schemars(length(min = 1, max = 64))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
 }
 
 impl Headroom {
@@ -310,9 +325,14 @@ impl Headroom {
     pub const MAX_REPLICAS: u32 = 10_000;
 }
 
-/// A higher minimum during a window of time.
+/// A higher minimum, a lower maximum or both, during a window of time.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = rule("has(self.minSize) || has(self.maxSize)", "set minSize, maxSize or both"))]
+#[schemars(transform = rule(
+    "!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize",
+    "minSize must not be above maxSize"
+))]
 pub struct Schedule {
     /// When the window opens, as a five-field cron expression such as `0 8 * * 1-5`.
     #[schemars(length(min = 1, max = 128))]
@@ -325,5 +345,10 @@ pub struct Schedule {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
     /// The fewest nodes in each matched group while it is open.
-    pub min_size: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_size: Option<u32>,
+    /// The most nodes in each matched group while it is open. The others are drained, even if their pods have nowhere
+    /// to go. It beats every `minSize` and all headroom, and never raises the maximum.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_size: Option<u32>,
 }

@@ -156,6 +156,113 @@ spec:
                     nullable: true
                     type: number
                 type: object
+              lifecycle:
+                default: {}
+                description: >-
+                  When nodes that are still needed are replaced. It is all off by default. A
+                  policy can override all but the queues.
+                properties:
+                  forceAfter:
+                    description: >-
+                      How long a node may be due before its drain overrides PodDisruptionBudgets and
+                      protected pods. Without it, or with `0s`, nothing ever does. It needs the chart
+                      value `rbac.forceAfter`.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  interruptionQueues:
+                    description: >-
+                      The SQS queues that EventBridge sends interruptions to. Nothing else may read
+                      them.
+                    items:
+                      description: An SQS queue of the account that the autoscaler runs in.
+                      properties:
+                        name:
+                          description: The queue's name.
+                          maxLength: 80
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the name of a queue, not its URL or ARN
+                            rule: self.matches('^[A-Za-z0-9_-]+([.]fifo)?$')
+                        region:
+                          description: The queue's region.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a region such as us-east-1
+                            rule: self.matches('^[a-z0-9]+(-[a-z0-9]+)*$')
+                      required:
+                      - name
+                      - region
+                      type: object
+                    maxItems: 20
+                    type: array
+                  maxAge:
+                    description: >-
+                      The age by which a node is due to be replaced, such as `720h`. Each node is due
+                      at some time in the last tenth of it. Without it, or with `0s`, nodes do not
+                      expire.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  outOfDate:
+                    default: Report
+                    description: What becomes of nodes that are out of date.
+                    enum:
+                    - Report
+                    - Replace
+                    nullable: true
+                    type: string
+                  repair:
+                    description: The node conditions for which a node is replaced.
+                    items:
+                      description: A node condition that calls for a repair.
+                      properties:
+                        after:
+                          default: 10m
+                          description: How long the fault is given to pass, from the condition's `lastTransitionTime`.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        condition:
+                          description: The condition's type, such as `KernelDeadlock` or `Ready`.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        status:
+                          description: The status that is a fault.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - condition
+                      - status
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "a node that is Ready needs no repair: use False or Unknown"
+                        rule: self.condition != 'Ready' || self.status != 'True'
+                    maxItems: 50
+                    nullable: true
+                    type: array
+                  startNewPodFirst:
+                    default: false
+                    description: >-
+                      Whether a drain has the successor of a Deployment's only pod ready before it
+                      evicts that pod. It needs the chart value `rbac.startNewPodFirst`.
+                    nullable: true
+                    type: boolean
+                type: object
               limits:
                 description: Caps on the whole cluster. Nodes that no policy manages count too.
                 properties:
@@ -218,6 +325,27 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a count such as 5, or a share from 0% to 100%
                             rule: self.matches('^([0-9]{1,6}|(100|[0-9]{1,2})%)$')
+                        reasons:
+                          description: >-
+                            The drains that it limits. Without it, all but those of empty nodes. No budget
+                            limits an interruption.
+                          items:
+                            description: A reason for a drain that a budget can limit.
+                            enum:
+                            - Empty
+                            - Underutilized
+                            - Unready
+                            - NeverUsable
+                            - Replaced
+                            - Unhealthy
+                            - ReplaceRequested
+                            - RemoveRequested
+                            - ScheduledMaximum
+                            - OutOfDate
+                            - Expired
+                            type: string
+                          maxItems: 20
+                          type: array
                         schedule:
                           description: >-
                             When the budget starts to apply, as a five-field cron expression. Without it,

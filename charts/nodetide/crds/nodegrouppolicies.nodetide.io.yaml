@@ -182,6 +182,16 @@ spec:
                 items:
                   description: Room for pods that do not exist.
                   properties:
+                    duration:
+                      description: How long the room is kept from each start.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 90s or 1h30m
+                        rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                      - message: must be at least 1s
+                        rule: "!self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$') || duration(self) >= duration('1s')"
                     replicas:
                       description: How many such pods must fit.
                       maximum: 10000.0
@@ -202,10 +212,29 @@ spec:
                         rule: "!('cpu' in self) || self['cpu'] != string(self['cpu']) || isQuantity(self['cpu'])"
                       - message: memory must be a quantity such as 500m, 2 or 8Gi
                         rule: "!('memory' in self) || self['memory'] != string(self['memory']) || isQuantity(self['memory'])"
+                    schedule:
+                      description: >-
+                        When the room starts to be kept, as a five-field cron expression. Without it,
+                        the room is always kept.
+                      maxLength: 128
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    timeZone:
+                      description: The schedule's IANA time zone, such as `Europe/Berlin`. Without it, UTC.
+                      maxLength: 64
+                      minLength: 1
+                      nullable: true
+                      type: string
                   required:
                   - replicas
                   - requests
                   type: object
+                  x-kubernetes-validations:
+                  - message: schedule and duration go together
+                    rule: has(self.schedule) == has(self.duration)
+                  - message: timeZone needs a schedule
+                    rule: "!has(self.timeZone) || has(self.schedule)"
                 maxItems: 10
                 type: array
               hourlyPrice:
@@ -216,6 +245,79 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a plain number such as 0.192
                   rule: self.matches('^[0-9]+([.][0-9]+)?$')
+              lifecycle:
+                description: Overrides of the config's `lifecycle`.
+                properties:
+                  forceAfter:
+                    description: >-
+                      How long a node may be due before its drain overrides PodDisruptionBudgets and
+                      protected pods. `0s` turns that off.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  maxAge:
+                    description: The age by which a node is due to be replaced. `0s` turns that off.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s or 1h30m
+                      rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  outOfDate:
+                    description: What becomes of nodes that are out of date.
+                    enum:
+                    - Report
+                    - Replace
+                    nullable: true
+                    type: string
+                  repair:
+                    description: >-
+                      The node conditions for which a node is replaced, in place of the config's
+                      list. `[]` turns repair off.
+                    items:
+                      description: A node condition that calls for a repair.
+                      properties:
+                        after:
+                          default: 10m
+                          description: How long the fault is given to pass, from the condition's `lastTransitionTime`.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        condition:
+                          description: The condition's type, such as `KernelDeadlock` or `Ready`.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        status:
+                          description: The status that is a fault.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - condition
+                      - status
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "a node that is Ready needs no repair: use False or Unknown"
+                        rule: self.condition != 'Ready' || self.status != 'True'
+                    maxItems: 50
+                    nullable: true
+                    type: array
+                  startNewPodFirst:
+                    description: >-
+                      Whether a drain has the successor of a Deployment's only pod ready before it
+                      evicts that pod.
+                    nullable: true
+                    type: boolean
+                type: object
               maxSize:
                 description: >-
                   The most nodes in each matched group. Without it, the group's own maximum, or
@@ -267,6 +369,27 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a count such as 5, or a share from 0% to 100%
                             rule: self.matches('^([0-9]{1,6}|(100|[0-9]{1,2})%)$')
+                        reasons:
+                          description: >-
+                            The drains that it limits. Without it, all but those of empty nodes. No budget
+                            limits an interruption.
+                          items:
+                            description: A reason for a drain that a budget can limit.
+                            enum:
+                            - Empty
+                            - Underutilized
+                            - Unready
+                            - NeverUsable
+                            - Replaced
+                            - Unhealthy
+                            - ReplaceRequested
+                            - RemoveRequested
+                            - ScheduledMaximum
+                            - OutOfDate
+                            - Expired
+                            type: string
+                          maxItems: 20
+                          type: array
                         schedule:
                           description: >-
                             When the budget starts to apply, as a five-field cron expression. Without it,
@@ -440,9 +563,9 @@ spec:
                       rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
                 type: object
               schedules:
-                description: Times at which each matched group has a higher minimum.
+                description: Times at which each matched group has a higher minimum, or a lower maximum.
                 items:
-                  description: A higher minimum during a window of time.
+                  description: A higher minimum, a lower maximum or both, during a window of time.
                   properties:
                     duration:
                       description: How long it stays open.
@@ -453,10 +576,20 @@ spec:
                         rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
                       - message: must be at least 1s
                         rule: "!self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$') || duration(self) >= duration('1s')"
+                    maxSize:
+                      description: >-
+                        The most nodes in each matched group while it is open. The others are drained,
+                        even if their pods have nowhere to go. It beats every `minSize` and all headroom,
+                        and never raises the maximum.
+                      maximum: 4294967295
+                      minimum: 0
+                      nullable: true
+                      type: integer
                     minSize:
                       description: The fewest nodes in each matched group while it is open.
                       maximum: 4294967295
                       minimum: 0
+                      nullable: true
                       type: integer
                     schedule:
                       description: When the window opens, as a five-field cron expression such as `0 8 * * 1-5`.
@@ -471,9 +604,13 @@ spec:
                       type: string
                   required:
                   - duration
-                  - minSize
                   - schedule
                   type: object
+                  x-kubernetes-validations:
+                  - message: set minSize, maxSize or both
+                    rule: has(self.minSize) || has(self.maxSize)
+                  - message: minSize must not be above maxSize
+                    rule: "!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize"
                 maxItems: 50
                 type: array
               template:
@@ -534,7 +671,7 @@ spec:
             - message: minSize must not be above maxSize
               rule: "!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize"
             - message: a schedule's minSize must not be above maxSize
-              rule: "!has(self.schedules) || !has(self.maxSize) || self.schedules.all(s, s.minSize <= self.maxSize)"
+              rule: "!has(self.schedules) || !has(self.maxSize) || self.schedules.all(s, !has(s.minSize) || s.minSize <= self.maxSize)"
           status:
             default:
               observedGeneration: -1
@@ -719,7 +856,7 @@ spec:
                       description: Its machine type; of several, the first.
                       type: string
                     maxSize:
-                      description: The maximum in force.
+                      description: "The maximum in force: the policy's, lowered by an open schedule and narrowed by the cloud's."
                       maximum: 4294967295
                       minimum: 0
                       type: integer

@@ -63,7 +63,7 @@ pub struct GroupStatus {
     pub id: String,
     /// The minimum in force: the policy's, raised by an open schedule and narrowed by the cloud's.
     pub min_size: u32,
-    /// The maximum in force.
+    /// The maximum in force: the policy's, lowered by an open schedule and narrowed by the cloud's.
     pub max_size: u32,
     /// The size that the cloud aims for, once the autoscaler's writes have taken effect.
     pub target: u32,

@@ -34,8 +34,11 @@ fn sound_resources_pass() {
     let full = policy_with(json!({
         "minSize": 2, "maxSize": 2, "hourlyPrice": "0.192",
         "template": {"allocatable": {"nvidia.com/gpu": 1}},
-        "headroom": [{"replicas": 2, "requests": {"cpu": 1, "memory": "2Gi"}}],
-        "schedules": [{"schedule": "0 8 * * 1-5", "duration": "1h30m", "minSize": 2}],
+        "headroom": [{"replicas": 2, "requests": {"cpu": 1, "memory": "2Gi"}, "schedule": "@daily", "duration": "1h"}],
+        "schedules": [
+            {"schedule": "0 8 * * 1-5", "duration": "1h30m", "minSize": 2},
+            {"schedule": "0 20 * * *", "duration": "11h", "maxSize": 0},
+        ],
     }));
     let azure =
         json!({"subscriptionId": "0-a", "resourceGroup": "MC_a.b_(c)", "tags": {"a": ""}, "namePattern": "spot"});
@@ -69,6 +72,19 @@ fn a_bad_policy_is_refused_in_plain_words() {
     let schedule = json!({"schedule": "0 8 * * *", "duration": "1h", "minSize": 3});
     let headroom = json!({"replicas": 1, "requests": {"memory": "lots"}});
     for (spec, message) in [
+        (policy_with(json!({"schedules": [{"schedule": "@daily", "duration": "1h"}]})), "set minSize, maxSize or both"),
+        (
+            policy_with(json!({"schedules": [{"schedule": "@daily", "duration": "1h", "minSize": 2, "maxSize": 1}]})),
+            "minSize must not be above maxSize",
+        ),
+        (
+            policy_with(json!({"headroom": [{"replicas": 1, "requests": {"cpu": 1}, "schedule": "@daily"}]})),
+            "schedule and duration go together",
+        ),
+        (
+            policy_with(json!({"headroom": [{"replicas": 1, "requests": {"cpu": 1}, "timeZone": "UTC"}]})),
+            "timeZone needs a schedule",
+        ),
         (json!({}), "set exactly one of aws and azure"),
         (policy_with(json!({"azure": azure("g")})), "set exactly one of aws and azure"),
         (json!({"azure": azure("g/../h")}), "must be the name of a resource group"),

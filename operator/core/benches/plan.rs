@@ -346,7 +346,7 @@ mod scale_down {
             group.scale_down.unneeded_time = SignedDuration::ZERO;
         }
         let policy = Arc::make_mut(&mut world.node_groups.groups[0].policy);
-        policy.headroom.push(Headroom { replicas: 2, requests: resources(500, 512, 1) });
+        policy.headroom.push(Headroom::new(2, resources(500, 512, 1)));
         world
     }
 

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use nodetide_core::{
     cloud::{Scope, TagOptions},
     model::{Effect, Resources, Taint},
-    settings::{Config, Headroom, Policy, ScaleDownSettings, ScheduledMinimum, TemplateOverrides},
+    settings::{Config, Headroom, Policy, ScaleDownSettings, ScheduledMaximum, ScheduledMinimum, TemplateOverrides},
 };
 use nodetide_crds as api;
 
@@ -13,7 +13,7 @@ use super::{
     lifecycle,
     scaling::{budgets, scale_down, scale_up},
     selector,
-    values::{FieldError, FieldResult, amount, names, require, window},
+    values::{FieldError, FieldResult, amount, names, optional_window, require, window},
 };
 use crate::providers::{Cloud, SelectorSpec};
 
@@ -39,11 +39,11 @@ fn check_essentials(scope: &Scope, spec: &api::NodeGroupPolicySpec) -> FieldResu
         return Err(selector::not_one_cloud());
     }
     require(scope.place().split('/').all(|part| !part.is_empty()), "spec", "say where the groups are")?;
-    check_min_size("spec", spec.min_size.unwrap_or(0), spec)
+    check_sizes("spec", spec.min_size, spec.max_size)
 }
 
-fn check_min_size(path: &str, min_size: u32, spec: &api::NodeGroupPolicySpec) -> FieldResult<()> {
-    require(spec.max_size.is_none_or(|max_size| min_size <= max_size), path, "minSize must not be above maxSize")
+fn check_sizes(path: &str, min_size: Option<u32>, max_size: Option<u32>) -> FieldResult<()> {
+    require(min_size.unwrap_or(0) <= max_size.unwrap_or(u32::MAX), path, "minSize must not be above maxSize")
 }
 
 /// Lays the spec over a policy that has only what it inherits from the config.
@@ -73,16 +73,41 @@ fn with_settings(inherited: Policy, spec: &api::NodeGroupPolicySpec, mut errors:
         }
     }
     for (index, entry) in spec.schedules.iter().enumerate() {
-        let path = format!("spec.schedules[{index}]");
-        let min_size = entry.min_size;
-        let parsed = check_min_size(&path, min_size, spec)
-            .and_then(|()| window(&path, &entry.schedule, &entry.duration, entry.time_zone.as_deref()));
-        match errors.check(parsed, &format!("no node is bought for it, and no group shrinks below {min_size}")) {
-            Some(window) => policy.schedules.push(ScheduledMinimum { window, min_size }),
-            None => policy.keep_at_least = policy.keep_at_least.max(min_size),
-        }
+        add_schedule(&mut policy, &format!("spec.schedules[{index}]"), entry, spec, &mut errors);
     }
     Policy { faults: errors.messages, ..policy }
+}
+
+/// A schedule that cannot be used neither buys nor removes a node.
+fn add_schedule(
+    policy: &mut Policy,
+    path: &str,
+    entry: &api::Schedule,
+    spec: &api::NodeGroupPolicySpec,
+    errors: &mut FieldErrors,
+) {
+    let consequence = match entry.min_size {
+        Some(min_size) => format!("no node is bought for it, and no group shrinks below {min_size}"),
+        None => "no node is removed for it".to_owned(),
+    };
+    let parsed = check_schedule_sizes(path, entry, spec)
+        .and_then(|()| window(path, &entry.schedule, &entry.duration, entry.time_zone.as_deref()));
+    let Some(window) = errors.check(parsed, &consequence) else {
+        policy.keep_at_least = policy.keep_at_least.max(entry.min_size.unwrap_or(0));
+        return;
+    };
+    if let Some(min_size) = entry.min_size {
+        policy.schedules.push(ScheduledMinimum { window: window.clone(), min_size });
+    }
+    if let Some(max_size) = entry.max_size {
+        policy.scheduled_maximums.push(ScheduledMaximum { window, max_size });
+    }
+}
+
+fn check_schedule_sizes(path: &str, entry: &api::Schedule, spec: &api::NodeGroupPolicySpec) -> FieldResult<()> {
+    require(entry.min_size.is_some() || entry.max_size.is_some(), path, "set minSize, maxSize or both")?;
+    check_sizes(path, entry.min_size, entry.max_size)?;
+    check_sizes(path, entry.min_size, spec.max_size)
 }
 
 /// The options that the policy sets itself, which a group's tags therefore cannot override.
@@ -129,5 +154,6 @@ fn headroom(path: &str, spec: &api::Headroom) -> FieldResult<Headroom> {
         requests.set(resource, amount(&format!("{path}.requests"), resource, quantity)?);
     }
     requests.pods = 1;
-    Ok(Headroom { replicas: spec.replicas, requests })
+    let window = optional_window(path, spec.schedule.as_deref(), spec.duration.as_ref(), spec.time_zone.as_deref())?;
+    Ok(Headroom { replicas: spec.replicas, requests, window })
 }

@@ -178,16 +178,43 @@ fn a_policys_own_fields_reach_the_core() {
     };
     assert_eq!(policy.template, template);
     assert_eq!(policy.budgets, [DrainBudget::of(NodeCount::Percent(20))]);
-    assert_eq!(policy.headroom, [Headroom { replicas: 2, requests: nodetide_core::testing::resources(1000, 0, 1) }]);
+    assert_eq!(policy.headroom, [Headroom::new(2, nodetide_core::testing::resources(1000, 0, 1))]);
     assert!(policy.schedules[0].window.is_open("2026-07-01T06:30:00Z".parse().unwrap()));
     assert_eq!(policy.schedules[0].min_size, 5);
+}
+
+#[test]
+fn a_night_that_leads_into_a_weekend_ends_with_it_and_headroom_keeps_its_hours() {
+    let fields = json!({
+        "schedules": [
+            {"schedule": "0 20 * * *", "duration": "11h", "maxSize": 0},
+            {"schedule": "0 0 * * 6", "duration": "48h", "maxSize": 0},
+            {"schedule": "0 18 * * *", "duration": "14h", "minSize": 1, "maxSize": 2},
+        ],
+        "headroom": [{"replicas": 2, "requests": {"cpu": 1}, "schedule": "0 8 * * 1-5", "duration": "10h"}],
+    });
+    let policy = parse(None, &[policy("a", fields)]).settings.policies.remove(0);
+    let on_friday = |time: &str| format!("2026-07-03T{time}:00Z").parse().unwrap();
+    let maximum = |time| policy.open_maximum(on_friday(time)).map(|open| (open.size, open.until.unwrap().to_string()));
+    assert_eq!(maximum("03:00"), Some((0, "2026-07-03T07:00:00Z".to_owned())));
+    assert_eq!(maximum("07:00"), Some((2, "2026-07-03T08:00:00Z".to_owned())));
+    assert_eq!(maximum("12:00"), None);
+    assert_eq!(maximum("21:00"), Some((0, "2026-07-06T07:00:00Z".to_owned())));
+    assert_eq!(policy.schedules.len(), 1);
+    assert_eq!(["07:59", "08:00", "18:00"].map(|time| policy.headroom_at(on_friday(time)).count()), [0, 1, 0]);
 }
 
 #[test]
 fn a_bad_value_in_a_policy_changes_only_what_depends_on_it() {
     let schedule = |cron, size| json!([{"schedule": cron, "duration": "1h", "minSize": size}]);
     let aws = json!({"region": "us-east-1", "autoScalingGroups": ["a"], "tags": {"team": ""}, "namePattern": "("});
-    let cases: [Case<Policy>; 9] = [
+    let headroom = json!({"replicas": 1, "requests": {"cpu": 1}, "schedule": "at eight", "duration": "1h"});
+    let crossed = json!({"schedule": "@daily", "duration": "1h", "minSize": 2, "maxSize": 1});
+    let cases: [Case<Policy>; 13] = [
+        (json!({"schedules": [{"schedule": "at night", "duration": "1h", "maxSize": 0}]}), "schedules[0]", |_| {}),
+        (json!({"schedules": [{"schedule": "@daily", "duration": "1h"}]}), "schedules[0]", |_| {}),
+        (json!({"schedules": [crossed]}), "schedules[0]", |policy| policy.keep_at_least = 2),
+        (json!({"headroom": [headroom]}), "headroom[0]", |policy| policy.scale_down.enabled = false),
         (json!({"hourlyPrice": "NaN"}), "hourlyPrice", |_| {}),
         (json!({"scaleUp": {"maxNodeProvisionTime": "0s"}}), "scaleUp.maxNodeProvisionTime", |_| {}),
         (json!({"template": {"allocatable": {"cpu": "lots"}}}), "template.allocatable.cpu", |_| {}),

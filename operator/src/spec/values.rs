@@ -72,7 +72,17 @@ pub(super) fn budget_nodes(path: &str, budget: &Budget) -> FieldResult<NodeCount
 }
 
 pub(super) fn budget_window(path: &str, budget: &Budget) -> FieldResult<Option<Window>> {
-    match (&budget.schedule, &budget.duration, budget.time_zone.as_deref()) {
+    optional_window(path, budget.schedule.as_deref(), budget.duration.as_ref(), budget.time_zone.as_deref())
+}
+
+/// The window of something that applies at all times unless it has a schedule.
+pub(super) fn optional_window(
+    path: &str,
+    schedule: Option<&str>,
+    length: Option<&Duration>,
+    time_zone: Option<&str>,
+) -> FieldResult<Option<Window>> {
+    match (schedule, length, time_zone) {
         (Some(schedule), Some(length), time_zone) => window(path, schedule, length, time_zone).map(Some),
         (None, None, None) => Ok(None),
         (None, None, Some(_)) => Err(FieldError::new(path, "timeZone needs a schedule")),

@@ -14,7 +14,7 @@ use crate::{
         ledger::{Ledger, LedgerInputs, Observation, ScaleUpFailure, UnregisteredInstance},
         memory::GroupMemory,
     },
-    settings::Policy,
+    settings::{OpenMaximum, Policy},
 };
 
 /// How many reads of a group may come at once if a write, or the outcome of an operation, waits for them.
@@ -83,12 +83,14 @@ impl NodeGroupState {
         if let Some(why) = &description.unsupported {
             return Err(unsupported(why));
         }
-        let bounds = bounds(&owner.policy, description, inputs.now)
+        let scheduled_maximum = scheduled_maximum(&owner.policy, description, inputs.now);
+        let bounds = bounds(&owner.policy, description, scheduled_maximum, inputs.now)
             .ok_or_else(|| unsupported("the cloud gives it no maximum, so the policy must set maxSize"))?;
         let states = self.ledger.instance_states(observation, inputs);
         self.unregistered = states.unregistered;
         let group = Group {
             bounds,
+            scheduled_maximum,
             upgrade: self.upgrade(description, &states.members, inputs),
             target: states.target,
             members: states.members,
@@ -196,10 +198,24 @@ impl NodeGroupState {
     }
 }
 
-/// The policy's bounds, raised by its open schedules and narrowed to the cloud's own. It is `None` without a maximum.
-fn bounds(policy: &Policy, description: &Description, now: Timestamp) -> Option<Bounds> {
+/// The maximum of the policy's open schedules, as far as the cloud's own minimum allows.
+fn scheduled_maximum(policy: &Policy, description: &Description, now: Timestamp) -> Option<OpenMaximum> {
+    let open = policy.open_maximum(now)?;
+    Some(OpenMaximum { size: open.size.max(description.hard_bounds.min), ..open })
+}
+
+/// The policy's bounds, changed by its open schedules and narrowed to the cloud's own. It is `None` without a maximum.
+fn bounds(
+    policy: &Policy,
+    description: &Description,
+    scheduled_maximum: Option<OpenMaximum>,
+    now: Timestamp,
+) -> Option<Bounds> {
     let hard = description.hard_bounds;
-    let max = policy.max_size.or(description.default_max)?.max(hard.min).min(hard.max);
+    let mut max = policy.max_size.or(description.default_max)?.max(hard.min).min(hard.max);
+    if let Some(scheduled) = scheduled_maximum {
+        max = max.min(scheduled.size);
+    }
     let mut min = policy.min_size.or(description.default_min).unwrap_or(0);
     for schedule in policy.schedules.iter().filter(|schedule| schedule.window.is_open(now)) {
         min = min.max(schedule.min_size);

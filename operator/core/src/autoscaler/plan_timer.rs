@@ -37,6 +37,8 @@ pub(super) struct PlanTimer {
     had_rival: bool,
     up_is_outdated: bool,
     down_is_outdated: bool,
+    /// When the plans will no longer hold, even if nothing but the time changes.
+    plans_expire: Option<Timestamp>,
     /// Since when a full scale-down pass has been due.
     down_due_since: Option<Timestamp>,
     /// Whether the last scale-down pass was interrupted.
@@ -75,6 +77,12 @@ impl PlanTimer {
         self.down_is_outdated = true;
     }
 
+    /// Has a step at this time make new plans.
+    pub fn invalidate_plans_at(&mut self, time: Timestamp) {
+        self.plans_expire = Some(time);
+        self.reconcile_by(time);
+    }
+
     /// Schedules a reconciliation if the input has changed. Only a newly pending pod or an interruption is urgent,
     /// unless `every_change_matters`, as it does during a drain or a burst of pods.
     pub fn note_changes(&mut self, input: &StepInput, every_change_matters: bool) {
@@ -102,6 +110,9 @@ impl PlanTimer {
             self.next_reconcile = None;
             self.last_reconcile = Some(input.now);
             self.arrivals = input.cluster.arrivals();
+            if self.plans_expire.take_if(|time| *time <= input.now).is_some() {
+                self.invalidate_plans();
+            }
         }
         is_due
     }

@@ -153,10 +153,8 @@ impl Autoscaler {
         for backoff in self.report.node_groups.restrictions.backoffs.iter().filter(|backoff| backoff.until > now) {
             self.timer.reconcile_by(backoff.until);
         }
-        for schedule in self.policies.iter().flat_map(|policy| &policy.schedules) {
-            if let Some(time) = schedule.window.next_change(now) {
-                self.timer.reconcile_by(time);
-            }
+        if let Some(time) = self.policies.iter().filter_map(|policy| policy.next_window_change(now)).min() {
+            self.timer.invalidate_plans_at(time);
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cloud::{Bounds, Description, GroupId},
     model::{DisruptionReason, Name},
-    settings::{Policy, ScaleDownSettings},
+    settings::{OpenMaximum, Policy, ScaleDownSettings},
 };
 
 /// One managed group.
@@ -24,8 +24,10 @@ pub struct Group {
     pub policy: Arc<Policy>,
     /// What the cloud says of it.
     pub description: Arc<Description>,
-    /// The bounds in force: the policy's, raised by an open schedule and narrowed by the cloud's.
+    /// The bounds in force: the policy's, changed by its open schedules and narrowed by the cloud's.
     pub bounds: Bounds,
+    /// The maximum of an open schedule, raised to the cloud's own minimum. Only this maximum has nodes removed.
+    pub scheduled_maximum: Option<OpenMaximum>,
     /// Its size once our writes have taken effect.
     pub target: u32,
     /// Its instances.
@@ -58,6 +60,7 @@ impl Group {
         Self {
             id,
             bounds: Bounds { min: policy.min_size.unwrap_or(0), max: policy.max_size.unwrap_or(u32::MAX) },
+            scheduled_maximum: None,
             target: 0,
             members: Vec::new(),
             upcoming: 0,
@@ -104,6 +107,15 @@ impl Group {
             _ if reason.is_lifecycle() && min == max => min.saturating_sub(1),
             _ => min,
         }
+    }
+
+    /// How many of its nodes must go for a scheduled maximum. One that is starting counts only once it is usable, so
+    /// that no working node makes way for it.
+    pub(crate) fn nodes_above_scheduled_maximum(&self) -> u32 {
+        let Some(maximum) = self.scheduled_maximum else { return 0 };
+        let nodes = self.members.iter().filter(|member| member.has_started()).count() as u32;
+        // A group whose target is below its nodes is about to lose the difference anyway.
+        nodes.min(self.target).saturating_sub(maximum.size)
     }
 
     /// How many members are in this state.

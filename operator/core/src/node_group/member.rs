@@ -23,6 +23,11 @@ impl Member {
         matches!(self.hold, Some(Hold::Doubt(_)))
     }
 
+    /// Whether it has a Node that is usable or once was, and is not being terminated.
+    pub(crate) fn has_started(&self) -> bool {
+        self.node.is_some() && matches!(self.state, MemberState::Ready | MemberState::Unready)
+    }
+
     /// Whether it counts towards its group's minimum. If in doubt it does not: the ready Node may be another's.
     pub fn is_healthy(&self) -> bool {
         self.state == MemberState::Ready && !self.is_in_doubt()

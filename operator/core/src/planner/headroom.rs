@@ -32,7 +32,7 @@ pub(crate) fn place_headroom(inputs: &Inputs, simulation: &mut Simulation) -> Ve
         // The fullest nodes come first, which leaves the emptiest free to be removed.
         nodes.sort_by_key(|&node| simulation.free(node).cpu);
         // The largest replicas come first, as they are the hardest to fit.
-        let mut entries: Vec<_> = policy.headroom.iter().collect();
+        let mut entries: Vec<_> = policy.headroom_at(inputs.now).collect();
         entries
             .sort_by_key(|entry| Reverse((entry.requests.extended.len(), entry.requests.cpu, entry.requests.memory)));
         for entry in entries {

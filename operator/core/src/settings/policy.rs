@@ -11,6 +11,9 @@ use crate::{
     model::{Class, Constraints, Labels, Name, PodClass, Resources, Taint, Toleration},
 };
 
+/// How many windows that follow each other without a gap are looked through for their end. They may have none.
+const MAX_JOINED_WINDOWS: usize = 32;
+
 /// One policy.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Policy {
@@ -55,6 +58,8 @@ pub struct Policy {
     pub headroom: Vec<Headroom>,
     /// Times of a higher minimum.
     pub schedules: Vec<ScheduledMinimum>,
+    /// Times of a lower maximum.
+    pub scheduled_maximums: Vec<ScheduledMaximum>,
     /// The highest minimum of a schedule whose times could not be read. No group shrinks below it, or grows for it.
     pub keep_at_least: u32,
 }
@@ -83,6 +88,7 @@ impl Policy {
             budgets: Vec::new(),
             headroom: Vec::new(),
             schedules: Vec::new(),
+            scheduled_maximums: Vec::new(),
             keep_at_least: 0,
         }
     }
@@ -95,6 +101,35 @@ impl Policy {
     /// The settings in force for a group with these tags: the policy overrides the tags, and they the config.
     pub fn scale_down_with(&self, tags: &TagOptions) -> ScaleDownSettings {
         self.scale_down.clone().with(tags).with(&self.pinned)
+    }
+
+    /// The entries of its headroom that apply at this time.
+    pub fn headroom_at(&self, now: Timestamp) -> impl Iterator<Item = &Headroom> {
+        self.headroom.iter().filter(move |entry| entry.window.as_ref().is_none_or(|window| window.is_open(now)))
+    }
+
+    /// The lowest maximum of the schedules that are open, if any is.
+    pub fn open_maximum(&self, now: Timestamp) -> Option<OpenMaximum> {
+        let open_at = |time| self.scheduled_maximums.iter().filter(move |schedule| schedule.window.is_open(time));
+        let size = open_at(now).map(|schedule| schedule.max_size).min()?;
+        // One window may lead into another, as a night does into a weekend.
+        let mut end = now;
+        for _ in 0..MAX_JOINED_WINDOWS {
+            let as_low = open_at(end).filter(|schedule| schedule.max_size <= size);
+            match as_low.filter_map(|schedule| schedule.window.next_change(end)).max() {
+                Some(later) => end = later,
+                None => return Some(OpenMaximum { size, until: (end > now).then_some(end) }),
+            }
+        }
+        Some(OpenMaximum { size, until: None })
+    }
+
+    /// When a window of its schedules or of its headroom next opens or closes.
+    pub(crate) fn next_window_change(&self, now: Timestamp) -> Option<Timestamp> {
+        let minimums = self.schedules.iter().map(|schedule| &schedule.window);
+        let maximums = self.scheduled_maximums.iter().map(|schedule| &schedule.window);
+        let headroom = self.headroom.iter().filter_map(|entry| entry.window.as_ref());
+        minimums.chain(maximums).chain(headroom).filter_map(|window| window.next_change(now)).min()
     }
 }
 
@@ -123,9 +158,16 @@ pub struct Headroom {
     pub replicas: u32,
     /// What each requests, its pod slot included.
     pub requests: Resources,
+    /// When the room is kept. Without one, always.
+    pub window: Option<Window>,
 }
 
 impl Headroom {
+    /// Room that is kept at all times.
+    pub fn new(replicas: u32, requests: Resources) -> Self {
+        Self { replicas, requests, window: None }
+    }
+
     /// The pod that stands for one replica. It may run on any node of its policy, whatever that group's taints.
     pub fn class(&self) -> Class {
         let anything = Toleration::default();
@@ -142,4 +184,22 @@ pub struct ScheduledMinimum {
     pub window: Window,
     /// The minimum of each group then.
     pub min_size: u32,
+}
+
+/// A lower maximum during a window.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ScheduledMaximum {
+    /// When it applies.
+    pub window: Window,
+    /// The maximum of each group then.
+    pub max_size: u32,
+}
+
+/// A scheduled maximum whose window is open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct OpenMaximum {
+    /// The most nodes in a group.
+    pub size: u32,
+    /// When it ends, unless its windows follow each other for as far as we look.
+    pub until: Option<Timestamp>,
 }

@@ -7,7 +7,7 @@ use crate::world::{World, app, seconds};
 fn with_headroom(nodes: u32, replicas: u32, millicores: i64) -> World {
     let mut world = World::new();
     world.add_group("a", nodes);
-    world.policy("a").headroom = vec![Headroom { replicas, requests: resources(millicores, 64, 1) }];
+    world.policy("a").headroom = vec![Headroom::new(replicas, resources(millicores, 64, 1))];
     world
 }
 
@@ -33,7 +33,7 @@ fn no_drain_starts_whose_pods_the_scheduler_would_put_in_the_headroom() {
 }
 
 fn keep_room_for_two(world: &mut World, group: &str) {
-    world.policy(group).headroom = vec![Headroom { replicas: 2, requests: resources(1500, 64, 1) }];
+    world.policy(group).headroom = vec![Headroom::new(2, resources(1500, 64, 1))];
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn no_drain_starts_whose_pod_could_draw_the_headroom_among_equally_empty_nodes()
     }
     // The three empty nodes tie, and the only one that cannot spare the room is neither the first nor the last.
     world.policy("c").hourly_price = Some(9.0);
-    world.policy("c").headroom = vec![Headroom { replicas: 1, requests: resources(500, 64, 1) }];
+    world.policy("c").headroom = vec![Headroom::new(1, resources(500, 64, 1))];
     keep_room_for_two(&mut world, "b");
     world.run_on(app("web", 1500), &["b-0"]);
     world.run(60);

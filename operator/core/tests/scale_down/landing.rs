@@ -199,7 +199,7 @@ fn a_pod_that_needs_even_the_slow_pods_room_keeps_the_node_only_if_none_can_be_b
 #[test]
 fn headroom_that_is_used_up_during_a_drain_gets_the_drained_node() {
     let mut world = World::with_one_to_move(app("web", 100));
-    world.policy("a").headroom = vec![Headroom { replicas: 1, requests: resources(1000, 64, 1) }];
+    world.policy("a").headroom = vec![Headroom::new(1, resources(1000, 64, 1))];
     world.until(20, |world| !world.evicted.is_empty());
     world.run_on(app("newcomer", 1000), &["a-1"]);
     world.run(30);

@@ -225,7 +225,7 @@ fn a_pod_that_the_scheduler_leaves_beside_a_free_node_is_explained() {
 fn with_headroom(specs: impl IntoIterator<Item = Spec>, headroom: &[(u32, i64, i64)]) -> World {
     let mut world = World::new(specs.into_iter().chain([group("other", MEDIUM, "a").size(1).price(0.01)]));
     let mut policy = world.node_groups.groups[0].policy.as_ref().clone();
-    let entry = |&(replicas, cpu, memory)| Headroom { replicas, requests: resources(cpu, memory, 1) };
+    let entry = |&(replicas, cpu, memory)| Headroom::new(replicas, resources(cpu, memory, 1));
     policy.headroom = headroom.iter().map(entry).collect();
     let policy = Arc::new(policy);
     world

@@ -108,7 +108,7 @@ fn a_pod_that_has_preempted_a_slow_one_gets_a_node() {
 #[test]
 fn headroom_waits_for_the_room_too() {
     let mut general = group("general", SMALL, "a").size(1);
-    general.policy.headroom = vec![Headroom { replicas: 1, requests: resources(2000, 128, 1) }];
+    general.policy.headroom = vec![Headroom::new(1, resources(2000, 128, 1))];
     let mut world = World::new([general]);
     stop(&mut world, 30);
     assert_eq!(patience(&mut world, |_| {}), 35);

@@ -104,9 +104,7 @@ pub fn populate(seed: u64) -> World {
         let policy = world.add(group, min, MAX_SIZE);
         (policy.priority, policy.hourly_price) = (rng.i32(0..2), Some(rng.u8(1..4).into()));
         policy.schedules.extend((rng.u8(..4) == 0).then(|| ScheduledMinimum { window: window(), min_size: 4 }));
-        policy
-            .headroom
-            .extend((rng.u8(..4) == 0).then(|| Headroom { replicas: 2, requests: testing::resources(1500, 64, 1) }));
+        policy.headroom.extend((rng.u8(..4) == 0).then(|| Headroom::new(2, testing::resources(1500, 64, 1))));
     }
     for _ in 0..rng.usize(1..=3) {
         let pool = (rng.u8(..3) == 0).then(|| world.groups[rng.usize(..world.groups.len())].pool.clone());

@@ -123,7 +123,7 @@ fn populate(seed: u64) -> World {
         group.quirk.take_if(|it| group.kind == Kind::Goal && matches!(it, Quirk::Reclaimed | Quirk::ReclaimedInBoot));
         let policy = world.add(group, u32::from(rng.u8(..8) == 0), MAX_SIZE);
         (policy.priority, policy.hourly_price) = (rng.i32(0..2), Some(rng.u8(1..4).into()));
-        let headroom = Headroom { replicas: 1, requests: testing::resources(3000, 64, 1) };
+        let headroom = Headroom::new(1, testing::resources(3000, 64, 1));
         policy.headroom.extend((rng.u8(..8) == 0).then_some(headroom));
     }
     let (replicas, renamed) = ([1, 1, 1, 2, 5][rng.usize(..5)], rng.u8(..3) == 0);

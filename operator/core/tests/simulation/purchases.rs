@@ -236,7 +236,7 @@ fn a_minimum_and_headroom_are_bounded_too() {
     let mut minimum = world(&[Some(Quirk::Reclaimed)], web(0));
     minimum.settings.policies[0].min_size = Some(1);
     let mut headroom = world(&[Some(Quirk::Cordoned)], web(0));
-    headroom.settings.policies[0].headroom = vec![Headroom { replicas: 1, requests: testing::resources(3000, 64, 1) }];
+    headroom.settings.policies[0].headroom = vec![Headroom::new(1, testing::resources(3000, 64, 1))];
     for mut world in [minimum, headroom] {
         world.reconfigure();
         world.run(7 * MINUTE);

@@ -210,7 +210,8 @@ impl<'a> NodeChecker<'a> {
         for pod in self.cluster.node_pods(&node.name).pods.iter().filter(|pod| pod.class.role != Role::Workload) {
             free -= &pod.class.requests;
         }
-        group.policy.headroom.iter().any(|entry| entry.requests.fits_in(&expected) && !entry.requests.fits_in(&free))
+        let mut headroom = group.policy.headroom_at(self.now);
+        headroom.any(|entry| entry.requests.fits_in(&expected) && !entry.requests.fits_in(&free))
     }
 
     /// Why the first of these pods cannot go on the node once its terminating pods have gone, unless any of them can.

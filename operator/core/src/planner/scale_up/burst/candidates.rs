@@ -137,8 +137,8 @@ impl Burst {
     /// one piece.
     fn has_plain_groups(&self, new_nodes: &NewNodes) -> bool {
         let upcoming: u64 = self.groups(new_nodes).map(|group| u64::from(new_nodes.sizes[group].upcoming)).sum();
-        upcoming <= MAX_NODES as u64 / 2
-            && self.groups(new_nodes).all(|group| new_nodes.group(group).policy.headroom.is_empty())
+        let has_headroom = |group| new_nodes.group(group).policy.headroom_at(new_nodes.inputs.now).next().is_some();
+        upcoming <= MAX_NODES as u64 / 2 && !self.groups(new_nodes).any(has_headroom)
     }
 
     /// The model has one node type for a whole family, so a pod must be able to use all of a family's options or none.
