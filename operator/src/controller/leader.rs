@@ -6,8 +6,9 @@ use std::{sync::Arc, time::Duration};
 
 use nodetide_core::{
     Timestamp,
-    autoscaler::{Autoscaler, StepInput},
+    autoscaler::{Autoscaler, InstanceLookup, StepInput},
     model::Name,
+    settings::Mode,
 };
 use nodetide_crds::{AutoscalerConfig, NodeGroupPolicy};
 use tokio::time::Instant;
@@ -16,6 +17,7 @@ use super::{
     Shared,
     clock::Clock,
     event_queue::EventQueue,
+    interruptions::{LookupRequest, QueueEvent},
     rival::RivalDetector,
     status_writer::{Outcome, StatusWriter},
     tasks::{Reply, Tasks},
@@ -25,7 +27,7 @@ use crate::{
     report::{
         RenderInput,
         events::EventRecorder,
-        status::{self, RivalState},
+        status::{self, QueueProblems, RivalState},
     },
     spec::{self, Specs},
     watch::{Changes, View},
@@ -49,6 +51,9 @@ pub(super) struct Leader {
     event_queue: EventQueue,
     /// What is known of a Cluster Autoscaler in this cluster.
     rival: RivalState,
+    queue_problems: QueueProblems,
+    /// What the queues' readers have asked. It is answered after the step, which may have a new listing to go by.
+    lookups: Vec<LookupRequest>,
     /// Why the view was stale at the last step, if it was.
     staleness: Option<String>,
     /// Whether the autoscaler has had a reply or new settings since its last step.
@@ -82,6 +87,8 @@ impl Leader {
             events: EventRecorder::default(),
             event_queue,
             rival,
+            queue_problems: QueueProblems::new(),
+            lookups: Vec::new(),
             staleness: None,
             needs_step: false,
             step_due: None,
@@ -103,6 +110,7 @@ impl Leader {
             self.staleness = staleness;
             self.step(view, changes.cluster);
         }
+        self.answer_lookups(view);
         if changes.resources {
             self.mark_statuses_dirty();
         }
@@ -134,6 +142,11 @@ impl Leader {
         self.autoscaler.configure(self.specs.settings.clone());
         self.policy_statuses.track(view.policies());
         self.config_status.track(view.config());
+        let config = &self.specs.settings.config;
+        // `DryRun` does not even receive, since that hides a message from whoever else reads the queue.
+        let queues = if config.mode == Mode::Active { &config.interruption_queues[..] } else { &[] };
+        self.tasks.read_queues(queues);
+        self.queue_problems.retain(|queue, _| queues.contains(queue));
         self.needs_step = true;
     }
 
@@ -163,6 +176,29 @@ impl Leader {
                 self.config_status.mark_dirty(Instant::now());
                 self.needs_step = true;
             }
+            Reply::Queue(QueueEvent::Health { queue, problem }) => {
+                self.queue_problems.insert(queue, problem);
+                self.config_status.mark_dirty(Instant::now());
+            }
+            Reply::Queue(QueueEvent::Lookup(request)) => self.lookups.push(request),
+        }
+    }
+
+    fn answer_lookups(&mut self, view: &View) {
+        for LookupRequest { scope, instances, are_terminating, answer } in self.lookups.drain(..) {
+            let mut lookups = self.autoscaler.look_up(&scope, &instances, &view.cluster);
+            for lookup in &mut lookups {
+                match lookup {
+                    InstanceLookup::Managed(instance) if are_terminating && !instance.is_leaving => {
+                        self.autoscaler.read_again(&instance.group, self.clock.now());
+                        self.needs_step = true;
+                    }
+                    // A stale view may lack the instance's Node.
+                    InstanceLookup::Foreign if self.staleness.is_some() => *lookup = InstanceLookup::Undecided,
+                    _ => {}
+                }
+            }
+            let _ = answer.send(lookups);
         }
     }
 
@@ -227,7 +263,11 @@ impl Leader {
                 Outcome::Stored | Outcome::NotYet => {}
             }
         }
-        let render = |config: &_| status::config_status(config, &input, &self.rival, self.events.decisions());
+        let render = |config: &_| {
+            let mut status = status::config_status(config, &input, &self.rival, self.events.decisions());
+            status::add_queue_condition(&mut status, config, &input, &self.queue_problems);
+            status
+        };
         if let Some(config) = view.config()
             && let Outcome::Write(write) = self.config_status.poll(config, stopping, instant, render)
         {

@@ -12,6 +12,7 @@ mod clock;
 mod cluster_calls;
 mod event_queue;
 mod http;
+mod interruptions;
 mod leader;
 mod replica;
 mod rival;

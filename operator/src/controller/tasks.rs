@@ -1,19 +1,25 @@
 //! Every request that a leader makes. Each runs as a task inside the term's fence, and answers with a [`Reply`].
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 use nodetide_core::{
     actuator::calls::{CloudCall, CloudReply, ClusterCall, ClusterError, ClusterReply},
     cloud::{CallId, CloudError},
+    settings::InterruptionQueue,
 };
 use nodetide_crds::{AutoscalerConfig, AutoscalerConfigStatus, NodeGroupPolicy, NodeGroupPolicyStatus};
-use tokio::{sync::mpsc, task::JoinSet, time::Instant};
+use tokio::{
+    sync::mpsc,
+    task::{AbortHandle, JoinSet},
+    time::Instant,
+};
 use tracing::{debug, warn};
 
 use super::{
     Shared,
     cluster_calls::ClusterCalls,
+    interruptions::{QueueEvent, QueueReader},
     rival::RivalDetector,
     status_writer::{self, StatusWrite},
 };
@@ -41,6 +47,7 @@ pub(super) enum Reply {
         outcome: Result<String, ApiError>,
     },
     Rival(RivalState),
+    Queue(QueueEvent),
 }
 
 /// One term's tasks. Dropping it ends them all.
@@ -53,6 +60,9 @@ pub(super) struct Tasks {
     replies: mpsc::Receiver<(Reply, OnShutdown)>,
     /// How many of the requests that a shutdown waits for have a reply that has not been taken.
     awaited: usize,
+    queue_readers: BTreeMap<InterruptionQueue, AbortHandle>,
+    queue_sender: mpsc::Sender<QueueEvent>,
+    queue_events: mpsc::Receiver<QueueEvent>,
 }
 
 /// What becomes of a request when the operator is told to stop.
@@ -67,13 +77,25 @@ impl Tasks {
     pub(super) fn new(shared: Arc<Shared>, term: Term) -> Self {
         let (sender, replies) = mpsc::channel(MAX_WAITING_REPLIES);
         let cluster = Arc::new(ClusterCalls::new(shared.api.clone()));
-        Self { shared, term, cluster, running: JoinSet::new(), sender, replies, awaited: 0 }
+        let (queue_sender, queue_events) = mpsc::channel(MAX_WAITING_REPLIES);
+        Self {
+            shared,
+            term,
+            cluster,
+            running: JoinSet::new(),
+            sender,
+            replies,
+            awaited: 0,
+            queue_readers: BTreeMap::new(),
+            queue_sender,
+            queue_events,
+        }
     }
 
     /// Runs `work` until it ends, or the term does.
-    pub(super) fn spawn(&mut self, work: impl Future<Output = ()> + Send + 'static) {
+    pub(super) fn spawn(&mut self, work: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
         let term = self.term.clone();
-        self.running.spawn(async move { term.fence(work).await.unwrap_or_default() });
+        self.running.spawn(async move { term.fence(work).await.unwrap_or_default() })
     }
 
     pub(super) fn call_cloud(&mut self, id: CallId, call: CloudCall) {
@@ -132,6 +154,20 @@ impl Tasks {
         });
     }
 
+    /// Reads these interruption queues from now on, and no others.
+    pub(super) fn read_queues(&mut self, queues: &[InterruptionQueue]) {
+        for (_, reader) in self.queue_readers.extract_if(.., |queue, _| !queues.contains(queue)) {
+            reader.abort();
+        }
+        for queue in queues {
+            if !self.queue_readers.contains_key(queue) {
+                let reader = QueueReader::new(self.shared.clone(), queue.clone(), self.queue_sender.clone());
+                let reader = self.spawn(reader.run());
+                self.queue_readers.insert(queue.clone(), reader);
+            }
+        }
+    }
+
     /// A reply that is waiting, if there is one. If a task has panicked, so does this.
     pub(super) fn try_reply(&mut self) -> Option<Reply> {
         while let Some(ended) = self.running.try_join_next() {
@@ -140,14 +176,18 @@ impl Tasks {
                 std::panic::resume_unwind(panic);
             }
         }
-        self.replies.try_recv().ok().map(|reply| self.receive(reply))
+        match self.replies.try_recv() {
+            Ok(reply) => Some(self.receive(reply)),
+            Err(_) => self.queue_events.try_recv().ok().map(Reply::Queue),
+        }
     }
 
     /// Waits for a reply. It is safe to cancel.
     pub(super) async fn reply(&mut self) -> Reply {
-        match self.replies.recv().await {
-            Some(reply) => self.receive(reply),
-            None => std::future::pending().await,
+        tokio::select! {
+            Some(reply) = self.replies.recv() => self.receive(reply),
+            Some(event) = self.queue_events.recv() => Reply::Queue(event),
+            else => std::future::pending().await,
         }
     }
 
@@ -186,6 +226,7 @@ fn describe(call: &CloudCall) -> String {
         CloudCall::Remove { group, clearance } => format!("remove {} of {group}", clearance.instances.len()),
         CloudCall::Protect { group, instances } => format!("protect {} of {group}", instances.len()),
         CloudCall::Unprotect { group, clearance } => format!("unprotect {} of {group}", clearance.len()),
+        CloudCall::CompleteHook { group, clearance } => format!("complete the hook {} of {group}", clearance.name),
         CloudCall::Follow { group, .. } => format!("follow a write to {group}"),
     }
 }

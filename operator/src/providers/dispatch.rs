@@ -28,20 +28,25 @@ impl Providers {
         self.by_cloud.insert(cloud, provider);
     }
 
+    /// The provider of a scope's cloud.
+    pub fn of(&self, scope: &Scope) -> Result<&dyn Provider, CloudError> {
+        let cloud = scope.cloud();
+        self.by_cloud.get(cloud).map(Box::as_ref).ok_or_else(|| {
+            CloudError::new(CloudErrorKind::Rejected, format!("this build of nodetide lacks the {cloud} feature"))
+        })
+    }
+
     /// Makes one call. It always ends: a provider that panics or hangs gives an error.
     pub async fn perform(&self, call: &CloudCall) -> Result<CloudReply, CloudError> {
         let cloud = call.scope().cloud();
-        let Some(provider) = self.by_cloud.get(cloud) else {
-            let message = format!("this build of nodetide lacks the {cloud} feature");
-            return Err(CloudError::new(CloudErrorKind::Rejected, message));
-        };
+        let provider = self.of(call.scope())?;
         let _permit = match call {
             // Following an operation mostly sleeps, and for minutes, so it must not keep other calls waiting.
             CloudCall::Follow { .. } => None,
             _ => self.permits_for(call.scope()).acquire_owned().await.ok(),
         };
         let limit = time_limit(call);
-        let reply = AssertUnwindSafe(nodetide_provider::perform(provider.as_ref(), call)).catch_unwind();
+        let reply = AssertUnwindSafe(nodetide_provider::perform(provider, call)).catch_unwind();
         let message = match tokio::time::timeout(limit, reply).await {
             Ok(Ok(reply)) => return reply,
             Ok(Err(_)) => format!("the {cloud} provider panicked; this is a bug, and the log has the details"),

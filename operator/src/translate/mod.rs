@@ -11,6 +11,7 @@ mod csi;
 mod daemon_set;
 mod disruption_budget;
 mod fields;
+pub(crate) mod interruptions;
 mod job;
 mod metadata;
 mod node;

@@ -4,15 +4,21 @@
 //! ledger knows whether that is safe. Every call has a time-out. It may cache what describes a group, such as launch
 //! templates and machine types, for as long as that can be trusted.
 
+mod queue;
+
+use std::time::Duration;
+
 use async_trait::async_trait;
 pub use nodetide_core::{
-    actuator::calls::{CloudCall, CloudReply, Operation},
+    actuator::calls::{CloudCall, CloudReply, LifecycleHook, Operation},
     cloud::{
         CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Identity, Inspection, Launch, Launched,
         Listing, Scope,
     },
     model::Name,
+    settings::InterruptionQueue,
 };
+pub use queue::{InstanceNotice, MessageContent, Poll, QueueMessage};
 
 /// One cloud.
 #[async_trait]
@@ -45,6 +51,30 @@ pub trait Provider: Send + Sync {
 
     /// Waits for a write's long-running operation to end.
     async fn follow(&self, group: &GroupId, operation: &Operation) -> Result<(), CloudError>;
+
+    /// Takes the next few messages from a queue. Each comes again unless it is deleted.
+    async fn receive(&self, queue: &InterruptionQueue, _poll: Poll) -> Result<Vec<QueueMessage>, CloudError> {
+        Err(lacks(&queue.scope, "interruption queues"))
+    }
+
+    /// Deletes a message that has been received.
+    async fn delete_message(&self, queue: &InterruptionQueue, _receipt: &str) -> Result<(), CloudError> {
+        Err(lacks(&queue.scope, "interruption queues"))
+    }
+
+    /// For how long a lifecycle hook holds a termination back. It is `None` if we may not ask, or the hook has gone.
+    async fn hook_timeout(&self, group: &GroupId, _hook: &str) -> Result<Option<Duration>, CloudError> {
+        Err(lacks(&group.scope, "lifecycle hooks"))
+    }
+
+    /// Lets a termination go on. It is no error if the hook has been completed already, or has timed out.
+    async fn complete_hook(&self, group: &GroupId, _hook: &LifecycleHook) -> Result<(), CloudError> {
+        Err(lacks(&group.scope, "lifecycle hooks"))
+    }
+}
+
+fn lacks(scope: &Scope, feature: &str) -> CloudError {
+    CloudError::new(CloudErrorKind::Rejected, format!("{} has no {feature}", scope.cloud()))
 }
 
 /// Makes one of the core's calls.
@@ -66,6 +96,10 @@ pub async fn perform(provider: &dyn Provider, call: &CloudCall) -> Result<CloudR
         }
         CloudCall::Unprotect { group, clearance } => {
             provider.protect(group, clearance, false).await?;
+            CloudReply::Written(None)
+        }
+        CloudCall::CompleteHook { group, clearance } => {
+            provider.complete_hook(group, clearance).await?;
             CloudReply::Written(None)
         }
         CloudCall::Follow { group, operation } => {

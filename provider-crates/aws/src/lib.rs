@@ -3,14 +3,17 @@
 //! Sizes and instances are read afresh on every call (`groups`), as is what must be known before a removal
 //! (`inspect`). The writes are in `writes`, `launch_instances` and `protection`. What a group's next node looks like is
 //! pieced together in `describe` from launch templates, images, instance types, EKS and prices, each of which sits
-//! behind a `cache`.
+//! behind a `cache`. Notices of interruptions come from a `queue`, whose messages `events` reads, and some of them leave
+//! `hooks` to complete.
 
 mod activities;
 mod cache;
 mod call;
 mod describe;
 mod eks;
+mod events;
 mod groups;
+mod hooks;
 mod identities;
 mod images;
 mod inspect;
@@ -20,6 +23,7 @@ mod launch_templates;
 mod machine;
 mod prices;
 mod protection;
+mod queue;
 mod region;
 mod requirements;
 mod writes;
@@ -27,6 +31,7 @@ mod writes;
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -35,8 +40,8 @@ use aws_config::{
     profile::ProfileFileRegionProvider,
 };
 use nodetide_provider::{
-    CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Inspection, Launch, Launched, Listing, Name,
-    Operation, Provider, Scope,
+    CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Inspection, InterruptionQueue, Launch, Launched,
+    LifecycleHook, Listing, Name, Operation, Poll, Provider, QueueMessage, Scope,
 };
 
 use crate::region::Region;
@@ -108,6 +113,22 @@ impl Provider for Aws {
 
     async fn follow(&self, _: &GroupId, _: &Operation) -> Result<(), CloudError> {
         Err(CloudError::new(CloudErrorKind::Rejected, "writes to AWS have no operation to follow"))
+    }
+
+    async fn receive(&self, queue: &InterruptionQueue, poll: Poll) -> Result<Vec<QueueMessage>, CloudError> {
+        self.region(&queue.scope)?.queues.receive(queue, poll).await
+    }
+
+    async fn delete_message(&self, queue: &InterruptionQueue, receipt: &str) -> Result<(), CloudError> {
+        self.region(&queue.scope)?.queues.delete(queue, receipt).await
+    }
+
+    async fn hook_timeout(&self, group: &GroupId, hook: &str) -> Result<Option<Duration>, CloudError> {
+        hooks::timeout(&self.region(&group.scope)?.auto_scaling, &group.name, hook).await
+    }
+
+    async fn complete_hook(&self, group: &GroupId, hook: &LifecycleHook) -> Result<(), CloudError> {
+        hooks::complete(&self.region(&group.scope)?.auto_scaling, &group.name, hook).await
     }
 }
 

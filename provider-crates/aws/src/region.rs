@@ -15,6 +15,7 @@ use crate::{
     instance_types::InstanceTypes,
     launch_templates::LaunchTemplates,
     prices::{Prices, price_list_region},
+    queue::Queues,
     requirements::MatchingTypes,
 };
 
@@ -54,6 +55,7 @@ pub(crate) struct Region {
     pub instance_types: InstanceTypes,
     pub node_groups: NodeGroups,
     pub prices: Prices,
+    pub queues: Queues,
     pub denials: Denials,
     /// The latest description of each group.
     pub descriptions: Mutex<HashMap<Name, CachedDescription>>,
@@ -77,6 +79,7 @@ impl Region {
             instance_types: InstanceTypes::new(ec2.clone()),
             node_groups: NodeGroups::new(client!(aws_sdk_eks, config, name)),
             prices: Prices::new(&name, ec2.clone(), pricing),
+            queues: Queues::new(client!(aws_sdk_sqs, config, name)),
             denials: Denials::default(),
             descriptions: Mutex::default(),
             auto_scaling,

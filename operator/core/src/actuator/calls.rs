@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-pub use super::gate::{Clearance, NewSize, Termination};
+pub use super::gate::{Clearance, LifecycleHook, NewSize, Termination};
 use super::live_reads::{LiveAnswer, LiveRead};
 use crate::{
     cloud::{
@@ -53,6 +53,8 @@ pub enum CloudCall {
     Protect { group: GroupId, instances: Vec<Name> },
     /// Clears the scale-in protection of these instances.
     Unprotect { group: GroupId, clearance: Clearance<Vec<Name>> },
+    /// Lets a termination go on that a lifecycle hook holds back.
+    CompleteHook { group: GroupId, clearance: Clearance<LifecycleHook> },
     /// Waits for a write to finish.
     Follow { group: GroupId, operation: Operation },
 }
@@ -69,6 +71,7 @@ impl CloudCall {
             | Self::Remove { group, .. }
             | Self::Protect { group, .. }
             | Self::Unprotect { group, .. }
+            | Self::CompleteHook { group, .. }
             | Self::Follow { group, .. } => &group.scope,
         }
     }

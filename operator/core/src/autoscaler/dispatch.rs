@@ -40,6 +40,11 @@ impl Autoscaler {
                 other => self.write_failed(&group, &sent, into_error(other), now),
             },
             CallPurpose::FollowOperation { group, sent } => self.operation_ended(&group, &sent, reply.map(drop), now),
+            CallPurpose::CompleteHook { group, hook } => {
+                if let (Err(error), Some(state)) = (reply, self.groups.get_mut(&group)) {
+                    state.hooks.failed(&hook, error, now, &mut self.rng);
+                }
+            }
         }
     }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Problem, ProblemKind, discovery::Discovery, owners::GroupOwner};
+use super::{Problem, ProblemKind, discovery::Discovery, owners::GroupOwner, spot_notices::SpotNotices};
 use crate::{
-    actuator::{context::LaunchingGroup, token_bucket::TokenBucket, writes::GroupWriter},
+    actuator::{context::LaunchingGroup, hooks::HookCompleter, token_bucket::TokenBucket, writes::GroupWriter},
     cloud::{Bounds, CloudError, CloudErrorKind, Description, GroupReading, MatchedBy, retry::RetryState},
     model::Name,
     node_group::{
@@ -29,6 +29,8 @@ pub(super) struct NodeGroupState {
     pub policy: Name,
     pub ledger: Ledger,
     pub writer: GroupWriter,
+    pub hooks: HookCompleter,
+    pub spot_notices: SpotNotices,
     /// The latest read.
     pub observation: Option<Observation>,
     pub read_retry: Option<RetryState>,
@@ -36,8 +38,8 @@ pub(super) struct NodeGroupState {
     pub read_in_flight: bool,
     /// Used only where the cloud gives each group a rate limit of its own.
     read_tokens: TokenBucket,
-    /// When an operation on the group last ended. Only a later read shows its outcome.
-    pub operation_ended: Option<Timestamp>,
+    /// When an operation on the group last ended, or the cloud told of a change. Only a later read shows the outcome.
+    pub changed_at: Option<Timestamp>,
     /// Whether the group's next write waits for an inspection.
     pub awaits_inspection: bool,
     /// Since when no policy has matched the group.
@@ -89,6 +91,7 @@ impl NodeGroupState {
         let states = self.ledger.instance_states(observation, inputs);
         self.unregistered = states.unregistered;
         let group = Group {
+            is_being_reclaimed: self.spot_notices.is_being_reclaimed(&states.members, inputs.cluster, inputs.now),
             bounds,
             scheduled_maximum,
             upgrade: self.upgrade(description, &states.members, inputs),
@@ -166,9 +169,9 @@ impl NodeGroupState {
         let for_progress = policy
             .and_then(|policy| self.ledger.next_read(observation, policy.scale_up.max_node_provision_time))
             .map(|time| time.max(self.next_read_token(ROUTINE_READ_BURST)));
-        let for_operation = self.operation_ended.filter(|ended| *ended > observation.began);
+        let for_change = self.changed_at.filter(|changed_at| *changed_at > observation.began);
         let for_writer = self.writer.next_read(&self.ledger, observation.began);
-        [for_progress, for_operation, for_writer].into_iter().flatten().min()
+        [for_progress, for_change, for_writer].into_iter().flatten().min()
     }
 
     /// When the group's rate limit and its earlier failures allow a read, however urgent.

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use crate::{
     actuator::{
-        calls::{CloudCall, ClusterCall, Effects},
+        calls::{CloudCall, ClusterCall, Effects, LifecycleHook},
+        hooks::HookStep,
         live_reads::{LiveRead, LiveReads},
         writes::SentWrite,
     },
@@ -22,6 +23,7 @@ pub(super) enum CallPurpose {
     Inspect { group: GroupId, instances: Vec<Name> },
     Write { group: GroupId, sent: SentWrite },
     FollowOperation { group: GroupId, sent: SentWrite },
+    CompleteHook { group: GroupId, hook: LifecycleHook },
 }
 
 /// A cloud call that has no reply yet.
@@ -51,6 +53,15 @@ impl InFlightCalls {
         self.next_id += 1;
         self.calls.insert(id, InFlightCall { purpose, began: now });
         self.cloud_outbox.push((id, call));
+    }
+
+    /// Makes the calls that a group's lifecycle hooks need.
+    pub fn start_for_hooks(&mut self, group: &GroupId, step: HookStep, live_reads: &mut LiveReads, now: Timestamp) {
+        self.start_live_reads(step.live_reads, live_reads);
+        for clearance in step.to_complete {
+            let purpose = CallPurpose::CompleteHook { group: group.clone(), hook: (*clearance).clone() };
+            self.call_cloud(CloudCall::CompleteHook { group: group.clone(), clearance }, purpose, now);
+        }
     }
 
     /// Makes those of these reads that are not in flight or answered already.

@@ -66,6 +66,12 @@ impl Autoscaler {
             let step = state.writer.advance(&mut state.ledger, &context);
             not_terminated.extend(state.writer.gate.take_not_terminated());
             state.awaits_inspection = matches!(step, Some(NextStep::Inspect));
+            if context.group.is_some() && !self.config.interruption_queues.is_empty() {
+                let hooks = state.hooks.advance(&mut state.writer.gate, &state.ledger, &context);
+                state.awaits_inspection |= hooks.needs_inspection;
+                hooks.retry_at.inspect(|time| self.timer.reconcile_by(*time));
+                self.calls.start_for_hooks(id, hooks, &mut self.live_reads, now);
+            }
             match step {
                 Some(NextStep::SaveStatus) => {
                     if let Some(report) = policy_report {
@@ -125,7 +131,7 @@ impl Autoscaler {
         now: Timestamp,
     ) {
         if let Some(state) = self.groups.get_mut(id) {
-            state.operation_ended = Some(now);
+            state.changed_at = Some(now);
         }
         self.reply_to_writer(id, now, |writer, context| writer.operation_ended(sent, result, context));
     }

@@ -52,6 +52,8 @@ pub struct Node {
     pub conditions: Vec<NodeCondition>,
     /// The most pressing notice that its cloud has given of it.
     pub interruption: Option<Interruption>,
+    /// The lifecycle hooks that hold its instance's termination back, and that are ours to complete.
+    pub lifecycle_hooks: Vec<Name>,
 }
 
 /// One of a node's conditions.

@@ -1,5 +1,7 @@
 //! When nodes that are still needed are replaced. The config sets this, and a policy can override it.
 
+use std::fmt;
+
 use jiff::SignedDuration;
 
 use crate::{
@@ -47,4 +49,10 @@ pub struct InterruptionQueue {
     pub scope: Scope,
     /// Its name.
     pub name: Name,
+}
+
+impl fmt::Display for InterruptionQueue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.scope, self.name)
+    }
 }

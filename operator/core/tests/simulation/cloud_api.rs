@@ -24,7 +24,8 @@ fn written_group(call: &CloudCall) -> Option<&GroupId> {
         | CloudCall::Resize { group, .. }
         | CloudCall::Remove { group, .. }
         | CloudCall::Protect { group, .. }
-        | CloudCall::Unprotect { group, .. } => Some(group),
+        | CloudCall::Unprotect { group, .. }
+        | CloudCall::CompleteHook { group, .. } => Some(group),
         CloudCall::List { .. } | CloudCall::Read { .. } | CloudCall::Inspect { .. } | CloudCall::Follow { .. } => None,
     }
 }

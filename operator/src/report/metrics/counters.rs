@@ -162,6 +162,7 @@ impl Counters {
             CloudCall::Resize { .. } => "resize",
             CloudCall::Remove { .. } => "remove",
             CloudCall::Protect { .. } | CloudCall::Unprotect { .. } => "protect",
+            CloudCall::CompleteHook { .. } => "complete_hook",
             CloudCall::Follow { .. } => "follow",
         };
         let result = error.map_or("ok", |error| match error.kind {

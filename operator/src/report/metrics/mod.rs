@@ -4,6 +4,7 @@
 
 mod counters;
 mod gauges;
+mod queue_messages;
 #[cfg(test)]
 mod tests;
 
@@ -11,8 +12,10 @@ use std::{sync::Arc, time::Duration};
 
 use counters::Counters;
 use gauges::Gauges;
-use nodetide_core::{actuator::calls::CloudCall, cloud::CloudError, plan::notice::Notice};
+use nodetide_core::{actuator::calls::CloudCall, cloud::CloudError, model::InterruptionKind, plan::notice::Notice};
 use prometheus_client::{encoding::text, metrics::gauge::Gauge, registry::Registry};
+pub use queue_messages::MessageOutcome;
+use queue_messages::QueueMessages;
 
 use crate::report::RenderInput;
 
@@ -24,6 +27,7 @@ pub struct Metrics {
     registry: Registry,
     leader: Gauge,
     counters: Counters,
+    queue_messages: QueueMessages,
     gauges: Arc<Gauges>,
 }
 
@@ -34,7 +38,8 @@ impl Default for Metrics {
         let gauges = Arc::new(Gauges::default());
         registry.register("nodetide_leader", "Whether this replica makes the decisions", leader.clone());
         registry.register_collector(Box::new(gauges.clone()));
-        Self { counters: Counters::new(&mut registry), registry, leader, gauges }
+        let queue_messages = QueueMessages::new(&mut registry);
+        Self { counters: Counters::new(&mut registry), queue_messages, registry, leader, gauges }
     }
 }
 
@@ -70,6 +75,11 @@ impl Metrics {
     /// Replaces every gauge about the cluster and its groups. It goes over all nodes, so call it with the statuses.
     pub fn update_gauges(&self, input: &RenderInput) {
         self.gauges.replace(input);
+    }
+
+    /// Counts a message from an interruption queue. It has no kind unless it gives notice for an instance.
+    pub fn record_queue_message(&self, kind: Option<InterruptionKind>, outcome: MessageOutcome) {
+        self.queue_messages.add(kind, outcome, 1);
     }
 
     /// Counts a call to a cloud that has ended.

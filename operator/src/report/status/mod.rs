@@ -9,6 +9,7 @@ mod group;
 mod node_shape;
 mod policy;
 mod policy_conditions;
+mod queues;
 mod stored;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -16,4 +17,5 @@ mod truncate;
 
 pub use config::{RivalState, config_status};
 pub use policy::policy_status;
+pub use queues::{QueueProblems, add_queue_condition};
 pub use stored::{readings, restore};

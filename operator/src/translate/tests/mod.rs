@@ -1,5 +1,6 @@
 //! What the differential test cannot show: annotations, controllers, manifests written by hand, and odd input.
 
+mod interruptions;
 mod newer_rules;
 
 use jiff::SignedDuration;

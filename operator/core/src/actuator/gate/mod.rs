@@ -7,6 +7,8 @@
 //! - A withdrawal is cleared when a read shows every instance protected from scale-in, and a fresh list has no Node
 //!   that the read could have missed (`withdrawal`).
 //! - Any other size, or a decrement, needs the other instances to be protected, unless the write is conditional.
+//! - A lifecycle hook is completed when the cloud shows its instance terminating, and the API server has just shown
+//!   the node drained.
 //! - Our protection is lifted only when no write of ours can have left a surplus, or still can.
 //!
 //! Terminations and withdrawals also wait while removals are halted, or the cloud upgrades the group (`inspector`).
@@ -28,10 +30,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     context::WriteContext,
-    intent::{NotTerminated, RemoveIntent, ResizeIntent, ResizeReason},
+    intent::{NotTerminated, RemovalTarget, RemoveIntent, ResizeIntent, ResizeReason},
     live_reads::LiveRead,
 };
 use crate::{
+    cloud::{Instance, InstanceState},
     model::Name,
     node_group::{
         Upgrade,
@@ -70,6 +73,15 @@ pub struct Termination {
     pub instances: Vec<Name>,
     /// Whether the size falls with them.
     pub shrink: bool,
+}
+
+/// A lifecycle hook that holds back one instance's termination.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LifecycleHook {
+    /// The instance's id.
+    pub instance: Name,
+    /// The hook's name.
+    pub name: Name,
 }
 
 /// Why the gate gives no clearance.
@@ -138,6 +150,24 @@ impl Gate {
         // The first attempt may have lowered the size already, and a second decrement would cost another node.
         let may_shrink_twice = remove.is_resend && context.reading().description.conventions.size_is_goal;
         Ok(Clearance(Termination { instances, shrink: remove.shrink && !may_shrink_twice }))
+    }
+
+    /// Clears the completion of a hook. The cloud has chosen the instance, so no minimum or upgrade can keep it.
+    pub(super) fn clear_hook(
+        &mut self,
+        instance: &Instance,
+        hook: &Name,
+        ledger: &Ledger,
+        context: &WriteContext,
+    ) -> Result<Clearance<LifecycleHook>, NotCleared> {
+        let is_in_doubt =
+            self.doubts.is_in_doubt(&instance.uid) || context.node_index.ambiguity(instance, context.cluster).is_some();
+        if context.is_halted || instance.state != InstanceState::Leaving || is_in_doubt {
+            return Err(NotCleared::Refused);
+        }
+        let target = RemovalTarget { instance: instance.clone(), removal: None };
+        self.validate_termination(vec![target], 1, ledger, context)?;
+        Ok(Clearance(LifecycleHook { instance: instance.id.clone(), name: hook.clone() }))
     }
 
     /// Returns the drained nodes that the gate has refused to terminate since the last call.

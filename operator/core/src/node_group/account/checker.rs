@@ -84,6 +84,10 @@ impl<'a> NodeChecker<'a> {
             (Some(MemberState::Leaving | MemberState::Stuck), _) | (_, None) => {
                 self.check_gone(bought.purchase, progress)
             }
+            // The taints, the cordon and the drain that follow a notice say nothing of the group's nodes.
+            (_, Some(node)) if is_being_taken(node) => {
+                Finding::vain(VainCause::Lost, format!("node {} was interrupted soon after it joined", node.name))
+            }
             (_, Some(node)) if node.ready => self.check_ready(bought, node, progress),
             (_, Some(node)) => Finding::vain(VainCause::Failed, format!("node {} is no longer ready", node.name)),
         }
@@ -93,7 +97,8 @@ impl<'a> NodeChecker<'a> {
     pub fn has_recovered(&mut self, vain: &VainPurchase, group: &Group, node: &'a Node) -> bool {
         // A node that was too small for headroom only seems large enough once the template has been corrected.
         let stays_too_small = vain.reason.cause == IncreaseCause::Headroom && vain.fault.cause == VainCause::DoesNotFit;
-        !stays_too_small && node.taint(DRAINING_TAINT).is_none() && self.is_in_use(&vain.reason, group, node)
+        let is_going = node.taint(DRAINING_TAINT).is_some() || is_being_taken(node);
+        !stays_too_small && !is_going && self.is_in_use(&vain.reason, group, node)
     }
 
     fn check_gone(&self, purchase: &Purchase, progress: &Progress) -> Finding {
@@ -264,6 +269,10 @@ impl<'a> NodeChecker<'a> {
     fn simulation(&mut self) -> &mut Simulation<'a> {
         self.simulation.get_or_insert_with(|| Simulation::new(self.cluster))
     }
+}
+
+fn is_being_taken(node: &Node) -> bool {
+    node.interruption.as_ref().is_some_and(|notice| !notice.kind.is_advice())
 }
 
 fn deserves_node(pod: &Pod, config: &Config) -> bool {

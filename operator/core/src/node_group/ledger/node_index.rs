@@ -48,7 +48,12 @@ impl<'a> NodeIndex<'a> {
 
     /// The Node that names this instance; of several, the likeliest.
     pub fn of(&self, instance: &Instance) -> Option<&'a Node> {
-        self.best.get(&*instance.node_key).copied()
+        self.by_key(&instance.node_key)
+    }
+
+    /// The same for an instance of which only the key is known.
+    pub fn by_key(&self, key: &str) -> Option<&'a Node> {
+        self.best.get(key).copied()
     }
 
     /// Whether some Node's `providerID` is this key, or ends in it.

@@ -32,7 +32,7 @@ const STARTUP_TAINTS: [&str; 5] = [
 /// How network and storage agents end the key of the taint that they lift once they run.
 const AGENT_NOT_READY: &str = "/agent-not-ready";
 
-const STATUS_TAINTS: [&str; 10] = [
+const STATUS_TAINTS: [&str; 12] = [
     "status-taint.cluster-autoscaler.kubernetes.io/",
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
@@ -40,7 +40,9 @@ const STATUS_TAINTS: [&str; 10] = [
     DRAINING_TAINT,
     UNNEEDED_TAINT,
     // These mark a node that is about to be reclaimed, repaired or upgraded, often several at once.
+    "aks-node-termination-handler/",
     "aws-node-termination-handler/",
+    "cloud.google.com/impending-node-termination",
     "eks.amazonaws.com/nodegroup",
     "remediator.kubernetes.azure.com/",
     "weave.works/kured-node-reboot",

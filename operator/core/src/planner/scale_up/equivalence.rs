@@ -50,6 +50,8 @@ pub(super) struct PodEquivalenceGroup<'a> {
     pub(super) failed_groups: Vec<GroupIx>,
     /// The groups that are tried just before those, because they are similar to them.
     pub(super) similar_to_failed: Vec<GroupIx>,
+    /// The groups that are tried before both of those but after all others, because the cloud is reclaiming them.
+    pub(super) reclaimed_groups: Vec<GroupIx>,
     /// The backoffs that apply to these pods, by their place in the purchase restrictions.
     pub(super) backoffs: Vec<usize>,
     /// Whether the pods get no new node for now, because they are backed off and must come after all others.
@@ -75,6 +77,7 @@ impl<'a> PodEquivalenceGroup<'a> {
             in_wrong_zone: Vec::new(),
             failed_groups: Vec::new(),
             similar_to_failed: Vec::new(),
+            reclaimed_groups: Vec::new(),
             backoffs: Vec::new(),
             held_back: false,
         }

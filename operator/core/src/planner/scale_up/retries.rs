@@ -1,4 +1,5 @@
 //! Buys for the pods for which earlier nodes were bought in vain, after all other pods have their nodes.
+//! The groups that the cloud is reclaiming get their turn here too.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,11 @@ use crate::{
 /// Notes on each pod group the backoffs that apply to it, and the groups that it should try last.
 pub(super) fn note_restrictions(new_nodes: &NewNodes, pod_groups: &mut [PodEquivalenceGroup]) {
     let node_groups = new_nodes.inputs.node_groups;
+    let reclaimed = node_groups.groups.iter().filter(|group| group.is_being_reclaimed).map(|group| &group.id);
+    let reclaimed = without_upcoming_nodes(new_nodes, reclaimed);
+    if !reclaimed.is_empty() {
+        pod_groups.iter_mut().for_each(|pod_group| pod_group.reclaimed_groups.clone_from(&reclaimed));
+    }
     let restrictions = &node_groups.restrictions;
     if restrictions.backoffs.is_empty() && restrictions.avoided.is_empty() {
         return;
@@ -77,7 +83,10 @@ pub(super) fn place<'a>(
 }
 
 fn is_restricted(pod_group: &PodEquivalenceGroup) -> bool {
-    pod_group.held_back || !pod_group.failed_groups.is_empty() || !pod_group.similar_to_failed.is_empty()
+    pod_group.held_back
+        || !pod_group.reclaimed_groups.is_empty()
+        || !pod_group.failed_groups.is_empty()
+        || !pod_group.similar_to_failed.is_empty()
 }
 
 /// Uses the room that is left on the new nodes that the plan has anyway.
@@ -95,7 +104,10 @@ fn place_on_added_nodes(new_nodes: &NewNodes, simulation: &mut Simulation, pod_g
 fn allow_more_groups(pod_groups: &mut [PodEquivalenceGroup]) -> bool {
     let mut allowed_more = false;
     for pod_group in pod_groups.iter_mut().filter(|pod_group| pod_group.unplaced > 0) {
-        if !pod_group.similar_to_failed.is_empty() {
+        if !pod_group.reclaimed_groups.is_empty() {
+            pod_group.reclaimed_groups.clear();
+            allowed_more = true;
+        } else if !pod_group.similar_to_failed.is_empty() {
             pod_group.similar_to_failed.clear();
             allowed_more = true;
         } else if !pod_group.failed_groups.is_empty() {

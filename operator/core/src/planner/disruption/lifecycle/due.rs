@@ -11,6 +11,7 @@ use crate::{
     plan::{
         DueNode, Inputs,
         drains::DrainsInProgress,
+        marks::Marks,
         pending_removals::{DueTimer, Surge},
     },
     planner::disruption::{
@@ -123,7 +124,9 @@ impl<'a> DueNodes<'a> {
             MemberState::Leaving => {
                 let has_work =
                     self.inputs.cluster.node_pods(&node.name).pods.iter().any(|pod| pod.is_running_workload());
-                reason == DisruptionReason::Interrupted && (is_draining || (node.ready && has_work))
+                // A hook is completed only after a drain, which also keeps new pods off an empty node.
+                let hook_waits = !node.lifecycle_hooks.is_empty() && !Marks::on(node).drained;
+                reason == DisruptionReason::Interrupted && (is_draining || hook_waits || (node.ready && has_work))
             }
             MemberState::Starting | MemberState::Stuck => false,
         }

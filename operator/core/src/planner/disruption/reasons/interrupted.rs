@@ -21,10 +21,10 @@ pub(super) static RULES: DisruptionRules = DisruptionRules::lifecycle(
 fn due_at(managed: &ManagedNode) -> Option<Timestamp> {
     let notice = managed.node.interruption.as_ref()?;
     match notice.deadline {
-        Some(deadline) if managed.now < after(deadline, LAPSES_AFTER) => Some(after(deadline, -IMMINENT)),
-        Some(_) => None,
-        None if notice.kind.is_advice() => None,
-        None => Some(Timestamp::MIN),
+        Some(deadline) if managed.now >= after(deadline, LAPSES_AFTER) => None,
+        deadline if notice.kind.is_advice() => deadline.map(|deadline| after(deadline, -IMMINENT)),
+        // A termination is never called off, however long a lifecycle hook holds it back.
+        _ => Some(Timestamp::MIN),
     }
 }
 
