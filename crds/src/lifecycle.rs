@@ -80,8 +80,7 @@ pub struct RepairRule {
     pub condition: String,
     /// The status that is a fault.
     pub status: ConditionStatus,
-    /// How long the fault is given to pass, from the condition's `lastTransitionTime`.
-    #[schemars(extend("default" = "10m"))]
+    /// How long the fault is given to pass, from the condition's `lastTransitionTime`. Without it, ten minutes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<Duration>,
 }

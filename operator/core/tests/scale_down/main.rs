@@ -2,13 +2,18 @@
 
 mod choice;
 mod drains;
+mod force;
 mod headroom;
+mod interruptions;
 mod jobs;
 mod landing;
 mod marks;
+mod repair;
 mod replace;
+mod requests;
 mod restarts;
 mod rollouts;
+mod rolls;
 mod rules;
 mod slices;
 mod successors;

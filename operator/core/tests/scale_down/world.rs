@@ -49,6 +49,8 @@ pub struct World {
     pub shutdown: SignedDuration,
     pub boot: SignedDuration,
     pub boots_cordoned: bool,
+    /// Whether pods on the nodes that have been bought never become ready.
+    pub new_nodes_break_pods: bool,
     pub terminates: bool,
     /// A node that the scheduler puts no pod on, for a reason that a plan cannot see.
     pub shunned: Option<&'static str>,
@@ -85,6 +87,7 @@ impl World {
             shutdown: seconds(2),
             boot: seconds(30),
             boots_cordoned: false,
+            new_nodes_break_pods: false,
             terminates: true,
             shunned: None,
             down: DisruptionController::default(),
@@ -111,6 +114,26 @@ impl World {
         world.run_on(pod, &["a-0"]);
         world.run_on(app("anchor", 2400), &["a-1"]);
         world
+    }
+
+    /// The group `a`, with two pods of `web` that fill each of its nodes.
+    pub fn with_full_group(size: u32) -> Self {
+        let mut world = Self::new();
+        world.add_group("a", size);
+        for number in 0..size {
+            let node = format!("a-{number}");
+            world.run_on(app("web", 1500), &[&node, &node]);
+        }
+        world
+    }
+
+    /// How many nodes have been bought.
+    pub fn nodes_bought(&self) -> u32 {
+        self.bought.iter().map(|increase| increase.to - increase.from).sum()
+    }
+
+    pub fn has_unschedulable_pod(&self) -> bool {
+        self.cluster.pending().any(|pod| pod.placement == Placement::Unschedulable)
     }
 
     /// Adds a group with a policy of the same name, and the nodes `NAME-0`, `NAME-1` and so on.
@@ -366,7 +389,8 @@ impl World {
         let waiting = self.cluster.pending().filter(|pod| pod.placement.nominated_node().is_none());
         for pod in waiting.cloned().collect::<Vec<_>>() {
             let node = self.schedule(&pod.class);
-            let (ready, placement) = (node.is_some(), node.map_or(Placement::Unschedulable, Placement::Bound));
+            let ready = node.as_ref().is_some_and(|node| !self.new_nodes_break_pods || !node.contains("-new-"));
+            let placement = node.map_or(Placement::Unschedulable, Placement::Bound);
             self.cluster.put_pod(Pod { placement, ready, ..pod });
         }
     }

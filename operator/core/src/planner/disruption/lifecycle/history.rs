@@ -5,19 +5,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashSet;
 
-use crate::{
-    cloud::{GroupId, retry::doubling_pause},
-    model::{ControllerKey, Name, after},
-    node_group::Group,
-    plan::{Inputs, UnremovableReason},
-    settings::Policy,
-};
+use crate::{cloud::{GroupId, retry::doubling_pause}, model::{ControllerKey, Name, after, DisruptionReason, Node}, node_group::Group, plan::{Inputs, UnremovableReason}, settings::Policy};
 
 /// The pause after a group's new nodes have failed, which doubles up to the longest.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_mins(15);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_hours(24);
 /// The most nodes that a roll replaces at once until it has replaced one.
 const MAX_UNPROVEN: usize = 3;
+/// A new node that is due this soon, and for the same reason as the old one, shows that replacing does not help.
+const SOON: SignedDuration = SignedDuration::from_hours(1);
 
 /// What one plan leaves for the next.
 #[derive(Debug, Clone, Default)]
@@ -43,15 +39,24 @@ pub(crate) struct GroupHistory {
     launch_version: Option<Name>,
     /// The purchases up to this time say nothing new: they were made under other settings, or have failed already.
     judged_until: Timestamp,
-    /// How many times in a row its new nodes have failed.
+    /// How many times its new nodes have failed, without a day of peace between.
     failures: u32,
     pause: Option<Pause>,
     /// Whether the current roll has replaced a node.
     is_proven: bool,
     /// The workloads that had a ready pod on a node that the current roll has drained.
     pub moved_workloads: FxHashSet<ControllerKey>,
-    /// When a node was last bought in place of an unhealthy one.
-    pub last_repair: Option<Timestamp>,
+    /// For each reason, the purchases that have followed one another with no long break.
+    series: BTreeMap<DisruptionReason, Series>,
+}
+
+#[derive(Debug, Clone)]
+struct Series {
+    /// The nodes that joined after this time may have been bought in the series, and have not been judged.
+    since: Timestamp,
+    last_purchase: Timestamp,
+    /// Whether one of its nodes has turned out of date.
+    has_changed_once: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -83,7 +88,6 @@ impl LifecycleHistory {
     pub(crate) fn rolled(&mut self, group: &GroupId) {
         if let Some(history) = self.groups.get_mut(group) {
             history.is_proven = true;
-            history.failures = 0;
         }
     }
 
@@ -106,7 +110,7 @@ impl GroupHistory {
             pause: None,
             is_proven: false,
             moved_workloads: FxHashSet::default(),
-            last_repair: None,
+            series: BTreeMap::new(),
         }
     }
 
@@ -118,12 +122,45 @@ impl GroupHistory {
     /// together fail as one.
     pub(crate) fn failed(&mut self, ordered_at: Timestamp, why: String, now: Timestamp) {
         if ordered_at > self.judged_until {
+            if self.pause.as_ref().is_some_and(|last| now > after(last.until, LONGEST_PAUSE)) {
+                self.failures = 0;
+            }
             let until = after(now, doubling_pause(FIRST_PAUSE, self.failures, LONGEST_PAUSE));
             self.pause = Some(Pause { until, why });
             self.failures += 1;
             self.is_proven = false;
             self.judged_until = now;
         }
+    }
+
+    pub(crate) fn note_purchase(&mut self, reason: DisruptionReason, now: Timestamp) {
+        let fresh = Series { since: now, last_purchase: now, has_changed_once: false };
+        match self.series.get_mut(&reason) {
+            Some(series) if now < after(series.last_purchase, SOON) => series.last_purchase = now,
+            _ => {
+                self.series.insert(reason, fresh);
+            }
+        }
+    }
+
+    /// Pauses the group if this due node was bought to cure the very thing that it is now due for.
+    pub(crate) fn note_due(&mut self, node: &Node, reason: DisruptionReason, now: Timestamp) {
+        let Some(series) = self.series.get_mut(&reason) else { return };
+        if node.created <= series.since || now >= after(series.last_purchase, SOON) {
+            return;
+        }
+        series.since = now;
+        let state = match reason {
+            DisruptionReason::Unhealthy => "unhealthy",
+            DisruptionReason::OutOfDate if series.has_changed_once => "out of date",
+            // Someone may have changed the group again during the roll, and not every cloud tells.
+            DisruptionReason::OutOfDate => {
+                series.has_changed_once = true;
+                return;
+            }
+            _ => return,
+        };
+        self.failed(node.created, format!("the new node {} is {state} too", node.name), now);
     }
 
     pub(crate) fn check_not_paused(&self, now: Timestamp) -> Result<(), UnremovableReason> {

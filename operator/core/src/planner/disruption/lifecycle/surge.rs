@@ -60,12 +60,12 @@ impl<'a> Purchases<'a> {
         moving: &mut Move,
         simulator: &mut RemovalSimulator,
         history: &LifecycleHistory,
-    ) -> Result<GroupIx, UnremovableReason> {
+    ) -> Result<(), UnremovableReason> {
         let group = self.own_group(due);
         let template = self.next_node(group, due, history)?;
         self.buy(group);
         simulator.add_new_node(moving, group, &template);
-        Ok(group)
+        Ok(())
     }
 
     /// Buys the best node for some of the pods that have no room. If none can be had, the error is about the due node's
@@ -102,15 +102,11 @@ impl<'a> Purchases<'a> {
     }
 
     /// Buys a node for a group that has lost one, if it is still below this size and may grow.
-    pub(crate) fn top_up(&mut self, group: GroupIx, size: u32) -> bool {
-        if self.inputs.node_groups[group].target + self.capacity.bought(group) >= size {
-            return true;
-        }
-        let can_grow = self.check_can_grow(group).is_ok();
-        if can_grow {
+    pub(crate) fn top_up(&mut self, group: GroupIx, size: u32) {
+        let is_short = self.inputs.node_groups[group].target + self.capacity.bought(group) < size;
+        if is_short && self.check_can_grow(group).is_ok() {
             self.buy(group);
         }
-        can_grow
     }
 
     /// The increases that make the purchases. They follow those of scale-up.

@@ -3,19 +3,8 @@
 use jiff::SignedDuration;
 
 use super::Pass;
-use crate::{
-    cloud::LaunchFault,
-    model::{DisruptionReason, after},
-    node_group::{BackoffCause, Blocked, Group, MemberState},
-    plan::{UnremovableReason, pending_removals::Surge},
-    planner::disruption::{
-        candidate::Candidate,
-        lifecycle::{Due, TopUp},
-    },
-};
+use crate::{cloud::LaunchFault, model::after, node_group::{BackoffCause, Blocked, Group, MemberState}, plan::{UnremovableReason, pending_removals::Surge}, planner::disruption::{candidate::Candidate, lifecycle::{Due, TopUp}}};
 
-/// A node that was bought for a repair and is unhealthy itself at this age shows that repairs do not help.
-const YOUNG: SignedDuration = SignedDuration::from_hours(1);
 /// How long a group may take to have room for a top-up.
 const TOP_UP_TIME: SignedDuration = SignedDuration::from_hours(24);
 
@@ -23,12 +12,12 @@ impl<'a> Pass<'a> {
     /// Pauses the groups whose new nodes have failed, and forgets the surges that the cloud could not fill.
     pub(super) fn review_surges(&mut self) {
         let now = self.inputs.now;
-        let worth_a_look = |due: &&Due| due.timer.surge.is_some() || due.reason() == DisruptionReason::Unhealthy;
-        for due in self.due.iter().filter(worth_a_look).cloned().collect::<Vec<_>>() {
+        for Due { managed, rules, .. } in self.due.iter() {
+            self.result.lifecycle.of_mut(&managed.group.id).note_due(managed.node, rules.reason, now);
+        }
+        let surged: Vec<Due> = self.due.iter().filter(|due| due.timer.surge.is_some()).cloned().collect();
+        for due in surged {
             let name = &due.managed.node.name;
-            if due.reason() == DisruptionReason::Unhealthy {
-                self.note_failed_repair(&due);
-            }
             let Some(surge) = due.timer.surge.as_ref().filter(|_| !self.drains.contains_key(name)) else { continue };
             let Some(group) = self.inputs.node_groups.group(&surge.group) else { continue };
             if let Some(why) = self.why_surge_failed(&due, surge, group) {
@@ -65,25 +54,16 @@ impl<'a> Pass<'a> {
         None
     }
 
-    /// Pauses a group if this unhealthy node may have been bought for its last repair.
-    fn note_failed_repair(&mut self, due: &Due) {
-        let (node, now) = (due.managed.node, self.inputs.now);
-        let history = self.result.lifecycle.of_mut(&due.managed.group.id);
-        if let Some(ordered_at) = history.last_repair
-            && node.created > ordered_at
-            && now < after(ordered_at, YOUNG)
-        {
-            history.failed(ordered_at, format!("the new node {} is unhealthy too", node.name), now);
-        }
-    }
-
     /// Remembers to top up a group that is to keep its size, and is about to lose a node with none bought for it.
     pub(super) fn note_top_up(&mut self, candidate: &Candidate) {
         let Candidate { node, group, state, .. } = *candidate;
         let due = self.due_of(candidate);
         // Whoever has begun to terminate the instance has also decided on the size.
         if due.keeps_size() && due.timer.surge.is_none() && state != MemberState::Leaving {
-            let top_up = TopUp { group: group.id.clone(), size: group.target, since: self.inputs.now };
+            // An earlier top-up may be for a node that the group still lacks.
+            let earlier = self.result.lifecycle.top_ups.values().filter(|earlier| earlier.group == group.id);
+            let size = earlier.map(|earlier| earlier.size).fold(group.target, u32::max);
+            let top_up = TopUp { group: group.id.clone(), size, since: self.inputs.now };
             self.result.lifecycle.top_ups.insert(node.name.clone(), top_up);
         }
     }
@@ -93,13 +73,22 @@ impl<'a> Pass<'a> {
         let node_groups = self.inputs.node_groups;
         for (old_node, top_up) in std::mem::take(&mut self.result.lifecycle.top_ups) {
             let Some(group) = node_groups.position(&top_up.group) else { continue };
-            let is_settled = match node_groups.member(&old_node) {
-                Some((_, member)) if member.state != MemberState::Leaving => !self.drains.contains_key(&old_node),
-                _ => self.purchases.top_up(group, top_up.size),
+            let is_open = match node_groups.member(&old_node) {
+                Some((_, member)) if member.state != MemberState::Leaving => self.drains.contains_key(&old_node),
+                _ => {
+                    self.purchases.top_up(group, top_up.size);
+                    self.may_still_be_short(&node_groups[group], top_up.size)
+                }
             };
-            if !is_settled && self.inputs.now < after(top_up.since, TOP_UP_TIME) {
+            if is_open && self.inputs.now < after(top_up.since, TOP_UP_TIME) {
                 self.result.lifecycle.top_ups.insert(old_node, top_up);
             }
         }
+    }
+
+    /// The next due node may take the node of a top-up for its own, and the group is then short again once it has gone.
+    fn may_still_be_short(&self, group: &Group, size: u32) -> bool {
+        let mut surges = self.due.surges_in(group);
+        group.target < size || surges.any(|(node, surge)| self.drains.contains_key(node) || !self.due.is_overdue(surge))
     }
 }

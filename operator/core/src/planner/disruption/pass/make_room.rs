@@ -44,18 +44,13 @@ impl<'a> Pass<'a> {
             simulator.vacate_anyway(name, pods);
             return Ok(Room::Ready);
         }
-        let needs_own_node = self.remaining.check(candidate).is_err() || self.lacks_successor(candidate, simulator);
         let before = self.purchases.clone();
         let mut moving = simulator.begin_move(name, pods, reason.is_roll());
         let mut awaited = None;
-        let mut outcome = Ok(());
-        if needs_own_node {
-            outcome = self.add_node_to_own_group(candidate, &mut moving, simulator);
-            awaited = Some(candidate.group_ix);
-        }
-        if let Err(why) =
-            outcome.and_then(|()| self.add_nodes_for_pods(candidate, &mut moving, simulator, &mut awaited))
-        {
+        let outcome = self
+            .add_node_to_own_group(candidate, &mut moving, simulator, &mut awaited)
+            .and_then(|()| self.add_nodes_for_pods(candidate, &mut moving, simulator, &mut awaited));
+        if let Err(why) = outcome {
             simulator.abort(moving);
             self.purchases = before;
             return self.drain_first(candidate, pods, simulator, why);
@@ -84,18 +79,30 @@ impl<'a> Pass<'a> {
         self.due.arrived(surge).is_empty() || later.count() < simulator.free_upcoming(candidate.group_ix)
     }
 
+    /// Claims or buys a node of the candidate's own group, if its minimum or its size calls for one.
     fn add_node_to_own_group(
         &mut self,
         candidate: &Candidate<'a>,
         moving: &mut Move,
         simulator: &mut RemovalSimulator,
+        awaited: &mut Option<GroupIx>,
     ) -> Result<(), UnremovableReason> {
-        if simulator.claim_upcoming(moving, candidate.group_ix) {
+        let is_for_minimum = self.remaining.check(candidate).is_err();
+        if !is_for_minimum && !self.lacks_successor(candidate, simulator) {
             return Ok(());
         }
-        let due = self.due_of(candidate);
-        self.check_last_surge_is_not_stale(&due)?;
-        self.purchases.buy_in_own_group(&due, moving, simulator, &self.result.lifecycle).map(drop)
+        if !simulator.claim_upcoming(moving, candidate.group_ix) {
+            let due = self.due_of(candidate);
+            let bought = self
+                .check_last_surge_is_not_stale(&due)
+                .and_then(|()| self.purchases.buy_in_own_group(&due, moving, simulator, &self.result.lifecycle));
+            if let Err(why) = bought {
+                // Only a roll can afford to wait for the sake of the size.
+                return if is_for_minimum || due.reason().is_roll() { Err(why) } else { Ok(()) };
+            }
+        }
+        *awaited = Some(candidate.group_ix);
+        Ok(())
     }
 
     /// Gives the pods that have no room yet the room on upcoming nodes, and then buys. `awaited` becomes the group of a
@@ -161,6 +168,10 @@ impl<'a> Pass<'a> {
     ) -> Result<Room, UnremovableReason> {
         let is_full = matches!(&why, UnremovableReason::CannotSurge(why)
             if matches!(**why, NoScaleUpReason::AtMaximum(_) | NoScaleUpReason::Limit { .. }));
+        // The next plan can count on the node of a top-up.
+        if is_full && self.purchases.has_bought_in(candidate.group_ix) && !self.in_replacement.contains_key(&candidate.group_ix) {
+            return Err(UnremovableReason::AwaitsReplacement(candidate.group.id.clone()));
+        }
         if candidate.rules.reason.is_roll() {
             if !is_full {
                 return Err(why);
@@ -187,8 +198,8 @@ impl<'a> Pass<'a> {
         let is_bought_in_this_plan = self.purchases.has_bought_in(group);
         let ordered_at = if is_bought_in_this_plan { now } else { last_increase.unwrap_or(now) };
         self.due.set_surge(&candidate.node.name, Some(Surge { ordered_at, group: id.clone() }));
-        if is_new_purchase && due.reason() == DisruptionReason::Unhealthy {
-            self.result.lifecycle.of_mut(id).last_repair = Some(now);
+        if is_new_purchase {
+            self.result.lifecycle.of_mut(id).note_purchase(due.reason(), now);
         }
     }
 
