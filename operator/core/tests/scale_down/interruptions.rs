@@ -44,7 +44,8 @@ fn a_pod_with_room_goes_at_once_and_one_without_at_its_last_moment() {
     let start = world.now;
     give_notice(&mut world, InterruptionKind::SpotInterruption, Some(120));
     world.run(120);
-    let evictions: Vec<_> = world.evicted.iter().map(|(at, app)| (&**app, at.duration_since(start).as_secs())).collect();
+    let evictions: Vec<_> =
+        world.evicted.iter().map(|(at, app)| (&**app, at.duration_since(start).as_secs())).collect();
     assert_eq!(evictions, [("small", 3), ("large", 120 - 40 - 15)]);
     assert_eq!((world.nodes_bought(), world.undone().len()), (1, 0));
 }

@@ -83,7 +83,12 @@ fn withdrawing_the_request_leaves_no_mark_and_the_new_node_goes_again() {
     world.annotate("a-0", REPLACE_ANNOTATION, "true");
     world.run(10);
     world.edit_node("a-0", |node| {
-        node.annotations = node.annotations.iter().filter(|(key, _)| **key != REPLACE_ANNOTATION).map(|(key, value)| (key.clone(), value.clone())).collect();
+        node.annotations = node
+            .annotations
+            .iter()
+            .filter(|(key, _)| **key != REPLACE_ANNOTATION)
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
     });
     world.run(90);
     assert!(world.is_unmarked("a-0") && world.evicted.is_empty());

@@ -5,7 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashSet;
 
-use crate::{cloud::{GroupId, retry::doubling_pause}, model::{ControllerKey, Name, after, DisruptionReason, Node}, node_group::Group, plan::{Inputs, UnremovableReason}, settings::Policy};
+use crate::{
+    cloud::{GroupId, retry::doubling_pause},
+    model::{ControllerKey, DisruptionReason, Name, Node, after},
+    node_group::Group,
+    plan::{Inputs, UnremovableReason},
+    settings::Policy,
+};
 
 /// The pause after a group's new nodes have failed, which doubles up to the longest.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_mins(15);

@@ -3,7 +3,16 @@
 use jiff::SignedDuration;
 
 use super::Pass;
-use crate::{cloud::LaunchFault, model::after, node_group::{BackoffCause, Blocked, Group, MemberState}, plan::{UnremovableReason, pending_removals::Surge}, planner::disruption::{candidate::Candidate, lifecycle::{Due, TopUp}}};
+use crate::{
+    cloud::LaunchFault,
+    model::after,
+    node_group::{BackoffCause, Blocked, Group, MemberState},
+    plan::{UnremovableReason, pending_removals::Surge},
+    planner::disruption::{
+        candidate::Candidate,
+        lifecycle::{Due, TopUp},
+    },
+};
 
 /// How long a group may take to have room for a top-up.
 const TOP_UP_TIME: SignedDuration = SignedDuration::from_hours(24);
@@ -89,6 +98,9 @@ impl<'a> Pass<'a> {
     /// The next due node may take the node of a top-up for its own, and the group is then short again once it has gone.
     fn may_still_be_short(&self, group: &Group, size: u32) -> bool {
         let mut surges = self.due.surges_in(group);
-        group.target < size || surges.any(|(node, surge)| self.drains.contains_key(node) || !self.due.is_overdue(surge))
+        let is_growing = group.upcoming + group.count(MemberState::Starting) > 0;
+        group.target < size
+            || is_growing
+            || surges.any(|(node, surge)| self.drains.contains_key(node) || !self.due.is_overdue(surge))
     }
 }

@@ -169,7 +169,10 @@ impl<'a> Pass<'a> {
         let is_full = matches!(&why, UnremovableReason::CannotSurge(why)
             if matches!(**why, NoScaleUpReason::AtMaximum(_) | NoScaleUpReason::Limit { .. }));
         // The next plan can count on the node of a top-up.
-        if is_full && self.purchases.has_bought_in(candidate.group_ix) && !self.in_replacement.contains_key(&candidate.group_ix) {
+        if is_full
+            && self.purchases.has_bought_in(candidate.group_ix)
+            && !self.in_replacement.contains_key(&candidate.group_ix)
+        {
             return Err(UnremovableReason::AwaitsReplacement(candidate.group.id.clone()));
         }
         if candidate.rules.reason.is_roll() {
