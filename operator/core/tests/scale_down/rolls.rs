@@ -101,7 +101,7 @@ fn the_minimum_and_the_headroom_hold_throughout() {
     world.add_group("a", 3);
     world.run_on(app("web", 2500), &["a-0", "a-1"]);
     world.group("a").bounds.min = 3;
-    world.policy("a").headroom = vec![Headroom { replicas: 1, requests: resources(3000, 64, 1) }];
+    world.policy("a").headroom = vec![Headroom { replicas: 1, requests: resources(3000, 64, 1), window: None }];
     begin_roll(&mut world, 2);
     world.until(400, |world| {
         assert!(world.cluster.nodes().len() >= 3);
