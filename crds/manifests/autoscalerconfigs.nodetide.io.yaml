@@ -217,8 +217,9 @@ spec:
                       description: A node condition that calls for a repair.
                       properties:
                         after:
-                          default: 10m
-                          description: How long the fault is given to pass, from the condition's `lastTransitionTime`.
+                          description: >-
+                            How long the fault is given to pass, from the condition's `lastTransitionTime`.
+                            Without it, ten minutes.
                           maxLength: 32
                           nullable: true
                           type: string

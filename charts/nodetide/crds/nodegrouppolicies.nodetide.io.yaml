@@ -281,8 +281,9 @@ spec:
                       description: A node condition that calls for a repair.
                       properties:
                         after:
-                          default: 10m
-                          description: How long the fault is given to pass, from the condition's `lastTransitionTime`.
+                          description: >-
+                            How long the fault is given to pass, from the condition's `lastTransitionTime`.
+                            Without it, ten minutes.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -1046,6 +1047,11 @@ spec:
                           - since
                           - until
                           type: object
+                        displaced:
+                          description: >-
+                            How many pods of each workload a scheduled maximum has displaced, so that no
+                            other group grows for them.
+                          type: string
                         hadNode:
                           description: >-
                             Whether one of its instances was ever a node here. If not, it may belong to

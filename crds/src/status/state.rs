@@ -69,6 +69,9 @@ pub struct GroupState {
     /// Those that did not serve, oldest first.
     #[serde(default, deserialize_with = "readable", skip_serializing_if = "is_default")]
     pub vain_purchases: Vec<VainNodes>,
+    /// How many pods of each workload a scheduled maximum has displaced, so that no other group grows for them.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub displaced: String,
     /// What real nodes have taught about the next one.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub learned: Option<LearnedNode>,

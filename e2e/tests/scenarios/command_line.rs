@@ -19,7 +19,7 @@ async fn nodetide(world: &World, arguments: &[&str]) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-async fn until_it_says(world: &World, arguments: &[&str], words: &str) -> Result<()> {
+pub async fn until_it_says(world: &World, arguments: &[&str], words: &str) -> Result<()> {
     let says = async || {
         let text = nodetide(world, arguments).await?;
         ensure!(text.contains(words), "{text}");

@@ -36,6 +36,7 @@ mod reserves;
 mod resources;
 mod restarts;
 mod scaling;
+mod sleep;
 mod templates;
 mod unreliable_cloud;
 mod work_in_progress;

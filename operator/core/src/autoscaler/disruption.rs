@@ -7,7 +7,8 @@ use crate::{
         calls::{ClusterCall, ClusterError, ClusterReply, Effects},
         drains::{DrainInputs, Drainer},
     },
-    model::Name,
+    cloud::GroupId,
+    model::{Name, Pod},
     node_group::MemberState,
     plan::{
         Inputs, Removal, ScaleDownPlan, ScaleUpPlan,
@@ -145,6 +146,11 @@ impl DisruptionController {
     /// Whether a drain is in progress, so that changes in the cluster should be followed closely.
     pub fn is_draining(&self) -> bool {
         !self.drainer.is_idle()
+    }
+
+    /// The pods that drains for a scheduled maximum are about to evict, each with its node's group.
+    pub(super) fn pods_to_displace(&self) -> impl Iterator<Item = (&GroupId, &Pod)> {
+        self.drainer.pods_to_displace()
     }
 
     /// Follows a change of mode, and resumes what an earlier process began in the groups that have just become ours.

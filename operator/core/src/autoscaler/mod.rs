@@ -10,6 +10,7 @@
 
 mod discovery;
 mod dispatch;
+mod displaced;
 mod disruption;
 mod dry_run;
 mod group_state;
@@ -31,6 +32,7 @@ mod writing;
 use std::{collections::BTreeMap, sync::Arc};
 
 use discovery::Discovery;
+use displaced::DisplacedRecords;
 pub use disruption::DisruptionController;
 use dry_run::DryRunEvents;
 use group_state::NodeGroupState;
@@ -85,6 +87,7 @@ pub struct Autoscaler {
     groups: BTreeMap<GroupId, NodeGroupState>,
     templates: Templates,
     purchases: Purchases,
+    displaced: DisplacedRecords,
 
     timer: PlanTimer,
     /// When the first step was made.
@@ -119,6 +122,7 @@ impl Autoscaler {
             groups: BTreeMap::new(),
             templates: Templates::default(),
             purchases: Purchases::default(),
+            displaced: DisplacedRecords::default(),
             timer: PlanTimer::default(),
             started: None,
             planning_held_until: None,
@@ -146,6 +150,7 @@ impl Autoscaler {
             self.templates.restore(group.clone(), learned);
         }
         self.purchases.restore(group.clone(), &mut memory);
+        self.displaced.restore(group.clone(), std::mem::take(&mut memory.displaced));
         self.groups.insert(group, NodeGroupState::restore(policy.clone(), memory));
     }
 
@@ -214,6 +219,7 @@ impl Autoscaler {
         let node_index = NodeIndex::new(cluster);
         self.refresh(input, &node_index);
         let planned_down = self.plan(input);
+        self.record_displaced_pods(input);
 
         let Report { node_groups, plan, halt, .. } = &self.report;
         let inputs = Inputs { cluster, node_groups, config: &self.config, now };

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::{
     Autoscaler, PolicyReport, Problem, ProblemKind, discovery::Discovery, group_state::NodeGroupState,
     owners::GroupOwner,
@@ -9,7 +11,10 @@ use super::{
 use crate::{
     cloud::GroupReading,
     model::Name,
-    node_group::{Group, Hold, NodeGroups},
+    node_group::{
+        Group, Hold, NodeGroups,
+        displaced::{DisplacedCounts, MAX_DISPLACED_WORKLOADS},
+    },
 };
 
 /// How many instances one warning names. Status holds the warning, so it must be bounded.
@@ -38,14 +43,15 @@ impl Autoscaler {
         reports
     }
 
-    pub(super) fn report_warnings(&mut self, node_groups: &NodeGroups) {
+    pub(super) fn report_warnings(&mut self, node_groups: &NodeGroups, now: Timestamp) {
         for group in &node_groups.groups {
             if let Some(state) = self.groups.get(&group.id)
                 && let Some(owner) = self.owners.of(&group.id)
                 && let Some(discovery) = self.scopes.get(&group.id.scope)
                 && let Some(report) = self.report.policies.get_mut(&group.policy.name)
             {
-                for warning in warnings(group, state, owner, discovery) {
+                let of_schedule = schedule_warnings(group, self.displaced.of(&group.id), now);
+                for warning in warnings(group, state, owner, discovery).into_iter().chain(of_schedule) {
                     report.warnings.push((group.id.clone(), warning));
                 }
             }
@@ -59,6 +65,7 @@ impl Autoscaler {
             let mut memory = state.ledger.memory();
             state.writer.remember(&mut memory);
             self.purchases.remember(id, &mut memory);
+            memory.displaced = self.displaced.of(id).cloned().unwrap_or_default();
             memory.learned = self.templates.learned(id).cloned();
             report.memory.insert(id.clone(), memory);
         }
@@ -81,6 +88,24 @@ fn warnings(group: &Group, state: &NodeGroupState, owner: &GroupOwner, discovery
         && let Some(denial) = discovery.launch_denial.error()
     {
         warnings.push(format!("it grows by its size, with its instances protected for a minute each time: {denial}"));
+    }
+    warnings
+}
+
+/// Where an open schedule's maximum cannot do all that it promises.
+fn schedule_warnings(group: &Group, displaced: Option<&DisplacedCounts>, now: Timestamp) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let cloud_minimum = group.description.hard_bounds.min;
+    if let Some(asked) = group.policy.open_maximum(now).filter(|asked| asked.size < cloud_minimum) {
+        warnings.push(format!(
+            "a schedule asks for a maximum of {}, but the cloud's own minimum of {cloud_minimum} holds",
+            asked.size
+        ));
+    }
+    if displaced.is_some_and(|workloads| workloads.len() >= MAX_DISPLACED_WORKLOADS) {
+        warnings.push(format!(
+            "a schedule has displaced {MAX_DISPLACED_WORKLOADS} workloads, and any more may get nodes in other groups"
+        ));
     }
     warnings
 }

@@ -55,7 +55,7 @@ impl Autoscaler {
         let refreshed = self.refresh_groups(input, node_index);
         let mut node_groups = NodeGroups::new(self.apply_backoffs(refreshed, now));
         self.hold_members_in_doubt(&mut node_groups, cluster, now);
-        self.report_warnings(&node_groups);
+        self.report_warnings(&node_groups, now);
         // Templates and purchases each depend on the other, so templates use the restrictions of the last refresh.
         node_groups.restrictions.clone_from(&self.report.node_groups.restrictions);
         self.templates.resolve(&mut node_groups, cluster, &self.config, now);
@@ -66,6 +66,7 @@ impl Autoscaler {
             self.timer.invalidate_plans();
         }
         self.report.node_groups = node_groups;
+        self.report_displaced_pods(input);
     }
 
     fn forget_unowned_groups(&mut self, now: Timestamp) {

@@ -2,6 +2,7 @@
 
 mod devices;
 mod disruption;
+mod essential;
 mod features;
 mod interruption;
 mod labels;
@@ -18,6 +19,7 @@ mod workload;
 
 pub use devices::*;
 pub use disruption::*;
+pub use essential::*;
 pub use features::*;
 pub use interruption::*;
 pub use labels::*;

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
 
-use super::{group::Group, member::Member, purchases::PurchaseRestrictions};
+use super::{displaced::Displacement, group::Group, member::Member, purchases::PurchaseRestrictions};
 use crate::{
     cloud::GroupId,
     model::{Name, Resources},
@@ -46,6 +46,8 @@ pub struct NodeGroups {
     /// The machines that were on their way in groups that are missing from `groups`, because they cannot be read or
     /// are no longer managed: the capacity of one, and how many. No pod can count on them, but limits do.
     pub unattended: Vec<(Resources, u32)>,
+    /// The pods that scheduled maximums have displaced, for each group that has any.
+    pub displaced: Vec<Displacement>,
     /// For each managed node, its group and its index in that group's `members`.
     by_node: FxHashMap<Name, (GroupIx, usize)>,
 }
@@ -62,7 +64,13 @@ impl NodeGroups {
                 }
             }
         }
-        Self { groups, restrictions: PurchaseRestrictions::default(), unattended: Vec::new(), by_node }
+        Self {
+            groups,
+            restrictions: PurchaseRestrictions::default(),
+            unattended: Vec::new(),
+            displaced: Vec::new(),
+            by_node,
+        }
     }
 
     /// Every group, with its index.

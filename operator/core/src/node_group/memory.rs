@@ -7,6 +7,7 @@ use crate::{
     model::Name,
     node_group::{
         Backoff, Learned,
+        displaced::DisplacedCounts,
         purchases::{Purchase, VainPurchase},
     },
 };
@@ -42,6 +43,8 @@ pub struct GroupMemory {
     pub purchases: Vec<Purchase>,
     /// The nodes that were bought in vain, oldest first.
     pub vain_purchases: Vec<VainPurchase>,
+    /// The pods that a scheduled maximum has put off its nodes since the window opened.
+    pub displaced: DisplacedCounts,
     /// What has been learned from its real nodes.
     pub learned: Option<Learned>,
 }

@@ -14,6 +14,7 @@
 pub(crate) mod account;
 mod backoff;
 mod digest;
+pub mod displaced;
 mod group;
 mod groups;
 mod learned;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{BlockingPodReason, NoScaleUpReason};
 use crate::{
     cloud::GroupId,
-    model::{Key, Name},
+    model::{EssentialService, Key, Name},
     scheduler::FilterFailure,
 };
 
@@ -54,6 +54,8 @@ pub enum UnremovableReason {
     DisruptionBudget { pod: Key, budget: Key },
     /// No node that stays can take this pod, for this reason on the likeliest of them.
     NoRoom { pod: Key, failure: Option<FilterFailure> },
+    /// Its group is above a scheduled maximum, but no other node that stays can run this pod of an essential service.
+    LastNodeFor { service: EssentialService, pod: Key },
     /// Its room is needed for pods that are pending, or on nodes that go.
     NeededForOtherPods,
     /// Its room is needed for this pending pod, which fits on no other node.
@@ -122,6 +124,7 @@ impl UnremovableReason {
             Self::NoRoom { .. } => "NoPlaceToMovePods",
             Self::NeededForOtherPods | Self::PodBeingBound(_) | Self::PendingPod(_) => "NeededForOtherPods",
             Self::Headroom(_) => "NeededForHeadroom",
+            Self::LastNodeFor { .. } => "LastNodeForEssentialPod",
             Self::AwaitsReplacement(_) | Self::AwaitsOtherReplacement(_) => "AwaitingReplacement",
             Self::NeededForReplacement(_) => "NeededForReplacement",
             Self::RecentlyFailed { .. } => "RecentlyFailed",
@@ -168,6 +171,7 @@ impl UnremovableReason {
                 "raise scaleDown.gpuUtilizationThreshold"
             }
             Self::Utilized { .. } => "raise scaleDown.utilizationThreshold",
+            Self::LastNodeFor { .. } => "make room for that pod on a node that no schedule removes",
             Self::NoRoom { .. } => "lower the pod's requests or loosen its constraints",
             Self::NeededForOtherPods | Self::PodBeingBound(_) | Self::PendingPod(_) => {
                 "none is needed: it is about to be used"
@@ -243,6 +247,7 @@ impl fmt::Display for UnremovableReason {
                 write!(f, "pod {pod} fits on no node that stays: {failure}")
             }
             Self::NeededForOtherPods => write!(f, "its room is needed for pods that are pending or on nodes that go"),
+            Self::LastNodeFor { service, pod } => write!(f, "it is the last node that can run {service} (pod {pod})"),
             Self::PendingPod(pod) => write!(f, "its room is needed for the pending pod {pod}"),
             Self::Headroom(policy) => write!(f, "its room is headroom of the policy {policy}"),
             Self::AwaitsReplacement(group) => write!(f, "it waits for a node of {group} to take its pods"),

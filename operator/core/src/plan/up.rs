@@ -10,6 +10,7 @@ use crate::{
         purchases::{BackoffPhase, DemandBackoff, IncreaseCause, LaunchReason},
     },
     scheduler::FilterFailure,
+    settings::OpenMaximum,
 };
 
 /// The most reasons that one event spells out.
@@ -118,6 +119,15 @@ pub enum NoScaleUpReason {
     FilterFailure(FilterFailure),
     /// The group is at this maximum.
     AtMaximum(u32),
+    /// The group is at the maximum of an open schedule.
+    AtScheduledMaximum(OpenMaximum),
+    /// Another group's scheduled maximum has displaced the pod.
+    Displaced {
+        /// That group's name.
+        group: Name,
+        /// Its maximum.
+        maximum: OpenMaximum,
+    },
     /// One more node would pass a cluster-wide limit, on `nodes` or on a resource.
     Limit {
         /// What is limited.
@@ -153,6 +163,8 @@ impl NoScaleUpReason {
         match self {
             Self::FilterFailure(failure) => failure.reason(),
             Self::AtMaximum(_) => "AtMaximum",
+            Self::AtScheduledMaximum(_) => "AtScheduledMaximum",
+            Self::Displaced { .. } => "DisplacedBySchedule",
             Self::Limit { .. } => "LimitReached",
             Self::Blocked(Blocked::BackedOff(_)) => "BackedOff",
             Self::Blocked(Blocked::CannotLaunch(_)) => "CannotLaunch",
@@ -169,12 +181,20 @@ impl NoScaleUpReason {
         }
     }
 
+    /// Whether it is a bound on size, so that removing a node would make room for another.
+    pub(crate) fn is_for_size(&self) -> bool {
+        matches!(self, Self::AtMaximum(_) | Self::AtScheduledMaximum(_) | Self::Limit { .. })
+    }
+
     /// What would change it, in a few words.
     pub fn remedy(&self) -> String {
         let words = match self {
             Self::Limit { resource, .. } => return format!("raise the config's limit on {resource}"),
             Self::FilterFailure(_) | Self::Unexplained => "change the pod, or add a group whose nodes suit it",
             Self::AtMaximum(_) => "raise the policy's maxSize, and the cloud's maximum if that is lower",
+            Self::AtScheduledMaximum(_) | Self::Displaced { .. } => {
+                "wait for the window to close, or change the policy's schedules"
+            }
             Self::Blocked(Blocked::BackedOff(_)) => "wait for the next try, or add a group to fall back on",
             Self::Blocked(Blocked::CannotLaunch(_)) => "let the cloud launch in the group again",
             Self::Blocked(Blocked::Unreadable(_)) => "see the Ready condition of the group's policy",
@@ -198,6 +218,10 @@ impl fmt::Display for NoScaleUpReason {
         match self {
             Self::FilterFailure(failure) => failure.fmt(f),
             Self::AtMaximum(max) => write!(f, "at the maximum size of {max}"),
+            Self::AtScheduledMaximum(maximum) => write!(f, "a schedule limits its size to {maximum}"),
+            Self::Displaced { group, maximum } => {
+                write!(f, "the pod was displaced from {group}, whose size a schedule limits to {maximum}")
+            }
             Self::Limit { resource, limit } => {
                 write!(
                     f,

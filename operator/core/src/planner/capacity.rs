@@ -68,7 +68,10 @@ impl<'a> Capacity<'a> {
         }
         let mut remaining = group.bounds.max.saturating_sub(group.target.saturating_add(bought));
         if remaining == 0 {
-            return Err(NoScaleUpReason::AtMaximum(group.bounds.max));
+            let scheduled = group.scheduled_maximum.filter(|maximum| maximum.size == group.bounds.max);
+            return Err(
+                scheduled.map_or(NoScaleUpReason::AtMaximum(group.bounds.max), NoScaleUpReason::AtScheduledMaximum)
+            );
         }
         for limit in &self.limits {
             remaining = remaining.min(limit.nodes_that_fit(new_node_resources(group)));

@@ -1,5 +1,7 @@
 //! The settings of some groups, from a `NodeGroupPolicy`.
 
+use std::fmt;
+
 use jiff::Timestamp;
 
 use super::{
@@ -196,10 +198,20 @@ pub struct ScheduledMaximum {
 }
 
 /// A scheduled maximum whose window is open.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct OpenMaximum {
     /// The most nodes in a group.
     pub size: u32,
     /// When it ends, unless its windows follow each other for as far as we look.
     pub until: Option<Timestamp>,
+}
+
+/// As in `0 until 2026-06-02T07:00:00Z`.
+impl fmt::Display for OpenMaximum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.until {
+            Some(until) => write!(f, "{} until {until:.0}", self.size),
+            None => write!(f, "{} until its window closes", self.size),
+        }
+    }
 }

@@ -15,6 +15,7 @@ mod restarts;
 mod rollouts;
 mod rolls;
 mod rules;
+mod sleep;
 mod slices;
 mod successors;
 mod upgrades;

@@ -343,7 +343,13 @@ fn window_is_open(now: Millis) -> bool {
 
 pub fn minimum(policy: &Policy, now: Millis) -> u32 {
     let scheduled = policy.schedules.iter().filter(|_| window_is_open(now)).map(|schedule| schedule.min_size);
-    scheduled.fold(policy.min_size.unwrap_or(0), u32::max)
+    let min = scheduled.fold(policy.min_size.unwrap_or(0), u32::max);
+    min.min(scheduled_maximum(policy, now).unwrap_or(u32::MAX))
+}
+
+pub fn scheduled_maximum(policy: &Policy, now: Millis) -> Option<u32> {
+    let open = policy.scheduled_maximums.iter().filter(|schedule| schedule.window.is_open(timestamp(now)));
+    open.map(|schedule| schedule.max_size).min()
 }
 
 /// A group of a fixed size can replace a due node only by doing without it for a while.

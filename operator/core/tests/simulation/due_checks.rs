@@ -6,7 +6,7 @@ use nodetide_core::{
 };
 
 use crate::{
-    checker::WRITE_WINDOW,
+    checker::{WRITE_WINDOW, scheduled_maximum},
     cloud::{Boot, Life},
     due::Managed,
     kube::Pod,
@@ -90,7 +90,10 @@ impl World {
     fn due_drain_begins(&self, name: &Name, reason: DisruptionReason) {
         let (now, Some(managed)) = (self.now, self.managed_node(name)) else { return };
         let is_due = match reason {
-            DisruptionReason::ScheduledMaximum => !managed.policy.schedules.is_empty(),
+            DisruptionReason::ScheduledMaximum => {
+                let times = [now, self.checker.last_clear_view(now) - WRITE_WINDOW];
+                times.into_iter().any(|time| scheduled_maximum(managed.policy, time).is_some())
+            }
             _ => self.checker.due.nodes.get(name).is_some_and(|record| self.may_seem_due(record, reason)),
         };
         self.checker.require(is_due, now, format_args!("{name} is drained as {reason:?}, which it is not"));

@@ -28,6 +28,7 @@ mod races;
 mod reclaiming;
 mod recovery;
 mod settling;
+mod sleep;
 mod templates;
 mod troubles;
 mod urgency;
@@ -72,6 +73,16 @@ fn due_nodes_go_amid_all_other_troubles() {
 #[test]
 fn due_nodes_get_no_more_new_nodes_than_they_need() {
     run_all(due_chaos::run_steady, SMALL_BATCH, &["increases"]);
+}
+
+#[test]
+fn groups_sleep_amid_faults_and_the_cluster_settles_afterwards() {
+    run_all(sleep::run, SMALL_BATCH, &["ScheduledMaximum", "removals", "evictions", "crashes"]);
+}
+
+#[test]
+fn displaced_pods_buy_nothing_whenever_the_operator_crashes() {
+    run_all(sleep::run_steady, SMALL_BATCH, &["ScheduledMaximum", "removals", "evictions", "crashes"]);
 }
 
 fn run_all(run: fn(u64) -> checker::Tally, batch: Range<u64>, must_happen: &[&str]) {

@@ -156,6 +156,16 @@ fn backed_off(groups: &Groups) -> Option<Cause> {
 }
 
 fn at_maximum(groups: &Groups, input: &RenderInput) -> Option<Cause> {
+    // A scheduled maximum is meant to be reached, and to leave pods pending.
+    let mut scheduled = Vec::new();
+    for group in input.report.node_groups.groups.iter().filter(|group| groups.contains_key(&group.id)) {
+        if let Some(maximum) = group.scheduled_maximum.filter(|maximum| group.target >= maximum.size) {
+            scheduled.push(format!("{}: a schedule limits its size to {maximum}", group.id.name));
+        }
+    }
+    if let Some(message) = summarize(scheduled) {
+        return Some(Cause::new("ScheduledMaximum", message));
+    }
     let size_if_full = |group: &GroupStatus| (group.target >= group.max_size).then(|| count(group.max_size, "node"));
     let cause = any_group("MaximumReached", groups, size_if_full)?;
     let leaves_pods_pending =

@@ -27,7 +27,7 @@ use super::{
 use crate::{
     cloud::{GroupId, retry::keep_earliest},
     eviction::{RecentEvictions, bindings::Bindings, budgets::budgets_covering, nodes::is_unreadable},
-    model::{DisruptionReason, Name, Node, Role, Uid},
+    model::{DisruptionReason, Name, Node, Pod, Role, Uid},
     node_group::Group,
     plan::{
         Inputs, Removal, UnremovableReason,
@@ -76,6 +76,10 @@ impl Drainer {
 
     pub(crate) fn in_progress(&self) -> DrainsInProgress<'_> {
         self.drains.iter().map(|(node, drain)| (node, drain.in_progress())).collect()
+    }
+
+    pub(crate) fn pods_to_displace(&self) -> impl Iterator<Item = (&GroupId, &Pod)> {
+        self.drains.values().flat_map(|drain| drain.pods_to_displace().iter().map(|pod| (&drain.removal.group, pod)))
     }
 
     pub(crate) fn recent_evictions(&self) -> &RecentEvictions {

@@ -122,6 +122,10 @@ impl<'a> NodeChecker<'a> {
     fn check_ready(&mut self, bought: &BoughtInstance, node: &'a Node, progress: &mut Progress) -> Finding {
         let usable_since = *progress.usable_since.get_or_insert(self.now);
         progress.is_drained = node.taint(DRAINING_TAINT).is_some();
+        // A node that goes for a scheduled maximum leaves its pods pending, and that is no fault of the purchase.
+        if progress.is_drained && bought.group.nodes_above_scheduled_maximum() > 0 {
+            return Finding::Ended(if progress.was_used { Outcome::Served } else { Outcome::Unneeded });
+        }
         if progress.is_drained {
             return Finding::TooEarlyToSay;
         }

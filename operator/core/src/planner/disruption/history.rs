@@ -6,9 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{lifecycle::LifecycleHistory, replacement::ReplacementBackoff};
 use crate::{
     cloud::retry::doubling_pause,
-    model::{Name, Uid, after},
+    model::{Name, Node, Uid, after},
+    node_group::Group,
     plan::{
-        Inputs, Removal,
+        Inputs, Removal, UnremovableReason,
         drains::Undo,
         pending_removals::{PendingRemovals, UnneededTimer},
     },
@@ -52,6 +53,11 @@ impl DrainFailure {
         let longest = delay.saturating_mul(MAX_PAUSE_FACTOR);
         after(self.time, doubling_pause(delay, self.wasted_drains.saturating_sub(1), longest))
     }
+
+    /// Checks that a pause which lasts `until` then is over.
+    pub(super) fn check_over(&self, until: Timestamp, now: Timestamp) -> Result<(), UnremovableReason> {
+        if now < until { Err(UnremovableReason::RecentlyFailed { until, why: self.message.clone() }) } else { Ok(()) }
+    }
 }
 
 impl History {
@@ -78,6 +84,19 @@ impl History {
             }
         }
         self.pending.timers = timers;
+    }
+
+    /// Checks that the pause after a node's last failed drain is over.
+    pub(super) fn check_no_recent_failure(
+        &self,
+        node: &Node,
+        group: &Group,
+        now: Timestamp,
+    ) -> Result<(), UnremovableReason> {
+        match self.failures.get(&node.name) {
+            Some(failure) => failure.check_over(failure.retry_at(group.scale_down.delay_after_failure), now),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn abandon_replacement(&mut self, node: &Name, now: Timestamp) {

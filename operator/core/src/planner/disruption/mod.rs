@@ -15,6 +15,7 @@ mod pass;
 mod reasons;
 mod replacement;
 mod simulator;
+mod sleep;
 mod slice;
 mod utilization;
 
@@ -105,7 +106,8 @@ impl DisruptionPlanner {
         self.next_plan = None;
 
         let why = Name::from(why);
-        let due = DueNodes::new(inputs, &self.history.pending.due, state.drains).for_plan();
+        let above_maximum = sleep::choose(state, &self.history);
+        let due = DueNodes::new(inputs, &self.history.pending.due, state.drains, above_maximum).for_plan();
         let mut plan = ScaleDownPlan { due, ..ScaleDownPlan::default() };
         for (node, _, member) in inputs.managed_nodes() {
             let name = node.name.clone();

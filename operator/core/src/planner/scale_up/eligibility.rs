@@ -145,6 +145,7 @@ fn may_use_now(new_nodes: &NewNodes, pod_group: &PodEquivalenceGroup, option: &E
     pod_group.policy.as_ref().is_none_or(|name| *name == policy.name)
         && pod_group.has_waited(policy.scale_up.new_pod_delay)
         && !pod_group.held_back
+        && pod_group.displaced_from_other_than(option.group).is_none()
         && !pod_group.in_wrong_zone.contains(&option.group)
         && !pod_group.reclaimed_groups.contains(&option.group)
         && !pod_group.failed_groups.contains(&option.group)

@@ -7,14 +7,26 @@ use std::cmp::Reverse;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
+    cloud::GroupId,
     model::{Class, HOSTNAME_LABEL, Key, Name, Pod},
     node_group::GroupIx,
     planner::{headroom::Reserved, price::worth},
     scheduler::{NodeIx, Simulation},
+    settings::OpenMaximum,
 };
 
 /// A pod group's place in the list that is being planned for.
 pub(super) type PodGroupIx = usize;
+
+/// Where a scheduled maximum has displaced some pods from.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct DisplacedFrom {
+    /// The only groups that may grow for the pods.
+    pub(super) groups: Vec<GroupIx>,
+    /// The group that users are told of, and its maximum.
+    pub(super) group: GroupId,
+    pub(super) maximum: OpenMaximum,
+}
 
 /// Identical pods that need a node, or the replicas of one entry of headroom.
 #[derive(Debug)]
@@ -24,6 +36,8 @@ pub(super) struct PodEquivalenceGroup<'a> {
     pub(super) pods: Vec<&'a Pod>,
     /// For headroom, its policy. Only that policy's groups will do.
     pub(super) policy: Option<Name>,
+    /// For pods that a scheduled maximum has displaced, where they came from.
+    pub(super) displaced_from: Option<DisplacedFrom>,
     /// When the oldest pod was created.
     pub(super) first_created: Timestamp,
     /// The longest `newPodDelay` of any policy that the pods have waited out, or `None` while their own delay runs.
@@ -54,7 +68,7 @@ pub(super) struct PodEquivalenceGroup<'a> {
     pub(super) reclaimed_groups: Vec<GroupIx>,
     /// The backoffs that apply to these pods, by their place in the purchase restrictions.
     pub(super) backoffs: Vec<usize>,
-    /// Whether the pods get no new node for now, because they are backed off and must come after all others.
+    /// Whether the pods get no new node for now, because they are backed off or displaced, and so come last.
     pub(super) held_back: bool,
 }
 
@@ -65,6 +79,7 @@ impl<'a> PodEquivalenceGroup<'a> {
             class: class.clone(),
             pods: Vec::new(),
             policy: None,
+            displaced_from: None,
             first_created: Timestamp::MAX,
             waited,
             worth: worth(&class.requests),
@@ -107,6 +122,11 @@ impl<'a> PodEquivalenceGroup<'a> {
     /// Whether the pods are old enough for a policy with this `newPodDelay`.
     pub(super) fn has_waited(&self, delay: SignedDuration) -> bool {
         self.waited.is_some_and(|waited| waited >= delay)
+    }
+
+    /// Where the pods were displaced from, if that keeps this group from growing for them.
+    pub(super) fn displaced_from_other_than(&self, group: GroupIx) -> Option<&DisplacedFrom> {
+        self.displaced_from.as_ref().filter(|from| !from.groups.contains(&group))
     }
 
     pub(super) fn has_pod_affinity(&self) -> bool {
@@ -168,8 +188,11 @@ impl<'a> PodEquivalenceGroup<'a> {
     }
 }
 
-/// Sorts the highest priority first, and within a priority the largest pods.
+/// Sorts the highest priority first, and within a priority the largest pods. Displaced pods come after the others of
+/// their priority, or those would have a node bought in place of the room that they took.
 pub(super) fn sort(pod_groups: &mut [PodEquivalenceGroup]) {
     // A worth is never negative, so its bits sort as it does.
-    pod_groups.sort_by_key(|pod_group| (Reverse(pod_group.class.priority), Reverse(pod_group.worth.to_bits())));
+    pod_groups.sort_by_key(|pod_group| {
+        (Reverse(pod_group.class.priority), pod_group.displaced_from.is_some(), Reverse(pod_group.worth.to_bits()))
+    });
 }

@@ -70,12 +70,13 @@ fn gather<'p>(pod_groups: &'p [PodEquivalenceGroup], plan: &mut ScaleUpPlan) -> 
     let mut explanations = Vec::new();
     let mut indexes = FxHashMap::default();
     for pod_group in pod_groups.iter().filter(|pod_group| pod_group.unplaced > 0) {
-        let PodEquivalenceGroup { class, waited, backoffs, .. } = pod_group;
+        let PodEquivalenceGroup { class, waited, backoffs, displaced_from, .. } = pod_group;
         if waited.is_none() {
             plan.waiting.push(Waiting { pods: pod_group.unplaced_keys().collect(), until: WaitsFor::Delay });
             continue;
         }
-        let key = (&class.namespace, &class.requests, &class.constraints, &class.volumes, waited, backoffs);
+        let key =
+            (&class.namespace, &class.requests, &class.constraints, &class.volumes, waited, backoffs, displaced_from);
         let index = *indexes.entry(key).or_insert(explanations.len());
         if index == explanations.len() {
             let (pods, reasons) = (Vec::new(), Vec::new());
@@ -134,6 +135,9 @@ fn filter_failures(
 
 /// What keeps a group from growing for pods that its node would fit, or `None` if it is only a matter of time.
 fn why_not_bought(new_nodes: &NewNodes, index: GroupIx, pod_group: &PodEquivalenceGroup) -> Option<NoScaleUpReason> {
+    if let Some(from) = pod_group.displaced_from_other_than(index) {
+        return Some(NoScaleUpReason::Displaced { group: from.group.name.clone(), maximum: from.maximum });
+    }
     if let Some(backoff) = new_nodes.blocking_backoff(&pod_group.backoffs, index) {
         return Some(NoScaleUpReason::NewNodeUnused(Box::new(backoff.clone())));
     }

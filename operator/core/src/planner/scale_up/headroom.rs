@@ -59,6 +59,11 @@ pub(super) fn buy(new_nodes: &mut NewNodes, simulation: &mut Simulation) -> Vec<
         }
         short = short_entries(&new_nodes.inputs, simulation);
     }
+    // A scheduled maximum is meant to beat headroom, so there nothing is amiss.
+    let node_groups = new_nodes.inputs.node_groups;
+    for group in node_groups.groups.iter().filter(|group| group.scheduled_maximum.is_some()) {
+        short.retain(|entry| entry.policy != group.policy.name);
+    }
     let totals = by_policy(&short).into_iter();
     totals.map(|(policy, replicas)| (policy, u32::try_from(replicas).unwrap_or(u32::MAX))).collect()
 }

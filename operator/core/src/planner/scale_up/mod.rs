@@ -10,7 +10,8 @@
 //! Each group offers one expansion option for each of its zones ([`options`]), and [`eligibility`] says which of them a
 //! pod can use. Nodes for a [`burst`] of plain pods of several sizes are chosen on a model of the scheduler. All other
 //! pods are sorted hardest first ([`stages`]) and packed one node at a time ([`pack`], [`fill`], [`expanders`]). Pods
-//! for which earlier nodes were bought in vain come after those ([`retries`]), and [`headroom`] comes last.
+//! for which earlier nodes were bought in vain come after those ([`retries`]), and [`headroom`] comes last. Pods that
+//! a schedule has [`displaced`] can use only the group that they came from.
 //!
 //! The result is written into the plan by [`outcome`] (the increases), [`purchases`] (what each node is for) and
 //! [`explain`] (why a pod gets no node). Apart from all this, [`batch`] decides when to plan.
@@ -18,6 +19,7 @@
 mod backlog;
 mod batch;
 mod burst;
+mod displaced;
 mod eligibility;
 mod equivalence;
 mod existing_nodes;
@@ -43,6 +45,7 @@ pub use batch::Batch;
 pub use no_fit_cache::NoFitCache;
 
 use self::{
+    displaced::DisplacedPods,
     equivalence::PodEquivalenceGroup,
     existing_nodes::ExistingNodes,
     new_nodes::NewNodes,
@@ -69,7 +72,8 @@ pub fn plan_with_cache(inputs: &Inputs, simulation: &mut Simulation, cache: &mut
     let stopping = StoppingPods::new(inputs, simulation);
     let stalled_preemptors = stopping.release_preemptors(inputs, simulation);
 
-    let mut pod_groups = pending::gather(inputs, &stalled_preemptors, &mut plan);
+    let displaced = DisplacedPods::find(inputs);
+    let mut pod_groups = pending::gather(inputs, &stalled_preemptors, &displaced, &mut plan);
     let known_not_to_fit = cache.take_known(&mut pod_groups, inputs);
     pending::reject_hopeless(inputs, simulation, &mut pod_groups, &mut plan);
     equivalence::sort(&mut pod_groups);
@@ -84,8 +88,10 @@ pub fn plan_with_cache(inputs: &Inputs, simulation: &mut Simulation, cache: &mut
     plan.unplaced.extend(known_not_to_fit);
 
     plan.headroom_short = stopping.without(Gone::Soon, simulation, |simulation| {
-        headroom::call_off_drains(inputs, simulation, &mut plan);
-        headroom::buy(&mut new_nodes, simulation)
+        displaced.without(&pod_groups, simulation, |simulation| {
+            headroom::call_off_drains(inputs, simulation, &mut plan);
+            headroom::buy(&mut new_nodes, simulation)
+        })
     });
     reclaim::as_last_resort(inputs, &stopping, simulation, &pod_groups, &mut plan);
     outcome::record(&new_nodes, simulation, &pod_groups, &mut plan);

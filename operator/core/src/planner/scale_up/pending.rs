@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{backlog, equivalence::PodEquivalenceGroup};
+use super::{backlog, displaced::DisplacedPods, equivalence::PodEquivalenceGroup};
 use crate::{
     model::{Class, Key, Name, Owner, Placement, Pod, Role},
     plan::{Inputs, NoScaleUpReason, ScaleUpPlan, Unplaced, Waiting, WaitsFor},
@@ -17,6 +17,7 @@ use crate::{
 pub(super) fn gather<'a>(
     inputs: &Inputs<'a>,
     stalled_preemptors: &FxHashSet<&Key>,
+    displaced: &DisplacedPods,
     plan: &mut ScaleUpPlan,
 ) -> Vec<PodEquivalenceGroup<'a>> {
     let pending = || inputs.cluster.pending().filter(|pod| pod.deleting.is_none());
@@ -47,9 +48,15 @@ pub(super) fn gather<'a>(
         };
         if needs_node {
             let waited = longest_delay_waited(inputs, pod, &delays);
-            let index = *indexes.entry((&pod.class, waited)).or_insert(pod_groups.len());
+            let origin = displaced.origin(pod);
+            let index = *indexes.entry((&pod.class, waited, origin)).or_insert(pod_groups.len());
             if index == pod_groups.len() {
-                pod_groups.push(PodEquivalenceGroup::new(&pod.class, waited));
+                let empty = PodEquivalenceGroup::new(&pod.class, waited);
+                pod_groups.push(PodEquivalenceGroup {
+                    displaced_from: origin.cloned(),
+                    held_back: origin.is_some(),
+                    ..empty
+                });
             }
             pod_groups[index].add(pod);
         }

@@ -171,7 +171,10 @@ fn rejected_pods<'p>(pod_groups: &'p [PodEquivalenceGroup], plan: &ScaleUpPlan) 
 pub(super) fn draining_nodes(inputs: &Inputs, simulation: &Simulation) -> Vec<NodeIx> {
     let mut nodes = Vec::new();
     for node in inputs.cluster.nodes().filter(|node| can_be_called_off(node) && node.ready && !node.unschedulable) {
-        if inputs.node_groups.member(&node.name).is_some_and(|(_, member)| member.state == MemberState::Ready)
+        if let Some((group, member)) = inputs.node_groups.member(&node.name)
+            && member.state == MemberState::Ready
+            // Such a group must lose nodes whatever is pending.
+            && group.nodes_above_scheduled_maximum() == 0
             && let Some(simulated) = simulation.find(&node.name)
             // This plan may have called the drain off already.
             && simulation.node(simulated).taint(DRAINING_TAINT).is_some()

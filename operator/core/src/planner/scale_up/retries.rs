@@ -1,5 +1,5 @@
 //! Buys for the pods for which earlier nodes were bought in vain, after all other pods have their nodes.
-//! The groups that the cloud is reclaiming get their turn here too.
+//! Displaced pods, and the groups that the cloud is reclaiming, get their turn here too.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,7 @@ pub(super) fn note_restrictions(new_nodes: &NewNodes, pod_groups: &mut [PodEquiv
             None => DemandKey::of_pods(&pod_group.class),
         };
         pod_group.backoffs = restrictions.selecting(&key);
-        pod_group.held_back = !pod_group.backoffs.is_empty();
+        pod_group.held_back |= !pod_group.backoffs.is_empty();
 
         let Some(failed) = key.needs().and_then(|needs| restrictions.avoided.get(&needs)) else { continue };
         pod_group.failed_groups = without_upcoming_nodes(new_nodes, failed.iter());

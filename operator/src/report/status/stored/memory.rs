@@ -6,6 +6,7 @@ use nodetide_core::{
     model::Name,
     node_group::{
         Backoff, BackoffCause,
+        displaced::DisplacedCounts,
         memory::{Change, GroupMemory, Request, Write},
     },
 };
@@ -31,6 +32,7 @@ pub fn encode(id: &GroupId, memory: &GroupMemory) -> GroupState {
         upgrade,
         purchases,
         vain_purchases,
+        displaced,
         learned,
     } = memory;
     GroupState {
@@ -51,6 +53,7 @@ pub fn encode(id: &GroupId, memory: &GroupMemory) -> GroupState {
         learned: learned.as_ref().map(learned::encode),
         purchases: purchases.iter().map(purchases::encode_open).collect(),
         vain_purchases: vain_purchases.iter().map(purchases::encode_vain).collect(),
+        displaced: encode_displaced(displaced),
         reading: String::new(),
     }
 }
@@ -81,6 +84,11 @@ fn encode_write(Write { at, change, launch, done, shown }: &Write) -> CloudWrite
 fn encode_digests(digests: &[u32]) -> String {
     let bytes: Vec<u8> = digests.iter().flat_map(|digest| digest.to_le_bytes()).collect();
     URL_SAFE_NO_PAD.encode(bytes)
+}
+
+/// Each workload's digest is followed by its count.
+fn encode_displaced(displaced: &DisplacedCounts) -> String {
+    encode_digests(&displaced.iter().flat_map(|(workload, pods)| [*workload, *pods]).collect::<Vec<_>>())
 }
 
 fn encode_launch(Launch { token, zones }: &Launch) -> CloudLaunch {
@@ -115,6 +123,7 @@ pub(super) fn decode(state: &GroupState) -> GroupMemory {
         learned: state.learned.as_ref().and_then(learned::decode),
         purchases: state.purchases.iter().filter_map(purchases::decode_open).collect(),
         vain_purchases: state.vain_purchases.iter().filter_map(purchases::decode_vain).collect(),
+        displaced: decode_displaced(&state.displaced),
     }
 }
 
@@ -141,6 +150,10 @@ fn decode_write(write: &CloudWrite) -> Option<Write> {
 fn decode_digests(text: &str) -> Vec<u32> {
     let bytes = URL_SAFE_NO_PAD.decode(text).unwrap_or_default();
     bytes.as_chunks().0.iter().map(|digest| u32::from_le_bytes(*digest)).collect()
+}
+
+fn decode_displaced(text: &str) -> DisplacedCounts {
+    decode_digests(text).as_chunks().0.iter().map(|[workload, pods]| (*workload, *pods)).collect()
 }
 
 fn decode_launch(launch: &CloudLaunch) -> Launch {

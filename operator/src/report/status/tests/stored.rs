@@ -42,6 +42,7 @@ fn memory_comes_back_exactly() {
         }],
         had_node: true,
         worked: vec![7, u32::MAX],
+        displaced: [(7, 2), (u32::MAX, 1)].into(),
         last_increase: Some(at),
         backoff: Some(scene.backoff()),
         requests: vec![Request {

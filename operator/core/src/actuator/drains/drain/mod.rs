@@ -196,6 +196,12 @@ impl Drain {
         }
     }
 
+    /// The pods that it is about to evict for a scheduled maximum.
+    pub(super) fn pods_to_displace(&self) -> &[Pod] {
+        let is_about_to = matches!(self.stage, Stage::Approved) && self.called_off.is_none();
+        if is_about_to && self.removal.reason == DisruptionReason::ScheduledMaximum { &self.approved_pods } else { &[] }
+    }
+
     pub(super) fn has_sent_taint(&self) -> bool {
         self.has_sent_taint
     }

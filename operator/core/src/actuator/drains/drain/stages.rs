@@ -12,7 +12,7 @@ use crate::{
         volumes::{DETACH_TIME, has_volume_to_detach},
     },
     eviction::{DrainAction, is_overdue, pods::protection},
-    model::{Pod, Role, after},
+    model::{DisruptionReason, Pod, Role, after},
     plan::{drains::Undo, marks::BALANCERS_LABEL, notice::Notice},
 };
 
@@ -41,6 +41,9 @@ impl Drain {
                 None => self.wait(STAGE_TIMEOUT, "its pods could not be listed", context),
             },
             Stage::Review(_) => self.wait(STAGE_TIMEOUT, "no plan confirmed the drain", context),
+            Stage::Approved if self.removal.reason == DisruptionReason::ScheduledMaximum && awaits_record(context) => {
+                self.wait(STAGE_TIMEOUT, "its pods could not be recorded in the policy's status", context)
+            }
             Stage::Approved => Ok(Some(self.begin_evictions(context))),
             Stage::Evicting(evictions) => {
                 // While one successor is unschedulable, evicting more pods could only make things worse.
@@ -197,4 +200,9 @@ impl Drain {
             None => Err(Undo::Failed(message.to_owned())),
         }
     }
+}
+
+/// Whether the record of the pods that are displaced from the node's group has yet to be saved.
+fn awaits_record(context: &DrainContext) -> bool {
+    context.inputs.node_groups.displaced.iter().any(|record| record.group == context.group.id && !record.is_saved)
 }

@@ -9,7 +9,7 @@ use crate::{
     model::{DisruptionReason, Name, Node, after},
     node_group::{Group, Member, MemberState},
     plan::{
-        DueNode, Inputs,
+        DueNode, Inputs, UnremovableReason,
         drains::DrainsInProgress,
         marks::Marks,
         pending_removals::{DueTimer, Surge},
@@ -20,6 +20,9 @@ use crate::{
         replacement::{CLOCK_SKEW, START_TIME},
     },
 };
+
+/// The nodes that are chosen to bring their groups down to a scheduled maximum, each with what holds it, if anything.
+pub(crate) type AboveMaximum<'a> = BTreeMap<&'a Name, Result<(), UnremovableReason>>;
 
 /// A node that is due.
 #[derive(Debug, Clone)]
@@ -56,17 +59,25 @@ pub(crate) struct DueNodes<'a> {
     nodes: BTreeMap<&'a Name, Due<'a>>,
     /// The few of them that have had a surge.
     surged: BTreeSet<&'a Name>,
+    above_maximum: AboveMaximum<'a>,
     /// When another node becomes due, or the terms of one change.
     pub next_change: Option<Timestamp>,
 }
 
 impl<'a> DueNodes<'a> {
     /// `timers` are those of the last plan.
-    pub(crate) fn new(inputs: Inputs<'a>, timers: &BTreeMap<Name, DueTimer>, drains: &DrainsInProgress) -> Self {
-        let mut due_nodes = Self { inputs, nodes: BTreeMap::new(), surged: BTreeSet::new(), next_change: None };
+    pub(crate) fn new(
+        inputs: Inputs<'a>,
+        timers: &BTreeMap<Name, DueTimer>,
+        drains: &DrainsInProgress,
+        above_maximum: AboveMaximum<'a>,
+    ) -> Self {
+        let mut due_nodes =
+            Self { inputs, nodes: BTreeMap::new(), surged: BTreeSet::new(), above_maximum, next_change: None };
         let unused_budgets = DisruptionBudgets::new(&inputs, |_| 0);
         for (node, group, member) in inputs.managed_nodes() {
-            let managed = ManagedNode { node, group, member, is_above_scheduled_maximum: false, now: inputs.now };
+            let is_above_scheduled_maximum = due_nodes.above_maximum.contains_key(&node.name);
+            let managed = ManagedNode { node, group, member, is_above_scheduled_maximum, now: inputs.now };
             let is_draining = drains.contains_key(&node.name);
             let Some((rules, terms)) = due_nodes.find_reason(&managed, is_draining, &unused_budgets) else { continue };
             let earlier = timers.get(&node.name).filter(|timer| timer.node_uid == node.uid);
@@ -105,6 +116,7 @@ impl<'a> DueNodes<'a> {
             } else if unused_budgets
                 .check_drain_budgets(DrainRequest::new(managed.group, rules.reason, &[], true))
                 .is_ok()
+                && self.check_may_sleep(&managed.node.name, rules.reason).is_ok()
             {
                 return Some((rules, terms));
             } else {
@@ -112,6 +124,14 @@ impl<'a> DueNodes<'a> {
             }
         }
         first
+    }
+
+    /// If the `reason` for a node to go is a scheduled maximum, checks that it was not chosen only for want of another.
+    pub(crate) fn check_may_sleep(&self, node: &Name, reason: DisruptionReason) -> Result<(), UnremovableReason> {
+        match self.above_maximum.get(node) {
+            Some(outcome) if reason == DisruptionReason::ScheduledMaximum => outcome.clone(),
+            _ => Ok(()),
+        }
     }
 
     fn can_be_due(&self, managed: &ManagedNode, reason: DisruptionReason, is_draining: bool) -> bool {

@@ -10,7 +10,7 @@ mod roll;
 mod surge;
 
 pub(super) use self::{
-    due::{Due, DueNodes},
+    due::{AboveMaximum, Due, DueNodes},
     history::{LifecycleHistory, TopUp},
     repair::RepairBreaker,
     roll::NewNodeHealth,

@@ -43,6 +43,7 @@ impl<'a> Pass<'a> {
         if due.reason() == DisruptionReason::Interrupted {
             return self.check_no_recent_failure(candidate);
         }
+        self.due.check_may_sleep(&node.name, due.reason())?;
         check_node(node, group, due.managed.member, true)?;
         self.check_no_recent_failure(candidate)?;
         if due.reason() == DisruptionReason::Unhealthy {
@@ -172,7 +173,13 @@ impl<'a> Pass<'a> {
     /// Checks that the node of a drain for a lifecycle reason is still due.
     pub(super) fn check_still_due(&self, draining: &DrainingNode) -> Result<(), UnremovableReason> {
         let DrainingNode { candidate, drain } = draining;
+        self.due.check_may_sleep(&candidate.node.name, drain.reason)?;
         let goes_on = match drain.reason {
+            // The drain has made no room for its pods, which every other reason asks for.
+            DisruptionReason::ScheduledMaximum => {
+                self.due.get(&candidate.node.name).is_some_and(|due| due.managed.is_above_scheduled_maximum)
+                    || self.is_interrupted(&candidate.node.name)
+            }
             // The drain has kept none of the usual rules. If the node is due for another reason, it begins anew.
             DisruptionReason::Interrupted => self.is_interrupted(&candidate.node.name),
             // A fault often clears once the pods have gone, and comes back with them.

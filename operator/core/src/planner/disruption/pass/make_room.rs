@@ -10,7 +10,7 @@ use super::Pass;
 use crate::{
     model::{DisruptionReason, Pod, Role, after},
     node_group::{Group, GroupIx},
-    plan::{NoScaleUpReason, UnremovableReason, pending_removals::Surge},
+    plan::{UnremovableReason, pending_removals::Surge},
     planner::disruption::{
         candidate::Candidate,
         lifecycle::Due,
@@ -166,8 +166,7 @@ impl<'a> Pass<'a> {
         simulator: &mut RemovalSimulator,
         why: UnremovableReason,
     ) -> Result<Room, UnremovableReason> {
-        let is_full = matches!(&why, UnremovableReason::CannotSurge(why)
-            if matches!(**why, NoScaleUpReason::AtMaximum(_) | NoScaleUpReason::Limit { .. }));
+        let is_full = matches!(&why, UnremovableReason::CannotSurge(why) if why.is_for_size());
         // The next plan can count on the node of a top-up.
         if is_full
             && self.purchases.has_bought_in(candidate.group_ix)

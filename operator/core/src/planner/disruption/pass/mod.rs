@@ -32,6 +32,7 @@ use super::{
     order,
     replacement::ReplacementOptions,
     simulator::RemovalSimulator,
+    sleep,
     slice::Slice,
 };
 use crate::{
@@ -123,7 +124,7 @@ impl<'a> Pass<'a> {
             drainability: DrainabilityRules::new(inputs, recent_evictions),
             remaining: ReadyCounts::new(&inputs, drains),
             replacement_options: ReplacementOptions::new(inputs, &history.pending, backoff, planned_growth),
-            due: DueNodes::new(inputs, &history.pending.due, drains),
+            due: DueNodes::new(inputs, &history.pending.due, drains, sleep::choose(state, history)),
             due_candidates: Vec::new(),
             in_replacement: FxHashMap::default(),
             held: FxHashMap::default(),

@@ -102,10 +102,7 @@ impl<'a> Pass<'a> {
             DisruptionReason::Interrupted => after(failure.time, INTERRUPTED_RETRY),
             _ => failure.retry_at(candidate.group.scale_down.delay_after_failure),
         };
-        if self.inputs.now < until {
-            return Err(UnremovableReason::RecentlyFailed { until, why: failure.message.clone() });
-        }
-        Ok(())
+        failure.check_over(until, self.inputs.now)
     }
 
     /// A node that was bought as a replacement is empty until the old node is drained, and must not go for that.

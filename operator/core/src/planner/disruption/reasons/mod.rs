@@ -25,9 +25,9 @@ use crate::{
 /// Every reason. A node gets the first that applies to it, and candidates are tried in this order too.
 static ALL_RULES: [&DisruptionRules; 13] = [
     &interrupted::RULES,
+    &scheduled_maximum::RULES,
     &at_risk::RULES,
     &remove_requested::RULES,
-    &scheduled_maximum::RULES,
     &replace_requested::RULES,
     &unhealthy::RULES,
     &out_of_date::RULES,

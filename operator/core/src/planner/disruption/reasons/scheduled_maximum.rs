@@ -15,5 +15,6 @@ fn due_at(managed: &ManagedNode) -> Option<Timestamp> {
 }
 
 fn evidence(managed: &ManagedNode) -> String {
-    format!("a schedule has lowered its group's maximum to {}", managed.group.bounds.max)
+    let maximum = managed.group.scheduled_maximum.map(|maximum| maximum.to_string());
+    format!("a schedule has lowered its group's maximum to {}", maximum.unwrap_or_default())
 }
