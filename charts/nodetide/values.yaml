@@ -29,6 +29,12 @@ azure:
 serviceAccount:
   annotations: {}
 
+rbac:
+  # Lets nodetide patch pods, which `lifecycle.startNewPodFirst` and its pod annotation need.
+  startNewPodFirst: false
+  # Lets nodetide delete pods, which `lifecycle.forceAfter` needs.
+  forceAfter: false
+
 log:
   level: info
   format: text

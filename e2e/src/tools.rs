@@ -29,6 +29,8 @@ pub const ETCD: Tool = Tool { program: "etcd", package: "etcd" };
 pub const API_SERVER: Tool = Tool { program: "kube-apiserver", package: KUBERNETES_SERVER };
 /// The scheduler.
 pub const SCHEDULER: Tool = Tool { program: "kube-scheduler", package: KUBERNETES_SERVER };
+/// Helm.
+pub const HELM: Tool = Tool { program: "helm", package: "kubernetes-helm" };
 /// The built-in controllers.
 pub const CONTROLLER_MANAGER: Tool = Tool { program: "kube-controller-manager", package: KUBERNETES_SERVER };
 /// The command-line client.

@@ -40,6 +40,21 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  {{- if (.Values.rbac).startNewPodFirst }}
+  # To release a pod from its ReplicaSet, unless a Service would lose it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  {{- end }}
+  {{- if (.Values.rbac).forceAfter }}
+  # The one exception: to delete a pod that a PodDisruptionBudget still holds when forceAfter has passed.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  {{- end }}
   # Its own resources. It cannot change a spec.
   - apiGroups: [nodetide.io]
     resources: [autoscalerconfigs, nodegrouppolicies]

@@ -85,6 +85,11 @@ impl ControlPlane {
         self.start_client(tools::CONTROLLER_MANAGER, &[&format!("--controllers={CONTROLLERS}")])
     }
 
+    /// Starts the garbage collector, which deletes the objects whose owners are gone.
+    pub fn start_garbage_collector(&mut self) -> Result<()> {
+        self.start_client(tools::CONTROLLER_MANAGER, &["--controllers=garbagecollector"])
+    }
+
     /// Kills the scheduler and the controllers.
     pub fn stop_clients(&mut self) {
         self.clients.clear();

@@ -59,6 +59,11 @@ impl Kubelet {
         Self { shared, _task }
     }
 
+    /// Leaves every pod that is bound from now on pending, as if its image could not be pulled.
+    pub fn start_no_more_pods(&self) {
+        lock(&self.shared.pods).starts_none = true;
+    }
+
     /// How many pods of an app are running and not being deleted.
     pub fn running(&self, app: &str) -> usize {
         lock(&self.shared.pods).residents().filter(|pod| pod.running && pod.app == app).count()

@@ -65,6 +65,7 @@ pub struct Pods {
     tracked: HashMap<String, Tracked>,
     relisted: HashSet<String>,
     pub departures: Vec<Departure>,
+    pub starts_none: bool,
 }
 
 impl Pods {
@@ -126,7 +127,7 @@ impl Pods {
         if let Some(grace) = pod.metadata.deletion_grace_period_seconds {
             tracked.stops_at.get_or_insert(Instant::now() + Duration::from_secs(grace.unsigned_abs()));
         }
-        starts.then_some(Task::Start { url })
+        (starts && !self.starts_none).then_some(Task::Start { url })
     }
 
     fn forget(&mut self, gone: impl Fn(&str) -> bool) {

@@ -44,7 +44,9 @@ async fn the_charts_rights_suffice_and_its_crds_are_upgraded_and_kept() -> Resul
     world.add(Group::new(Provider::Aws, "general")).await?;
     let values = install(&world).await?;
     scale_and_fail_over(&world).await?;
-    for (verb, resource) in [("delete", "pods"), ("delete", "nodes"), ("list", "secrets"), ("patch", "ngp")] {
+    for (verb, resource) in
+        [("delete", "pods"), ("patch", "pods"), ("delete", "nodes"), ("list", "secrets"), ("patch", "ngp")]
+    {
         let arguments = ["auth", "can-i", verb, resource, "--as=system:serviceaccount:nodetide:nodetide"];
         assert!(world.plane.kubectl(&arguments).await.is_err(), "it may {verb} {resource}");
     }
@@ -123,11 +125,32 @@ fn identities_reach_the_service_account_and_the_pod() -> Result<()> {
 }
 
 #[test]
+fn each_right_to_change_pods_has_a_value_of_its_own() -> Result<()> {
+    for (value, expected) in [
+        ("rbac=null", json!(["list", "watch"])),
+        ("rbac.startNewPodFirst=true", json!(["list", "watch", "get", "patch"])),
+        ("rbac.forceAfter=true", json!(["list", "watch", "delete"])),
+    ] {
+        let objects: Vec<Value> = serde_saphyr::from_multiple(&render(&["--set", value])?)?;
+        let role = objects.iter().find(|object| object["kind"] == "ClusterRole").unwrap();
+        let mut verbs = Vec::new();
+        for rule in role["rules"].as_array().unwrap() {
+            if rule["resources"].as_array().unwrap().contains(&json!("pods")) {
+                verbs.extend(rule["verbs"].as_array().unwrap());
+            }
+        }
+        assert_eq!(json!(verbs), expected, "{value}");
+    }
+    Ok(())
+}
+
+#[test]
 fn the_chart_is_lint_free_and_refuses_bad_values_by_name() -> Result<()> {
     run(HELM.command()?.args(["lint", "--strict", "charts/nodetide"]))?;
     for (value, named) in [
         ("replicaz=2", "replicaz"),
         ("log.format=xml", "format"),
+        ("rbac.forceAfter=48h", "forceAfter"),
         ("aws.roleArn=r", "roleArn"),
         ("config.spec.Mode=DryRun", "Mode"),
         ("config.spec.mode=dryrun", "mode"),

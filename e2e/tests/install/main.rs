@@ -11,9 +11,7 @@ mod values_schema;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use nodetide_e2e::{tools::Tool, world::repository};
-
-const HELM: Tool = Tool { program: "helm", package: "kubernetes-helm" };
+use nodetide_e2e::{tools::HELM, world::repository};
 
 /// Runs a command at the repository's root, and returns what it printed. If it fails, the error holds all that.
 fn run(command: &mut Command) -> Result<String> {

@@ -24,6 +24,7 @@ pub fn schema() -> Value {
         "aws": only(json!({"roleArn": {"type": "string", "pattern": "^(arn:.+)?$"}})),
         "azure": only(json!({"clientId": text})),
         "serviceAccount": only(json!({"annotations": texts})),
+        "rbac": only(json!({"startNewPodFirst": switch, "forceAfter": switch})),
         "log": only(json!({
             "level": {"enum": ["error", "warn", "info", "debug", "trace"]},
             "format": {"enum": ["text", "json"]},

@@ -30,6 +30,7 @@ mod drains;
 mod failover;
 mod gate;
 mod launches;
+mod new_pod_first;
 mod pod_states;
 mod purchases;
 mod reserves;

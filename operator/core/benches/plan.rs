@@ -302,7 +302,7 @@ mod scale_down {
         let apps = world.cluster.pods().filter_map(|pod| pod.class.labels.value("app").cloned());
         for app in apps.collect::<BTreeSet<_>>() {
             let (key, selector) = (Key::new(NAMESPACE, app.clone()), Some(Selector::of([("app", app)])));
-            let budget = DisruptionBudget { key: key.clone(), selector, allowed: 1, evicts_unhealthy: false };
+            let budget = DisruptionBudget { key: key.clone(), selector, allowed: 1, ..Default::default() };
             world.cluster.budgets.insert(key, budget);
         }
         bench_pass(bencher, &world, "NotUnneededLongEnough");

@@ -15,6 +15,7 @@ use nodetide_core::{
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::releases;
 use crate::{
     client::{ApiError, ApiServer, REQUEST_TIMEOUT, RateLimit, RateLimiter, patch_params, request, with_timeout},
     translate::{self, Watched},
@@ -61,7 +62,7 @@ impl ClusterCalls {
 
     pub(super) async fn perform(&self, call: &ClusterCall) -> Result<ClusterReply, ClusterError> {
         let limiter = match call {
-            ClusterCall::EditNode(_) => &self.edits,
+            ClusterCall::EditNode(_) | ClusterCall::ReleasePod(_) | ClusterCall::PutPodBack(_) => &self.edits,
             ClusterCall::Evict { .. } | ClusterCall::DeletePod { .. } => &self.evictions,
             ClusterCall::ListPods { .. } | ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => &self.reads,
         };
@@ -78,6 +79,14 @@ impl ClusterCalls {
             ClusterCall::DeletePod { pod, uid, grace_period } => {
                 let pods = self.api.namespaced::<api::Pod>(&pod.namespace);
                 request(pods.delete(&pod.name, &delete_options(uid, *grace_period))).await.map_err(eviction_error)?;
+                Ok(ClusterReply::Done)
+            }
+            ClusterCall::ReleasePod(release) => {
+                releases::release(&self.api, release).await?;
+                Ok(ClusterReply::Done)
+            }
+            ClusterCall::PutPodBack(release) => {
+                releases::put_back(&self.api, release).await?;
                 Ok(ClusterReply::Done)
             }
             ClusterCall::ListPods { node } => Ok(ClusterReply::Pods(self.list_pods(node).await?)),

@@ -14,6 +14,7 @@ mod event_queue;
 mod http;
 mod interruptions;
 mod leader;
+mod releases;
 mod replica;
 mod rival;
 mod status_writer;

@@ -1,15 +1,18 @@
 //! The controllers that keep a number of pods running.
 
-use k8s_openapi::api::{apps::v1 as apps_v1, core::v1 as core_v1};
+use k8s_openapi::{
+    api::{apps::v1 as apps_v1, core::v1 as core_v1},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
 use nodetide_core::{
     cluster::Cluster,
-    model::{Controller, ControllerKey, Key, Owner, OwnerKind},
+    model::{Controller, ControllerKey, Key, Owner, OwnerKind, RolloutSettings},
 };
 
 use super::{
     Job, Watched,
     claims::ClaimTemplate,
-    fields::{Condition, TextMap, find_condition, kind, slim, unsigned},
+    fields::{Condition, TextMap, find_condition, is_all, is_zero, kind, slim, unsigned},
     pod_spec::PodTemplate,
     requests::template_requests,
     selectors::LabelSelector,
@@ -46,8 +49,21 @@ slim! {
     pub(super) struct ReplicatedSpec {
         replicas: Option<i32>,
         paused: bool,
+        strategy: Strategy,
+        min_ready_seconds: i32,
+        progress_deadline_seconds: Option<i32>,
         pub selector: LabelSelector,
         pub template: PodTemplate,
+    }
+
+    struct Strategy {
+        r#type: String,
+        rolling_update: RollingUpdate,
+    }
+
+    struct RollingUpdate {
+        max_unavailable: Option<IntOrString>,
+        max_surge: Option<IntOrString>,
     }
 
     struct ReplicationSpec {
@@ -81,7 +97,26 @@ impl Deployment {
         // Its ReplicaSets own the pods, so their templates count and not its own.
         let mut controller = replicated(self.spec.replicas, None, &self.status);
         controller.stalled |= self.spec.paused;
+        let deadline = self.spec.progress_deadline_seconds.map(unsigned);
+        controller.rollout = Some(RolloutSettings {
+            surges: !self.spec.paused && self.spec.strategy.keeps_one_replica_up(),
+            min_ready_seconds: unsigned(self.spec.min_ready_seconds),
+            progress_deadline_seconds: deadline.unwrap_or(RolloutSettings::default().progress_deadline_seconds),
+        });
         controller
+    }
+}
+
+impl Strategy {
+    /// Whether `maxUnavailable` comes to 0 for one replica. A percentage is rounded down, and both default to 25%.
+    fn keeps_one_replica_up(&self) -> bool {
+        let RollingUpdate { max_unavailable, max_surge } = &self.rolling_update;
+        let allows_unavailable = max_unavailable.as_ref().is_some_and(|amount| match amount {
+            IntOrString::Int(pods) => *pods > 0,
+            IntOrString::String(_) => is_all(amount),
+        });
+        // Without a surge the controller takes one pod down, whatever `maxUnavailable` comes to.
+        self.r#type != "Recreate" && !allows_unavailable && !max_surge.as_ref().is_some_and(is_zero)
     }
 }
 
@@ -114,6 +149,7 @@ fn replicated(replicas: Option<i32>, template: Option<&PodTemplate>, status: &Re
         created: unsigned(status.replicas),
         stalled: is_failing,
         retries: None,
+        rollout: None,
         template: template.map(|template| template_requests(&template.spec, &status.update_revision)),
     }
 }

@@ -1,6 +1,6 @@
 //! PodDisruptionBudgets.
 
-use k8s_openapi::api::policy::v1 as api;
+use k8s_openapi::{api::policy::v1 as api, apimachinery::pkg::util::intstr::IntOrString};
 use nodetide_core::{
     cluster::Cluster,
     model::{DisruptionBudget, Key},
@@ -8,7 +8,7 @@ use nodetide_core::{
 
 use super::{
     Watched,
-    fields::{kind, slim, unsigned},
+    fields::{is_all, is_zero, kind, slim, unsigned},
     selectors::LabelSelector,
     upsert,
 };
@@ -24,6 +24,8 @@ kind! {
 slim! {
     struct BudgetSpec {
         selector: Option<LabelSelector>,
+        min_available: Option<IntOrString>,
+        max_unavailable: Option<IntOrString>,
         unhealthy_pod_eviction_policy: String,
     }
 
@@ -44,13 +46,17 @@ impl Watched for PodDisruptionBudget {
 
     fn model(&self) -> DisruptionBudget {
         let is_current = self.status.observed_generation >= self.metadata.generation.unwrap_or(0);
-        let is_met = self.status.desired_healthy > 0 && self.status.current_healthy >= self.status.desired_healthy;
+        let is_met =
+            is_current && self.status.desired_healthy > 0 && self.status.current_healthy >= self.status.desired_healthy;
         DisruptionBudget {
             key: self.key(),
             // A selector that we cannot read covers every pod, which errs towards keeping nodes.
             selector: self.spec.selector.as_ref().map(|selector| selector.model().unwrap_or_default()),
             allowed: if is_current { unsigned(self.status.disruptions_allowed) } else { 0 },
-            evicts_unhealthy: self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow" || (is_current && is_met),
+            evicts_unhealthy: self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow" || is_met,
+            is_met,
+            forbids_disruption: self.spec.max_unavailable.as_ref().is_some_and(is_zero)
+                || self.spec.min_available.as_ref().is_some_and(is_all),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt, marker::PhantomData};
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use nodetide_core::model::units::Quantity;
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
@@ -182,6 +183,21 @@ pub(super) fn find_condition<'c>(conditions: &'c [Condition], r#type: &str, stat
 /// A count that the API holds as a signed number. A negative one is zero.
 pub(super) fn unsigned(count: i32) -> u32 {
     count.try_into().unwrap_or(0)
+}
+
+/// Whether a number of pods is 0 or 0%.
+pub(super) fn is_zero(pods: &IntOrString) -> bool {
+    *pods == IntOrString::Int(0) || percentage(pods) == Some(0)
+}
+
+/// Whether a number of pods is 100%.
+pub(super) fn is_all(pods: &IntOrString) -> bool {
+    percentage(pods).is_some_and(|percent| percent >= 100)
+}
+
+fn percentage(pods: &IntOrString) -> Option<u32> {
+    let IntOrString::String(text) = pods else { return None };
+    text.strip_suffix('%')?.parse().ok()
 }
 
 /// The `storage` among these amounts, in bytes.

@@ -86,6 +86,7 @@ impl Job {
             None => i32::MAX,
         };
         Controller {
+            rollout: None,
             replicas: unsigned(wanted.min(spec.parallelism.unwrap_or(1))),
             created: unsigned(status.active),
             stalled: spec.suspend,

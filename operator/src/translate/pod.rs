@@ -5,8 +5,8 @@ use k8s_openapi::api::core::v1 as api;
 use nodetide_core::{
     cluster::Cluster,
     model::{
-        self, Class, Eviction, Interned, Key, OTHER_SCHEDULER_LABEL, Placement, PodClass, Role, SafeToEvict,
-        units::parse_duration,
+        self, Class, Eviction, Interned, Key, OTHER_SCHEDULER_LABEL, Owner, OwnerKind, Placement, PodClass,
+        RELEASED_FROM, Role, SafeToEvict, units::parse_duration,
     },
 };
 
@@ -21,6 +21,7 @@ use super::{
 
 /// The API's default for `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE_PERIOD_SECONDS: i64 = 30;
+const START_NEW_POD_FIRST: &str = "nodetide.io/start-new-pod-first";
 
 kind! {
     /// A Pod. One without a uid is taken as written by hand: it gets the API's defaults, and waits for a node.
@@ -125,11 +126,18 @@ pub(super) fn pod_class(metadata: &Metadata, spec: &PodSpec, status: &PodStatus)
         volumes: spec.volumes.0.iter().flat_map(|volume| volume.model(metadata)).collect(),
         priority: priority(spec),
         never_preempts: spec.preemption_policy == "Never",
-        owner: metadata.owner(),
+        owner: released_from(metadata).or_else(|| metadata.owner()),
         role: role(metadata),
         eviction: eviction(metadata, spec),
         scale_up_delay: scale_up_delay.and_then(|text| parse_duration(text).ok()).unwrap_or_default(),
     }
+}
+
+/// The ReplicaSet that a drain has released the pod from. A pod that has a controller is not released, whatever
+/// annotation it has been given.
+fn released_from(metadata: &Metadata) -> Option<Owner> {
+    let owner = Owner { kind: OwnerKind::ReplicaSet, name: metadata.annotation(RELEASED_FROM)?.into() };
+    (metadata.controller().is_none() && owner.template_hash().is_some()).then_some(owner)
 }
 
 fn role(metadata: &Metadata) -> Role {
@@ -177,5 +185,7 @@ fn eviction(metadata: &Metadata, spec: &PodSpec) -> Eviction {
         evict_daemon: metadata.autoscaler_annotation("enable-ds-eviction").map(|text| text == "true"),
         grace_period: SignedDuration::from_secs(grace_period_seconds.max(0)),
         index_failures: metadata.annotation(INDEX_FAILURES).and_then(|text| text.parse().ok()).unwrap_or(0),
+        start_new_pod_first: metadata.annotation(START_NEW_POD_FIRST).and_then(|text| text.parse().ok()),
+        is_released: released_from(metadata).is_some(),
     }
 }

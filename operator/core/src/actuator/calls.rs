@@ -9,7 +9,7 @@ use crate::{
         CallId, GroupId, GroupReading, GroupSelector, Inspection, Launch, Launched, Listing, Scope,
         retry::keep_earliest,
     },
-    model::{Key, Name, Node, Pod, Taint, Uid},
+    model::{Key, Name, Node, Owner, Pod, Taint, Uid},
     plan::notice::Notice,
 };
 
@@ -119,6 +119,10 @@ pub enum ClusterCall {
         /// A grace period shorter than the pod's own.
         grace_period: Option<SignedDuration>,
     },
+    /// Takes a pod from its ReplicaSet in one patch, which removes its `pod-template-hash` and records the ReplicaSet.
+    ReleasePod(Release),
+    /// Undoes a release.
+    PutPodBack(Release),
     /// Lists a node's pods from the API server itself, because a watch may lag. Answers [`ClusterReply::Pods`].
     ListPods {
         /// Which node.
@@ -146,9 +150,25 @@ impl ClusterCall {
         match self {
             Self::ReadNode { node } => Some(LiveRead::Node(node.clone())),
             Self::ListNodes => Some(LiveRead::AllNodes),
-            Self::EditNode(_) | Self::Evict { .. } | Self::DeletePod { .. } | Self::ListPods { .. } => None,
+            Self::EditNode(_)
+            | Self::Evict { .. }
+            | Self::DeletePod { .. }
+            | Self::ListPods { .. }
+            | Self::ReleasePod(_)
+            | Self::PutPodBack(_) => None,
         }
     }
+}
+
+/// A pod, and the ReplicaSet that it is released from or put back in. Either call is safe to repeat.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Release {
+    /// Which pod.
+    pub pod: Key,
+    /// A precondition, so that a later pod of the same name is not changed.
+    pub uid: Uid,
+    /// Its ReplicaSet.
+    pub replica_set: Owner,
 }
 
 /// A change to one node.
@@ -187,7 +207,7 @@ pub enum ClusterError {
     /// The object is gone, or is a later one of the same name.
     #[error("it is gone")]
     Gone,
-    /// A PodDisruptionBudget refuses the eviction for now.
+    /// A PodDisruptionBudget refuses the eviction for now, or the pod may not be released.
     #[error("{0}")]
     Refused(String),
     /// Anything else. A write may or may not have taken effect.

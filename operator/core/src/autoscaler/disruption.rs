@@ -87,7 +87,7 @@ impl DisruptionController {
 
     /// Called on every step. Starts what `new_plan` holds, if a plan was made in this step, and moves every drain on.
     /// Returns the nodes that are drained and confirmed empty, for as long as they are not being terminated. In
-    /// `DryRun` it only removes our marks.
+    /// `DryRun` it only removes our marks, and puts released pods back.
     pub fn act(
         &mut self,
         inputs: &Inputs,
@@ -121,7 +121,9 @@ impl DisruptionController {
         }
 
         // The nodes whose drains were just undone lose their marks in this same step.
-        self.drainer.write_marks(DrainInputs { inputs, halt, pending: self.planner.pending() }, effects);
+        let step = DrainInputs { inputs, halt, pending: self.planner.pending() };
+        self.drainer.write_marks(step, effects);
+        self.drainer.put_pods_back(step, effects);
         self.drainer.finish_step(effects);
         drained
     }

@@ -1,7 +1,7 @@
 //! Relates Deployments and their ReplicaSets. A Deployment names each `DEPLOYMENT-HASH`, so no owner reference is kept.
 
 use super::Cluster;
-use crate::model::{Controller, ControllerKey, Owner, OwnerKind};
+use crate::model::{Controller, ControllerKey, Owner, OwnerKind, Selector, TEMPLATE_HASH_LABEL};
 
 impl Cluster {
     /// The ReplicaSets of a Deployment.
@@ -17,6 +17,26 @@ impl Cluster {
             .take_while(move |(key, _)| key.namespace == deployment.namespace && key.owner.name.starts_with(&prefix));
         // Some may belong to another Deployment, whose name merely starts like this one's.
         with_prefix.filter(|(key, _)| deployment_name(&key.owner) == Some(&deployment.owner.name))
+    }
+
+    /// Whether a Deployment has a ready pod that it means to keep.
+    pub(crate) fn has_ready_pod(&self, deployment: &ControllerKey) -> bool {
+        self.replica_sets_of(deployment)
+            .any(|(key, replica_set)| replica_set.replicas > 0 && self.replica_set_has_ready_pod(key))
+    }
+
+    fn replica_set_has_ready_pod(&self, replica_set: &ControllerKey) -> bool {
+        let Some(hash) = replica_set.owner.template_hash() else { return false };
+        for class in self.pod_index.candidates(&Selector::of([(TEMPLATE_HASH_LABEL, hash)])) {
+            if class.eviction.is_released || class.controller_key().as_ref() != Some(replica_set) {
+                continue;
+            }
+            let mut neighbours = self.pod_index.nodes_of(class).flat_map(|(node, _)| &self.node_pods(node).pods);
+            if neighbours.any(|pod| pod.class == *class && pod.ready && pod.deleting.is_none()) {
+                return true;
+            }
+        }
+        false
     }
 }
 

@@ -31,8 +31,10 @@ pub struct Cluster {
     last_sequence_number: u64,
     /// The bound pods that are terminating.
     stopping: BTreeMap<Key, Arc<Pod>>,
+    /// The bound pods that a drain has released from their ReplicaSets.
+    released: BTreeMap<Key, Arc<Pod>>,
     pods: FxHashMap<Key, Arc<Pod>>,
-    /// How many pods that are not terminating each controller has.
+    /// How many pods that are neither terminating nor released each controller has.
     owned: FxHashMap<ControllerKey, u32>,
     /// The pods of each DaemonSet.
     pub(crate) daemon_pods: DaemonPods,
@@ -199,6 +201,14 @@ impl Cluster {
         self.stopping.values().map(|pod| &**pod)
     }
 
+    /// The pods that a drain has released from their ReplicaSets, each with its node, by key.
+    pub(crate) fn released(&self) -> impl Iterator<Item = (&Pod, &Name)> {
+        self.released.values().filter_map(|pod| match &pod.placement {
+            Placement::Bound(node) => Some((&**pod, node)),
+            _ => None,
+        })
+    }
+
     /// Every pod, in no fixed order.
     pub fn pods(&self) -> impl ExactSizeIterator<Item = &Pod> {
         self.pods.values().map(|pod| &**pod)
@@ -209,7 +219,7 @@ impl Cluster {
         self.pods.get(key).map(|pod| &**pod)
     }
 
-    /// How many pods, other than terminating ones, name this controller as their owner.
+    /// How many pods, other than terminating and released ones, name this controller as their owner.
     pub fn pods_owned_by(&self, controller: &ControllerKey) -> u32 {
         self.owned.get(controller).copied().unwrap_or(0)
     }
@@ -220,12 +230,15 @@ impl Cluster {
         bound.pods.insert(bound.pods.partition_point(|other| other.key < pod.key), pod.clone());
         if pod.deleting.is_some() {
             self.stopping.insert(pod.key.clone(), pod.clone());
+        } else if pod.is_released() {
+            self.released.insert(pod.key.clone(), pod.clone());
         }
         self.update_counts(pod, node, 1);
     }
 
     fn unbind(&mut self, pod: &Pod, node: &Name) {
         self.stopping.remove(&pod.key);
+        self.released.remove(&pod.key);
         let Some(bound) = self.bound.get_mut(node) else { return };
         bound.pods.retain(|other| other.key != pod.key);
         // The sum is made afresh, because one that has saturated cannot be undone by subtraction.
@@ -253,7 +266,7 @@ impl Cluster {
     }
 }
 
-/// The controller among whose replicas a pod counts. A terminating pod counts for none.
+/// The controller among whose replicas a pod counts. A terminating or released pod counts for none.
 fn counted_by(pod: &Pod) -> Option<ControllerKey> {
-    if pod.deleting.is_some() { None } else { pod.class.controller_key() }
+    if pod.deleting.is_some() || pod.is_released() { None } else { pod.class.controller_key() }
 }

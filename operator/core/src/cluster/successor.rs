@@ -5,11 +5,9 @@
 
 use crate::{
     cluster::Cluster,
-    model::{Class, ControllerKey, OwnerKind, Pod, PodClass, TemplateRequests},
+    model::{Class, ControllerKey, OwnerKind, Pod, PodClass, TEMPLATE_HASH_LABEL, TemplateRequests},
 };
 
-/// On the pods of a Deployment's ReplicaSet, whose template is never edited.
-const TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
 /// On the pods of a StatefulSet: the revision that each was made from.
 const REVISION_LABEL: &str = "controller-revision-hash";
 
@@ -40,6 +38,7 @@ impl Cluster {
     /// pod is the better guide, since admission may lower requests too.
     fn differing_template(&self, pod: &Pod) -> Option<&TemplateRequests> {
         let (owner, labels) = (pod.class.owner.as_ref()?, &pod.class.labels);
+        // The template of a Deployment's ReplicaSet is never edited.
         let is_immutable = owner.kind == OwnerKind::Job
             || (owner.kind == OwnerKind::ReplicaSet && labels.value(TEMPLATE_HASH_LABEL).is_some());
         if is_immutable && pod.resized.is_none() {

@@ -7,11 +7,12 @@ pub(crate) mod bindings;
 pub(crate) mod budgets;
 mod drain_action;
 pub(crate) mod jobs;
+pub(crate) mod new_pod_first;
 pub(crate) mod nodes;
 pub(crate) mod pods;
 mod recent;
 mod rollouts;
 pub(crate) mod successors;
 
-pub(crate) use drain_action::{DrainAction, is_overdue, overdue_at};
+pub(crate) use drain_action::{DrainAction, is_overdue, last_moment, overdue_at};
 pub(crate) use recent::RecentEvictions;

@@ -7,6 +7,7 @@ use super::{
     DrainAction, RecentEvictions,
     budgets::{BudgetIndex, Coverage},
     jobs::ReservedRetries,
+    new_pod_first::NewPodFirst,
 };
 use crate::{
     model::{Class, DRAINING_TAINT, DisruptionBudget, Effect, OwnerKind, Pod, PodClass, SafeToEvict, Taint, after},
@@ -45,6 +46,8 @@ pub(crate) struct DrainabilityRules<'a> {
     recent: &'a RecentEvictions,
     drain_taint: Taint,
     budgets: BudgetIndex<'a>,
+    /// Whether any policy has `startNewPodFirst`. If none has, only an annotated pod needs a closer look.
+    has_new_pod_first: bool,
     /// Most of the rules depend on a pod's class alone, so they are worked out once for all its replicas.
     classes: FxHashMap<Class, ClassVerdict<'a>>,
     pub job_retries: ReservedRetries<'a>,
@@ -63,6 +66,7 @@ impl<'a> DrainabilityRules<'a> {
             recent,
             drain_taint: Taint::new(DRAINING_TAINT, "0", Effect::NoSchedule),
             budgets: BudgetIndex::new(inputs.cluster),
+            has_new_pod_first: inputs.node_groups.groups.iter().any(|group| group.policy.lifecycle.start_new_pod_first),
             classes: FxHashMap::default(),
             job_retries: ReservedRetries::new(inputs, &recent.job_retries),
         }
@@ -88,8 +92,34 @@ impl<'a> DrainabilityRules<'a> {
         budget_check
     }
 
-    /// The PodDisruptionBudget that must allow this pod's eviction, if any must.
+    /// Checks the budgets for a drain that keeps no room for successors, and so cannot count on them to open one.
+    pub(crate) fn check_without_successors(&mut self, pods: &[&Pod]) -> Result<(), UnremovableReason> {
+        for pod in pods {
+            if let Some(budget) = self.budget_at_eviction(pod) {
+                self.check_allows(budget, pod, SpentBudgets::WillRefill)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The PodDisruptionBudget that must have a disruption to spare for this pod, if any must. A pod whose successor is
+    /// ready first needs none: the successor adds the disruption that the eviction uses.
     pub(crate) fn budget_of(&mut self, pod: &Pod) -> Option<&'a DisruptionBudget> {
+        let budget = self.budget_at_eviction(pod)?;
+        match self.new_pod_first(pod) {
+            NewPodFirst::Released => None,
+            NewPodFirst::Releasable if (budget.is_met || budget.allowed > 0) && !budget.forbids_disruption => None,
+            _ => Some(budget),
+        }
+    }
+
+    fn new_pod_first(&self, pod: &Pod) -> NewPodFirst {
+        let may_apply = pod.class.eviction.start_new_pod_first.unwrap_or(self.has_new_pod_first) || pod.is_released();
+        if may_apply { NewPodFirst::of(pod, &self.inputs) } else { NewPodFirst::DoesNotApply }
+    }
+
+    /// The PodDisruptionBudget that the Eviction API would ask about this pod.
+    fn budget_at_eviction(&mut self, pod: &Pod) -> Option<&'a DisruptionBudget> {
         // The Eviction API looks at no budget for a pod that has not started.
         if !DrainAction::of(pod, self.inputs.config).is_eviction() || pod.phase_pending {
             return None;
@@ -102,6 +132,15 @@ impl<'a> DrainabilityRules<'a> {
 
     fn check_budget(&mut self, pod: &Pod, spent_budgets: SpentBudgets) -> Result<(), UnremovableReason> {
         let Some(budget) = self.budget_of(pod) else { return Ok(()) };
+        self.check_allows(budget, pod, spent_budgets)
+    }
+
+    fn check_allows(
+        &self,
+        budget: &DisruptionBudget,
+        pod: &Pod,
+        spent_budgets: SpentBudgets,
+    ) -> Result<(), UnremovableReason> {
         if budget.allowed > 0 || (spent_budgets == SpentBudgets::WillRefill && self.recent.has_spent(&budget.key)) {
             return Ok(());
         }
@@ -123,6 +162,9 @@ impl<'a> DrainabilityRules<'a> {
         }
         if blocks.is_some() {
             return blocks;
+        }
+        if self.new_pod_first(pod) == NewPodFirst::AwaitsRollout {
+            return Some(BlockingPodReason::RolloutUnderWay);
         }
         let is_system_pod_without_budget = action == DrainAction::Move
             && config.drain.skip_nodes_with_system_pods

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     jobs::UsedRetries,
+    new_pod_first,
     rollouts::Rollouts,
     successors::{EvictedPods, Successor},
 };
@@ -43,10 +44,11 @@ impl RecentEvictions {
         self.evicted.remove(pod);
     }
 
-    /// The pods that take the place of stopped ones and have no node yet, whether or not they have been created.
+    /// The pods that take the place of stopped or released ones and have no node yet, even if they do not exist yet.
     pub(crate) fn unscheduled_successors<'a>(&self, cluster: &'a Cluster) -> Vec<Successor<'a>> {
         let mut successors = self.evicted.unscheduled_successors(cluster);
         successors.extend(self.rollouts.unscheduled_successors(cluster));
+        successors.extend(new_pod_first::unscheduled_successors(cluster));
         successors
     }
 

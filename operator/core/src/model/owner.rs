@@ -11,6 +11,14 @@ pub struct Owner {
     pub name: Name,
 }
 
+impl Owner {
+    /// The `pod-template-hash` of a Deployment's ReplicaSet, which is named `DEPLOYMENT-HASH`.
+    pub fn template_hash(&self) -> Option<&str> {
+        let (_deployment, hash) = self.name.rsplit_once('-')?;
+        (self.kind == OwnerKind::ReplicaSet).then_some(hash)
+    }
+}
+
 /// The kinds of controller.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum OwnerKind {

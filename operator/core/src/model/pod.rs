@@ -38,6 +38,11 @@ impl Pod {
         self.class.role == Role::Workload && self.deleting.is_none()
     }
 
+    /// Whether a drain has released it from its ReplicaSet, and has yet to evict it or put it back.
+    pub fn is_released(&self) -> bool {
+        self.class.eviction.is_released && self.deleting.is_none()
+    }
+
     /// Whether it belongs to a workload and may still be running, as it may until its grace period is over.
     pub fn may_be_at_work(&self, now: Timestamp) -> bool {
         self.class.role == Role::Workload && self.deleting.is_none_or(|deadline| now < deadline)
@@ -108,6 +113,11 @@ pub struct PodClass {
 /// sees it.
 pub const OTHER_SCHEDULER_LABEL: &str = "nodetide scheduler";
 
+/// On the pods of a Deployment. Each of its ReplicaSets selects its own pods by it, and has the value in its name.
+pub const TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
+/// The annotation that names the ReplicaSet of a released pod.
+pub const RELEASED_FROM: &str = "nodetide.io/released-from";
+
 impl PodClass {
     /// The key of the controller that owns pods of this class.
     pub fn controller_key(&self) -> Option<ControllerKey> {
@@ -152,6 +162,11 @@ pub struct Eviction {
     pub grace_period: SignedDuration,
     /// In a Job with `backoffLimitPerIndex`, how many pods of its index have failed before it.
     pub index_failures: u32,
+    /// The `start-new-pod-first` annotation.
+    pub start_new_pod_first: Option<bool>,
+    /// Whether a drain has released it from its ReplicaSet, so that its successor starts. It then has the annotation
+    /// [`RELEASED_FROM`], and [`PodClass::owner`] is the ReplicaSet that this names.
+    pub is_released: bool,
 }
 
 /// The values of the `safe-to-evict` annotation.

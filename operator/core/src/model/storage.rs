@@ -57,6 +57,8 @@ impl AccessModes {
     /// The mode that each bit stands for, lowest first.
     const NAMES: [&str; 4] = ["ReadWriteOncePod", "ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany"];
     const READ_WRITE_ONCE_POD: Self = Self(1);
+    const READ_ONLY_MANY: Self = Self(1 << 2);
+    const READ_WRITE_MANY: Self = Self(1 << 3);
 
     /// The modes that Kubernetes spells this way.
     pub fn parse<S: AsRef<str>>(names: &[S]) -> Self {
@@ -72,6 +74,12 @@ impl AccessModes {
     /// Whether `ReadWriteOncePod` is among them.
     pub fn one_pod_only(self) -> bool {
         self.include(Self::READ_WRITE_ONCE_POD)
+    }
+
+    /// Whether pods on two nodes can mount such a volume at once.
+    pub fn many_nodes(self) -> bool {
+        // A volume that is both `ReadWriteOnce` and `ReadOnlyMany` may well be mounted for writing.
+        self == Self::READ_ONLY_MANY || self.include(Self::READ_WRITE_MANY)
     }
 
     /// Whether all of `wanted` are among them.

@@ -15,6 +15,25 @@ pub struct Controller {
     pub retries: Option<JobRetries>,
     /// What its next pod will request. A Deployment leaves that to its ReplicaSets.
     pub template: Option<Interned<TemplateRequests>>,
+    /// For a Deployment, how it replaces its pods.
+    pub rollout: Option<RolloutSettings>,
+}
+
+/// How a Deployment replaces its pods. The defaults are those of the API.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RolloutSettings {
+    /// Whether a rollout of one replica would start the new pod before it stops the old one.
+    pub surges: bool,
+    /// `minReadySeconds`.
+    pub min_ready_seconds: u32,
+    /// `progressDeadlineSeconds`.
+    pub progress_deadline_seconds: u32,
+}
+
+impl Default for RolloutSettings {
+    fn default() -> Self {
+        Self { surges: true, min_ready_seconds: 0, progress_deadline_seconds: 600 }
+    }
 }
 
 /// What the pod template of a controller requests.
@@ -70,4 +89,8 @@ pub struct DisruptionBudget {
     /// Whether pods that are not ready may be evicted now without using it: its policy is `AlwaysAllow`, or it needs
     /// healthy pods and has them all.
     pub evicts_unhealthy: bool,
+    /// Whether it needs healthy pods and has them all, so that with one more it would allow a disruption.
+    pub is_met: bool,
+    /// Whether its spec is meant to allow no disruption at all: `maxUnavailable` is 0, or `minAvailable` is 100%.
+    pub forbids_disruption: bool,
 }

@@ -29,6 +29,8 @@ pub enum BlockingPodReason {
     SeveralBudgets,
     /// It tolerates the drain taint, so its successor could land on the same node.
     ToleratesDrain,
+    /// Its successor is to be started first, which must wait until its Deployment's rollout is over.
+    RolloutUnderWay,
     /// Its Job, of this name, has fewer retries left than the drains would use.
     JobOutOfRetries(Name),
     /// Its index of this Job has no retry left.
@@ -51,6 +53,7 @@ impl BlockingPodReason {
                 "list the volume in the pod's annotation cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
             }
             Self::SeveralBudgets => "narrow the budgets' selectors until only one matches the pod",
+            Self::RolloutUnderWay => "wait for the rollout to end, or roll it back",
             Self::ToleratesDrain => "narrow the pod's tolerations",
             Self::JobOutOfRetries(_) | Self::IndexOutOfRetries(_) | Self::JobFailsOnEviction(_) => {
                 "wait for the pod to finish, or have the first rule of podFailurePolicy ignore DisruptionTarget"
@@ -77,6 +80,7 @@ impl fmt::Display for BlockingPodReason {
             Self::LocalStorage(volume) => write!(f, "keeps data in the local volume {volume}"),
             Self::SeveralBudgets => write!(f, "is under several PodDisruptionBudgets, so it cannot be evicted"),
             Self::ToleratesDrain => write!(f, "tolerates the drain taint, so it could come straight back"),
+            Self::RolloutUnderWay => write!(f, "must have its successor started first, and a rollout is under way"),
             Self::JobOutOfRetries(job) => {
                 write!(f, "belongs to the Job {job}, which has too few retries left and would fail")
             }

@@ -40,6 +40,14 @@ pub enum Notice {
     Evicted { pod: Key, uid: Uid, node: Name },
     /// A pod whose eviction was refused was deleted from this node, because `forceAfter` has passed.
     ForceDeleted { pod: Key, uid: Uid, node: Name },
+    /// A pod on this node was released from its ReplicaSet, so that its successor starts before it is evicted.
+    Released { pod: Key, uid: Uid, node: Name },
+    /// A released pod was given back to its ReplicaSet.
+    PutBack { pod: Key, uid: Uid },
+    /// A released pod could not be given back. It is tried again.
+    PutBackFailed { pod: Key, uid: Uid, why: String },
+    /// A pod must leave this node although its successor is not ready.
+    NewPodNotFirst { pod: Key, uid: Uid, node: Name, why: String },
     /// A pod could not be evicted from this node in time.
     EvictionFailed { pod: Key, uid: Uid, node: Name, why: String },
     /// A drain or a termination was given up, and the node is put back in service.

@@ -151,6 +151,8 @@ pub enum NoScaleUpReason {
     Expendable(i32),
     /// The pod belongs to one node, so no other can help.
     DaemonPod,
+    /// The pod is the second of a Deployment that wants one, and the first can stay where it is.
+    SecondCopy,
     /// No group is managed.
     NoGroups,
     /// No group can take the pod, and too many kinds of pod are in that state to work out each one's reasons.
@@ -176,6 +178,7 @@ impl NoScaleUpReason {
             Self::SchedulerRefuses(_) => "SchedulerRefuses",
             Self::Expendable(_) => "Expendable",
             Self::DaemonPod => "DaemonSetPod",
+            Self::SecondCopy => "SecondCopy",
             Self::NoGroups => "NoGroups",
             Self::Unexplained => "NoGroupFits",
         }
@@ -207,6 +210,7 @@ impl NoScaleUpReason {
             Self::SchedulerRefuses(_) => "read the pod's FailedScheduling event",
             Self::Expendable(_) => "give the pod a higher priority class",
             Self::DaemonPod => "give the DaemonSet a priority that lets it preempt",
+            Self::SecondCopy => "nothing: if this pod finds no room, the old one stays and this one is deleted",
             Self::NoGroups => "apply a NodeGroupPolicy that matches a group",
         };
         words.to_owned()
@@ -253,6 +257,7 @@ impl fmt::Display for NoScaleUpReason {
             }
             Self::Expendable(cutoff) => write!(f, "no node is bought for a pod whose priority is below {cutoff}"),
             Self::DaemonPod => f.write_str("a DaemonSet pod can only run on the node that it was made for"),
+            Self::SecondCopy => f.write_str("its Deployment wants one pod, and the old one is still there"),
             Self::NoGroups => f.write_str("no group is managed"),
             Self::Unexplained => {
                 f.write_str("no group can take it, and too many kinds of pod are pending to give each group's reason")

@@ -8,8 +8,10 @@
 //! assert_eq!(cluster.pending().len(), 1);
 //! ```
 
+mod deployments;
 mod groups;
 
+pub use deployments::*;
 pub use groups::*;
 use jiff::SignedDuration;
 

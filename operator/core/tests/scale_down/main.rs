@@ -9,6 +9,7 @@ mod jobs;
 mod landing;
 mod marks;
 mod repair;
+mod new_pod_first;
 mod replace;
 mod requests;
 mod restarts;

@@ -109,7 +109,10 @@ fn a_rule_that_runs_out_asks_for_a_plan_at_that_time() {
 
 fn budget(world: &mut World, namespace: &str, name: &str, allowed: u32, evicts_unhealthy: bool) {
     let (key, selector) = (Key::new(namespace, name), Some(Selector::of([("app", "web")])));
-    world.cluster.budgets.insert(key.clone(), DisruptionBudget { key, selector, allowed, evicts_unhealthy });
+    world
+        .cluster
+        .budgets
+        .insert(key.clone(), DisruptionBudget { key, selector, allowed, evicts_unhealthy, ..Default::default() });
 }
 
 #[test]

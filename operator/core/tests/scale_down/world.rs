@@ -52,6 +52,8 @@ pub struct World {
     /// Whether pods on the nodes that have been bought never become ready.
     pub new_nodes_break_pods: bool,
     pub terminates: bool,
+    /// Whether a pod is ready as soon as it is scheduled.
+    pub starts_ready: bool,
     /// A node that the scheduler puts no pod on, for a reason that a plan cannot see.
     pub shunned: Option<&'static str>,
     pub down: DisruptionController,
@@ -89,6 +91,7 @@ impl World {
             boots_cordoned: false,
             new_nodes_break_pods: false,
             terminates: true,
+            starts_ready: true,
             shunned: None,
             down: DisruptionController::default(),
             plan: ScaleDownPlan::default(),
@@ -324,6 +327,8 @@ impl World {
             ClusterCall::EditNode(edit) => self.patch(edit)?,
             ClusterCall::Evict { pod, uid, grace_period } => self.evict(pod, uid, *grace_period)?,
             ClusterCall::DeletePod { pod, uid, grace_period } => self.delete(pod, uid, *grace_period)?,
+            ClusterCall::ReleasePod(release) => self.set_released(release, true)?,
+            ClusterCall::PutPodBack(release) => self.set_released(release, false)?,
             ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => unreachable!("only the gate makes these"),
             ClusterCall::ListPods { node } => {
                 let pods = self.cluster.node_pods(node).pods.iter();
@@ -357,7 +362,7 @@ impl World {
         let deleting = Some(self.now + grace.unwrap_or(pod.class.eviction.grace_period));
         self.evicted.push((self.now, pod.class.labels.value("app").unwrap().clone()));
         self.cluster.put_pod(Pod { deleting, ..pod.clone() });
-        if pod.class.owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::ReplicaSet) {
+        if pod.class.owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::ReplicaSet) && !pod.is_released() {
             self.create(&pod.class, Placement::Queued);
         }
         self.stopping.push((self.now + self.shutdown, pod));
@@ -391,7 +396,7 @@ impl World {
             let node = self.schedule(&pod.class);
             let ready = node.as_ref().is_some_and(|node| !self.new_nodes_break_pods || !node.contains("-new-"));
             let placement = node.map_or(Placement::Unschedulable, Placement::Bound);
-            self.cluster.put_pod(Pod { placement, ready, ..pod });
+            self.cluster.put_pod(Pod { placement, ready: ready && self.starts_ready, ..pod });
         }
     }
 
@@ -410,9 +415,11 @@ impl World {
     fn count_disruptions(&mut self) {
         for (app, least) in &self.min_available {
             let running = self.cluster.pods().filter(|pod| is_of(pod, app) && pod.ready && pod.deleting.is_none());
-            let (key, allowed) = (Key::new(NAMESPACE, *app), (running.count() as u32).saturating_sub(*least));
+            let running = running.count() as u32;
+            let (key, allowed) = (Key::new(NAMESPACE, *app), running.saturating_sub(*least));
             let selector = Some(Selector::of([("app", *app)]));
-            self.cluster.budgets.insert(key.clone(), DisruptionBudget { key, selector, allowed, ..Default::default() });
+            let budget = DisruptionBudget { key, selector, allowed, is_met: running >= *least, ..Default::default() };
+            self.cluster.budgets.insert(budget.key.clone(), budget);
         }
     }
 
@@ -456,6 +463,7 @@ fn subject(call: &ClusterCall) -> (&str, &Name) {
     match call {
         ClusterCall::EditNode(edit) => ("edit", &edit.node),
         ClusterCall::Evict { pod, .. } | ClusterCall::DeletePod { pod, .. } => ("evict", &pod.name),
+        ClusterCall::ReleasePod(release) | ClusterCall::PutPodBack(release) => ("evict", &release.pod.name),
         ClusterCall::ListPods { node } => ("list", node),
         ClusterCall::ReadNode { .. } | ClusterCall::ListNodes => unreachable!("only the gate makes these"),
     }

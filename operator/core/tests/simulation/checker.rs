@@ -253,6 +253,12 @@ impl Checker {
                 let late = now < self.impaired_at + SLOWEST_HOP;
                 self.require(is_tainted || late, now, format_args!("{key} was evicted from the untainted {name}"));
             }
+            ClusterCall::ReleasePod(release) => {
+                self.written_at = now;
+                let is_allowed = now < self.allowed_at + WRITE_WINDOW;
+                self.require(is_allowed, now, format_args!("{} was released in a dry run", release.pod));
+            }
+            ClusterCall::PutPodBack(_) => self.written_at = now,
             ClusterCall::EditNode(edit) => {
                 self.written_at = now;
                 let foreign =

@@ -32,6 +32,8 @@ pub struct App {
     pub budgeted: bool,
     /// Whether that budget lets none be away.
     pub frozen: bool,
+    /// Whether it is a Deployment. Its pods then take a while to be ready, and can be released.
+    pub is_deployment: bool,
     /// Whether its pods say that they must not be evicted.
     pub pinned: bool,
     /// Whether it is a Job with no retries.
@@ -54,6 +56,9 @@ pub struct Pod {
     pub bound_at: Millis,
     /// The node that the scheduler has chosen and when. It binds the pod later, and a taint can land in between.
     pub chosen: Option<(Name, Millis)>,
+    /// Whether it has yet to be ready on its node.
+    pub is_starting: bool,
+    pub is_released: bool,
     refused: bool,
     created: Millis,
 }
@@ -78,7 +83,7 @@ pub struct Kube {
     pub disks: BTreeMap<Name, (Name, Millis)>,
     /// The nodes on which no pod becomes ready.
     pub nodes_that_break_pods: BTreeSet<Name>,
-    classes: Vec<Class>,
+    pub classes: Vec<Class>,
     allowed: BTreeMap<usize, u32>,
     made: u32,
 }
@@ -94,6 +99,9 @@ impl Kube {
         });
         if let Some(pool) = &app.pool {
             class = class.select("pool", pool);
+        }
+        if app.is_deployment {
+            class = class.revision("1");
         }
         self.classes.push(class.build().0);
         self.apps.push(app);
@@ -146,13 +154,20 @@ impl Kube {
             Event::Job(key, Controller { retries: Some(JobRetries::default()), ..Controller::default() })
         });
         let disks = self.disks.iter().map(|(pod, (node, _))| attached(pod, node));
-        nodes.chain(self.pods.keys().map(|name| self.pod_event(name))).chain(budgets).chain(jobs).chain(disks).collect()
+        nodes
+            .chain(self.pods.keys().map(|name| self.pod_event(name)))
+            .chain(budgets)
+            .chain(jobs)
+            .chain(disks)
+            .chain(self.deployments())
+            .collect()
     }
 
     /// One round of the kubelets, the controllers and the scheduler.
     pub fn work(&mut self, now: Millis) {
         self.bind(now);
         self.detach(now);
+        self.start_pods(now);
         let ready = |node: &Option<Name>| node.as_ref().is_none_or(|node| self.is_ready(node));
         let ended = self.pods.iter().filter(|(_, pod)| pod.ends_at.is_some_and(|end| end <= now) && ready(&pod.node));
         let ended: Vec<_> = ended.map(|(name, _)| name.clone()).collect();
@@ -193,8 +208,9 @@ impl Kube {
     }
 
     fn reconcile(&mut self, app: usize, now: Millis) {
-        let live = self.pods.iter().filter(|(_, pod)| pod.app == app && pod.ends_at.is_none());
-        let live: Vec<_> = live.map(|(name, _)| name.clone()).collect();
+        let live = self.pods.iter().filter(|(_, pod)| pod.app == app && pod.ends_at.is_none() && !pod.is_released);
+        let mut live: Vec<_> = live.map(|(name, _)| name.clone()).collect();
+        live.sort_by_key(|name| self.apps[app].is_deployment && !self.is_healthy(&self.pods[name]));
         live.iter()
             .skip(self.apps[app].replicas)
             .for_each(|name| self.edit_pod(name, |pod| pod.ends_at = Some(now + GRACE)));
@@ -203,7 +219,17 @@ impl Kube {
             let name = Name::from(format!("pod-{:04}", self.made));
             self.pods.insert(
                 name.clone(),
-                Pod { app, node: None, ends_at: None, bound_at: now, chosen: None, refused: false, created: now },
+                Pod {
+                    app,
+                    node: None,
+                    ends_at: None,
+                    bound_at: now,
+                    chosen: None,
+                    is_starting: self.apps[app].is_deployment,
+                    is_released: false,
+                    refused: false,
+                    created: now,
+                },
             );
             self.edit_pod(&name, |_| {});
         }
@@ -220,7 +246,7 @@ impl Kube {
 
     pub fn is_healthy(&self, pod: &Pod) -> bool {
         let works = |node: &Name| self.is_ready(node) && !self.nodes_that_break_pods.contains(node);
-        pod.ends_at.is_none() && pod.node.as_ref().is_some_and(works)
+        pod.ends_at.is_none() && !pod.is_starting && pod.node.as_ref().is_some_and(works)
     }
 
     fn is_ready(&self, node: &Name) -> bool {
@@ -269,6 +295,8 @@ impl Kube {
                 self.pods.get(&key.name).ok_or(ClusterError::Gone)?;
                 self.edit_pod(&key.name, |pod| pod.ends_at = pod.ends_at.or(Some(now + GRACE)));
             }
+            ClusterCall::ReleasePod(release) => self.set_released(&release.pod, true)?,
+            ClusterCall::PutPodBack(release) => self.set_released(&release.pod, false)?,
             ClusterCall::ListPods { node } => return Ok(ClusterReply::Pods(self.models_on(node))),
             ClusterCall::ReadNode { node } => {
                 let found = self.nodes.get(node).ok_or(ClusterError::Gone)?;
@@ -291,7 +319,7 @@ impl Kube {
         self.events.extend(pods);
     }
 
-    fn edit_pod(&mut self, name: &Name, change: impl FnOnce(&mut Pod)) {
+    pub fn edit_pod(&mut self, name: &Name, change: impl FnOnce(&mut Pod)) {
         if let Some(pod) = self.pods.get_mut(name) {
             change(pod);
             self.events.push(self.pod_event(name));
@@ -323,6 +351,9 @@ impl Kube {
         if self.apps[pod.app].renamed {
             class = Class::new(PodClass { labels: class.labels.with([("run", name.clone())]), ..(*class).clone() });
         }
+        if pod.is_released {
+            class = testing::with_release(&class, true);
+        }
         let unbound = match &pod.chosen {
             Some((node, _)) if self.apps[pod.app].has_disk => Placement::Nominated(node.clone()),
             _ if pod.refused => {
@@ -349,6 +380,8 @@ impl Kube {
             selector: Some(Selector::of([("app", name.as_str())])),
             allowed,
             evicts_unhealthy: true,
+            is_met: true,
+            forbids_disruption: false,
         })
     }
 }

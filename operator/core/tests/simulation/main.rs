@@ -20,6 +20,7 @@ mod kubelets;
 mod lifecycle;
 mod limits;
 mod misleading;
+mod new_pod_first;
 mod people;
 mod process;
 mod purchases;

@@ -3,7 +3,7 @@
 
 use nodetide_core::{
     cloud::GroupId,
-    model::{DisruptionReason, Key, Name},
+    model::{DisruptionReason, Key, Name, Uid},
     node_group::{
         Backoff, BackoffCause,
         purchases::{DemandBackoff, Fault, IncreaseCause, LaunchReason, Outcome},
@@ -18,6 +18,7 @@ use crate::text::count;
 pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject>)> {
     let on_policy = |policy: &Name| vec![InvolvedObject::Policy(policy.clone())];
     let on_config = || vec![InvolvedObject::Config];
+    let on_pod = |pod: &Key, uid: &Uid| vec![InvolvedObject::Pod(pod.clone(), uid.clone())];
     let on_node = |node: &Name| vec![InvolvedObject::Node(node.clone())];
     Some(match notice {
         Notice::ScaledUp { policy, increase, max } => (
@@ -64,6 +65,22 @@ pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject
                 Message::warning("ForceDeleted", note),
                 [vec![InvolvedObject::Pod(pod.clone(), uid.clone())], on_node(node)].concat(),
             )
+        }
+        Notice::Released { pod, uid, node } => {
+            let note =
+                format!("released pod {pod} from its ReplicaSet, so that a new pod is ready before node {node} goes");
+            (Message::normal("StartingNewPodFirst", note), on_pod(pod, uid))
+        }
+        Notice::PutBack { pod, uid } => {
+            (Message::normal("PutBack", format!("put pod {pod} back in its ReplicaSet")), on_pod(pod, uid))
+        }
+        Notice::PutBackFailed { pod, uid, why } => {
+            let note = format!("could not put pod {pod} back in its ReplicaSet: {why}");
+            (Message::warning("PutBackFailed", note), on_pod(pod, uid))
+        }
+        Notice::NewPodNotFirst { pod, uid, node, why } => {
+            let note = format!("pod {pod} must leave node {node} before a new pod is ready: {why}");
+            (Message::warning("NewPodNotFirst", note), on_pod(pod, uid))
         }
         Notice::Evicted { pod, uid, node } => {
             let note = format!("evicted pod {pod} to remove node {node}");

@@ -1,6 +1,7 @@
 //! What the differential test cannot show: annotations, controllers, manifests written by hand, and odd input.
 
 mod interruptions;
+mod new_pod_first;
 mod newer_rules;
 
 use jiff::SignedDuration;

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::releases::Releases;
 use crate::{
     actuator::{calls::Effects, marks::MarkWriter},
     eviction::{RecentEvictions, bindings::Bindings, successors::Successor},
@@ -42,6 +43,7 @@ pub(super) struct DrainContext<'a> {
     pub mark_writer: &'a mut MarkWriter,
     pub recent_evictions: &'a mut RecentEvictions,
     pub in_flight: &'a mut DrainCalls,
+    pub releases: &'a mut Releases,
     pub effects: &'a mut Effects,
 }
 

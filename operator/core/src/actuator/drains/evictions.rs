@@ -7,7 +7,10 @@ use std::cmp::Reverse;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::context::DrainContext;
+use super::{
+    context::DrainContext,
+    new_pod_first::{Awaited, SuccessorWait},
+};
 use crate::{
     actuator::calls::{ClusterCall, ClusterError},
     cloud::retry::doubling_pause,
@@ -42,6 +45,7 @@ struct PodEviction {
     deletions: u32,
     /// When the grace period ends, once it has begun.
     deadline: Option<Timestamp>,
+    successor_wait: SuccessorWait,
 }
 
 #[derive(Debug)]
@@ -61,6 +65,7 @@ impl PodEviction {
             refusals: 0,
             deletions: 0,
             deadline: pod.deleting,
+            successor_wait: SuccessorWait::default(),
         }
     }
 
@@ -185,12 +190,19 @@ impl Evictions {
         }
     }
 
+    pub(super) fn release_replied(&mut self, pod: &Uid, reply: Result<(), ClusterError>) {
+        if let Some(eviction) = self.pods.iter_mut().find(|eviction| eviction.pod.uid == *pod) {
+            eviction.successor_wait.release_replied(reply);
+        }
+    }
+
     /// Sends the evictions that are due, unless the drain `is_paused`, and says whether every pod is gone.
     pub(super) fn advance(&mut self, is_paused: bool, context: &mut DrainContext) -> Result<bool, Undo> {
         self.drop_stopped_pods(context);
         let Some(lowest_priority) = self.pods.first().map(PodEviction::priority) else { return Ok(true) };
         let inputs = context.inputs;
         let next = if is_paused { Vec::new() } else { self.next_to_evict(lowest_priority, context) };
+        let next = self.start_new_pods_first(next, context)?;
         let awaits_termination =
             self.pods.iter().any(|eviction| eviction.priority() == lowest_priority && eviction.is_terminating());
         let mut in_flight =
@@ -241,6 +253,26 @@ impl Evictions {
             }
         }
         next
+    }
+
+    /// Starts the successors that must be ready first, and returns those of these indexes whose pods may go now.
+    fn start_new_pods_first(&mut self, indexes: Vec<usize>, context: &mut DrainContext) -> Result<Vec<usize>, Undo> {
+        let mut may_go = Vec::new();
+        let mut awaits_release = false;
+        for index in indexes {
+            let PodEviction { pod, successor_wait, .. } = &mut self.pods[index];
+            let is_being_evicted = context.in_flight.evictions.contains_key(&pod.uid);
+            match if is_being_evicted { Awaited::Nothing } else { successor_wait.advance(pod, context)? } {
+                Awaited::Nothing => may_go.push(index),
+                Awaited::Release => awaits_release = true,
+                Awaited::Rollout | Awaited::Successor => {}
+            }
+        }
+        // A release that is refused undoes the drain, and the other pods would then have moved in vain.
+        if awaits_release && !context.is_interrupted() {
+            may_go.clear();
+        }
+        Ok(may_go)
     }
 
     /// Drops the pods that have stopped or are overdue.

@@ -5,8 +5,11 @@
 mod context;
 mod drain;
 mod evictions;
+mod new_pod_first;
 mod pod_list;
+mod put_back;
 mod reconcile;
+mod releases;
 mod successors;
 mod volumes;
 
@@ -19,6 +22,7 @@ use self::{
     context::{DrainCalls, DrainContext},
     drain::{Drain, Progress},
     reconcile::Ownership,
+    releases::Releases,
 };
 use super::{
     calls::{ClusterCall, ClusterError, ClusterReply, Effects},
@@ -45,6 +49,9 @@ pub(crate) struct Drainer {
     recent_evictions: RecentEvictions,
     eviction_order: FxHashMap<Uid, Turn>,
     in_flight: DrainCalls,
+    releases: Releases,
+    /// When the first step was made.
+    started: Option<Timestamp>,
     mark_writer: MarkWriter,
     /// The groups whose nodes' marks have been read back. For these, memory is the truth and the marks follow it.
     resumed_groups: FxHashSet<GroupId>,
@@ -208,6 +215,7 @@ impl Drainer {
                 mark_writer: &mut self.mark_writer,
                 recent_evictions: &mut self.recent_evictions,
                 in_flight: &mut self.in_flight,
+                releases: &mut self.releases,
                 effects,
             };
             match drain.advance(&mut context) {
@@ -262,6 +270,18 @@ impl Drainer {
                 if let Some(drain) = self.drains.get_mut(&node) {
                     drain.eviction_replied(uid, reply.map(|_| ()), now);
                 }
+            }
+            ClusterCall::ReleasePod(release) => {
+                let Some(node) = self.releases.release_replied(release) else { return };
+                if let Some(drain) = self.drains.get_mut(&node) {
+                    drain.release_replied(&release.uid, reply.clone().map(|_| ()));
+                }
+                if reply.is_ok() {
+                    self.notices.push(Notice::Released { pod: release.pod.clone(), uid: release.uid.clone(), node });
+                }
+            }
+            ClusterCall::PutPodBack(release) => {
+                self.notices.extend(self.releases.put_back_replied(release, reply.map(|_| ())));
             }
             ClusterCall::ListPods { node } => {
                 self.in_flight.pod_lists.remove(node);

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{backlog, displaced::DisplacedPods, equivalence::PodEquivalenceGroup};
 use crate::{
+    eviction::new_pod_first::is_second_copy,
     model::{Class, Key, Name, Owner, Placement, Pod, Role},
     plan::{Inputs, NoScaleUpReason, ScaleUpPlan, Unplaced, Waiting, WaitsFor},
     scheduler::Simulation,
@@ -99,6 +100,8 @@ fn why_hopeless(inputs: &Inputs, simulation: &mut Simulation, class: &Class) -> 
         Some(NoScaleUpReason::DaemonPod)
     } else if class.priority < inputs.config.expendable_below {
         Some(NoScaleUpReason::Expendable(inputs.config.expendable_below))
+    } else if is_second_copy(class, inputs.cluster) {
+        Some(NoScaleUpReason::SecondCopy)
     } else {
         simulation.pre_filter_failure(class).map(NoScaleUpReason::FilterFailure)
     }

@@ -225,6 +225,12 @@ impl Drain {
         self.called_off.get_or_insert(reason);
     }
 
+    pub(super) fn release_replied(&mut self, pod: &Uid, reply: Result<(), ClusterError>) {
+        if let Stage::Evicting(evictions) = &mut self.stage {
+            evictions.release_replied(pod, reply);
+        }
+    }
+
     pub(super) fn eviction_replied(&mut self, pod: &Uid, reply: Result<(), ClusterError>, now: Timestamp) {
         if let Stage::Evicting(evictions) | Stage::EvictingDaemons(evictions) = &mut self.stage {
             evictions.replied(pod, reply, now);

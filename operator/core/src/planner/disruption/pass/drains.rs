@@ -68,7 +68,8 @@ impl<'a> Pass<'a> {
                 _ => self.pods_on(node).filter(|pod| drain.has_approved(pod)).collect(),
             };
             for pod in pods {
-                if DrainAction::of(pod, self.inputs.config).is_eviction() {
+                // A released pod has its successor already.
+                if DrainAction::of(pod, self.inputs.config).is_eviction() && !pod.is_released() {
                     // A pod that must go whether or not it has room has nothing to gain from a turn.
                     let can_wait = !drain.reason.drains_without_room()
                         && !self.is_interrupted(&node.name)

@@ -1,18 +1,14 @@
 //! Plans for the nodes that the cloud is about to take. Nothing holds their drains back, and what is planned is only
 //! where their pods go and when.
 
-use jiff::{SignedDuration, Timestamp};
-
 use super::{DrainingNode, Pass, Reservations};
 use crate::{
     cloud::retry::keep_earliest,
+    eviction::last_moment,
     model::{DisruptionReason, Name, Pod},
     plan::drains::{Review, Turn},
     planner::disruption::{candidate::Candidate, simulator::RemovalSimulator},
 };
-
-/// How long before the deadline a pod should have stopped. It allows for clocks, and for a refused eviction or two.
-const MARGIN: SignedDuration = SignedDuration::from_secs(15);
 
 impl<'a> Pass<'a> {
     pub(super) fn is_interrupted(&self, node: &Name) -> bool {
@@ -32,10 +28,9 @@ impl<'a> Pass<'a> {
         if let Review::Due(_) = drain.review {
             self.result.decisions.approved.push(candidate.node.name.clone());
         }
-        let deadline = candidate.node.interruption.as_ref().and_then(|notice| notice.deadline);
         // A pod that has no room yet serves its users for as long as it can.
         for pod in self.make_what_room_there_is(candidate, &pods, &mut reserved.simulator) {
-            let last_moment = deadline.map_or(Timestamp::MIN, |deadline| self.last_moment(pod, deadline));
+            let last_moment = last_moment(pod, candidate.node, self.inputs.config);
             if self.inputs.now < last_moment {
                 self.result.decisions.eviction_order.insert(pod.uid.clone(), Turn::Later);
                 keep_earliest(&mut self.result.next_plan, last_moment);
@@ -63,12 +58,5 @@ impl<'a> Pass<'a> {
             self.note_surge(candidate, group, bought_before);
         }
         waiting
-    }
-
-    /// When a pod must be evicted to have its grace period before the deadline.
-    fn last_moment(&self, pod: &Pod, deadline: Timestamp) -> Timestamp {
-        let longest = self.inputs.config.drain.max_grace_period.unwrap_or(SignedDuration::MAX);
-        let needed = pod.class.eviction.grace_period.min(longest).saturating_add(MARGIN);
-        deadline.checked_sub(needed).unwrap_or(Timestamp::MIN)
     }
 }

@@ -60,6 +60,9 @@ impl<'a> Pass<'a> {
         }
         let pods: Vec<&Pod> = self.pods_on(node).collect();
         self.drainability.check(pods.iter().copied(), SpentBudgets::WillRefill)?;
+        if due.reason().drains_without_room() {
+            self.drainability.check_without_successors(&pods)?;
+        }
         self.check_none_must_finish(&pods)
     }
 

@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use self::{surge::Move, turns::DisplacedPod};
 use crate::{
-    eviction::DrainAction,
+    eviction::{DrainAction, new_pod_first::NewPodFirst},
     model::{Class, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, Pod, Role, Taint},
     node_group::GroupIx,
     plan::{Inputs, UnremovableReason},
@@ -185,12 +185,19 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
             self.simulation.unplace(class, index);
         }
         for pod in &self.inputs.cluster.node_pods(node).pods {
-            if pod.class.role == Role::Workload {
+            if pod.class.role == Role::Workload && !self.is_in_successors_way(pod) {
                 self.simulation.evict(pod, index);
             }
         }
         self.simulation.taint(index, self.draining_taint.clone());
         assumed
+    }
+
+    /// Whether a pod is still there when its successor is scheduled, and has rules by which that matters.
+    fn is_in_successors_way(&self, pod: &Pod) -> bool {
+        let constraints = &pod.class.constraints;
+        (!constraints.anti_affinity.is_empty() || !constraints.spread.is_empty())
+            && matches!(NewPodFirst::of(pod, &self.inputs), NewPodFirst::Releasable | NewPodFirst::Released)
     }
 
     /// The largest pods come first, as they are the likeliest to fail. Those with affinity come last, since the pods
