@@ -115,8 +115,9 @@ impl Autoscaler {
         for increase in plan.up.increases.iter().chain(replacements) {
             if increase.to > increase.from
                 && let Some(state) = self.groups.get_mut(&increase.group)
+                && let Some(group) = node_groups.group(&increase.group)
             {
-                state.writer.queue_increase(increase.clone(), &mut state.ledger, now);
+                state.writer.queue_increase(increase.clone(), &mut state.ledger, group, now);
             }
         }
     }

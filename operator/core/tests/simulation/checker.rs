@@ -58,7 +58,7 @@ pub struct Checker {
     /// When it was last in `Active` mode.
     pub active_at: Millis,
     pub due: DueRecords,
-    /// How many machines its writes have asked for.
+    /// How many machines its writes have asked for, beyond the groups' minimums.
     pub bought: usize,
     /// For each group, when the last write that added to its surplus arrived.
     pub surplus_caused_at: BTreeMap<String, Millis>,

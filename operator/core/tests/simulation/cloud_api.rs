@@ -132,7 +132,7 @@ impl World {
         let (time, group) = (Arrival { arrived, now }, &mut self.groups[at]);
         let policy = self.settings.policies.iter().find(|policy| policy.name == group.name.as_str()).unwrap();
         let (surplus, denied) = (group.surplus(), Err(CloudError::new(CloudErrorKind::Denied, "not permitted")));
-        let size = group.size.max(group.counted());
+        let size = group.size.max(group.counted()).max(policy.min_size.unwrap_or(0));
         let mut reply = CloudReply::Written((group.kind == Kind::Counted).then(|| Operation("succeeds".to_owned())));
         match call {
             CloudCall::Launch { .. } if !group.permits.launch => return denied,

@@ -13,7 +13,8 @@ use nodetide_core::{
 use crate::{
     chaos,
     checker::Tally,
-    cloud::{Boot, Group},
+    cloud::{Boot, Group, Machine},
+    kube::App,
     lifecycle::{DEADLOCK, repair_rule},
     troubles::{TROUBLES, Trouble, some_node},
     world::{MINUTE, Millis, SECOND, World},
@@ -103,6 +104,11 @@ pub fn run_steady(seed: u64) -> Tally {
         (policy.headroom, policy.schedules) = (Vec::new(), Vec::new());
         policy.scale_down.consolidation = Consolidation::Underutilized;
     }
+    // Any pod can then take any other's place, so one new node is enough for an old one.
+    let cpu = world.kube.apps[0].cpu;
+    for app in std::mem::take(&mut world.kube).apps {
+        world.kube.add_app(App { cpu, pool: None, ..app });
+    }
     begin(&mut world);
     world.run(2 * MINUTE);
     world.checker.bought = 0;
@@ -187,6 +193,9 @@ fn heal(world: &mut World) {
         if world.groups[at].boot != Boot::Works || world.groups[at].is_never_up_to_date {
             world.publish(at, Boot::Works);
         }
+        // One that passed for ready for a moment would stay for good.
+        let stays = |it: &&mut Machine| it.boot == Boot::NeverReady && !world.settings.policies[at].scale_down.enabled;
+        world.groups[at].machines.iter_mut().filter(stays).for_each(|machine| machine.boot = Boot::Works);
     }
     for name in std::mem::take(&mut world.kube.nodes_that_break_pods) {
         if let Some(node) = world.kube.nodes.get(&name) {

@@ -89,9 +89,12 @@ fn can_go(managed: Managed, reason: DisruptionReason, world: &World) -> bool {
     let pods = || kube.pods_on(&node.name).map(|(_, pod)| pod);
     let is_held = pods().map(|pod| &kube.apps[pod.app]).any(|app| app.pinned || app.job || app.frozen);
     let may_be_young = policy.lifecycle.max_age.is_some_and(|age| node.created + age > timestamp(now));
+    // A new node with a fault stops a roll.
+    let is_roll = matches!(reason, DisruptionReason::OutOfDate | DisruptionReason::Expired);
     if is_held && policy.lifecycle.force_after.is_none()
         || reason == DisruptionReason::Unhealthy && is_repair_stopped(group, world)
         || reason == DisruptionReason::Expired && may_be_young
+        || is_roll && world.managed().any(|it| it.group.name == group.name && it.has_fault(now, Some(0)))
     {
         return false;
     }

@@ -227,8 +227,13 @@ impl Evictions {
                 && context.is_due_or_wake_at(eviction.next_attempt(inputs.cluster))
             {
                 // Minutes can pass after the review, in which other pods of the same Job may fail.
-                if is_graceful && let Err(reason) = context.recent_evictions.job_retries.check(&eviction.pod, 0, inputs)
+                if !context.is_forced()
+                    && let Err(reason) = context.recent_evictions.job_retries.check(&eviction.pod, 0, inputs)
                 {
+                    // The eviction would fail the Job for certain, while the pod may yet finish before the deadline.
+                    if context.is_interrupted() {
+                        continue;
+                    }
                     return Err(Undo::Outdated(reason.to_string()));
                 }
                 eviction.send(is_stalled, context);

@@ -10,12 +10,13 @@ use crate::{
         context::WriteContext,
         intent::{Intent, ResizeIntent, ResizeReason},
     },
-    cloud::{GroupReading, Launch},
+    cloud::{GroupReading, InstanceState, Launch},
     model::Name,
     node_group::{
-        Blocked, Group,
+        Blocked, Group, MemberState,
         ledger::{Ledger, SizeEstimate},
         memory::Change,
+        purchases::IncreaseCause,
     },
     plan::Increase,
 };
@@ -27,8 +28,9 @@ const QUEUE_TIMEOUT: SignedDuration = SignedDuration::from_secs(60);
 
 impl GroupWriter {
     /// Queues an increase. From now on its nodes count as upcoming.
-    pub fn queue_increase(&mut self, increase: Increase, ledger: &mut Ledger, now: Timestamp) {
+    pub fn queue_increase(&mut self, increase: Increase, ledger: &mut Ledger, group: &Group, now: Timestamp) {
         if self.queued.is_empty() {
+            self.leaving_when_queued = group.count(MemberState::Leaving);
             self.queued_at = now;
         }
         ledger.requests.ask(increase.to - increase.from, now);
@@ -43,7 +45,11 @@ impl GroupWriter {
     /// Whether what the queued increases assumed no longer holds, so that they must be cancelled and planned again.
     pub fn is_queue_outdated(&self, ledger: &Ledger, context: &WriteContext) -> bool {
         let Some(first) = self.queued.first() else { return false };
-        first.from != ledger.writes.size(context.reading(), SizeEstimate::Likely)
+        // A cloud that terminates an instance by itself launches another, and the size does not show that.
+        let may_be_replaced_already = self.queued.iter().any(|increase| increase.cause == IncreaseCause::Replacement)
+            && count_leaving(context.reading()) > self.leaving_when_queued;
+        may_be_replaced_already
+            || first.from != ledger.writes.size(context.reading(), SizeEstimate::Likely)
             || context.group.is_none_or(|group| group.blocked.is_some() || first.from >= group.bounds.max)
             || context.now > self.queued_at + QUEUE_TIMEOUT
     }
@@ -144,6 +150,10 @@ pub(super) fn resend(group: &Group, ledger: &Ledger, context: &WriteContext) -> 
 
 fn count_nodes(increases: &[Increase]) -> u32 {
     increases.iter().map(|increase| increase.to - increase.from).sum()
+}
+
+fn count_leaving(reading: &GroupReading) -> u32 {
+    reading.instances.iter().filter(|instance| instance.state == InstanceState::Leaving).count() as u32
 }
 
 struct Sizes {

@@ -56,6 +56,8 @@ pub(crate) struct GroupWriter {
     queued: Vec<Increase>,
     /// When the queue last became non-empty or was sent from.
     queued_at: Timestamp,
+    /// How many instances were being terminated when the queue last became non-empty.
+    leaving_when_queued: u32,
     pending: Option<PendingWrite>,
     /// Whether a write is waiting for its reply.
     in_flight: bool,

@@ -28,6 +28,13 @@ impl GroupWriter {
             return Some(NextStep::WaitUntil(next_token));
         }
 
+        // The increase would allow for that removal to fail. If it were saved so, a restart would buy a node too many.
+        if matches!(wanted.resize_reason(), Some(ResizeReason::ScaleUp { .. }))
+            && ledger.writes.has_open_removal_after(context.observation.began)
+        {
+            return Some(NextStep::ReadGroup);
+        }
+
         let mut pending = PendingWrite::continue_or_start(earlier, wanted, context);
         let exposed = self.exposed_by(&pending.intent, ledger, context);
         pending.set_to_protect(&exposed, ledger, context);

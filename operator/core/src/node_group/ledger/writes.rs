@@ -137,6 +137,12 @@ impl Writes {
         self.0.iter().any(|tracked| !tracked.write.done && tracked.removes(uid))
     }
 
+    /// Whether a removal whose operation has yet to end was sent after this time.
+    pub fn has_open_removal_after(&self, time: Timestamp) -> bool {
+        let is_removal = |tracked: &&TrackedWrite| !tracked.is_resize();
+        self.0.iter().filter(is_removal).any(|tracked| tracked.open && tracked.write.at > time)
+    }
+
     /// Whether a resize that we count on has not been seen to take effect.
     pub fn is_resizing(&self) -> bool {
         self.0.iter().any(|tracked| !tracked.write.shown && tracked.is_resize() && !tracked.is_doubtful_lowering())

@@ -20,6 +20,7 @@ mod slice;
 mod utilization;
 
 use jiff::Timestamp;
+use rustc_hash::FxHashSet;
 
 use self::{
     history::History,
@@ -108,6 +109,9 @@ impl DisruptionPlanner {
         let why = Name::from(why);
         let above_maximum = sleep::choose(state, &self.history);
         let due = DueNodes::new(inputs, &self.history.pending.due, state.drains, above_maximum).for_plan();
+        // If a node is due again later, `forceAfter` counts from then.
+        let still_due: FxHashSet<&Name> = due.iter().map(|due| &due.node).collect();
+        self.history.pending.due.retain(|name, _| still_due.contains(name));
         let mut plan = ScaleDownPlan { due, ..ScaleDownPlan::default() };
         for (node, _, member) in inputs.managed_nodes() {
             let name = node.name.clone();

@@ -148,7 +148,9 @@ impl<'a> DueNodes<'a> {
                 let hook_waits = !node.lifecycle_hooks.is_empty() && !Marks::on(node).drained;
                 reason == DisruptionReason::Interrupted && (is_draining || hook_waits || (node.ready && has_work))
             }
-            MemberState::Starting | MemberState::Stuck => false,
+            // The cloud may have stopped the machine while its Node still passes for ready and has pods.
+            MemberState::Stuck => reason == DisruptionReason::Interrupted && is_draining,
+            MemberState::Starting => false,
         }
     }
 

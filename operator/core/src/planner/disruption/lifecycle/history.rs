@@ -27,6 +27,8 @@ pub(crate) struct LifecycleHistory {
     groups: BTreeMap<GroupId, GroupHistory>,
     /// By the name of the old node.
     pub top_ups: BTreeMap<Name, TopUp>,
+    /// The nodes that were bought for a due node and became due before it went. Their groups need none in their place.
+    pub spares: FxHashSet<Name>,
 }
 
 /// A group that is to get a node back once an old one has gone, because it could get none before.

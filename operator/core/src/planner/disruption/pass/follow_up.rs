@@ -24,18 +24,42 @@ impl<'a> Pass<'a> {
         for Due { managed, rules, .. } in self.due.iter() {
             self.result.lifecycle.of_mut(&managed.group.id).note_due(managed.node, rules.reason, now);
         }
+        self.result.lifecycle.spares.retain(|name| self.due.get(name).is_some());
         let surged: Vec<Due> = self.due.iter().filter(|due| due.timer.surge.is_some()).cloned().collect();
         for due in surged {
             let name = &due.managed.node.name;
             let Some(surge) = due.timer.surge.as_ref().filter(|_| !self.drains.contains_key(name)) else { continue };
             let Some(group) = self.inputs.node_groups.group(&surge.group) else { continue };
+            let has_lost_successor = self.note_spare(&due, surge);
             if let Some(why) = self.why_surge_failed(&due, surge, group) {
                 self.result.lifecycle.of_mut(&group.id).failed(surge.ordered_at, why, now);
                 self.due.set_surge(name, None);
-            } else if matches!(group.blocked, Some(Blocked::BackedOff(_))) && self.due.arrived(surge).is_empty() {
+            } else if has_lost_successor
+                || (matches!(group.blocked, Some(Blocked::BackedOff(_))) && self.due.arrived(surge).is_empty())
+            {
                 self.due.set_surge(name, None);
             }
         }
+    }
+
+    /// Says whether the node that was bought to keep a group's size is due itself. The old node then gets another. If
+    /// both did, the group would end up larger.
+    fn note_spare(&mut self, due: &Due, surge: &Surge) -> bool {
+        if !due.keeps_size() || surge.group != due.managed.group.id || !self.due.arrived(surge).is_empty() {
+            return false;
+        }
+        for (node, _) in self.due.joined(surge) {
+            let is_due = node.created > surge.ordered_at && self.due.get(&node.name).is_some();
+            if is_due && self.result.lifecycle.spares.insert(node.name.clone()) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Whether a due node's group is to have another node in its place, needed or not.
+    pub(super) fn keeps_size(&self, due: &Due) -> bool {
+        due.keeps_size() && !self.result.lifecycle.spares.contains(&due.managed.node.name)
     }
 
     /// What was wrong with the machines of a surge, if anything was. It is no such failure if the cloud gave none.
@@ -68,7 +92,7 @@ impl<'a> Pass<'a> {
         let Candidate { node, group, state, .. } = *candidate;
         let due = self.due_of(candidate);
         // Whoever has begun to terminate the instance has also decided on the size.
-        if due.keeps_size() && due.timer.surge.is_none() && state != MemberState::Leaving {
+        if self.keeps_size(&due) && due.timer.surge.is_none() && state != MemberState::Leaving {
             // An earlier top-up may be for a node that the group still lacks.
             let earlier = self.result.lifecycle.top_ups.values().filter(|earlier| earlier.group == group.id);
             let size = earlier.map(|earlier| earlier.size).fold(group.target, u32::max);

@@ -65,7 +65,7 @@ impl<'a> Pass<'a> {
     fn lacks_successor(&self, candidate: &Candidate, simulator: &RemovalSimulator) -> bool {
         let name = &candidate.node.name;
         // A group that the cloud has given notice in is topped up afterwards, so that no drain waits for it.
-        let Some(due) = self.due.get(name).filter(|due| due.keeps_size() && !due.reason().is_interruption()) else {
+        let Some(due) = self.due.get(name).filter(|due| self.keeps_size(due) && !due.reason().is_interruption()) else {
             return false;
         };
         let Some(surge) = &due.timer.surge else { return true };
