@@ -41,6 +41,7 @@ mod sleep;
 mod templates;
 mod unreliable_cloud;
 mod work_in_progress;
+mod zones;
 
 use anyhow::Result;
 use nodetide_e2e::{

@@ -27,7 +27,9 @@ mod reading;
 mod refresh;
 mod report;
 mod spot_notices;
+mod troubled_zones;
 mod writing;
+mod zone_evidence;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -43,6 +45,7 @@ use owners::GroupOwners;
 pub use owners::MAX_GROUPS_PER_POLICY;
 use plan_timer::PlanTimer;
 pub use report::*;
+use troubled_zones::KnownTrouble;
 
 use crate::{
     actuator::{calls::Effects, live_reads::LiveReads},
@@ -88,6 +91,7 @@ pub struct Autoscaler {
     templates: Templates,
     purchases: Purchases,
     displaced: DisplacedRecords,
+    troubled_zones: Vec<KnownTrouble>,
 
     timer: PlanTimer,
     /// When the first step was made.
@@ -123,6 +127,7 @@ impl Autoscaler {
             templates: Templates::default(),
             purchases: Purchases::default(),
             displaced: DisplacedRecords::default(),
+            troubled_zones: Vec::new(),
             timer: PlanTimer::default(),
             started: None,
             planning_held_until: None,

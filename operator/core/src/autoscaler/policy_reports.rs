@@ -83,6 +83,9 @@ fn warnings(group: &Group, state: &NodeGroupState, owner: &GroupOwner, discovery
              never had a Node here, so it may be another cluster's"
         ));
     }
+    for troubled in &group.troubled_zones {
+        warnings.push(format!("its instances in one zone are left alone, since {troubled}"));
+    }
     warnings.extend(state.writer.warnings());
     if reading.description.supports_launch
         && let Some(denial) = discovery.launch_denial.error()
@@ -120,7 +123,7 @@ fn held_instance_warnings(group: &Group, reading: &GroupReading) -> Vec<String> 
         match &member.hold {
             Some(Hold::Doubt(why)) => in_doubt.extend(id_of(&member.instance).map(|id| (id, why))),
             Some(Hold::Stopped) => stopped.extend(member.node.as_deref().or_else(|| id_of(&member.instance))),
-            Some(Hold::Cloud) | None => {}
+            Some(Hold::Cloud | Hold::ZoneInTrouble(_)) | None => {}
         }
     }
     // A cloud lists instances in any order, and that must not look like a change of status.

@@ -55,6 +55,7 @@ impl Autoscaler {
         let refreshed = self.refresh_groups(input, node_index);
         let mut node_groups = NodeGroups::new(self.apply_backoffs(refreshed, now));
         self.hold_members_in_doubt(&mut node_groups, cluster, now);
+        self.update_troubled_zones(input, &mut node_groups);
         self.report_warnings(&node_groups, now);
         // Templates and purchases each depend on the other, so templates use the restrictions of the last refresh.
         node_groups.restrictions.clone_from(&self.report.node_groups.restrictions);
@@ -223,6 +224,7 @@ fn is_same_for_plans(new: &NodeGroups, old: &NodeGroups) -> bool {
     };
     new.restrictions == old.restrictions
         && new.unattended == old.unattended
+        && new.troubled_zones == old.troubled_zones
         && new.groups.len() == old.groups.len()
         && new.groups.iter().zip(&old.groups).all(is_same_group)
 }

@@ -43,6 +43,7 @@ pub(crate) fn reason_for_hold(hold: &Hold) -> UnremovableReason {
     match hold {
         Hold::Cloud => UnremovableReason::HeldByCloud,
         Hold::Stopped => UnremovableReason::InstanceStopped,
+        Hold::ZoneInTrouble(zone) => UnremovableReason::ZoneInTrouble(zone.clone()),
         Hold::Doubt(why) => UnremovableReason::IdentityInDoubt(why.clone()),
     }
 }

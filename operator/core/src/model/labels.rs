@@ -6,6 +6,8 @@ use super::{Interned, Name};
 
 /// The label that names a node's zone.
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+/// The label that names a node's region.
+pub const REGION_LABEL: &str = "topology.kubernetes.io/region";
 /// The label that is different on every node.
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 /// The label that names a node's machine type.

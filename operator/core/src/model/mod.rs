@@ -16,6 +16,7 @@ mod taint;
 mod time;
 pub mod units;
 mod workload;
+mod zone;
 
 pub use devices::*;
 pub use disruption::*;
@@ -32,6 +33,7 @@ pub use storage::*;
 pub use taint::*;
 pub use time::*;
 pub use workload::*;
+pub use zone::*;
 
 /// One shared copy of each distinct value. Equality and hashing go by address, so both are free, but a hash map
 /// with such keys must never be iterated where the order could reach a plan.

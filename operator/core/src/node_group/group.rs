@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cloud::{Bounds, Description, GroupId},
-    model::{DisruptionReason, Name},
+    model::{DisruptionReason, Labels, Name, TroubledZone, ZONE_LABEL},
     settings::{OpenMaximum, Policy, ScaleDownSettings},
 };
 
@@ -44,6 +44,8 @@ pub struct Group {
     pub upgrade: Upgrade,
     /// Whether the cloud is taking its spot machines back. Other groups are then tried first.
     pub is_being_reclaimed: bool,
+    /// Those of its zones that are in trouble.
+    pub troubled_zones: Vec<Arc<TroubledZone>>,
     /// When we last made it larger.
     pub last_increase: Option<Timestamp>,
     /// The scale-down settings in force.
@@ -68,6 +70,7 @@ impl Group {
             blocked: None,
             upgrade: Upgrade::None,
             is_being_reclaimed: false,
+            troubled_zones: Vec::new(),
             last_increase: None,
             scale_down: policy.scale_down_with(&description.options),
             template: None,
@@ -118,6 +121,24 @@ impl Group {
         nodes.min(self.target).saturating_sub(maximum.size)
     }
 
+    /// What is wrong with this one of its zones, if anything is.
+    pub fn trouble_in(&self, zone: &Name) -> Option<&Arc<TroubledZone>> {
+        self.troubled_zones.iter().find(|troubled| troubled.zone.name == *zone)
+    }
+
+    /// The trouble in the zone that these labels name, if the group has another zone to launch in.
+    pub fn avoided_zone(&self, labels: &Labels) -> Option<&Arc<TroubledZone>> {
+        if self.troubled_zones.is_empty() || self.has_no_sound_zone() {
+            return None;
+        }
+        self.trouble_in(labels.value(ZONE_LABEL)?)
+    }
+
+    /// Whether every zone that it launches in is in trouble.
+    pub fn has_no_sound_zone(&self) -> bool {
+        !self.troubled_zones.is_empty() && self.description.zones.iter().all(|zone| self.trouble_in(zone).is_some())
+    }
+
     /// How many members are in this state.
     pub fn count(&self, state: MemberState) -> u32 {
         self.members.iter().filter(|member| member.state == state).count() as u32
@@ -133,6 +154,8 @@ pub enum Blocked {
     CannotLaunch(String),
     /// It cannot be read, so its size is unknown. It neither grows nor shrinks.
     Unreadable(String),
+    /// It launches only in this zone, or in others that are in trouble too.
+    ZoneInTrouble(Arc<TroubledZone>),
 }
 
 /// Whether the cloud is replacing a group's nodes, as in an instance refresh.

@@ -1,13 +1,16 @@
 //! All the managed groups, and which of them each Node belongs to.
 
-use std::ops::{Index, IndexMut};
+use std::{
+    ops::{Index, IndexMut},
+    sync::Arc,
+};
 
 use rustc_hash::FxHashMap;
 
 use super::{displaced::Displacement, group::Group, member::Member, purchases::PurchaseRestrictions};
 use crate::{
     cloud::GroupId,
-    model::{Name, Resources},
+    model::{Name, Resources, TroubledZone},
 };
 
 /// A group's place in [`NodeGroups::groups`]. It also indexes any `Vec` that has one item for each group.
@@ -48,6 +51,8 @@ pub struct NodeGroups {
     pub unattended: Vec<(Resources, u32)>,
     /// The pods that scheduled maximums have displaced, for each group that has any.
     pub displaced: Vec<Displacement>,
+    /// The zones that are in trouble, by name. [`Self::set_troubled_zones`] sets them.
+    pub troubled_zones: Vec<Arc<TroubledZone>>,
     /// For each managed node, its group and its index in that group's `members`.
     by_node: FxHashMap<Name, (GroupIx, usize)>,
 }
@@ -64,13 +69,7 @@ impl NodeGroups {
                 }
             }
         }
-        Self {
-            groups,
-            restrictions: PurchaseRestrictions::default(),
-            unattended: Vec::new(),
-            displaced: Vec::new(),
-            by_node,
-        }
+        Self { groups, by_node, ..Self::default() }
     }
 
     /// Every group, with its index.

@@ -1,6 +1,8 @@
 //! One instance of a group, joined with its Node.
 
-use crate::model::Name;
+use std::sync::Arc;
+
+use crate::model::{Name, TroubledZone};
 
 /// An instance of a group.
 #[derive(Debug, Clone, PartialEq)]
@@ -43,6 +45,8 @@ pub enum Hold {
     Stopped,
     /// We cannot tell which Node is its own, for this reason.
     Doubt(Name),
+    /// Its Node is in this zone.
+    ZoneInTrouble(Arc<TroubledZone>),
 }
 
 /// The state of an instance, taken together with its Node.

@@ -24,6 +24,7 @@ pub mod memory;
 pub mod purchases;
 mod template;
 pub mod templates;
+mod troubled_zones;
 
 pub use backoff::{Backoff, BackoffCause};
 pub use digest::digest;

@@ -1,8 +1,10 @@
 //! What happened, as data. Events, log lines and counters are all rendered from it.
 
+use std::sync::Arc;
+
 use crate::{
     cloud::GroupId,
-    model::{Key, Name, Uid},
+    model::{Key, Name, TroubledZone, Uid},
     node_group::{
         Backoff,
         purchases::{DemandBackoff, LaunchReason, Outcome},
@@ -56,6 +58,10 @@ pub enum Notice {
     ScaledDown { policy: Name, removal: Removal },
     /// Removals were halted for this reason.
     ClusterUnhealthy { why: String },
+    /// A zone was found to be in trouble.
+    ZoneInTrouble(Arc<TroubledZone>),
+    /// A zone is treated like any other again. If it still has failed nodes, the usual rules now apply to them.
+    ZoneTroubleEnded { zone: Name, has_failed_nodes: bool },
     /// Drains and removals were put on hold, because another autoscaler is active. `why` is the evidence.
     WaitingForRival { why: String },
 }

@@ -1,14 +1,14 @@
 //! Why a node stays. These texts reach status, so none of them changes while the cluster is at rest: they name the
 //! time at which a wait ends, never how much of it is left.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use jiff::Timestamp;
 
 use super::{BlockingPodReason, NoScaleUpReason};
 use crate::{
     cloud::GroupId,
-    model::{EssentialService, Key, Name},
+    model::{EssentialService, Key, Name, TroubledZone},
     scheduler::FilterFailure,
 };
 
@@ -30,6 +30,8 @@ pub enum UnremovableReason {
     InstanceStopped,
     /// We cannot tell which Node belongs to its instance, for this reason.
     IdentityInDoubt(Name),
+    /// It is in this zone.
+    ZoneInTrouble(Arc<TroubledZone>),
     /// The cloud is upgrading its group, in these words.
     GroupUpgrading(Name),
     /// It counts as broken, but it is ready and runs this pod.
@@ -111,6 +113,7 @@ impl UnremovableReason {
             Self::HeldByCloud => "HeldByCloud",
             Self::InstanceStopped => "InstanceStopped",
             Self::IdentityInDoubt(_) => "IdentityInDoubt",
+            Self::ZoneInTrouble(_) => "ZoneInTrouble",
             Self::GroupUpgrading(_) => "GroupUpgrading",
             Self::RunsWorkload(_) => "RunsWorkload",
             Self::Annotated(_) => "ScaleDownDisabledAnnotation",
@@ -161,6 +164,7 @@ impl UnremovableReason {
             Self::HeldByCloud => "lift the instance's protection or standby in the cloud",
             Self::InstanceStopped => "start or delete the instance in the cloud",
             Self::IdentityInDoubt(_) => "give every Node its own correct spec.providerID",
+            Self::ZoneInTrouble(zone) => zone.remedy(),
             Self::GroupUpgrading(_) => "wait for the upgrade to end",
             Self::RunsWorkload(_) => "none is needed while it works; drain it by hand to have it removed",
             Self::Disabled => "set scaleDown.enabled",
@@ -224,6 +228,7 @@ impl fmt::Display for UnremovableReason {
             Self::HeldByCloud => write!(f, "its instance is protected or set aside in the cloud"),
             Self::InstanceStopped => write!(f, "someone has stopped its instance"),
             Self::IdentityInDoubt(why) => write!(f, "it is not certain which instance it is: {why}"),
+            Self::ZoneInTrouble(zone) => write!(f, "its zone is in trouble: {zone}"),
             Self::GroupUpgrading(why) => write!(f, "its group is being upgraded: {why}"),
             Self::RunsWorkload(pod) => write!(f, "it is ready and runs pod {pod}, so it is not removed as broken"),
             Self::PodBeingBound(pod) => write!(f, "the scheduler has chosen it for pod {pod}"),

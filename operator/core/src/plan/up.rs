@@ -171,6 +171,7 @@ impl NoScaleUpReason {
             Self::Blocked(Blocked::BackedOff(_)) => "BackedOff",
             Self::Blocked(Blocked::CannotLaunch(_)) => "CannotLaunch",
             Self::Blocked(Blocked::Unreadable(_)) => "GroupUnreadable",
+            Self::Blocked(Blocked::ZoneInTrouble(_)) => "ZoneInTrouble",
             Self::NoTemplate => "NoTemplate",
             Self::TemplateOnTrial => "TemplateOnTrial",
             Self::ZoneNotChosen => "ZoneNotChosen",
@@ -201,6 +202,7 @@ impl NoScaleUpReason {
             Self::Blocked(Blocked::BackedOff(_)) => "wait for the next try, or add a group to fall back on",
             Self::Blocked(Blocked::CannotLaunch(_)) => "let the cloud launch in the group again",
             Self::Blocked(Blocked::Unreadable(_)) => "see the Ready condition of the group's policy",
+            Self::Blocked(Blocked::ZoneInTrouble(zone)) => zone.remedy(),
             Self::TemplateOnTrial => "wait for that node",
             Self::NoTemplate => "set template.allocatable in the policy, or start one node in the group",
             Self::ZoneNotChosen => "use one group for each zone",
@@ -238,6 +240,7 @@ impl fmt::Display for NoScaleUpReason {
             }
             Self::Blocked(Blocked::CannotLaunch(why)) => write!(f, "cannot launch: {why}"),
             Self::Blocked(Blocked::Unreadable(why)) => write!(f, "cannot be read: {why}"),
+            Self::Blocked(Blocked::ZoneInTrouble(zone)) => write!(f, "nothing is bought in a zone in trouble: {zone}"),
             Self::TemplateOnTrial => f.write_str("one node is bought first, to see whether it comes up as declared"),
             Self::NoTemplate => f.write_str("the size of a new node is unknown"),
             Self::ZoneNotChosen => f.write_str(

@@ -11,9 +11,11 @@ pub(crate) fn may_take_pods(node_groups: &NodeGroups, node: &Node) -> bool {
 }
 
 /// Whether running pods may be evicted on the strength of a node's room. That asks for more: a node of ours must be
-/// usable now, so that no node is removed because of one that was just bought.
+/// usable now, so that no node is removed because of one that was just bought. And its zone must be sound.
 pub(crate) fn may_take_evicted_pods(node_groups: &NodeGroups, node: &Node) -> bool {
-    is_schedulable(node) && matches!(state(node_groups, node), None | Some(MemberState::Ready))
+    is_schedulable(node)
+        && matches!(state(node_groups, node), None | Some(MemberState::Ready))
+        && node_groups.trouble_at(node).is_none()
 }
 
 fn is_schedulable(node: &Node) -> bool {

@@ -15,5 +15,6 @@ mod properties;
 mod scheduler;
 mod stopping;
 mod templates;
+mod troubled_zones;
 mod vain_purchases;
 mod world;

@@ -39,6 +39,7 @@ mod urgency;
 mod victims;
 mod worked;
 mod world;
+mod zones;
 
 use std::{ops::Range, panic::catch_unwind};
 

@@ -3,7 +3,7 @@
 
 use nodetide_core::{
     cloud::GroupId,
-    model::{DisruptionReason, Key, Name, Uid},
+    model::{DisruptionReason, Key, Name, TroubledZone, Uid},
     node_group::{
         Backoff, BackoffCause,
         purchases::{DemandBackoff, Fault, IncreaseCause, LaunchReason, Outcome},
@@ -97,6 +97,10 @@ pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject
             let reason = if removal.reason == DisruptionReason::Empty { "ScaleDownEmpty" } else { "ScaleDown" };
             (Message::normal(reason, format!("removed {}", describe_removal(removal))), on_policy(policy))
         }
+        Notice::ZoneInTrouble(zone) => (zone_in_trouble(zone), on_config()),
+        Notice::ZoneTroubleEnded { zone, has_failed_nodes } => {
+            (zone_trouble_ended(zone, *has_failed_nodes), on_config())
+        }
         Notice::WaitingForRival { why } => {
             (Message::warning("RivalAutoscaler", format!("holding all drains and removals: {why}")), on_config())
         }
@@ -104,6 +108,15 @@ pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject
             (Message::warning("ClusterUnhealthy", format!("halted all removals: {why}")), on_config())
         }
     })
+}
+
+fn zone_in_trouble(zone: &TroubledZone) -> Message {
+    Message::warning("ZoneInTrouble", format!("buying, repairing and removing nothing in one zone: {zone}"))
+}
+
+fn zone_trouble_ended(zone: &Name, has_failed_nodes: bool) -> Message {
+    let rest = if has_failed_nodes { ", and its unready nodes may now be repaired or removed" } else { "" };
+    Message::normal("ZoneTroubleEnded", format!("zone {zone} is used again{rest}"))
 }
 
 fn backed_off(group: &GroupId, backoff: &Backoff) -> Message {

@@ -103,8 +103,14 @@ fn cluster(input: &RenderInput) -> Vec<Gauge> {
         by_label("reason", "cluster_autoscaler_unremovable_nodes_count", "Managed nodes that stay.", unremovable),
         single("nodetide_unplaced_pods", "Pending pods that no node is bought for.", unplaced as u32),
         single("nodetide_draining_nodes", "Nodes that are being drained.", plan.down.draining.len() as u32),
+        by_label("zone", "nodetide_zone_in_trouble", "1 for each zone that is in trouble.", troubled_zones(input)),
         single("nodetide_dry_run", "1 while decisions are only reported.", dry_run),
     ]
+}
+
+/// Zones of the same name in two regions share a series.
+fn troubled_zones<'a>(input: &RenderInput<'a>) -> BTreeMap<&'a str, bool> {
+    input.report.node_groups.troubled_zones.iter().map(|troubled| (&*troubled.zone.name, true)).collect()
 }
 
 fn node_states(input: &RenderInput) -> [(&'static str, u32); 5] {

@@ -3,7 +3,11 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use nodetide_core::{model::Placement, plan::NoScaleUpReason, settings::Mode};
+use nodetide_core::{
+    model::{Placement, ZoneEvidence},
+    plan::NoScaleUpReason,
+    settings::Mode,
+};
 use nodetide_crds::{AutoscalerConfig, AutoscalerConfigStatus, Decision, NodeCounts, PodCounts};
 
 use super::{
@@ -56,6 +60,7 @@ pub fn config_status(
     let rival_title = if input.report.waits_for_rival { "Removals on hold" } else { "Rival autoscaler" };
     let headlines = [
         Headline { type_: "ClusterHealthy", status: Status::False, title: "Removals halted" },
+        Headline { type_: "ZoneInTrouble", status: Status::True, title: "Zone in trouble" },
         Headline { type_: "RivalAutoscaler", status: Status::True, title: rival_title },
         Headline { type_: "RivalAutoscaler", status: Status::Unknown, title: rival_title },
         Headline { type_: "LimitReached", status: Status::True, title: "Limit reached" },
@@ -98,10 +103,22 @@ fn render_conditions(
         }
         _ => conditions.add("ClusterHealthy", Status::True, Cause::new("Healthy", "")),
     }
+    conditions.add_true_if("ZoneInTrouble", zone_in_trouble(input), "NoneSeen");
     conditions.add_true_if("LimitReached", limit_reached(input), "WithinLimits");
     let (status, cause) = rival_condition(rival, waits_for_rival);
     conditions.add("RivalAutoscaler", status, cause);
     conditions.finish()
+}
+
+/// The reason is that of the first such zone, and the message tells of all.
+fn zone_in_trouble(input: &RenderInput) -> Option<Cause> {
+    let zones = &input.report.node_groups.troubled_zones;
+    let reason = match zones.first()?.evidence {
+        ZoneEvidence::ZonalShift => "ZonalShift",
+        ZoneEvidence::NodesFailed { .. } => "NodesUnready",
+        ZoneEvidence::Recovering { .. } => "Recovering",
+    };
+    Some(Cause::new(reason, zones.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")))
 }
 
 fn rival_condition(rival: &RivalState, waits_for_rival: bool) -> (Status, Cause) {

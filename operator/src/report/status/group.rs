@@ -72,6 +72,7 @@ pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, input: &Rend
             });
         }
         Some(Blocked::CannotLaunch(why)) => status.cannot_launch = Some(clip(why, MAX_MESSAGE_BYTES)),
+        Some(Blocked::ZoneInTrouble(zone)) => status.cannot_launch = Some(clip(&zone.to_string(), MAX_MESSAGE_BYTES)),
         Some(Blocked::Unreadable(why)) => status.unreadable = Some(clip(why, MAX_MESSAGE_BYTES)),
         None => {}
     }

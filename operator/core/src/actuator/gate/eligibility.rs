@@ -33,10 +33,13 @@ impl Gate {
         let mut healthy = HealthyNodes::count(group, context.cluster);
         let bindings = Bindings::new(context.cluster);
         targets.retain(|RemovalTarget { instance, removal }| {
-            if self.must_leave_alone(instance, ledger, context) {
+            let node = context.node_index.of(instance);
+            if self.must_leave_alone(instance, ledger, context)
+                || context.node_groups.may_be_in_troubled_zone(group, instance, node)
+            {
                 return false;
             }
-            let Some(node) = context.node_index.of(instance) else { return true };
+            let Some(node) = node else { return true };
             let minimum = removal.as_ref().map_or(group.bounds.min, |removal| group.minimum_for(removal.reason));
             let keeps_minimum = match context.node_groups.member(&node.name).map(|(_, member)| member.state) {
                 Some(MemberState::Ready) => healthy.try_remove(node, minimum),

@@ -12,6 +12,7 @@
 //! - Our protection is lifted only when no write of ours can have left a surplus, or still can.
 //!
 //! Terminations and withdrawals also wait while removals are halted, or the cloud upgrades the group (`inspector`).
+//! No instance is terminated in a zone that is in trouble.
 
 mod doubts;
 mod eligibility;

@@ -108,10 +108,10 @@ impl GroupWriter {
         let count = wanted.min(to - from);
         // A pending launch keeps its token, which is in status. That of a resend belongs to an earlier increase.
         let launch = match pending.filter(|intent| !intent.is_resend()).and_then(Intent::launch) {
-            Some(launch) if launch.count() == count => launch.clone(),
+            Some(launch) if launch.count() == count && !names_troubled_zone(launch, group) => launch.clone(),
             _ => Launch {
                 token: format!("{:032x}", context.nonce).into(),
-                zones: spread_over_zones(count, ledger, reading),
+                zones: spread_over_zones(count, group, ledger, reading),
             },
         };
         Some(Intent::Resize(ResizeIntent { from, to: from + count, reason, launch: Some(launch) }))
@@ -129,7 +129,7 @@ impl GroupWriter {
 /// An increase to send again, because neither a reply nor a read has confirmed it.
 pub(super) fn resend(group: &Group, ledger: &Ledger, context: &WriteContext) -> Option<Intent> {
     let reading = context.reading();
-    if reading.description.cannot_launch.is_some() {
+    if reading.description.cannot_launch.is_some() || group.has_no_sound_zone() {
         return None;
     }
     // A later size already includes an earlier increase, so only the last write is a candidate. A later launch adds
@@ -171,9 +171,14 @@ fn sizes_for_increase(count: u32, group: &Group, ledger: &Ledger, reading: &Grou
     (count > 0 && to > from && to >= ceiling).then_some(Sizes { from, to })
 }
 
+fn names_troubled_zone(launch: &Launch, group: &Group) -> bool {
+    launch.zones.iter().any(|(zone, _)| group.trouble_in(zone).is_some())
+}
+
 /// Gives each new instance to the emptiest zone. The cloud would even out uneven zones by terminating instances.
-fn spread_over_zones(count: u32, ledger: &Ledger, reading: &GroupReading) -> Vec<(Name, u32)> {
-    let zones = &reading.description.zones;
+/// A zone in trouble is left out altogether, so that it does not get what the others cannot give either.
+fn spread_over_zones(count: u32, group: &Group, ledger: &Ledger, reading: &GroupReading) -> Vec<(Name, u32)> {
+    let zones: Vec<&Name> = reading.description.zones.iter().filter(|zone| group.trouble_in(zone).is_none()).collect();
     let existing: Vec<u32> = zones.iter().map(|zone| count_in_zone(zone, ledger, reading)).collect();
     let mut added = vec![0; zones.len()];
     for _ in 0..count {
@@ -181,7 +186,7 @@ fn spread_over_zones(count: u32, ledger: &Ledger, reading: &GroupReading) -> Vec
             added[emptiest] += 1;
         }
     }
-    zones.iter().cloned().zip(added).collect()
+    zones.into_iter().cloned().zip(added).collect()
 }
 
 /// The group's instances in a zone, including those of launches that no read shows yet.

@@ -10,7 +10,7 @@ use crate::{
     cluster::Cluster,
     model::{Class, DRAINING_TAINT, Node, Placement, Pod, Role},
     node_group::{
-        Blocked, Group, Member, MemberState,
+        Blocked, Group, Hold, Member, MemberState,
         purchases::{
             Attribute, DemandKey, Fault, IncreaseCause, LaunchReason, Outcome, Purchase, VainCause, VainPurchase,
             needs_of,
@@ -35,6 +35,17 @@ pub(super) struct BoughtInstance<'a> {
     pub member: Option<&'a Member>,
     /// When the oldest purchase for the same needs was made that still has a node to come.
     pub others_starting_since: Option<Timestamp>,
+}
+
+impl BoughtInstance<'_> {
+    /// A node that the cloud put in a zone that was known to be in trouble is judged as usual. Otherwise nothing would
+    /// stop us from buying the next one.
+    fn was_caught_by_zone_trouble(&self) -> bool {
+        match self.member.and_then(|member| member.hold.as_ref()) {
+            Some(Hold::ZoneInTrouble(zone)) => self.purchase.since < zone.noticed,
+            _ => self.group.has_no_sound_zone(),
+        }
+    }
 }
 
 /// What has come of a bought instance.
@@ -74,6 +85,9 @@ impl<'a> NodeChecker<'a> {
     pub fn check(&mut self, bought: &BoughtInstance, progress: &mut Progress) -> Finding {
         progress.observe(bought.member, self.now);
         progress.in_use = false;
+        if bought.was_caught_by_zone_trouble() {
+            return Finding::Ended(Outcome::ZoneInTrouble);
+        }
         let node = progress.node.as_ref().and_then(|name| self.cluster.node(name));
         match (bought.member.map(|member| member.state), node) {
             (Some(MemberState::Stuck), _) if matches!(bought.group.blocked, Some(Blocked::BackedOff(_))) => {

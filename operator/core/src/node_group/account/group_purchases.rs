@@ -12,9 +12,9 @@ use super::{
 use crate::{
     cloud::{Description, GroupId},
     cluster::Cluster,
-    model::Name,
+    model::{Name, Zone, after},
     node_group::{
-        Group, Member, MemberState,
+        Group, Hold, Member, MemberState,
         memory::GroupMemory,
         purchases::{Attribute, DemandKey, Fault, LaunchReason, Outcome, Purchase, VainCause, VainPurchase},
     },
@@ -129,6 +129,18 @@ impl GroupPurchases {
         }
         let retention = group.policy.scale_up.backoff_reset.max(SHORTEST_RETENTION);
         self.vain.retain(|vain| now.duration_since(vain.judged) < retention);
+    }
+
+    /// Forgets the nodes that failed with their zone, just before there were enough of them to tell.
+    pub fn forget_zone_failures(&mut self, group: &Group) {
+        for member in &group.members {
+            let Some(Hold::ZoneInTrouble(zone)) = &member.hold else { continue };
+            self.vain.retain(|vain| {
+                let was_just_before =
+                    vain.since < zone.noticed && after(vain.judged, Zone::FAILS_WITHIN) >= zone.noticed;
+                !(was_just_before && vain.fault.cause == VainCause::Failed && vain.instances.contains(&member.instance))
+            });
+        }
     }
 
     /// Gives each new instance to the oldest purchase that lacks one, or whose instance has gone before it had a Node.

@@ -22,6 +22,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     cloud::GroupId,
     cluster::Cluster,
+    model::Node,
     node_group::{
         Group, NodeGroups,
         memory::GroupMemory,
@@ -59,6 +60,15 @@ impl Purchases {
         self.groups.entry(group.id.clone()).or_default().buy(group, reason, nodes, now);
     }
 
+    /// Whether a node of this group may be from a purchase that is open or was in vain. A record names only some of its
+    /// instances, so this goes by the times.
+    pub fn may_be_unproven(&self, node: &Node, group: &GroupId) -> bool {
+        let Some(GroupPurchases { open, vain, .. }) = self.groups.get(group) else { return false };
+        let mut bought = open.iter().map(|purchase| purchase.since).chain(vain.iter().map(|vain| vain.since));
+        // Creation times have whole seconds.
+        bought.any(|since| since.as_second() <= node.created.as_second())
+    }
+
     /// Checks the nodes of every open purchase, and returns the purchases that end.
     pub fn review(
         &mut self,
@@ -72,6 +82,7 @@ impl Purchases {
         for (id, purchases) in &mut self.groups {
             let Some(group) = node_groups.group(id) else { continue };
             purchases.forget_outdated(group, now);
+            purchases.forget_zone_failures(group);
             purchases.assign_new_instances(group, cluster);
             purchases.reopen_recovered(group, cluster, &mut checker, now);
             for purchase in purchases.starting(group) {

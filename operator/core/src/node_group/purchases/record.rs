@@ -173,6 +173,8 @@ pub enum Outcome {
     NotLaunched,
     /// Its instance never became a usable node. The group's own backoff deals with that.
     NeverUsable,
+    /// Its zone got into trouble, which says nothing of the group or the demand.
+    ZoneInTrouble,
     /// The node did not serve.
     Vain(Fault),
 }
@@ -185,6 +187,7 @@ impl Outcome {
             Self::Unneeded => "Unneeded",
             Self::NotLaunched => "NotLaunched",
             Self::NeverUsable => "NeverUsable",
+            Self::ZoneInTrouble => "ZoneInTrouble",
             Self::Vain(fault) => fault.cause.as_str(),
         }
     }

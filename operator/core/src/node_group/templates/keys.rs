@@ -4,16 +4,15 @@
 
 use crate::{
     cloud::Conventions,
-    model::{DRAINING_TAINT, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Name, UNNEEDED_TAINT, ZONE_LABEL},
+    model::{
+        DRAINING_TAINT, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Name, REGION_LABEL, UNNEEDED_TAINT, ZONAL_SHIFT_TAINT,
+        ZONE_LABEL,
+    },
     settings::Config,
 };
 
-const LOCATION_LABELS: [&str; 4] = [
-    ZONE_LABEL,
-    "topology.kubernetes.io/region",
-    "failure-domain.beta.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/region",
-];
+const LOCATION_LABELS: [&str; 4] =
+    [ZONE_LABEL, REGION_LABEL, "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"];
 
 /// The standard labels that follow from the machine type.
 pub(super) const MACHINE_LABELS: [&str; 4] =
@@ -32,13 +31,14 @@ const STARTUP_TAINTS: [&str; 5] = [
 /// How network and storage agents end the key of the taint that they lift once they run.
 const AGENT_NOT_READY: &str = "/agent-not-ready";
 
-const STATUS_TAINTS: [&str; 12] = [
+const STATUS_TAINTS: [&str; 13] = [
     "status-taint.cluster-autoscaler.kubernetes.io/",
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "NodeWithImpairedVolumes",
     DRAINING_TAINT,
     UNNEEDED_TAINT,
+    ZONAL_SHIFT_TAINT,
     // These mark a node that is about to be reclaimed, repaired or upgraded, often several at once.
     "aks-node-termination-handler/",
     "aws-node-termination-handler/",

@@ -7,13 +7,13 @@ use rustc_hash::FxHashMap;
 use super::{
     equivalence::PodEquivalenceGroup,
     new_nodes::NewNodes,
-    options::{ExpansionOption, spans_zones},
+    options::{ExpansionOption, spans_zones, template_with},
 };
 use crate::{
     model::Key,
-    node_group::{Group, GroupIx},
+    node_group::{Blocked, Group, GroupIx},
     plan::{NoScaleUpReason, Rejection, ScaleUpPlan, Unplaced, Waiting, WaitsFor},
-    scheduler::{FilterFailure, Simulation},
+    scheduler::Simulation,
 };
 
 /// The most pairs of a kind of pod and a group that are explained. A flood of pods that all differ and fit nowhere must
@@ -97,10 +97,11 @@ fn find_reasons(new_nodes: &NewNodes, simulation: &mut Simulation, explanations:
             }
             continue;
         };
-        let failures = filter_failures(simulation, zones, explanations);
+        let mut failures = filter_failures(simulation, zones, explanations);
+        blame_troubled_zones(simulation, group, explanations, &mut failures);
         for (explanation, failure) in explanations.iter_mut().zip(failures) {
             if let Some(failure) = failure {
-                explanation.add(group, NoScaleUpReason::FilterFailure(failure));
+                explanation.add(group, failure);
             } else if let Some(reason) = why_not_bought(new_nodes, index, explanation.example) {
                 explanation.add(group, reason);
             } else {
@@ -115,7 +116,7 @@ fn filter_failures(
     simulation: &mut Simulation,
     zones: &[ExpansionOption],
     explanations: &[Explanation],
-) -> Vec<Option<FilterFailure>> {
+) -> Vec<Option<NoScaleUpReason>> {
     let mut failures = Vec::with_capacity(explanations.len());
     for (zone, option) in zones.iter().enumerate() {
         let checkpoint = simulation.checkpoint();
@@ -123,7 +124,7 @@ fn filter_failures(
         for (index, explanation) in explanations.iter().enumerate() {
             let result = simulation.check(&explanation.example.class, node);
             if zone == 0 {
-                failures.push(result.err());
+                failures.push(result.err().map(NoScaleUpReason::FilterFailure));
             } else if result.is_ok() {
                 failures[index] = None;
             }
@@ -131,6 +132,27 @@ fn filter_failures(
         simulation.undo(checkpoint);
     }
     failures
+}
+
+/// Replaces the failure of the pods that would fit in a zone that the group avoids.
+fn blame_troubled_zones(
+    simulation: &mut Simulation,
+    group: &Group,
+    explanations: &[Explanation],
+    failures: &mut [Option<NoScaleUpReason>],
+) {
+    for labels in &group.description.zone_labels {
+        let Some(troubled) = group.avoided_zone(labels) else { continue };
+        let Some(template) = template_with(group, labels) else { continue };
+        let checkpoint = simulation.checkpoint();
+        let node = simulation.add_node(&template);
+        for (explanation, failure) in explanations.iter().zip(failures.iter_mut()) {
+            if failure.is_some() && simulation.fits(&explanation.example.class, node) {
+                *failure = Some(NoScaleUpReason::Blocked(Blocked::ZoneInTrouble(troubled.clone())));
+            }
+        }
+        simulation.undo(checkpoint);
+    }
 }
 
 /// What keeps a group from growing for pods that its node would fit, or `None` if it is only a matter of time.

@@ -101,7 +101,8 @@ impl<'a> NewNodes<'a> {
             let Some(node) = member.node.as_ref().and_then(|name| cluster.node(name)) else { continue };
             let Some(simulated) = simulation.find(&node.name) else { continue };
             simulation.remove_node(simulated);
-            if is_starting {
+            // No pod should wait for a node that is starting in a zone in trouble.
+            if is_starting && self.inputs.node_groups.trouble_at(node).is_none() {
                 let has_workload =
                     cluster.node_pods(&node.name).pods.iter().any(|pod| pod.class.role == Role::Workload);
                 if has_workload || spans_zones(group) {

@@ -35,7 +35,8 @@ pub(super) struct ExpansionOption {
     pub(super) on_trial: bool,
 }
 
-/// The options of every group that has a template, in the order of the groups.
+/// The options of every group that has a template, in the order of the groups. A zone in trouble has none,
+/// unless the group has no other.
 pub(super) fn list(inputs: &Inputs, simulation: &mut Simulation) -> Vec<ExpansionOption> {
     let no_zone_labels = [Labels::default()];
     let mut options = Vec::new();
@@ -46,8 +47,9 @@ pub(super) fn list(inputs: &Inputs, simulation: &mut Simulation) -> Vec<Expansio
             nodes.extend(staying_nodes(inputs.cluster, group).map(|node| (node.created, zone_of(group, node))));
         }
         let zone_of_newest = nodes.iter().max().and_then(|(_, zone)| *zone);
-        let all_zones = options.len()..options.len() + zones.len();
-        for (zone, labels) in zones.iter().enumerate() {
+        let usable_zones = zones.iter().enumerate().filter(|(_, labels)| group.avoided_zone(labels).is_none());
+        let all_zones = options.len()..options.len() + usable_zones.clone().count();
+        for (zone, labels) in usable_zones {
             let Some(template) = template_with(group, labels) else { break };
             options.push(ExpansionOption {
                 group: index,

@@ -27,6 +27,7 @@ pub(super) struct Summary {
     pub waiting: Vec<WaitingPod>,
     pub kept: Vec<KeptNode>,
     pub headroom_short: BTreeMap<Name, u32>,
+    pub zones_in_trouble: Vec<ZoneInTrouble>,
     pub hourly_cost: Cost,
     notes: Vec<String>,
 }
@@ -125,6 +126,12 @@ pub(super) enum WaitReason {
     StoppingPods,
 }
 
+#[derive(Serialize)]
+pub(super) struct ZoneInTrouble {
+    pub zone: Name,
+    pub message: String,
+}
+
 /// The hourly cost of the groups whose price is known. It is `null` if no price is.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -158,9 +165,15 @@ impl Summary {
             waiting: waiting(preview),
             kept,
             headroom_short: plan.up.headroom_short.iter().cloned().collect(),
+            zones_in_trouble: zones_in_trouble(preview),
             notes: preview.notes.clone(),
         }
     }
+}
+
+fn zones_in_trouble(preview: &Preview) -> Vec<ZoneInTrouble> {
+    let zones = preview.report.node_groups.troubled_zones.iter();
+    zones.map(|troubled| ZoneInTrouble { zone: troubled.zone.name.clone(), message: troubled.to_string() }).collect()
 }
 
 fn pod_names(keys: &[Key]) -> Vec<String> {

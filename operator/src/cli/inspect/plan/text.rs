@@ -21,6 +21,9 @@ pub(super) fn render(summary: &Summary, colour: bool) -> String {
         let titles = ["GROUP", "NODES", "BOUNDS", "PRICE/H", "NEXT NODE"].map(String::from);
         page.table([(DIM, titles)].into_iter().chain(summary.groups.iter().map(|group| (PLAIN, group_row(group)))));
     }
+    for zone in &summary.zones_in_trouble {
+        page.heading(format_args!("Nothing is bought or removed in one zone: {}", zone.message));
+    }
     write_changes(&mut page, summary);
     write_unplaced(&mut page, summary);
     write_waiting(&mut page, summary);

@@ -192,7 +192,10 @@ impl<'a> DueNodes<'a> {
     pub(crate) fn arrived(&self, surge: &Surge) -> Vec<&'a Node> {
         let mut arrived = Vec::new();
         for (node, member) in self.joined(surge) {
-            if member.state == MemberState::Ready && self.get(&node.name).is_none() {
+            if member.state == MemberState::Ready
+                && self.get(&node.name).is_none()
+                && self.inputs.node_groups.trouble_at(node).is_none()
+            {
                 arrived.push(node);
             }
         }

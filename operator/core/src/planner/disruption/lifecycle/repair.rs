@@ -34,6 +34,10 @@ impl<'a> RepairBreaker<'a> {
             if group.policy.lifecycle.repair.is_empty() || !is_in_service || member.hold == Some(Hold::Stopped) {
                 continue;
             }
+            // Their fault has a known cause, which says nothing of the nodes in other zones.
+            if inputs.node_groups.trouble_at(node).is_some() {
+                continue;
+            }
             for count in [&mut breaker.cluster, breaker.groups.entry(&group.id).or_default()] {
                 count.nodes += 1;
                 count.unhealthy += u32::from(fault_of(node, group).is_some());

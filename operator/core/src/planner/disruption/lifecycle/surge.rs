@@ -189,7 +189,9 @@ impl<'a> Purchases<'a> {
         let mut template = template.node.clone();
         // Where the cloud picks the zone, we hope for the old node's, which is the one that its volumes are in.
         let zone = due.managed.node.labels.value(ZONE_LABEL);
-        if let Some(labels) = group.description.zone_labels.iter().find(|labels| labels.value(ZONE_LABEL) == zone) {
+        let mut usable = group.description.zone_labels.iter().filter(|labels| group.avoided_zone(labels).is_none());
+        let fallback = usable.clone().next().filter(|_| !group.troubled_zones.is_empty());
+        if let Some(labels) = usable.find(|labels| labels.value(ZONE_LABEL) == zone).or(fallback) {
             template.labels = template.labels.with(labels.iter().map(|(key, value)| (key.clone(), value.clone())));
         }
         Ok(template)

@@ -22,7 +22,10 @@ impl<'a> Pass<'a> {
     pub(super) fn review_surges(&mut self) {
         let now = self.inputs.now;
         for Due { managed, rules, .. } in self.due.iter() {
-            self.result.lifecycle.of_mut(&managed.group.id).note_due(managed.node, rules.reason, now);
+            // A new node that fails with its zone says nothing of what its group launches.
+            if self.inputs.node_groups.trouble_at(managed.node).is_none() {
+                self.result.lifecycle.of_mut(&managed.group.id).note_due(managed.node, rules.reason, now);
+            }
         }
         self.result.lifecycle.spares.retain(|name| self.due.get(name).is_some());
         let surged: Vec<Due> = self.due.iter().filter(|due| due.timer.surge.is_some()).cloned().collect();
@@ -35,7 +38,7 @@ impl<'a> Pass<'a> {
                 self.result.lifecycle.of_mut(&group.id).failed(surge.ordered_at, why, now);
                 self.due.set_surge(name, None);
             } else if has_lost_successor
-                || (matches!(group.blocked, Some(Blocked::BackedOff(_))) && self.due.arrived(surge).is_empty())
+                || (matches!(group.blocked, Some(Blocked::BackedOff(_) | Blocked::ZoneInTrouble(_))) && self.due.arrived(surge).is_empty())
             {
                 self.due.set_surge(name, None);
             }
