@@ -38,7 +38,8 @@ impl<'a> Pass<'a> {
                 self.result.lifecycle.of_mut(&group.id).failed(surge.ordered_at, why, now);
                 self.due.set_surge(name, None);
             } else if has_lost_successor
-                || (matches!(group.blocked, Some(Blocked::BackedOff(_) | Blocked::ZoneInTrouble(_))) && self.due.arrived(surge).is_empty())
+                || (matches!(group.blocked, Some(Blocked::BackedOff(_) | Blocked::ZoneInTrouble(_)))
+                    && self.due.arrived(surge).is_empty())
             {
                 self.due.set_surge(name, None);
             }
