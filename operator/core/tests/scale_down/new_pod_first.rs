@@ -4,7 +4,7 @@ use nodetide_core::{
     actuator::calls::{ClusterCall, ClusterError, Release},
     model::*,
     plan::{BlockingPodReason, UnremovableReason, notice::Notice},
-    settings::Mode,
+    settings::{Mode, OpenMaximum},
     testing::{self, ClassBuilder, NAMESPACE},
 };
 
@@ -211,6 +211,14 @@ fn a_budget_that_forbids_disruption_or_lacks_healthy_pods_holds_the_node() {
 }
 
 #[test]
+fn a_pod_is_not_released_from_under_a_budget_that_selects_on_the_hash() {
+    let mut world = world_with(web());
+    let (key, selector) = (Key::new(NAMESPACE, "web"), Some(Selector::of([(TEMPLATE_HASH_LABEL, "1")])));
+    world.cluster.budgets.insert(key.clone(), DisruptionBudget { key, selector, is_met: true, ..Default::default() });
+    assert_eq!(world.reason("a-0"), "NotEnoughPdb");
+}
+
+#[test]
 fn a_successor_that_is_never_ready_is_given_up_at_the_progress_deadline() {
     let mut world = released();
     world.controller("web").rollout.as_mut().unwrap().progress_deadline_seconds = 100;
@@ -344,7 +352,6 @@ fn with_no_time_left_a_pod_is_released_only_if_its_budget_would_refuse_the_evict
 #[test]
 fn force_after_still_starts_the_new_pod_first_but_does_not_wait_for_ever() {
     let mut world = world_with(web());
-    world.config.scale_down.enabled = false;
     world.group("a").scale_down.enabled = false;
     world.policy("a").lifecycle.force_after = Some(seconds(60));
     world.add_budget(DisruptionBudget { forbids_disruption: true, is_met: true, ..DisruptionBudget::default() });
@@ -352,4 +359,18 @@ fn force_after_still_starts_the_new_pod_first_but_does_not_wait_for_ever() {
     assert!(world.until(90, World::has_released) >= 60);
     assert!(world.until(700, |world| !world.evicted.is_empty()) >= 595);
     assert_eq!((world.web_pods().len(), world.undone()), (1, vec![]));
+}
+
+#[test]
+fn a_scheduled_maximum_of_zero_stops_the_pod_unless_a_budget_holds_it() {
+    for has_budget in [false, true] {
+        let mut world = world_with(web());
+        world.min_available.extend(has_budget.then_some(("web", 1)));
+        world.edit_node("a-1", |node| node.unschedulable = true);
+        let group = world.group("a");
+        (group.scheduled_maximum, group.bounds.max) = (Some(OpenMaximum { size: 0, until: None }), 0);
+        world.run(60);
+        assert_eq!((world.gone().contains(&"a-0"), world.has_ever_released()), (!has_budget, !has_budget));
+        assert_eq!((world.web_pods().len(), world.undone()), (1, vec![]));
+    }
 }
