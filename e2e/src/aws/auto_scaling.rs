@@ -76,7 +76,9 @@ pub(super) fn describe(group: &Group, extras: &Extras) -> Value {
 
 /// An instance comes into service whether or not its kubelet ever starts.
 fn lifecycle(instance: &Instance, group: &Group) -> &'static str {
-    if instance.is_terminating() {
+    if instance.lifecycle_action.is_some() {
+        "Terminating:Wait"
+    } else if instance.is_terminating() {
         "Terminating"
     } else if Timestamp::now() < instance.launched + group.pending_for {
         "Pending"
@@ -209,7 +211,7 @@ fn flag(request: &Request, name: &str) -> Result<bool, Refusal> {
     request.get(name).map(|value| value == "true").ok_or_else(|| Refusal::invalid(format!("{name} is required")))
 }
 
-fn named<'a>(request: &Request, groups: &'a Groups) -> Result<&'a Group, Refusal> {
+pub(super) fn named<'a>(request: &Request, groups: &'a Groups) -> Result<&'a Group, Refusal> {
     let name = request.get("AutoScalingGroupName").unwrap_or_default();
     own(groups, request).find(|group| group.name == name).ok_or_else(no_such_group)
 }

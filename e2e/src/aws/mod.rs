@@ -1,17 +1,20 @@
-//! AWS's face over a [`Cloud`]: Auto Scaling, EC2, EKS and the price list on one loopback port.
+//! AWS's face over a [`Cloud`]: Auto Scaling, EC2, EKS, SQS and the price list on one loopback port.
 //!
 //! It pages, limits batches and refuses what AWS refuses. It checks no signature. What the cloud-neutral state cannot
 //! express, such as a mixed instances policy, a test adds as [`Extras`].
 
 mod auto_scaling;
 mod ec2;
+mod hooks;
 mod launches;
 mod pricing;
+mod sqs;
 mod wire;
 
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -25,8 +28,12 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::launches::Launches;
 use self::wire::{Refusal, Request, Service};
+pub use self::{
+    hooks::HOOK,
+    launches::Launches,
+    sqs::{QUEUE, Queue, event, spot_warning},
+};
 use crate::cloud::{Account, Call, CallKind, Cloud, Fault, Group, Groups, Provider, REGION};
 
 /// A running endpoint. It stops when dropped.
@@ -53,6 +60,8 @@ pub struct Extras {
     pub launch_configurations: BTreeMap<String, Value>,
     /// EKS managed node groups by `CLUSTER/NAME`. One without a `status` is `ACTIVE`.
     pub node_groups: BTreeMap<String, Value>,
+    /// SQS queues by name.
+    pub queues: BTreeMap<String, Queue>,
     /// Whether a refusal to set protection leaves out which instance it is about.
     pub terse_refusals: bool,
     /// Cuts every page to this many items, as AWS may.
@@ -107,6 +116,11 @@ impl Endpoint {
         self.extras().launches.permitted = true;
     }
 
+    /// Reads or changes the queue [`QUEUE`], which is created if it does not exist.
+    pub fn with_queue<T>(&self, act: impl FnOnce(&mut Queue) -> T) -> T {
+        act(self.extras().queues.entry(QUEUE.to_owned()).or_default())
+    }
+
     /// What only AWS has. Do not hold it across an `await`.
     pub fn extras(&self) -> MutexGuard<'_, Extras> {
         self.face.extras()
@@ -115,6 +129,9 @@ impl Endpoint {
 
 async fn serve(State(face): State<Face>, uri: Uri, headers: HeaderMap, body: String) -> Response {
     let request = Request::parse(&uri, &headers, &body);
+    if request.service == Service::Sqs {
+        face.wait_for_message(&request).await;
+    }
     let (outcome, fault) = face.answer(&request);
     if let Some(Fault::Slow(delay)) = fault {
         tokio::time::sleep(delay).await;
@@ -125,6 +142,18 @@ async fn serve(State(face): State<Face>, uri: Uri, headers: HeaderMap, body: Str
 impl Face {
     fn extras(&self) -> MutexGuard<'_, Extras> {
         self.extras.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Holds a long poll until its queue has a message, or its time is up.
+    async fn wait_for_message(&self, request: &Request) {
+        let until = Instant::now() + Duration::from_secs(request.number("WaitTimeSeconds").unwrap_or(0));
+        loop {
+            hooks::announce(&mut self.cloud.lock().groups, &mut self.extras());
+            if Instant::now() >= until || !sqs::finds_nothing(request, &mut self.extras()) {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
     fn answer(&self, request: &Request) -> (Result<Value, Refusal>, Option<Fault>) {
@@ -158,7 +187,7 @@ fn call(request: &Request, groups: &Groups) -> Call {
         "DescribeAutoScalingGroups" => CallKind::Read,
         "SetDesiredCapacity" => CallKind::Resize,
         "LaunchInstances" => CallKind::Launch,
-        "TerminateInstanceInAutoScalingGroup" => CallKind::Remove,
+        "TerminateInstanceInAutoScalingGroup" | "CompleteLifecycleAction" => CallKind::Remove,
         "SetInstanceProtection" => CallKind::Protect,
         _ => CallKind::Lookup,
     };
@@ -183,6 +212,8 @@ fn act(request: &Request, account: &mut Account, extras: &mut Extras) -> Result<
             "DescribeScalingActivities" => auto_scaling::describe_activities(request, account.visible(), extras),
             "DescribeLaunchConfigurations" => Ok(auto_scaling::describe_configurations(request, extras)),
             "DescribeInstanceRefreshes" => auto_scaling::describe_refreshes(request, &account.groups, extras),
+            "DescribeLifecycleHooks" => hooks::describe(request, &account.groups),
+            "CompleteLifecycleAction" => hooks::complete(request, &mut account.groups),
             "LaunchInstances" => launches::launch_instances(request, &mut account.groups, extras),
             "SetDesiredCapacity" => auto_scaling::set_desired_capacity(request, &mut account.groups),
             "TerminateInstanceInAutoScalingGroup" => auto_scaling::terminate(request, &mut account.groups),
@@ -195,6 +226,7 @@ fn act(request: &Request, account: &mut Account, extras: &mut Extras) -> Result<
         (Service::Ec2, "DescribeInstanceTypes") => ec2::describe_types(request, extras),
         (Service::Ec2, "GetInstanceTypesFromInstanceRequirements") => ec2::match_requirements(request, extras),
         (Service::Ec2, "DescribeSpotPriceHistory") => pricing::spot_history(request, extras),
+        (Service::Sqs, _) => sqs::act(request, extras),
         (Service::Pricing, "GetProducts") => Ok(pricing::products(request)),
         (Service::Eks, "DescribeNodegroup") => {
             let found = extras.node_groups.get(request.get("Nodegroup").unwrap_or_default());

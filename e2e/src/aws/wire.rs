@@ -1,4 +1,4 @@
-//! The four protocols: requests as flat parameters, and replies and refusals from JSON values.
+//! The protocols: requests as flat parameters, and replies and refusals from JSON values.
 
 use std::collections::BTreeMap;
 
@@ -16,6 +16,7 @@ pub(super) enum Service {
     Ec2,
     Eks,
     Pricing,
+    Sqs,
 }
 
 #[derive(Clone)]
@@ -56,6 +57,7 @@ impl Request {
             Some("ec2") => Service::Ec2,
             Some("eks") => Service::Eks,
             Some("pricing") => Service::Pricing,
+            Some("sqs") => Service::Sqs,
             _ => Service::AutoScaling,
         };
         let mut parameters: BTreeMap<String, String> = match (service, &uri.path().split('/').collect::<Vec<_>>()[..]) {
@@ -69,6 +71,12 @@ impl Request {
                 let terms = filters.filter_map(|filter| filter["Field"].as_str().zip(filter["Value"].as_str()));
                 let action = header("x-amz-target").rsplit('.').next().map(|action| ("Action", action));
                 terms.chain(action).map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+            }
+            (Service::Sqs, _) => {
+                let mut fields: BTreeMap<String, Value> = serde_json::from_str(body).unwrap_or_default();
+                fields.insert("Action".to_owned(), header("x-amz-target").rsplit('.').next().into());
+                let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                fields.into_iter().map(|(key, value)| (key, text(value))).collect()
             }
             _ => url::form_urlencoded::parse(body.as_bytes()).into_owned().collect(),
         };
@@ -129,7 +137,7 @@ impl Request {
             Service::AutoScaling => (400, "Throttling"),
             Service::Ec2 => (503, "RequestLimitExceeded"),
             Service::Eks => (429, "TooManyRequestsException"),
-            Service::Pricing => (400, "ThrottlingException"),
+            Service::Pricing | Service::Sqs => (400, "ThrottlingException"),
         };
         Refusal { status, code, message: "Rate exceeded".to_owned() }
     }
@@ -139,7 +147,7 @@ impl Request {
             Service::AutoScaling => (403, "AccessDenied"),
             Service::Ec2 => (403, "UnauthorizedOperation"),
             Service::Eks => (403, "AccessDeniedException"),
-            Service::Pricing => (400, "AccessDeniedException"),
+            Service::Pricing | Service::Sqs => (400, "AccessDeniedException"),
         };
         Refusal { status, code, message: format!("The user is not authorized to perform: {}", self.permission()) }
     }
@@ -149,13 +157,13 @@ impl Request {
         let (status, body) = match (outcome, self.service) {
             (Ok(value), Service::AutoScaling) => (200, xml(&json!({response: {result: value}}), "member")),
             (Ok(value), Service::Ec2) => (200, xml(&json!({response: value}), "item")),
-            (Ok(value), Service::Eks | Service::Pricing) => (200, value.to_string()),
+            (Ok(value), Service::Eks | Service::Pricing | Service::Sqs) => (200, value.to_string()),
             (Err(Refusal { status, code, message }), service) => {
                 let error = json!({"Error": {"Code": code, "Message": message}});
                 match service {
                     Service::AutoScaling => (status, xml(&json!({"ErrorResponse": error}), "")),
                     Service::Ec2 => (status, xml(&json!({"Response": {"Errors": error}}), "")),
-                    Service::Eks | Service::Pricing => {
+                    Service::Eks | Service::Pricing | Service::Sqs => {
                         (status, json!({"__type": code, "message": message}).to_string())
                     }
                 }

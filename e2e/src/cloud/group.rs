@@ -8,7 +8,9 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Instance, LOCATION, Machine, Provider, REGION, RESOURCE_GROUP, SUBSCRIPTION, State};
+use super::{
+    Cause, Instance, LOCATION, LifecycleAction, Machine, Provider, REGION, RESOURCE_GROUP, SUBSCRIPTION, State,
+};
 
 /// How often AWS tries a failed launch again while capacity is short, and so records another failure.
 const RELAUNCH_INTERVAL: Duration = Duration::from_secs(30);
@@ -68,6 +70,8 @@ pub struct Group {
     pub trim_after: Duration,
     /// How long a terminated instance stays listed.
     pub listed_for: Duration,
+    /// For how long, on AWS, a lifecycle hook holds its terminations back. With `None` it has no hook.
+    pub hook_timeout: Option<Duration>,
     /// Its listed instances, oldest first.
     pub instances: Vec<Instance>,
     /// Rises with every change of size, as an ETag does.
@@ -117,19 +121,6 @@ pub struct Termination {
     pub cause: Cause,
 }
 
-/// Who chose to stop an instance.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cause {
-    /// A caller named it.
-    Requested,
-    /// The cloud picked it to meet a lower size.
-    Victim,
-    /// The cloud reclaimed spot capacity.
-    Evicted,
-    /// A person turned it off.
-    Person,
-}
-
 /// A launch that found no capacity.
 #[derive(Debug, Clone)]
 pub struct FailedLaunch {
@@ -173,6 +164,7 @@ impl Group {
             zone_capacity: BTreeMap::new(),
             trim_after: Duration::ZERO,
             listed_for: Duration::from_secs(1),
+            hook_timeout: None,
             instances: Vec::new(),
             version: 1,
             resizes: Vec::new(),
@@ -211,6 +203,17 @@ impl Group {
             Provider::Azure => !repeat,
         };
         self.set_size(self.size.saturating_sub(shrink.into()));
+        true
+    }
+
+    /// Ends an instance that waits for the lifecycle hook, and says whether it did wait.
+    pub fn complete_hook(&mut self, id: &str) -> bool {
+        let state = self.terminating();
+        let Some(instance) = self.instance(id) else { return false };
+        let Some(action) = instance.lifecycle_action.take() else { return false };
+        instance.state = state;
+        let termination = Termination { at: Instant::now(), instance: instance.clone(), cause: action.cause };
+        self.terminations.push(termination);
         true
     }
 
@@ -266,6 +269,11 @@ impl Group {
     /// Applies whatever has fallen due.
     pub(super) fn advance(&mut self) {
         let now = Instant::now();
+        let timed_out =
+            self.instances.iter().filter(|it| it.lifecycle_action.is_some_and(|action| action.until <= now));
+        for id in Vec::from_iter(timed_out.map(|instance| instance.id.clone())) {
+            self.complete_hook(&id);
+        }
         self.instances.retain(|instance| !matches!(instance.state, State::Terminating { gone_at } if gone_at <= now));
         self.trim_surplus(now);
         self.launch_missing();
@@ -283,7 +291,13 @@ impl Group {
 
     /// Says whether there was such an instance to stop.
     fn stop(&mut self, id: &str, state: State, cause: Cause) -> bool {
+        let hook_timeout = self.hook_timeout.filter(|_| matches!(cause, Cause::Requested | Cause::Victim));
         let Some(instance) = self.instance(id).filter(|instance| !instance.is_terminating()) else { return false };
+        if let Some(until) = hook_timeout.map(|timeout| Instant::now() + timeout) {
+            instance.state = State::Terminating { gone_at: until };
+            instance.lifecycle_action = Some(LifecycleAction { until, cause, is_announced: false });
+            return true;
+        }
         let termination = Termination { at: Instant::now(), instance: instance.clone(), cause };
         instance.state = state;
         self.terminations.push(termination);
@@ -343,6 +357,7 @@ impl Group {
             state,
             protected: self.protects_new,
             spot: self.spot,
+            lifecycle_action: None,
         });
         id
     }

@@ -27,6 +27,32 @@ pub struct Instance {
     pub protected: bool,
     /// Whether it is spot capacity. A Flexible scale set can hold both kinds.
     pub spot: bool,
+    /// The lifecycle action that keeps it running although it is being terminated.
+    pub lifecycle_action: Option<LifecycleAction>,
+}
+
+/// A termination that waits for its group's lifecycle hook.
+#[derive(Debug, Clone, Copy)]
+pub struct LifecycleAction {
+    /// When the hook times out.
+    pub until: Instant,
+    /// Who chose the instance.
+    pub cause: Cause,
+    /// Whether its message has been put in the queue.
+    pub is_announced: bool,
+}
+
+/// Who chose to stop an instance.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// A caller named it.
+    Requested,
+    /// The cloud picked it to meet a lower size.
+    Victim,
+    /// The cloud reclaimed spot capacity.
+    Evicted,
+    /// A person turned it off.
+    Person,
 }
 
 /// What an instance is doing.
@@ -62,6 +88,7 @@ impl Instance {
 
     /// Whether its kubelet is running.
     pub fn is_up(&self) -> bool {
-        self.state == State::Running && self.joins_at.is_some_and(|at| at <= Instant::now())
+        (self.state == State::Running || self.lifecycle_action.is_some())
+            && self.joins_at.is_some_and(|at| at <= Instant::now())
     }
 }

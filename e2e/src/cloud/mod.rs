@@ -23,8 +23,8 @@ use std::{
 };
 
 pub use call::{Call, CallKind, Fault};
-pub use group::{Cause, FailedLaunch, Group, Resize, Taint, Termination};
-pub use instance::{Instance, State};
+pub use group::{FailedLaunch, Group, Resize, Taint, Termination};
+pub use instance::{Cause, Instance, LifecycleAction, State};
 pub use machine::{MACHINES, Machine};
 
 /// The AWS region of every group.

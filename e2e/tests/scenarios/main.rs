@@ -29,6 +29,7 @@ mod doubts;
 mod drains;
 mod failover;
 mod gate;
+mod interruptions;
 mod launches;
 mod new_pod_first;
 mod pod_states;

@@ -3,6 +3,7 @@
 mod caching;
 mod groups;
 mod inspection;
+mod interruptions;
 mod launches;
 mod moto;
 mod permissions;

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use nodetide_provider::Launch;
+use nodetide_provider::{Launch, LifecycleHook};
 
-use super::*;
+use super::{
+    interruptions::{AT_ONCE, queue},
+    *,
+};
 
 const POLICY: &str = include_str!("../../../../config/iam/aws-policy.json");
 const MANUAL: &str = include_str!("../../../../docs/aws.md");
@@ -44,6 +47,12 @@ async fn the_policy_allows_what_is_called_and_nothing_more() {
     fixture.aws.protect(&managed, &instance, true).await.unwrap();
     fixture.aws.resize(&managed, 2, None).await.unwrap();
     fixture.aws.remove(&managed, &instance, true).await.unwrap();
+    fixture.endpoint.with_queue(|queue| queue.send("{}"));
+    let messages = fixture.aws.receive(&queue(), AT_ONCE).await.unwrap();
+    fixture.aws.delete_message(&queue(), &messages[0].receipt).await.unwrap();
+    let hook = LifecycleHook { instance: instance[0].clone(), name: "drain".into() };
+    fixture.aws.hook_timeout(&managed, &hook.name).await.unwrap();
+    fixture.aws.complete_hook(&managed, &hook).await.unwrap();
 
     for writes in [false, true] {
         let calls = fixture.cloud.calls(|call| call.kind.is_write() == writes);

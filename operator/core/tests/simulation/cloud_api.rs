@@ -153,6 +153,7 @@ impl World {
             }
             CloudCall::Protect { instances, .. } => self.protect(at, instances, true, time),
             CloudCall::Unprotect { clearance, .. } => self.protect(at, clearance, false, time),
+            CloudCall::CompleteHook { clearance, .. } => self.complete_hook(at, clearance, time),
             _ => unreachable!("no write"),
         }
         self.checker.bought += self.groups[at].size.saturating_sub(size) as usize;
