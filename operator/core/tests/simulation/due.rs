@@ -13,7 +13,7 @@ use crate::{
     world::{MINUTE, Millis, SECOND, World, timestamp},
 };
 
-/// From this long before its deadline, a notice is an interruption.
+/// From this long before its deadline, maintenance is an interruption.
 const IMMINENT: Millis = 10 * MINUTE;
 
 /// A node that is due, or has been.
@@ -49,9 +49,9 @@ impl Managed<'_> {
     pub fn reasons(&self, now: Millis) -> Vec<DisruptionReason> {
         let Self { node, machine, group, policy } = *self;
         let (lifecycle, notice) = (&policy.lifecycle, node.interruption.as_ref());
-        let is_imminent = notice.is_some_and(|notice| match notice.deadline {
-            Some(deadline) => deadline <= timestamp(now + IMMINENT),
-            None => matches!(notice.kind, InterruptionKind::SpotInterruption | InterruptionKind::Termination),
+        let is_imminent = notice.is_some_and(|notice| {
+            matches!(notice.kind, InterruptionKind::SpotInterruption | InterruptionKind::Termination)
+                || notice.deadline.is_some_and(|deadline| deadline <= timestamp(now + IMMINENT))
         });
         // The nodes are spread over the last tenth of their time.
         let is_old = lifecycle.max_age.is_some_and(|age| node.created + age * 9 / 10 <= timestamp(now));

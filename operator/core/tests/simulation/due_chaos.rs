@@ -68,7 +68,9 @@ const DUE_TROUBLES: [(&str, Trouble); 14] = [
     ("a notice is withdrawn", |world, at| on_some_node(world, at, World::withdraw_notice)),
     ("a termination lingers", |world, at| {
         let time = world.rng.i64(30..300) * SECOND;
-        on_some_node(world, at, |world, node| world.terminate_slowly(node, time));
+        let has_hook = time % (2 * SECOND) == 0;
+        let terminate = if has_hook { World::terminate_with_hook } else { World::terminate_slowly };
+        on_some_node(world, at, |world, node| terminate(world, node, time));
     }),
 ];
 

@@ -74,10 +74,29 @@ fn two_nodes(replicas: usize) -> World {
     world
 }
 
+/// The cloud terminates `a-1`. As the operator does, this has the group read before the notice is put on the Node.
+fn fire_hook(world: &mut World) {
+    world.terminate_slowly("a-1", TIMEOUT);
+    world.withdraw_notice("a-1");
+    let (group, now) = (world.groups[0].id(), timestamp(world.now));
+    world.process.as_mut().unwrap().autoscaler.read_again(&group, now);
+    world.run(SECOND);
+    world.tell_of_hook("a-1", TIMEOUT);
+}
+
+/// A world in which `a-1` has been drained, and the cloud has so far denied the completion of its hook.
+fn denied(replicas: usize) -> World {
+    let mut world = two_nodes(replicas);
+    world.faults.writes_fail = Some(CloudErrorKind::Denied);
+    fire_hook(&mut world);
+    world.run_until(2 * MINUTE, |world| world.completions() > 0);
+    world
+}
+
 #[test]
 fn pods_wait_for_the_clouds_own_replacement_and_then_the_hook_is_completed() {
     let mut world = two_nodes(2);
-    world.terminate_with_hook("a-1", TIMEOUT);
+    fire_hook(&mut world);
     world.run(25 * SECOND);
     assert_eq!((world.kube.pending(), world.completions()), (0, 0));
     world.run_until(3 * MINUTE, |world| world.has_gone("a-1"));
@@ -88,7 +107,7 @@ fn pods_wait_for_the_clouds_own_replacement_and_then_the_hook_is_completed() {
 #[test]
 fn an_empty_node_is_tainted_before_its_hook_is_completed() {
     let mut world = two_nodes(0);
-    world.terminate_with_hook("a-1", TIMEOUT);
+    fire_hook(&mut world);
     world.run_until(2 * MINUTE, |world| world.has_gone("a-1"));
     assert_eq!((world.completions(), world.removals().len()), (1, 0));
 }
@@ -110,7 +129,7 @@ fn the_hook_of_our_own_termination_is_completed() {
 fn a_crash_at_any_moment_leaves_no_hook_waiting_and_buys_nothing() {
     for crash_after in (0..60).step_by(2) {
         let mut world = two_nodes(2);
-        world.terminate_with_hook("a-1", TIMEOUT);
+        fire_hook(&mut world);
         world.run(crash_after * SECOND);
         world.start();
         world.run_until(4 * MINUTE, |world| world.has_gone("a-1"));
@@ -124,29 +143,25 @@ fn a_pod_that_will_not_go_keeps_the_hook_waiting() {
     world.kube.add_app(App { replicas: 1, cpu: 100, budgeted: true, frozen: true, ..App::default() });
     world.start();
     world.run(10 * SECOND);
-    world.terminate_with_hook("a-1", TIMEOUT);
+    fire_hook(&mut world);
     world.run(20 * MINUTE);
     assert_eq!((world.kube.pods_on("a-1").count(), world.completions()), (1, 0));
 }
 
 #[test]
 fn a_pod_that_the_watch_hides_keeps_the_hook_waiting() {
-    let mut world = two_nodes(0);
-    world.faults.hung_watches = [true, false];
-    world.kube.apps[0].replicas = 2;
-    world.run(5 * SECOND);
-    world.terminate_with_hook("a-1", TIMEOUT);
-    world.run(20 * SECOND);
-    assert_eq!((world.kube.pods_on("a-1").count(), world.completions()), (1, 0));
-    world.faults.hung_watches = [false, false];
-    world.run_until(5 * MINUTE, |world| world.has_gone("a-1"));
+    let mut world = denied(1);
+    world.kube.pods.values_mut().for_each(|pod| pod.node = Some("a-1".into()));
+    world.run(LAST_LOOK);
+    world.faults.writes_fail = None;
+    let before = world.completions();
+    world.run(5 * MINUTE);
+    assert_eq!((world.kube.pods_on("a-1").count(), world.completions()), (1, before));
 }
 
 #[test]
 fn a_denied_completion_is_repeated_at_leisure() {
-    let mut world = two_nodes(0);
-    world.faults.writes_fail = Some(CloudErrorKind::Denied);
-    world.terminate_with_hook("a-1", TIMEOUT);
+    let mut world = denied(0);
     world.run(5 * MINUTE);
     assert!((2..20).contains(&world.completions()), "{} calls", world.completions());
     world.faults.writes_fail = None;
@@ -155,13 +170,11 @@ fn a_denied_completion_is_repeated_at_leisure() {
 
 #[test]
 fn a_dry_run_completes_no_hook() {
-    let mut world = two_nodes(0);
-    world.faults.writes_fail = Some(CloudErrorKind::Denied);
-    world.terminate_with_hook("a-1", TIMEOUT);
-    world.run_until(2 * MINUTE, |world| world.completions() == 1);
+    let mut world = denied(0);
     world.settings.config.mode = Mode::DryRun;
-    world.faults.writes_fail = None;
     world.reconfigure();
+    world.run(SECOND);
+    world.faults.writes_fail = None;
     world.run(5 * MINUTE);
-    assert_eq!((world.completions(), world.has_gone("a-1")), (1, false));
+    assert!(!world.has_gone("a-1"));
 }

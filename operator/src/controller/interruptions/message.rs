@@ -34,6 +34,7 @@ const WAIT_FOR_LISTING: Duration = Duration::from_secs(3);
 /// How long a hook waits for each of two answers from the cloud. It can do without either.
 const WAIT_FOR_CLOUD: Duration = Duration::from_secs(2);
 const LOOKUP_INTERVAL: Duration = Duration::from_millis(100);
+const READ_INTERVAL: Duration = Duration::from_millis(700);
 /// How often an annotation is tried while others keep changing the Node.
 const PATCH_TRIES: usize = 5;
 
@@ -85,6 +86,7 @@ impl MessageHandler {
     async fn find_nodes(&self, notices: &[InstanceNotice]) -> Option<Vec<InstanceLookup>> {
         let is_hook = notices.iter().any(|it| it.notice.hook.is_some());
         let started = Instant::now();
+        let mut last_read = started;
         let mut lookups = self.look_up(notices, is_hook).await?;
         let is_worth_waiting = |lookup: &InstanceLookup| match lookup {
             InstanceLookup::Managed(instance) => is_hook && !instance.is_leaving && started.elapsed() < WAIT_FOR_CLOUD,
@@ -93,7 +95,12 @@ impl MessageHandler {
         };
         while lookups.iter().any(is_worth_waiting) {
             sleep(LOOKUP_INTERVAL).await;
-            lookups = self.look_up(notices, false).await?;
+            // The cloud's reads can trail its messages.
+            let reads_again = is_hook && last_read.elapsed() >= READ_INTERVAL;
+            if reads_again {
+                last_read = Instant::now();
+            }
+            lookups = self.look_up(notices, reads_again).await?;
         }
         Some(lookups)
     }

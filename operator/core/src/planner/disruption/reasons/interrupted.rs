@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{DisruptionRules, KeepsSize, LifecycleRules, ManagedNode, Sources};
 use crate::model::{DisruptionReason, InterruptionKind, after};
 
-/// From this long before its deadline, a notice leaves no time for a drain that may be undone.
+/// From this long before its deadline, maintenance leaves no time for a drain that may be undone.
 const IMMINENT: SignedDuration = SignedDuration::from_mins(10);
 /// A node that is still there this long after its deadline has been restarted or spared.
 const LAPSES_AFTER: SignedDuration = SignedDuration::from_mins(15);
