@@ -1,7 +1,7 @@
 //! A schedule lowers a group's maximum: which nodes go, and which stay.
 
 use nodetide_core::{
-    model::{DisruptionReason, EssentialService, SafeToEvict},
+    model::{DisruptionReason, EssentialService, Placement, SafeToEvict},
     node_group::MemberState,
     plan::UnremovableReason,
     settings::{DrainBudget, Headroom, NodeCount, OpenMaximum},
@@ -175,6 +175,16 @@ fn the_last_replica_leaves_only_for_room_that_is_sure() {
     world.edit_pods("web", |pod| pod.class = app("web", 1001).build().0);
     world.until(60, |world| world.gone() == ["a-0"]);
     assert!(runs(&world, "nodetide"));
+}
+
+#[test]
+fn the_last_replica_does_not_count_on_room_that_a_pending_pod_is_about_to_take() {
+    let mut world = asleep(1, 0);
+    add_awake_node(&mut world);
+    world.run_on(dns(), &["a-0"]);
+    assert_eq!(world.reason("a-0"), "Goes");
+    world.create(&app("web", 4000).build(), Placement::Unschedulable);
+    assert_eq!(world.reason("a-0"), LAST_NODE);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::{
     essential::{EssentialPod, EssentialPods},
 };
 use crate::{
-    model::{DisruptionReason, Key, Name, Pod, Role},
+    model::{DisruptionReason, EssentialService, Key, Name, Placement, Pod, Role},
     node_group::MemberState,
     plan::{Inputs, UnremovableReason},
     planner::{destinations::may_take_evicted_pods, disruption::PlanInputs},
@@ -22,8 +22,8 @@ pub(super) struct RemainingRoom<'a, 'e> {
     destinations: NodeSearch,
     /// The nodes that are being drained or have been chosen.
     going: FxHashSet<&'a Name>,
-    /// The pods of the chosen nodes for which no room is kept. They still take what room they find.
-    displaced: Vec<&'a Pod>,
+    /// The pods that are pending or on the chosen nodes, and have no room kept for them. They take what they find.
+    unplaced: Vec<&'a Pod>,
     /// Why each node whose room is kept for a pod must stay.
     needed: FxHashMap<NodeIx, UnremovableReason>,
 }
@@ -55,8 +55,14 @@ impl<'a, 'e> RemainingRoom<'a, 'e> {
             }
         }
         let destinations = NodeSearch::new(&nodes, &simulation);
-        let (displaced, needed) = Default::default();
-        let mut room = Self { inputs, essential, simulation, destinations, going, displaced, needed };
+        let mut unplaced = Vec::new();
+        for pod in inputs.cluster.pending().filter(|pod| EssentialService::of(&pod.class).is_none()) {
+            if matches!(pod.placement, Placement::Queued | Placement::Unschedulable) {
+                unplaced.push(pod);
+            }
+        }
+        let needed = FxHashMap::default();
+        let mut room = Self { inputs, essential, simulation, destinations, going, unplaced, needed };
         room.keep_room_for_pending_essential_pods();
         room
     }
@@ -99,9 +105,9 @@ impl<'a, 'e> RemainingRoom<'a, 'e> {
         };
         self.destinations.commit();
         self.going.insert(&candidate.node.name);
-        self.displaced.extend(candidate.pods.iter().filter(|pod| pod.is_running_workload()));
+        self.unplaced.extend(candidate.pods.iter().filter(|pod| pod.is_running_workload()));
         if !moves.placed.is_empty() {
-            self.displaced.retain(|pod| !moves.placed.contains(&pod.key));
+            self.unplaced.retain(|pod| !moves.placed.contains(&pod.key));
         }
         for (node, reason) in moves.needed {
             self.needed.entry(node).or_insert(reason);
@@ -149,8 +155,8 @@ impl<'a, 'e> RemainingRoom<'a, 'e> {
             if pod.class.role != Role::Workload {
                 return Err(last_node_for(essential));
             }
-            // The scheduler may give the room to any other displaced pod first, unless this one can preempt it.
-            let others = self.displaced.iter().chain(&candidate.pods).copied();
+            // The scheduler may give the room to any other pod first, unless this one can preempt it.
+            let others = self.unplaced.iter().chain(&candidate.pods).copied();
             let is_rival = |other: &&Pod| pod.class.never_preempts || other.class.priority >= pod.class.priority;
             let rivals: Vec<&Pod> = others.filter(|other| other.is_running_workload()).filter(is_rival).collect();
             moves.placed.insert(&pod.key);
