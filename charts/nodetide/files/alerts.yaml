@@ -31,6 +31,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.node_group }} keeps failing to get nodes. Run: kubectl describe ngp {{ $labels.policy }}"
+      - alert: NodetideReplacementStopped
+        expr: max by (policy, node_group) (nodetide_group_replacement_blocked) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Due nodes of {{ $labels.node_group }} cannot go. Run: kubectl describe ngp {{ $labels.policy }}"
       - alert: NodetideRemovalsHalted
         expr: min(cluster_autoscaler_cluster_safe_to_autoscale) == 0
         for: 15m

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Instant, or_default, readable, unobserved, without_defaults};
+use crate::is_default;
 
 /// How the cluster stands. It follows kstatus, and is written only when it changes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,8 +43,14 @@ pub struct NodeCounts {
     pub ready: u32,
     /// Those that a policy manages.
     pub managed: u32,
-    /// Those that can go once a timer or a budget allows.
+    /// Those that are not needed, and can go once a timer or a budget allows.
     pub unneeded: u32,
+    /// Those that must go even if they are needed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub due: u32,
+    /// Those whose launch template, image or model is not their group's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub out_of_date: u32,
     /// Nodes that were asked for and are not usable yet, registered or not.
     pub starting: u32,
 }

@@ -4,11 +4,13 @@
 //! that another version or a person left unreadable is skipped, since it must not take its resource down with it.
 
 mod config;
+mod due;
 mod policy;
 mod purchases;
 mod state;
 
 pub use config::*;
+pub use due::*;
 pub use policy::*;
 pub use purchases::*;
 use schemars::JsonSchema;

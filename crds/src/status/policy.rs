@@ -4,7 +4,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DemandBackoffStatus, Instant, WorkingState, or_default, readable, unobserved, without_defaults};
+use super::{
+    DemandBackoffStatus, DueStatus, Instant, WorkingState, or_default, readable, unobserved, without_defaults,
+};
 use crate::is_default;
 
 /// How the policy and its groups stand. It follows kstatus, and is written only when it changes.
@@ -16,8 +18,8 @@ pub struct NodeGroupPolicyStatus {
     #[serde(default = "unobserved", deserialize_with = "or_default")]
     pub observed_generation: i64,
     /// `Ready`, `Healthy`, `ScalingUp`, `ScalingDown`, `BackedOff`, `AtMaximum` and `Warning`, and `Reconciling`,
-    /// `Stalled` or `Truncated` while it is true. `Ready` means that the spec is in force, not that scaling is
-    /// over.
+    /// `Stalled`, `NodesDue`, `ReplacementStopped` or `Truncated` while it is true. `Ready` means that the spec is in
+    /// force, not that scaling or a roll is over.
     #[serde(default, deserialize_with = "readable")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -51,6 +53,12 @@ pub struct Totals {
     pub ready: u32,
     /// Nodes on their way.
     pub starting: u32,
+    /// Nodes whose launch template, image or model is not their group's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub out_of_date: u32,
+    /// Nodes that must go even if they are needed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub due: u32,
     /// What the targets cost an hour, or `unknown` if a price is missing.
     pub hourly_cost: String,
 }
@@ -83,6 +91,12 @@ pub struct GroupStatus {
     /// Nodes that are being drained or terminated.
     #[serde(default, skip_serializing_if = "is_default")]
     pub leaving: u32,
+    /// Nodes whose launch template, image or model is not the group's, whether or not they are to be replaced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub out_of_date: u32,
+    /// The nodes that must go even if they are needed, while there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due: Option<DueStatus>,
     /// Its zone, or its zones with commas between them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub zone: String,

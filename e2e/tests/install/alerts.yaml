@@ -9,6 +9,8 @@ tests:
       - {series: nodetide_config_invalid, values: 0x4 1x7 0x46 1x60}
       - {series: nodetide_unplaced_pods, values: 0x4 3x7 0x46 3x60}
       - {series: 'nodetide_group_backed_off{policy="general",node_group="aws/r/a"}', values: 0x4 1x7 0x46 1x60}
+      - series: 'nodetide_group_replacement_blocked{policy="general",node_group="aws/r/a"}'
+        values: 0x4 1x7 0x46 1x60
       - {series: cluster_autoscaler_cluster_safe_to_autoscale, values: 1x4 0x7 1x46 0x60}
       - {series: nodetide_waiting_for_rival, values: 0x4 1x7 0x46 1x60}
       - {series: 'nodetide_cloud_calls_total{cloud="aws",result="ok"}', values: 0+2x59 118x60}
@@ -44,6 +46,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, policy: general, node_group: aws/r/a}
             exp_annotations: {summary: "aws/r/a keeps failing to get nodes. Run: kubectl describe ngp general"}
+      - eval_time: 2h
+        alertname: NodetideReplacementStopped
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: general, node_group: aws/r/a}
+            exp_annotations: {summary: "Due nodes of aws/r/a cannot go. Run: kubectl describe ngp general"}
       - eval_time: 2h
         alertname: NodetideRemovalsHalted
         exp_alerts:

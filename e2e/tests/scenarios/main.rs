@@ -34,6 +34,7 @@ mod launches;
 mod new_pod_first;
 mod pod_states;
 mod purchases;
+mod requests;
 mod reserves;
 mod resources;
 mod restarts;

@@ -37,6 +37,22 @@ Examples:
   nodetide explain node ip-10-0-1-7
   nodetide explain node ip-10-0-1-7 --live -f policy.yaml";
 
+pub(super) const REPLACE: &str = "\
+Examples:
+  nodetide replace node ip-10-0-1-7";
+
+pub(super) const REMOVE: &str = "\
+Examples:
+  nodetide remove node ip-10-0-1-7";
+
+pub(super) const REQUEST_NODE: &str = "\
+The request is an annotation on the node, so it stands when this command ends.
+The exit code is 0 once the node has gone, and 3 if the wait ended before that.
+
+Examples:
+  nodetide replace node ip-10-0-1-7 --timeout 30m
+  nodetide remove node ip-10-0-1-7 --no-wait";
+
 pub(super) const SNAPSHOT: &str = "\
 Examples:
   nodetide snapshot > snapshot.json

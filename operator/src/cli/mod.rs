@@ -6,6 +6,7 @@ mod input;
 mod inspect;
 mod logging;
 mod output;
+mod request;
 
 use std::{
     io::{self, Write},
@@ -18,6 +19,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::{
     inspect::{explain, plan, snapshot},
     output::{escape_controls, print},
+    request::{Request, Unfinished},
 };
 use crate::controller;
 
@@ -25,8 +27,11 @@ use crate::controller;
 const WORKER_THREADS: usize = 2;
 /// Each thread's stack. Only the part that is used takes memory.
 const STACK_BYTES: usize = 8 << 20;
-/// The exit code of `plan --fail-on-pending`. Any other failure is 1, and a wrong command line 2.
-const PODS_PENDING: u8 = 3;
+/// The exit code of `plan --fail-on-pending`, and of a request that still stands when the wait for it ends. Any other
+/// failure is 1, and a wrong command line 2.
+const STILL_PENDING: u8 = 3;
+/// What a shell reports for a command that Ctrl-C has ended.
+const INTERRUPTED: u8 = 130;
 
 /// A Kubernetes node autoscaler for AWS Auto Scaling groups and Azure scale sets
 #[derive(Debug, Parser)]
@@ -52,6 +57,12 @@ enum Command {
     /// Show what would be added and removed, and what would stay pending, without changing anything
     #[command(after_help = examples::PLAN)]
     Plan(plan::Options),
+    /// Have a node replaced: a new one first, then a drain
+    #[command(subcommand, after_help = examples::REPLACE)]
+    Replace(request::Subject),
+    /// Have a node drained and terminated, with a new one only if its pods need it
+    #[command(subcommand, after_help = examples::REMOVE)]
+    Remove(request::Subject),
     /// Print all that `plan` needs of the cluster and its groups, and nothing secret
     #[command(after_help = examples::SNAPSHOT)]
     Snapshot,
@@ -73,8 +84,17 @@ pub fn main() -> ExitCode {
         Err(error) => {
             // With standard error closed, the exit code is all that is left to say it with.
             let _ = writeln!(io::stderr(), "error: {}", escape_controls(&one_line(&error)));
-            if error.is::<plan::PodsPending>() { ExitCode::from(PODS_PENDING) } else { ExitCode::FAILURE }
+            exit_code(&error)
         }
+    }
+}
+
+fn exit_code(error: &anyhow::Error) -> ExitCode {
+    match error.downcast_ref() {
+        Some(Unfinished { was_interrupted: true, .. }) => ExitCode::from(INTERRUPTED),
+        Some(Unfinished { .. }) => ExitCode::from(STILL_PENDING),
+        None if error.is::<plan::PodsPending>() => ExitCode::from(STILL_PENDING),
+        None => ExitCode::FAILURE,
     }
 }
 
@@ -86,6 +106,8 @@ impl Command {
             Self::Import(options) => import::run(options),
             Self::Explain(subject) => explain::run(subject),
             Self::Plan(options) => plan::run(options),
+            Self::Replace(subject) => block_on(request::run(Request::Replace, subject)),
+            Self::Remove(subject) => block_on(request::run(Request::Remove, subject)),
             Self::Snapshot => snapshot::run(),
             Self::Completions { shell } => {
                 // The generator panics on a closed pipe, so it is not given standard output.

@@ -1,5 +1,6 @@
 //! Tells users what the autoscaler knows and does: statuses, events and metrics.
 
+pub(crate) mod due;
 pub mod events;
 pub mod metrics;
 pub mod status;

@@ -1,7 +1,7 @@
 use jiff::SignedDuration;
 use nodetide_core::{
     cloud::{MatchedBy, TagOptions},
-    model::{Effect, Taint},
+    model::{ConditionStatus, DisruptionReason, Effect, Taint},
     settings::*,
 };
 use serde_json::{Value, json};
@@ -63,6 +63,7 @@ fn every_field_with_a_default_moves_a_setting_of_its_own() {
         let value = spec.pointer_mut(&path).unwrap();
         *value = match (path.as_str(), &*value) {
             ("/mode", _) => json!("DryRun"),
+            ("/lifecycle/outOfDate", _) => json!("Replace"),
             ("/expanders", _) => json!(["Random"]),
             ("/scaleDown/consolidation", _) => json!("Replace"),
             ("/scaleDown/budgets", _) => json!([{"nodes": "10"}]),
@@ -152,6 +153,72 @@ fn a_policy_beats_a_tag_which_beats_the_config() {
     let tags = TagOptions { unneeded_time: Some(seconds(8)), unready_time: Some(seconds(9)), ..Default::default() };
     let down = policy.scale_down_with(&tags);
     assert_eq!([down.unneeded_time, down.unready_time, down.delay_after_add], [7, 9, 5].map(seconds));
+}
+
+/// The lifecycle settings and the faults of a policy with this `lifecycle`, under a config that turns everything on.
+fn lifecycle_under_a_full_config(lifecycle: Value) -> (LifecycleSettings, Vec<String>) {
+    let repair = json!([{"condition": "KernelDeadlock", "status": "True"}]);
+    let full = json!({
+        "outOfDate": "Replace", "maxAge": "720h", "repair": repair, "startNewPodFirst": true, "forceAfter": "48h",
+    });
+    let policies = [policy("a", json!({"lifecycle": lifecycle}))];
+    let policy = parse(Some(&config(json!({"lifecycle": full}))), &policies).settings.policies.remove(0);
+    (policy.lifecycle, policy.faults)
+}
+
+#[test]
+fn a_policy_inherits_lifecycle_and_can_turn_each_part_off() {
+    let rule = RepairRule { condition: "KernelDeadlock".into(), status: ConditionStatus::True, after: seconds(600) };
+    let inherited = LifecycleSettings {
+        replace_out_of_date: true,
+        max_age: Some(SignedDuration::from_hours(720)),
+        repair: vec![rule],
+        start_new_pod_first: true,
+        force_after: Some(SignedDuration::from_hours(48)),
+    };
+    assert_eq!(lifecycle_under_a_full_config(json!({})), (inherited, vec![]));
+    let off =
+        json!({"outOfDate": "Report", "maxAge": "0s", "repair": [], "startNewPodFirst": false, "forceAfter": "0s"});
+    assert_eq!(lifecycle_under_a_full_config(off), (LifecycleSettings::default(), vec![]));
+
+    let (own, _) =
+        lifecycle_under_a_full_config(json!({"repair": [{"condition": "Ready", "status": "Unknown", "after": "5s"}]}));
+    assert_eq!(
+        own.repair,
+        [RepairRule { condition: "Ready".into(), status: ConditionStatus::Unknown, after: seconds(5) }]
+    );
+}
+
+#[test]
+fn a_bad_value_in_lifecycle_turns_off_what_it_is_for() {
+    let repair = |status, after| json!({"repair": [{"condition": "Ready", "status": status, "after": after}]});
+    let cases: [Case<LifecycleSettings>; 4] = [
+        (json!({"maxAge": "9999999999h"}), "maxAge", |settings| settings.max_age = None),
+        (json!({"forceAfter": "soon"}), "forceAfter", |settings| settings.force_after = None),
+        (repair("True", "1m"), "repair[0]", |settings| settings.repair.clear()),
+        (repair("False", "-1m"), "repair[0].after", |settings| settings.repair.clear()),
+    ];
+    for (fields, path, change) in cases {
+        let (parsed, faults) = lifecycle_under_a_full_config(fields);
+        let (mut expected, _) = lifecycle_under_a_full_config(json!({}));
+        change(&mut expected);
+        assert_eq!(parsed, expected, "{path}");
+        assert!(matches!(&faults[..], [why] if why.starts_with(&format!("spec.lifecycle.{path}: "))), "{faults:?}");
+    }
+}
+
+#[test]
+fn a_budget_can_name_every_reason_but_an_interruption() {
+    for reason in DisruptionReason::ALL {
+        let scale_down = json!({"scaleDown": {"budgets": [{"nodes": "0", "reasons": [reason.as_str()]}]}});
+        if reason.is_interruption() {
+            assert!(serde_json::from_value::<nodetide_crds::AutoscalerConfigSpec>(scale_down).is_err(), "{reason:?}");
+            continue;
+        }
+        let expected = [DrainBudget { reasons: vec![reason], ..DrainBudget::of(NodeCount::Exactly(0)) }];
+        let settings = parse(Some(&config(scale_down.clone())), &[policy("a", scale_down)]).settings;
+        assert_eq!((&settings.config.budgets[..], &settings.policies[0].budgets[..]), (&expected[..], &expected[..]));
+    }
 }
 
 #[test]

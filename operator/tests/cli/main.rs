@@ -1,6 +1,7 @@
 //! The built binary on files. It is given no kubeconfig and no credentials, so it can reach nothing.
 
 mod credentials;
+mod due;
 mod errors;
 mod files;
 mod release;

@@ -19,6 +19,7 @@ fn transcript(source: &[&str]) -> String {
         ("scaleUp", "pod", "/pods/0", "/cause"),
         ("unplaced", "pod", "/pod", "/reasons"),
         ("waiting", "pod", "/pod", "/reason"),
+        ("due", "node", "/node", "/state"),
         ("scaleDown", "node", "/node", "/cause"),
         ("kept", "node", "/node", "/reason"),
     ] {

@@ -70,7 +70,7 @@ impl DisruptionReason {
     }
 
     /// Whether every node of a group is likely to be due in turn, so that the replacements make a roll.
-    pub(crate) fn is_roll(self) -> bool {
+    pub fn is_roll(self) -> bool {
         matches!(self, Self::OutOfDate | Self::Expired)
     }
 

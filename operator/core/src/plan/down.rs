@@ -25,6 +25,23 @@ pub struct ScaleDownPlan {
     pub kept: Vec<(Name, UnremovableReason)>,
 }
 
+impl ScaleDownPlan {
+    /// Why this node must go even if it is needed, if it must.
+    pub fn due_node(&self, node: &Name) -> Option<&DueNode> {
+        self.due.binary_search_by(|due| due.node.cmp(node)).ok().map(|index| &self.due[index])
+    }
+
+    /// Why this node stays, if it does.
+    pub fn why_kept(&self, node: &Name) -> Option<&UnremovableReason> {
+        self.kept.binary_search_by(|(name, _)| name.cmp(node)).ok().map(|index| &self.kept[index].1)
+    }
+
+    /// How many of these removals are of nodes that go only because they are not needed.
+    pub fn count_not_due(&self, removals: &[Removal]) -> u32 {
+        removals.iter().filter(|removal| self.due_node(&removal.node).is_none()).count() as u32
+    }
+}
+
 /// A node to remove.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Removal {

@@ -10,11 +10,11 @@ pub(crate) const STATE_ANNOTATION: &str = "nodetide.io/scale-down";
 /// Says that it was we who set [`BALANCERS_LABEL`].
 pub(crate) const BALANCERS_ANNOTATION: &str = "nodetide.io/left-load-balancers";
 /// Tells a later process, which may not know the node's group, that the termination may have been sent.
-pub(crate) const DRAINED_ANNOTATION: &str = "nodetide.io/drained";
+pub const DRAINED_ANNOTATION: &str = "nodetide.io/drained";
 /// Names the group that was grown to replace the node.
 pub(crate) const REPLACEMENT_ANNOTATION: &str = "nodetide.io/replacement";
 /// Says why and since when the node must go even if it is needed.
-pub(crate) const DUE_ANNOTATION: &str = "nodetide.io/due";
+pub const DUE_ANNOTATION: &str = "nodetide.io/due";
 /// Takes a node out of the load balancers of Services.
 pub(crate) const BALANCERS_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub(crate) const UNNEEDED: &str = "Unneeded";

@@ -3,7 +3,7 @@
 mod blocking_pod;
 mod down;
 pub(crate) mod drains;
-pub(crate) mod marks;
+pub mod marks;
 pub mod notice;
 pub(crate) mod pending_removals;
 mod unremovable;

@@ -149,7 +149,7 @@ fn describe_increase(Increase { group, from, to, cause, pods }: &Increase, max: 
         IncreaseCause::Pods => format!("for {}", count(pods.len(), "pending pod")),
         IncreaseCause::Minimum => "to reach its minimum".to_owned(),
         IncreaseCause::Headroom => "to keep its policy's headroom".to_owned(),
-        IncreaseCause::Replacement => "to replace a dearer node".to_owned(),
+        IncreaseCause::Replacement => "to replace existing nodes".to_owned(),
     };
     format!("{group} from {from} to {to} (max {max}) {why}")
 }

@@ -1,9 +1,10 @@
 //! Turns notices and plans into log lines and Kubernetes events. The caller sends the events.
 //!
-//! Decisions are few and go out first. Events on pods can number tens of thousands, so they wait in bounded queues and
-//! go out at a rate that the API server will not notice.
+//! Decisions are few and go out first. Events on pods and on due nodes can number tens of thousands, so they wait in
+//! bounded queues and go out at a rate that the API server will not notice.
 
 mod dedup;
+mod due;
 mod event;
 mod messages;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use nodetide_crds::{Decision, Instant};
 
 use self::{
     dedup::Deduplicator,
+    due::{DueNodeWatcher, News},
     event::{Event, InvolvedObject, Message},
     unplaced::UnplacedPods,
 };
@@ -26,7 +28,7 @@ use crate::text::whole_seconds;
 
 /// The length of each queue. Beyond it the oldest event is dropped; the log still has its decision.
 const MAX_QUEUED: usize = 5_000;
-/// How many events on pods may go out at once, and how soon one more may after that.
+/// How many events on pods and due nodes may go out at once, and how soon one more may after that.
 const POD_BURST: i32 = 200;
 const POD_INTERVAL: SignedDuration = SignedDuration::from_millis(100);
 /// How long the same message about the same object is not repeated.
@@ -37,10 +39,15 @@ const REPEAT_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 pub struct EventRecorder {
     /// Events on the config, policies and nodes. They are not rate-limited.
     decision_events: Queue,
+    /// Events on due nodes other than those of a roll. A person may be waiting for them.
+    due_node_events: Queue,
     /// Events on pods that were evicted, or could not be.
     eviction_events: Queue,
     /// Events on pods that triggered a scale-up.
     scale_up_events: Queue,
+    /// Events on the nodes of a roll.
+    roll_events: Queue,
+    due_nodes: DueNodeWatcher,
     unplaced: UnplacedPods,
     sent: Deduplicator,
     /// The rate limit on events on pods: each moves this on by [`POD_INTERVAL`], and it must not pass the present.
@@ -54,6 +61,7 @@ impl EventRecorder {
         for notice in notices {
             self.record_notice(notice, input);
         }
+        self.record_due_nodes(input);
         keep_last(&mut self.decisions, MAX_DECISIONS);
         if self.unplaced.update(input)
             && let Some(message) = messages::for_node_limit(&input.report.plan.up.unplaced)
@@ -65,16 +73,11 @@ impl EventRecorder {
     fn record_notice(&mut self, notice: &Notice, input: &RenderInput) {
         let Some((message, objects)) = messages::for_notice(notice) else { return };
         let message = Arc::new(message);
-        if message.warning {
-            tracing::warn!(reason = message.reason, "{}", message.note);
-        } else {
-            tracing::info!(reason = message.reason, "{}", message.note);
-        }
+        log(&message);
         let queue = if matches!(notice, Notice::Evicted { .. } | Notice::EvictionFailed { .. }) {
             &mut self.eviction_events
         } else {
-            let time = Instant(whole_seconds(input.now));
-            self.decisions.push(Decision { time, reason: message.reason.to_owned(), message: message.note.clone() });
+            self.decisions.push(decision(&message, input.now));
             &mut self.decision_events
         };
         for object in objects {
@@ -85,6 +88,22 @@ impl EventRecorder {
             for pod in pods.iter().filter_map(|key| input.cluster.pod(key)) {
                 self.scale_up_events.push(InvolvedObject::Pod(pod.key.clone(), pod.uid.clone()), &message);
             }
+        }
+    }
+
+    fn record_due_nodes(&mut self, input: &RenderInput) {
+        let News { on_policies, on_rolled_nodes, on_other_nodes } = self.due_nodes.update(input);
+        for (policy, message) in on_policies {
+            log(&message);
+            self.decisions.push(decision(&message, input.now));
+            self.decision_events.push(InvolvedObject::Policy(policy), &Arc::new(message));
+        }
+        for (node, message) in on_other_nodes {
+            log(&message);
+            self.due_node_events.push(InvolvedObject::Node(node), &Arc::new(message));
+        }
+        for (node, message) in on_rolled_nodes {
+            self.roll_events.push(InvolvedObject::Node(node), &Arc::new(message));
         }
     }
 
@@ -99,14 +118,14 @@ impl EventRecorder {
         // No more than a burst of allowance is saved up.
         self.allowance_used_until = self.allowance_used_until.max(add(input.now, -POD_INTERVAL * POD_BURST));
         while due.len() < limit && add(self.allowance_used_until, POD_INTERVAL) <= input.now {
-            let Some(event) = self.pop_pod_event(input) else { break };
+            let Some(event) = self.pop_rate_limited(input) else { break };
             self.allowance_used_until = add(self.allowance_used_until, POD_INTERVAL);
             due.push(event);
         }
         due
     }
 
-    fn pop_pod_event(&mut self, input: &RenderInput) -> Option<Event> {
+    fn pop_rate_limited(&mut self, input: &RenderInput) -> Option<Event> {
         // A pod that got its node while its event was waiting has nothing left to explain.
         let is_pending = |object: &InvolvedObject| match object {
             InvolvedObject::Pod(key, _) => {
@@ -114,16 +133,30 @@ impl EventRecorder {
             }
             _ => true,
         };
-        self.eviction_events
+        self.due_node_events
             .pop(&mut self.sent, input, |_| true)
+            .or_else(|| self.eviction_events.pop(&mut self.sent, input, |_| true))
             .or_else(|| self.scale_up_events.pop(&mut self.sent, input, is_pending))
             .or_else(|| self.unplaced.pop(&mut self.sent, input))
+            .or_else(|| self.roll_events.pop(&mut self.sent, input, |_| true))
     }
 
     /// The last decisions, oldest first, for the config's status.
     pub fn decisions(&self) -> &[Decision] {
         &self.decisions
     }
+}
+
+fn log(message: &Message) {
+    if message.warning {
+        tracing::warn!(reason = message.reason, "{}", message.note);
+    } else {
+        tracing::info!(reason = message.reason, "{}", message.note);
+    }
+}
+
+fn decision(message: &Message, now: Timestamp) -> Decision {
+    Decision { time: Instant(whole_seconds(now)), reason: message.reason.to_owned(), message: message.note.clone() }
 }
 
 #[derive(Debug, Default)]

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use nodetide_core::{
     model::{DisruptionReason, Key},
     node_group::purchases::IncreaseCause,
-    plan::{Increase, NoScaleUpReason, Removal},
+    plan::{Increase, NoScaleUpReason, Removal, UnremovableReason},
 };
 
 use super::*;
@@ -154,4 +154,74 @@ fn an_event_stays_within_the_apis_limits() {
     assert_eq!(object.reporting_instance.unwrap().len(), 128);
     assert_eq!(object.metadata.generate_name.unwrap(), format!("{}-", "a".repeat(56)));
     assert_eq!(object.metadata.namespace.unwrap(), "default");
+}
+
+fn pod_budget(pod: &str) -> Option<UnremovableReason> {
+    Some(UnremovableReason::DisruptionBudget { pod: Key::new("shop", pod), budget: Key::new("shop", "db") })
+}
+
+#[test]
+fn a_roll_of_thousands_tells_each_node_once_and_holds_up_no_decision() {
+    let (mut scene, mut events) = (Scene::new(), EventRecorder::default());
+    scene.outdate(5000, 5000, true);
+    let budget = Some(UnremovableReason::DrainBudget { allowed: 0, policy: None });
+    scene.make_due(DisruptionReason::OutOfDate, vec![budget; 5000]);
+    let mut sent = step(&mut events, &scene, &[]);
+    assert_eq!(brief(&sent[..2]), ["NodeGroupPolicy/general RollStarted", "Node/general-0 NodeDue"]);
+    assert_eq!(sent[1].note, "node general-0 of aws/us-east-1/general is due (OutOfDate): it has an old image");
+    assert_eq!(brief(&step(&mut events, &scene, &[undone("a")])), ["Node/general-0 ScaleDownFailed!"]);
+
+    let failing = UnremovableReason::NewNodesFailing { why: "node new is not ready".into(), until: Some(scene.now) };
+    scene.make_due(DisruptionReason::OutOfDate, vec![Some(failing); 5000]);
+    for _ in 0..30 {
+        scene.wait(20);
+        let more = step(&mut events, &scene, &[]);
+        assert!(more.len() <= 202);
+        sent.extend(more);
+    }
+    let with_reason = |reason| sent.iter().filter(|event| event.reason == reason).count();
+    assert_eq!((with_reason("NodeDue"), with_reason("ReplacementStopped"), sent.len()), (5000, 1, 5002));
+
+    scene.outdate(5000, 0, true);
+    scene.make_due(DisruptionReason::OutOfDate, Vec::new());
+    assert_eq!(brief(&step(&mut events, &scene, &[])), ["NodeGroupPolicy/general RollEnded"]);
+}
+
+#[test]
+fn a_hold_is_told_once_it_has_lasted_and_again_before_its_event_expires() {
+    let (mut scene, mut events) = (Scene::new(), EventRecorder::default());
+    scene.make_due(DisruptionReason::Expired, vec![pod_budget("db-0"), None]);
+    assert_eq!(brief(&step(&mut events, &scene, &[])), ["Node/general-0 NodeDue", "Node/general-1 NodeDue"]);
+    for (seconds, told) in [(290, 0), (10, 1), (44 * 60, 0), (60, 1)] {
+        scene.wait(seconds);
+        assert_eq!(brief(&step(&mut events, &scene, &[])), vec!["Node/general-0 NodeHeld!"; told], "{seconds}");
+    }
+    assert_eq!(step(&mut EventRecorder::default(), &scene, &[]), [], "a restart does not announce them anew");
+}
+
+#[test]
+fn a_request_is_told_each_thing_that_it_waits_for_at_once() {
+    let (mut scene, mut events) = (Scene::new(), EventRecorder::default());
+    let awaits = Some(UnremovableReason::AwaitsReplacement(id("general")));
+    for (wait, expected) in [
+        (pod_budget("db-0"), &["NodeDue", "NodeHeld"][..]),
+        (pod_budget("db-0"), &[]),
+        (pod_budget("db-1"), &["NodeHeld"]),
+        (awaits, &["NodeWaiting"]),
+        (None, &[]),
+    ] {
+        scene.make_due(DisruptionReason::ReplaceRequested, vec![wait]);
+        assert_eq!(step(&mut events, &scene, &[]).iter().map(|event| event.reason).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn a_dry_run_does_not_say_that_it_rolls() {
+    let (mut scene, mut events) = (Scene::new(), EventRecorder::default());
+    scene.set_config(Some(serde_json::json!({"mode": "DryRun"})));
+    scene.outdate(2, 1, true);
+    scene.make_due(DisruptionReason::OutOfDate, vec![None]);
+    let sent = step(&mut events, &scene, &[]);
+    assert_eq!(brief(&sent), ["NodeGroupPolicy/general WouldRoll", "Node/general-0 NodeDue"]);
+    assert!(sent[1].note.ends_with("DryRun leaves it alone"));
 }

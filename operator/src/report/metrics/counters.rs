@@ -34,6 +34,7 @@ pub(super) struct Counters {
     last_activity: Family<Labels, Gauge<f64, AtomicU64>>,
     purchased: Family<Labels, Counter>,
     undone_drains: Counter,
+    force_deleted: Counter,
     stuck_removed: Counter,
     cloud_calls: Family<Labels, Counter>,
     cloud_seconds: Family<Labels, Histogram>,
@@ -70,6 +71,7 @@ impl Counters {
             last_activity,
             purchased: register(ours, "purchased_nodes", "Bought nodes that have been judged", Family::default()),
             undone_drains: register(ours, "undone_drains", "Drains given up", Counter::default()),
+            force_deleted: register(ours, "force_deleted_pods", "Pods deleted after forceAfter", Counter::default()),
             stuck_removed: register(ours, "stuck_instances_removed", "Removals of non-nodes", Counter::default()),
             cloud_calls: register(ours, "cloud_calls", "Calls to a cloud provider", Family::default()),
             cloud_seconds: register(ours, "cloud_call_duration_seconds", "How long they took", by_call),
@@ -142,6 +144,9 @@ impl Counters {
             }
             Notice::EvictionFailed { .. } => {
                 self.evicted.get_or_create(&label("eviction_result", "failed")).inc();
+            }
+            Notice::ForceDeleted { .. } => {
+                self.force_deleted.inc();
             }
             Notice::DrainUndone { .. } => {
                 self.undone_drains.inc();

@@ -15,7 +15,13 @@ use nodetide_core::{
 use prometheus_client::{collector::Collector, encoding::DescriptorEncoder, metrics::MetricType};
 
 use super::Labels;
-use crate::{report::RenderInput, spec::ConfigState};
+use crate::{
+    report::{
+        RenderInput,
+        due::{GroupProgress, out_of_date_nodes},
+    },
+    spec::ConfigState,
+};
 
 /// What the Cluster Autoscaler reports when no limit is set. Alerts compare with these, so they cannot be left out.
 const NO_CORE_LIMIT: f64 = 320_000.0;
@@ -41,8 +47,8 @@ impl Gauges {
     }
 
     pub(super) fn replace(&self, input: &RenderInput) {
-        let gauges = [cluster(input), capacity(input), groups(input), policies(input)].into_iter().flatten().collect();
-        *self.lock() = gauges;
+        let gauges = [cluster(input), capacity(input), groups(input), due_nodes(input), policies(input)];
+        *self.lock() = gauges.into_iter().flatten().collect();
     }
 }
 
@@ -88,7 +94,7 @@ fn cluster(input: &RenderInput) -> Vec<Gauge> {
     for (_, why) in &plan.down.kept {
         *unremovable.entry(why.reason()).or_default() += 1;
     }
-    let unneeded = plan.down.unneeded.len() + plan.down.removals.len();
+    let unneeded = plan.down.count_not_due(&plan.down.unneeded) + plan.down.count_not_due(&plan.down.removals);
     let unplaced: usize = plan.up.unplaced.iter().map(|set| set.pods.len()).sum();
     let dry_run = input.specs.settings.config.mode == Mode::DryRun;
     // Alerts take this for the cluster's health, which another autoscaler does not change.
@@ -99,7 +105,7 @@ fn cluster(input: &RenderInput) -> Vec<Gauge> {
         by_label("state", "cluster_autoscaler_nodes_count", "Nodes.", node_states(input)),
         by_label("node_group_type", "cluster_autoscaler_node_groups_count", "Managed groups.", groups),
         by_label("type", "cluster_autoscaler_unschedulable_pods_count", "Pods without a node.", pods),
-        single("cluster_autoscaler_unneeded_nodes_count", "Nodes that can go.", unneeded as u32),
+        single("cluster_autoscaler_unneeded_nodes_count", "Nodes that can go.", unneeded),
         by_label("reason", "cluster_autoscaler_unremovable_nodes_count", "Managed nodes that stay.", unremovable),
         single("nodetide_unplaced_pods", "Pending pods that no node is bought for.", unplaced as u32),
         single("nodetide_draining_nodes", "Nodes that are being drained.", plan.down.draining.len() as u32),
@@ -161,11 +167,14 @@ fn capacity(input: &RenderInput) -> Vec<Gauge> {
     ]
 }
 
+fn group_labels(group: &Group) -> Labels {
+    vec![("node_group", group.id.to_string()), ("policy", group.policy.name.to_string())]
+}
+
 fn groups(input: &RenderInput) -> Vec<Gauge> {
     let groups = &input.report.node_groups.groups;
-    let labels = |group: &Group| vec![("node_group", group.id.to_string()), ("policy", group.policy.name.to_string())];
     let per_group = |name, help, value: &dyn Fn(&Group) -> Option<f64>| {
-        let series = groups.iter().filter_map(|group| Some((labels(group), value(group)?))).collect();
+        let series = groups.iter().filter_map(|group| Some((group_labels(group), value(group)?))).collect();
         Gauge { name, help, series }
     };
     vec![
@@ -179,6 +188,9 @@ fn groups(input: &RenderInput) -> Vec<Gauge> {
             Some(group.target.into())
         }),
         per_group("nodetide_group_ready_nodes", "Usable nodes.", &|group| Some(group.count(MemberState::Ready).into())),
+        per_group("nodetide_group_out_of_date_nodes", "Nodes that differ from what the group launches.", &|group| {
+            Some(out_of_date_nodes(group).count() as f64)
+        }),
         per_group("nodetide_group_backed_off", "1 while the group is backed off.", &|group| {
             Some(matches!(group.blocked, Some(Blocked::BackedOff(_))).into())
         }),
@@ -195,6 +207,34 @@ fn groups(input: &RenderInput) -> Vec<Gauge> {
 
 fn backed_off_demands(group: &Group, input: &RenderInput) -> f64 {
     input.report.node_groups.restrictions.in_force_for(&group.id).len() as f64
+}
+
+/// A group has a series for each reason that it has due nodes for, and none for the others.
+fn due_nodes(input: &RenderInput) -> Vec<Gauge> {
+    let mut due = Vec::new();
+    let mut stopped = Vec::new();
+    let mut holds = BTreeMap::<_, u32>::new();
+    for group in &input.report.node_groups.groups {
+        let progress = GroupProgress::of(group, &input.report.plan.down);
+        let mut counts = BTreeMap::<_, u32>::new();
+        for state in &progress.nodes {
+            *counts.entry((state.due.reason, state.stage)).or_default() += 1;
+            if let Some(why) = state.hold() {
+                *holds.entry(why.reason()).or_default() += 1;
+            }
+        }
+        for ((reason, stage), nodes) in counts {
+            let mut labels = group_labels(group);
+            labels.extend([("reason", reason.as_str().to_owned()), ("state", stage.as_str().to_owned())]);
+            due.push((labels, nodes.into()));
+        }
+        stopped.push((group_labels(group), progress.stop().is_some().into()));
+    }
+    vec![
+        Gauge { name: "nodetide_group_due_nodes", help: "Nodes that must go even if they are needed.", series: due },
+        Gauge { name: "nodetide_group_replacement_blocked", help: "1 while due nodes cannot go.", series: stopped },
+        by_label("reason", "nodetide_held_nodes", "Due nodes, by what holds them.", holds),
+    ]
 }
 
 fn policies(input: &RenderInput) -> Vec<Gauge> {

@@ -116,3 +116,34 @@ fn a_wait_for_a_rival_has_a_gauge_of_its_own() {
         assert_eq!(value(&metrics, "cluster_autoscaler_cluster_safe_to_autoscale"), Some(expected));
     }
 }
+
+#[test]
+fn due_nodes_are_counted_by_reason_and_never_as_unneeded() {
+    let (metrics, mut scene) = busy();
+    scene.outdate(3, 3, true);
+    let held = Some(UnremovableReason::HeldByCloud);
+    scene.make_due(DisruptionReason::OutOfDate, vec![None, held.clone(), held.clone()]);
+    let (node, reason) = ("general-0".into(), DisruptionReason::OutOfDate);
+    scene.report.plan.down.removals = vec![Removal { node, group: id("general"), reason, pods: Vec::new() }];
+    let deleted = Notice::ForceDeleted { pod: Key::new("shop", "db-0"), uid: "u".into(), node: "general-0".into() };
+    metrics.record_step(&[deleted], &scene.input(), Duration::ZERO);
+    metrics.update_gauges(&scene.input());
+    let due = |state| {
+        format!(r#"nodetide_group_due_nodes{},reason="OutOfDate",state="{state}"}}"#, GROUP.trim_end_matches('}'))
+    };
+    let blocked = format!("nodetide_group_replacement_blocked{GROUP}");
+    for (series, expected) in [
+        (format!("nodetide_group_out_of_date_nodes{GROUP}").as_str(), 3.0),
+        (&due("InProgress"), 1.0),
+        (&due("Held"), 2.0),
+        (r#"nodetide_held_nodes{reason="HeldByCloud"}"#, 2.0),
+        (&blocked, 0.0),
+        ("nodetide_force_deleted_pods_total", 1.0),
+        ("cluster_autoscaler_unneeded_nodes_count", 0.0),
+    ] {
+        assert_eq!(value(&metrics, series), Some(expected), "{series}");
+    }
+    scene.make_due(reason, vec![held]);
+    metrics.update_gauges(&scene.input());
+    assert_eq!((value(&metrics, &blocked), value(&metrics, &due("InProgress"))), (Some(1.0), None));
+}

@@ -15,7 +15,7 @@ use super::{
     group::starting_nodes,
 };
 use crate::{
-    report::{MAX_DECISIONS, RenderInput, keep_last},
+    report::{MAX_DECISIONS, RenderInput, due::out_of_date_nodes, keep_last},
     spec::ConfigState,
     text::{count, summarize},
 };
@@ -138,6 +138,7 @@ fn rival_condition(rival: &RivalState, waits_for_rival: bool) -> (Status, Cause)
 /// The `Status` column when no condition stands out.
 fn activity(nodes: &NodeCounts, pods: &PodCounts) -> String {
     match (pods.unplaced, nodes.starting) {
+        (0, _) if nodes.due > 0 => format!("{} due", count(nodes.due, "node")),
         (0, 0) => STEADY.to_owned(),
         (0, starting) => format!("{} starting", count(starting, "node")),
         (unplaced, _) => format!("No node for {}", count(unplaced, "pending pod")),
@@ -153,11 +154,14 @@ fn pending_pods(input: &RenderInput) -> PodCounts {
 
 fn nodes(input: &RenderInput) -> NodeCounts {
     let (cluster, node_groups) = (input.cluster, &input.report.node_groups);
+    let plan = &input.report.plan.down;
     NodeCounts {
         total: cluster.nodes().len() as u32,
         ready: cluster.nodes().filter(|node| node.ready).count() as u32,
         managed: cluster.nodes().filter(|node| node_groups.member(&node.name).is_some()).count() as u32,
-        unneeded: input.report.plan.down.unneeded.len() as u32,
+        unneeded: plan.count_not_due(&plan.unneeded),
+        due: plan.due.len() as u32,
+        out_of_date: node_groups.groups.iter().flat_map(out_of_date_nodes).count() as u32,
         starting: node_groups.groups.iter().map(starting_nodes).fold(0, u32::saturating_add),
     }
 }

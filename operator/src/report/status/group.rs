@@ -10,9 +10,9 @@ use nodetide_core::{
 };
 use nodetide_crds::{BackoffStatus, DemandBackoffStatus, GroupStatus, Instant, KeptNodes, NodeShape, TemplateStatus};
 
-use super::{node_shape, stored::memory::encode_backoff};
+use super::{due, node_shape, stored::memory::encode_backoff};
 use crate::{
-    report::RenderInput,
+    report::{RenderInput, due::out_of_date_nodes},
     text::{abridge, clip, format_price, whole_seconds},
 };
 
@@ -48,6 +48,8 @@ pub(super) fn render(group: &Group, previous: Option<&GroupStatus>, input: &Rend
         stuck: not_draining(MemberState::Stuck).saturating_sub(stuck_in_doubt),
         in_doubt: in_doubt().count() as u32,
         leaving: not_draining(MemberState::Leaving) + draining.len() as u32,
+        out_of_date: out_of_date_nodes(group).count() as u32,
+        due: due::render(group, previous.and_then(|previous| previous.due.as_ref()), input),
         zone: description.zones.iter().map(|zone| &**zone).collect::<Vec<_>>().join(","),
         machine_type: description.machine_type.as_deref().unwrap_or_default().to_owned(),
         hourly_price: group.hourly_price().map(format_price),

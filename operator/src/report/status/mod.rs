@@ -5,6 +5,7 @@
 
 mod conditions;
 mod config;
+mod due;
 mod group;
 mod node_shape;
 mod policy;

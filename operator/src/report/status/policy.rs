@@ -9,7 +9,7 @@ use nodetide_crds::{GroupState, GroupStatus, NodeGroupPolicy, NodeGroupPolicySta
 
 use super::{
     conditions::{Cause, Conditions, Status},
-    group, policy_conditions,
+    due, group, policy_conditions,
     stored::{self, memory, reading},
     truncate,
 };
@@ -27,11 +27,12 @@ pub fn policy_status(policy: &NodeGroupPolicy, input: &RenderInput) -> NodeGroup
     groups.add_managed();
     let conditions = policy_conditions::render(&name, generation, previous, &groups.entries, input);
     let entries: Vec<_> = groups.entries.into_values().collect();
+    let totals = totals(&entries);
     let mut status = NodeGroupPolicyStatus {
         observed_generation: generation,
-        summary: policy_conditions::summary(&conditions),
+        summary: policy_conditions::summary(&conditions, &totals),
         conditions,
-        totals: totals(&entries),
+        totals,
         groups: entries,
         working_state: WorkingState { conventions: groups.conventions, groups: groups.states.into_values().collect() },
     };
@@ -146,6 +147,8 @@ fn totals(groups: &[GroupStatus]) -> Totals {
         target: sum(|group| group.target),
         ready: sum(|group| group.ready),
         starting: sum(|group| group.starting),
+        out_of_date: sum(|group| group.out_of_date),
+        due: sum(due::node_count),
         hourly_cost: cost.map_or_else(|| "unknown".to_owned(), format_price),
     }
 }

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use nodetide_core::{autoscaler::ProblemKind, cloud::GroupId, model::Name, plan::NoScaleUpReason, settings::Mode};
-use nodetide_crds::{BackoffStatus, DemandBackoffStatus, GroupStatus, NodeGroupPolicyStatus};
+use nodetide_crds::{BackoffStatus, DemandBackoffStatus, GroupStatus, NodeGroupPolicyStatus, Totals};
 
-use super::conditions::{self, Cause, Conditions, Headline, Readiness, STEADY, Status};
+use super::{
+    conditions::{self, Cause, Conditions, Headline, Readiness, STEADY, Status},
+    due,
+};
 use crate::{
     report::RenderInput,
     spec::ConfigState,
@@ -46,21 +49,38 @@ pub(super) fn render(
     conditions.add_true_if("BackedOff", backed_off(groups), "NoFailures");
     conditions.add_true_if("AtMaximum", at_maximum(groups, input), "RoomToGrow");
     conditions.add_true_if("Warning", warning(name, groups, input), "NoWarnings");
+    if let Some(cause) = due::nodes_due(groups, input.specs.settings.config.mode) {
+        conditions.add(due::NODES_DUE, Status::True, cause);
+    }
+    if let Some(cause) = due::stopped(groups) {
+        conditions.add(due::STOPPED, Status::True, cause);
+    }
     conditions.finish()
 }
 
 /// The `Status` column.
-pub(super) fn summary(conditions: &[Condition]) -> String {
+pub(super) fn summary(conditions: &[Condition], totals: &Totals) -> String {
+    let is_rolling =
+        conditions::find(conditions, due::NODES_DUE, Status::True).is_some_and(|due| due::is_roll(&due.reason));
     let headlines = [
+        Headline { type_: due::STOPPED, status: Status::True, title: "Replacement stopped" },
         Headline { type_: "BackedOff", status: Status::True, title: "Backed off" },
         Headline { type_: "Healthy", status: Status::False, title: "Unhealthy" },
+        // This outranks the next two, which would take turns all through a roll.
+        Headline {
+            type_: due::NODES_DUE,
+            status: Status::True,
+            title: if is_rolling { "Rolling" } else { "Nodes due" },
+        },
         Headline { type_: "ScalingUp", status: Status::True, title: "Scaling up" },
         Headline { type_: "ScalingDown", status: Status::True, title: "Scaling down" },
         Headline { type_: "AtMaximum", status: Status::True, title: "At maximum" },
         Headline { type_: "Warning", status: Status::True, title: "Warning" },
     ];
     let dry_run = conditions::find(conditions, "Ready", Status::True).is_some_and(|ready| ready.reason == "DryRun");
-    let summary = conditions::summary(conditions, &headlines).unwrap_or_else(|| STEADY.to_owned());
+    let summary = conditions::summary(conditions, &headlines)
+        .or_else(|| counted(totals.out_of_date, "node", "out of date"))
+        .unwrap_or_else(|| STEADY.to_owned());
     if dry_run { format!("{summary} (DryRun)") } else { summary }
 }
 

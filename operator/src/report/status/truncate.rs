@@ -165,6 +165,9 @@ fn without_detail(mut group: GroupStatus) -> GroupStatus {
     for kept in &mut group.kept {
         kept.example.clear();
     }
+    for due in group.due.iter_mut().flat_map(|due| &mut due.reasons) {
+        due.example.clear();
+    }
     GroupStatus { near_misses: Vec::new(), similar: Vec::new(), warnings: Vec::new(), ..group }
 }
 

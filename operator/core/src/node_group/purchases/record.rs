@@ -17,7 +17,7 @@ pub enum IncreaseCause {
     Minimum,
     /// Its policy is short of headroom.
     Headroom,
-    /// A dearer node is to be replaced.
+    /// A node that is due, or is dearer, is to be replaced.
     Replacement,
 }
 
@@ -63,7 +63,7 @@ impl LaunchReason {
         Self::setting(IncreaseCause::Headroom, format!("the headroom of policy {policy}"))
     }
 
-    /// For a cheaper node of this group to take a dearer one's place.
+    /// For a node of this group to take the place of one that is due, or is dearer.
     pub fn replacement(group: &GroupId) -> Self {
         Self::setting(IncreaseCause::Replacement, format!("a replacement in {group}"))
     }

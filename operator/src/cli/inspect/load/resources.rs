@@ -103,6 +103,10 @@ fn note_conditions(policy: &NodeGroupPolicy, notes: &mut Vec<String>) {
     if let Some(truncated) = condition("Truncated") {
         notes.push(format!("policy {name}: {}", truncated.message));
     }
+    // The operator holds the pause after a failed replacement only in memory, so the plan may show a roll going on.
+    if let Some(stopped) = condition("ReplacementStopped") {
+        notes.push(format!("policy {name} had stopped replacing nodes: {}", stopped.message));
+    }
     if let Some(ready) = condition("Ready")
         && ready.status == "False"
         && matches!(ready.reason.as_str(), "AccessDenied" | "CloudUnavailable" | "Unsupported")

@@ -7,11 +7,15 @@ use nodetide_core::{
     cloud::GroupId,
     model::{Key, Name, Placement, Resources, units::format_amount},
     node_group::{Group, MemberState, purchases::IncreaseCause},
-    plan::{Increase, Rejection, Removal, UnremovableReason, WaitsFor},
+    plan::{DueNode, Increase, Rejection, Removal, UnremovableReason, WaitsFor},
 };
 use serde::Serialize;
 
-use crate::{cli::inspect::Preview, text::round_price};
+use crate::{
+    cli::inspect::Preview,
+    report::due::{DueState, out_of_date_nodes},
+    text::round_price,
+};
 
 /// A whole plan.
 #[derive(Serialize)]
@@ -23,6 +27,8 @@ pub(super) struct Summary {
     pub groups: Vec<GroupSummary>,
     pub scale_up: Vec<ScaleUp>,
     pub scale_down: Vec<ScaleDown>,
+    pub due: Vec<Due>,
+    pub out_of_date: Vec<OutOfDateNode>,
     pub unplaced: Vec<UnplacedPod>,
     pub waiting: Vec<WaitingPod>,
     pub kept: Vec<KeptNode>,
@@ -77,6 +83,31 @@ pub(super) struct ScaleDown {
     pub pods: Vec<String>,
     /// The timer or the budget that it waits for, unless it goes now.
     pub waits_for: Option<KeepReason>,
+}
+
+/// A node that must go even if it is needed. It is in `scaleDown` or `kept` too.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Due {
+    pub node: Name,
+    pub group: String,
+    pub policy: Option<Name>,
+    pub reason: &'static str,
+    pub evidence: String,
+    pub since: Timestamp,
+    pub forced_from: Option<Timestamp>,
+    pub state: &'static str,
+    /// What keeps its drain from beginning.
+    pub waits_for: Option<KeepReason>,
+    pub remedy: Option<String>,
+}
+
+/// A node that differs from what its group launches, whether or not it is due for that.
+#[derive(Serialize)]
+pub(super) struct OutOfDateNode {
+    pub node: Name,
+    pub group: String,
+    pub evidence: Name,
 }
 
 /// What keeps a node, for now or for good.
@@ -161,6 +192,8 @@ impl Summary {
             groups,
             scale_up,
             scale_down,
+            due: plan.down.due.iter().map(|node| due(preview, node)).collect(),
+            out_of_date: out_of_date(preview),
             unplaced: unplaced.collect(),
             waiting: waiting(preview),
             kept,
@@ -197,11 +230,40 @@ fn scale_up(preview: &Preview, Increase { group, from, to, cause, pods }: &Incre
     }
 }
 
+fn keep_reason(why: &UnremovableReason) -> KeepReason {
+    KeepReason { reason: why.reason(), message: why.to_string(), until: why.until() }
+}
+
+fn due(preview: &Preview, due: &DueNode) -> Due {
+    let DueState { stage, waits_for, .. } = DueState::of(due, &preview.report.plan.down);
+    Due {
+        node: due.node.clone(),
+        group: due.group.to_string(),
+        policy: preview.policy_of(&due.group),
+        reason: due.reason.as_str(),
+        evidence: due.evidence.clone(),
+        since: due.since,
+        forced_from: due.forced_from,
+        state: stage.as_str(),
+        waits_for: waits_for.map(keep_reason),
+        remedy: waits_for.map(UnremovableReason::remedy),
+    }
+}
+
+fn out_of_date(preview: &Preview) -> Vec<OutOfDateNode> {
+    let mut nodes = Vec::new();
+    for group in &preview.report.node_groups.groups {
+        for (node, evidence) in out_of_date_nodes(group) {
+            nodes.push(OutOfDateNode { node: node.clone(), group: group.id.to_string(), evidence: evidence.clone() });
+        }
+    }
+    nodes.sort_by(|left, right| left.node.cmp(&right.node));
+    nodes
+}
+
 /// The nodes that go, now or once their wait is over, and those that stay.
 fn scale_down(preview: &Preview) -> (Vec<ScaleDown>, Vec<KeptNode>) {
     let plan = &preview.report.plan.down;
-    let keep_reason =
-        |kept: &UnremovableReason| KeepReason { reason: kept.reason(), message: kept.to_string(), until: kept.until() };
     let mut kept: BTreeMap<&Name, &UnremovableReason> = plan.kept.iter().map(|(node, kept)| (node, kept)).collect();
     let entry = |node: &Name, group: &GroupId, cause, pods: &[Key], waits_for| ScaleDown {
         node: node.clone(),

@@ -1,10 +1,11 @@
 //! A plan for people. Long lists are cut short; the JSON has them whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::summary::{Cost, GroupSummary, ScaleDown, ScaleUp, ScaleUpCause, Summary, WaitReason};
+use super::summary::{Cost, Due, GroupSummary, ScaleDown, ScaleUp, ScaleUpCause, Summary, WaitReason};
 use crate::{
     cli::inspect::page::{ADDED, DIM, PLAIN, PROBLEM, Page, REMOVED, list},
+    report::due::Stage,
     text::{count, format_price},
 };
 
@@ -25,6 +26,8 @@ pub(super) fn render(summary: &Summary, colour: bool) -> String {
         page.heading(format_args!("Nothing is bought or removed in one zone: {}", zone.message));
     }
     write_changes(&mut page, summary);
+    write_due(&mut page, summary);
+    write_out_of_date(&mut page, summary);
     write_unplaced(&mut page, summary);
     write_waiting(&mut page, summary);
     write_kept(&mut page, summary);
@@ -49,6 +52,60 @@ fn write_changes(page: &mut Page, Summary { scale_up, scale_down, .. }: &Summary
             write_rows_left_out(page, nodes.len());
         }
     }
+}
+
+/// A roll can have thousands of nodes, so those that are due for the same reason and wait for the same share a row.
+fn write_due(page: &mut Page, Summary { due, .. }: &Summary) {
+    if due.is_empty() {
+        return;
+    }
+    let mut alike = BTreeMap::<_, Vec<&Due>>::new();
+    for entry in due {
+        let waits_for = entry.waits_for.as_ref().map(|why| why.reason);
+        alike.entry((entry.reason, entry.state, waits_for)).or_default().push(entry);
+    }
+    page.heading(format_args!("{} due", count(due.len(), "node")));
+    for nodes in alike.values() {
+        let Due { node, reason, evidence, state, waits_for, remedy, forced_from, .. } = nodes[0];
+        let is_held = *state == Stage::Held.as_str();
+        let names = list(nodes.iter().map(|due| &due.node));
+        page.line(if is_held { PROBLEM } else { REMOVED }, format_args!("  {names} ({reason}, {state})"));
+        page.line(PLAIN, format_args!("    {node}: {evidence}"));
+        if let Some(why) = waits_for {
+            page.line(PLAIN, format_args!("    {node}: {}", why.message));
+        }
+        if is_held && let Some(remedy) = remedy {
+            let forced = forced_from.map(|time| format!(" forceAfter ends at {time:.0}.")).unwrap_or_default();
+            page.line(DIM, format_args!("    To change that: {remedy}.{forced}"));
+        }
+    }
+}
+
+fn due_names(summary: &Summary) -> BTreeSet<&str> {
+    summary.due.iter().map(|due| &*due.node).collect()
+}
+
+fn write_out_of_date(page: &mut Page, summary: &Summary) {
+    let due = due_names(summary);
+    let mut by_group = BTreeMap::<_, Vec<_>>::new();
+    for entry in summary.out_of_date.iter().filter(|entry| !due.contains(&*entry.node)) {
+        by_group.entry(&entry.group).or_default().push(entry);
+    }
+    if by_group.is_empty() {
+        return;
+    }
+    let nodes: usize = by_group.values().map(Vec::len).sum();
+    page.heading(format_args!("{} out of date, and not due to be replaced", count(nodes, "node")));
+    page.table(by_group.iter().take(MAX_ROWS).map(|(group, nodes)| {
+        let example = example(nodes.len(), &nodes[0].node, &nodes[0].evidence);
+        (PLAIN, [nodes.len().to_string(), (*group).clone(), example])
+    }));
+    write_rows_left_out(page, by_group.len());
+}
+
+/// What is true of the first of so many nodes.
+fn example(nodes: usize, first: &str, words: &str) -> String {
+    format!("{}{first}: {words}", if nodes > 1 { "such as " } else { "" })
 }
 
 fn write_unplaced(page: &mut Page, Summary { unplaced, headroom_short, .. }: &Summary) {
@@ -96,18 +153,20 @@ fn write_waiting(page: &mut Page, Summary { waiting, .. }: &Summary) {
     }));
 }
 
-fn write_kept(page: &mut Page, Summary { kept, .. }: &Summary) {
+/// The nodes that stay, other than those that are due.
+fn write_kept(page: &mut Page, summary: &Summary) {
+    let due = due_names(summary);
+    let kept: Vec<_> = summary.kept.iter().filter(|entry| !due.contains(&*entry.node)).collect();
     if kept.is_empty() {
         return;
     }
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-    for entry in kept {
+    for entry in &kept {
         by_reason.entry(entry.why.reason).or_default().push(entry);
     }
     page.heading(format_args!("Keep {}", count(kept.len(), "node")));
     page.table(by_reason.into_iter().map(|(reason, nodes)| {
-        let such_as = if nodes.len() > 1 { "such as " } else { "" };
-        let example = format!("{such_as}{}: {}", nodes[0].node, nodes[0].why.message);
+        let example = example(nodes.len(), &nodes[0].node, &nodes[0].why.message);
         (PLAIN, [nodes.len().to_string(), reason.to_owned(), example])
     }));
 }
@@ -136,7 +195,7 @@ fn scale_up_row(up: &ScaleUp) -> [String; 3] {
     let why = match up.cause {
         ScaleUpCause::Minimum => "to reach its minimum".to_owned(),
         ScaleUpCause::Headroom => "for headroom".to_owned(),
-        ScaleUpCause::Replacement => "to replace a dearer node, which goes once the new one is ready".to_owned(),
+        ScaleUpCause::Replacement => "to take the pods of nodes that are being replaced".to_owned(),
         ScaleUpCause::Pods => format!("for {}: {}", count(up.pods.len(), "pod"), list(&up.pods)),
     };
     [up.group.clone(), format!("{} -> {}", up.from, up.to), why]

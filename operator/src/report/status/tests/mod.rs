@@ -1,6 +1,7 @@
 //! Tests of the statuses, and the scene that those of events and metrics share.
 
 mod conditions;
+mod due;
 mod groups;
 mod release;
 mod size;
@@ -14,11 +15,11 @@ use nodetide_core::{
     autoscaler::{PolicyReport, Report},
     cloud::{Conventions, Description, GroupId, LaunchFault, Scope},
     cluster::Cluster,
-    model::NodeTemplate,
+    model::{DisruptionReason, NodeTemplate},
     node_group::{
         Backoff, BackoffCause, Group, Member, MemberState, NodeGroups, Template, TemplateSource, memory::GroupMemory,
     },
-    plan::{NoScaleUpReason, Rejection, Unplaced},
+    plan::{DueNode, NoScaleUpReason, Rejection, Unplaced, UnremovableReason},
     testing,
 };
 use nodetide_crds::{AutoscalerConfig, NodeGroupPolicy, NodeGroupPolicyStatus};
@@ -107,10 +108,39 @@ impl Scene {
         self.wait(0);
     }
 
+    /// Plans, with the first nodes of `general` due for this reason. Each is kept for what is given, or else drained.
+    pub(crate) fn make_due(&mut self, reason: DisruptionReason, waits: Vec<Option<UnremovableReason>>) {
+        self.wait(0);
+        let plan = &mut self.report.plan.down;
+        *plan = Default::default();
+        for (number, wait) in waits.into_iter().enumerate() {
+            let (node, evidence) = (format!("general-{number}"), "it has an old image".to_owned());
+            let (group, since) = (id("general"), self.now);
+            plan.due.push(DueNode { node: node.as_str().into(), group, reason, evidence, since, forced_from: None });
+            match wait {
+                Some(why) => plan.kept.push((node.into(), why)),
+                None => plan.draining.push(node.into()),
+            }
+        }
+        plan.due.sort_by(|left, right| left.node.cmp(&right.node));
+        plan.kept.sort_by(|(left, _), (right, _)| left.cmp(right));
+    }
+
+    /// Gives `general` this many nodes, of which the first few are out of date, and says whether to replace those.
+    pub(crate) fn outdate(&mut self, nodes: u32, out_of_date: usize, replace: bool) {
+        let mut group = self.group("general", nodes);
+        for member in &mut group.members[..out_of_date] {
+            member.out_of_date = Some("it has an old image".into());
+        }
+        Arc::make_mut(&mut group.policy).lifecycle.replace_out_of_date = replace;
+        self.report.node_groups = NodeGroups::new(vec![group]);
+    }
+
     /// Lets time pass, and plans the same again.
     pub(crate) fn wait(&mut self, seconds: i64) {
         self.now += SignedDuration::from_secs(seconds) + SignedDuration::from_millis(1);
         self.report.planned_up = Some(self.now);
+        self.report.planned_down = self.report.planned_down.and(Some(self.now));
     }
 
     pub(crate) fn backoff(&self) -> Backoff {
