@@ -74,9 +74,11 @@ fn write_due(page: &mut Page, Summary { due, .. }: &Summary) {
         if let Some(why) = waits_for {
             page.line(PLAIN, format_args!("    {node}: {}", why.message));
         }
+        if let Some(time) = forced_from {
+            page.line(PLAIN, format_args!("    {node}: from {time:.0}, forceAfter lets no pod hold it"));
+        }
         if is_held && let Some(remedy) = remedy {
-            let forced = forced_from.map(|time| format!(" forceAfter ends at {time:.0}.")).unwrap_or_default();
-            page.line(DIM, format_args!("    To change that: {remedy}.{forced}"));
+            page.line(DIM, format_args!("    To change that: {remedy}."));
         }
     }
 }
