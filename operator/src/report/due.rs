@@ -62,6 +62,8 @@ fn stage_while_kept(why: &UnremovableReason) -> Stage {
     match why {
         Why::AwaitsReplacement(_) | Why::Leaving => Stage::InProgress,
         Why::DrainBudget { .. } | Why::Queued(_) | Why::AwaitsOtherReplacement(_) => Stage::Waiting,
+        // Like a budget, the window is what the user asked for, and it ends by itself.
+        Why::CannotSurge(why) if matches!(**why, NoScaleUpReason::AtScheduledMaximum(_)) => Stage::Waiting,
         Why::NeededForOtherPods | Why::PodBeingBound(_) => Stage::Waiting,
         // It is not needed either, and goes when that timer ends.
         Why::Unneeded(_) | Why::Unready(_) | Why::RecentlyGrown(_) | Why::RecentlyAdded(_) => Stage::Waiting,
