@@ -739,8 +739,18 @@ spec:
               nodes:
                 description: The cluster's nodes.
                 properties:
+                  due:
+                    description: Those that must go even if they are needed.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
                   managed:
                     description: Those that a policy manages.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  outOfDate:
+                    description: Those whose launch template, image or model is not their group's.
                     maximum: 4294967295
                     minimum: 0
                     type: integer
@@ -760,7 +770,7 @@ spec:
                     minimum: 0
                     type: integer
                   unneeded:
-                    description: Those that can go once a timer or a budget allows.
+                    description: Those that are not needed, and can go once a timer or a budget allows.
                     maximum: 4294967295
                     minimum: 0
                     type: integer

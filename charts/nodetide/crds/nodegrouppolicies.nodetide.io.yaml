@@ -682,7 +682,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: "`Ready`, `Healthy`, `ScalingUp`, `ScalingDown`, `BackedOff`, `AtMaximum` and `Warning`, and `Reconciling`, `Stalled` or `Truncated` while it is true. `Ready` means that the spec is in force, not that scaling is over."
+                description: "`Ready`, `Healthy`, `ScalingUp`, `ScalingDown`, `BackedOff`, `AtMaximum` and `Warning`, and `Reconciling`, `Stalled`, `NodesDue`, `ReplacementStopped` or `Truncated` while it is true. `Ready` means that the spec is in force, not that scaling or a roll is over."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -811,6 +811,86 @@ spec:
                       description: Why the cloud launches nothing in it.
                       nullable: true
                       type: string
+                    due:
+                      description: The nodes that must go even if they are needed, while there are any.
+                      nullable: true
+                      properties:
+                        blocked:
+                          description: Why they are not being replaced, while that lasts.
+                          nullable: true
+                          properties:
+                            message:
+                              description: One of the nodes, with what holds it.
+                              type: string
+                            reason:
+                              description: A fixed word for the reason, as in `kept`.
+                              type: string
+                            remedy:
+                              description: What would change that.
+                              type: string
+                            since:
+                              description: Since when.
+                              format: date-time
+                              type: string
+                            stopped:
+                              description: >-
+                                Whether it is more than the short wait that any roll has. The condition
+                                `ReplacementStopped` then shows it.
+                              type: boolean
+                          required:
+                          - message
+                          - reason
+                          - remedy
+                          - since
+                          type: object
+                        held:
+                          description: Those that something else holds. `kept` says what.
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        inProgress:
+                          description: Those that have a new node on its way, or are being drained.
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        reasons:
+                          description: Why they are due, the commonest reason first.
+                          items:
+                            description: The nodes of a group that are due for one reason.
+                            properties:
+                              example:
+                                description: One of them, with the evidence.
+                                type: string
+                              nodes:
+                                description: How many nodes.
+                                maximum: 4294967295
+                                minimum: 0
+                                type: integer
+                              reason:
+                                description: "`OutOfDate`, `Expired`, `Unhealthy`, `ReplaceRequested`, `RemoveRequested`, `ScheduledMaximum`, `AtRisk` or `Interrupted`."
+                                type: string
+                            required:
+                            - nodes
+                            - reason
+                            type: object
+                          type: array
+                        upToDate:
+                          description: The group's usable nodes that are neither due nor out of date.
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        waiting:
+                          description: Those that wait for their turn in the drain budgets.
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                      required:
+                      - held
+                      - inProgress
+                      - reasons
+                      - upToDate
+                      - waiting
+                      type: object
                     hourlyPrice:
                       description: What one node costs an hour, if that is known.
                       nullable: true
@@ -871,6 +951,13 @@ spec:
                       items:
                         type: string
                       type: array
+                    outOfDate:
+                      description: >-
+                        Nodes whose launch template, image or model is not the group's, whether or not
+                        they are to be replaced.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
                     ready:
                       description: Usable nodes.
                       maximum: 4294967295
@@ -962,6 +1049,11 @@ spec:
               totals:
                 description: Sums over the groups.
                 properties:
+                  due:
+                    description: Nodes that must go even if they are needed.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
                   groups:
                     description: How many groups.
                     maximum: 4294967295
@@ -977,6 +1069,11 @@ spec:
                     type: integer
                   minSize:
                     description: The sum of their minimums.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  outOfDate:
+                    description: Nodes whose launch template, image or model is not their group's.
                     maximum: 4294967295
                     minimum: 0
                     type: integer
