@@ -132,7 +132,7 @@ impl DueNodeWatcher {
         }
         let earlier_wait = known.filter(|known| known.reason == *reason).and_then(|known| known.wait);
         let is_request = matches!(reason, DisruptionReason::ReplaceRequested | DisruptionReason::RemoveRequested);
-        let why = if is_request { state.waits_for } else { state.hold().filter(|why| !holds_whole_group(why)) };
+        let why = if is_request { state.waits_for } else { state.hold().filter(|why| !holds_many_nodes(why)) };
         let mut wait = None;
         if let Some(why) = why {
             // Whoever asked is told of each pod that holds the node in turn.
@@ -187,8 +187,8 @@ impl KnownGroup {
     }
 }
 
-/// Whether it holds all of a group's due nodes alike, so that one event on the policy says it all.
-fn holds_whole_group(why: &UnremovableReason) -> bool {
+/// Whether it holds many due nodes alike, so that one event on the policy or the config says it all.
+fn holds_many_nodes(why: &UnremovableReason) -> bool {
     use UnremovableReason as Why;
     matches!(
         why,
@@ -197,6 +197,7 @@ fn holds_whole_group(why: &UnremovableReason) -> bool {
             | Why::CannotSurge(_)
             | Why::GroupUpgrading(_)
             | Why::GroupUnreadable
+            | Why::ZoneInTrouble(_)
             | Why::Halted(_)
     )
 }
