@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Extras, ec2, own,
     wire::{Refusal, Request},
+    with_fields,
 };
 use crate::cloud::{Group, Groups, Instance};
 
@@ -44,17 +45,21 @@ fn tags(group: &Group) -> BTreeMap<String, String> {
 }
 
 pub(super) fn describe(group: &Group, extras: &Extras) -> Value {
+    let template_id = ec2::template_id(group);
+    let template = |version: usize| json!({"LaunchTemplateId": template_id, "Version": version.to_string()});
     let instance = |instance: &Instance| {
-        json!({
+        let description = json!({
             "InstanceId": instance.id,
             "InstanceType": group.machine.name,
             "AvailabilityZone": instance.zone,
             "LifecycleState": lifecycle(instance, group),
             "HealthStatus": "Healthy",
             "ProtectedFromScaleIn": instance.protected,
-        })
+            "LaunchTemplate": template(instance.release),
+        });
+        with_fields(description, extras.member_fields.get(&instance.id))
     };
-    let mut description = json!({
+    let description = json!({
         "AutoScalingGroupName": group.name,
         "MinSize": group.min,
         "MaxSize": group.max,
@@ -64,14 +69,11 @@ pub(super) fn describe(group: &Group, extras: &Extras) -> Value {
         "CreatedTime": Timestamp::UNIX_EPOCH,
         "AvailabilityZones": group.zones,
         "NewInstancesProtectedFromScaleIn": group.protects_new,
-        "LaunchTemplate": {"LaunchTemplateId": ec2::template_id(group), "Version": "1"},
+        "LaunchTemplate": template(group.release),
         "Tags": tags(group).iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect::<Vec<_>>(),
         "Instances": group.instances.iter().map(instance).collect::<Vec<_>>(),
     });
-    for (field, value) in extras.group_fields.get(&group.name).and_then(Value::as_object).into_iter().flatten() {
-        description[field] = value.clone();
-    }
-    description
+    with_fields(description, extras.group_fields.get(&group.name))
 }
 
 /// An instance comes into service whether or not its kubelet ever starts.

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{
     Extras, LaunchTemplate, own,
     wire::{Refusal, Request},
+    with_fields,
 };
 use crate::cloud::{Group, Groups, Instance, MACHINES, Machine, Provider};
 
@@ -35,7 +36,7 @@ fn template(group: &Group) -> LaunchTemplate {
         "instanceMarketOptions": group.spot.then(|| json!({"marketType": "spot"})),
         "blockDeviceMappingSet": [{"deviceName": "/dev/xvda", "ebs": {"volumeSize": group.disk_gib}}],
     });
-    LaunchTemplate { versions: vec![data], default: 1 }
+    LaunchTemplate { versions: vec![data; group.release], default: 1 }
 }
 
 pub(super) fn describe_versions(request: &Request, groups: &Groups, extras: &Extras) -> Result<Value, Refusal> {
@@ -65,6 +66,11 @@ pub(super) fn describe_versions(request: &Request, groups: &Groups, extras: &Ext
                 let message = format!("Could not find the version {version} of {id}.");
                 return Err(Refusal::new("InvalidLaunchTemplateId.VersionNotFound", message));
             };
+            let mut data = data.clone();
+            let parameter = data["imageId"].as_str().and_then(|image| image.strip_prefix("resolve:ssm:"));
+            if let Some(name) = parameter.filter(|_| request.get("ResolveAlias") == Some("true")) {
+                data["imageId"] = json!(extras.parameters.get(name).ok_or_else(|| request.denied())?);
+            }
             found.push(json!({
                 "launchTemplateId": id,
                 "versionNumber": number,
@@ -170,7 +176,7 @@ pub(super) fn describe_instances(request: &Request, groups: &Groups, extras: &Ex
 fn describe_instance(instance: &Instance, group: &Group, extras: &Extras) -> Value {
     let (name, launched) = (format!("{}.ec2.internal", instance.node_name), format!("{:.3}", instance.launched));
     let primary = json!({"primary": true, "privateDnsName": name, "privateIpAddress": instance.address()});
-    let mut description = json!({
+    let description = json!({
         "instanceId": instance.id,
         "instanceType": group.machine.name,
         "instanceState": {"name": if instance.is_terminating() { "shutting-down" } else { "running" }},
@@ -185,10 +191,7 @@ fn describe_instance(instance: &Instance, group: &Group, extras: &Extras) -> Val
             "privateIpAddressesSet": [primary],
         }],
     });
-    for (field, value) in extras.instance_fields.get(&instance.id).and_then(Value::as_object).into_iter().flatten() {
-        description[field] = value.clone();
-    }
-    description
+    with_fields(description, extras.instance_fields.get(&instance.id))
 }
 
 /// The instance types on offer.

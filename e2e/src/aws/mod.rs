@@ -48,6 +48,8 @@ pub struct Endpoint {
 pub struct Extras {
     /// By group, fields that replace those of its description. A null removes one.
     pub group_fields: BTreeMap<String, Value>,
+    /// By instance id, fields that replace those in its group's description.
+    pub member_fields: BTreeMap<String, Value>,
     /// By instance id, fields that replace those of EC2's description.
     pub instance_fields: BTreeMap<String, Value>,
     /// By group, the status of each of its instance refreshes, oldest first.
@@ -56,6 +58,8 @@ pub struct Extras {
     pub launches: Launches,
     /// Launch templates by id, besides the one that each group has.
     pub launch_templates: BTreeMap<String, LaunchTemplate>,
+    /// The image in each Systems Manager parameter. Reading any other is denied.
+    pub parameters: BTreeMap<String, String>,
     /// Launch configurations by name.
     pub launch_configurations: BTreeMap<String, Value>,
     /// EKS managed node groups by `CLUSTER/NAME`. One without a `status` is `ACTIVE`.
@@ -246,4 +250,12 @@ fn act(request: &Request, account: &mut Account, extras: &mut Extras) -> Result<
 fn own<'a>(groups: &'a Groups, request: &Request) -> impl Iterator<Item = &'a Group> + use<'a> {
     let here = request.region == REGION;
     groups.values().filter(move |group| here && group.provider == Provider::Aws)
+}
+
+/// A description with these fields in place of its own.
+fn with_fields(mut description: Value, fields: Option<&Value>) -> Value {
+    for (field, value) in fields.and_then(Value::as_object).into_iter().flatten() {
+        description[field] = value.clone();
+    }
+    description
 }

@@ -72,10 +72,14 @@ pub fn scale_set(group: &Group, updating: bool) -> Value {
             "virtualMachineProfile": {
                 "priority": group.spot.then_some("Spot"),
                 "evictionPolicy": group.spot.then(|| eviction_policy(group)),
-                "storageProfile": {"osDisk": disk},
+                "storageProfile": {"osDisk": disk, "imageReference": image(group.release)},
             },
         },
     })
+}
+
+fn image(release: usize) -> Value {
+    json!({"id": format!("{}/galleries/nodes/images/linux/versions/{release}.0.0", parent("images"))})
 }
 
 fn eviction_policy(group: &Group) -> &'static str {
@@ -120,6 +124,8 @@ pub fn vm(group: &Group, instance: &Instance, with_instance_view: bool) -> Value
             "vmId": format!("00000000-0000-4000-8000-{:012x}", instance.serial),
             "timeCreated": instance.launched,
             "provisioningState": provisioning,
+            "latestModelApplied": (!group.flexible).then_some(instance.release == group.release),
+            "storageProfile": {"imageReference": image(instance.release)},
             "priority": own_priority.then_some("Spot"),
             "evictionPolicy": own_priority.then(|| eviction_policy(group)),
             "hardwareProfile": {"vmSize": group.flexible.then_some(group.machine.name)},

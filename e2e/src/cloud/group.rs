@@ -24,6 +24,8 @@ pub struct Group {
     pub provider: Provider,
     /// What it launches.
     pub machine: &'static Machine,
+    /// The version of its launch template, or of its image. Raise it with [`Group::release`].
+    pub release: usize,
     /// Its zones as its cloud spells them: `us-east-1a`, or `1`.
     pub zones: Vec<String>,
     /// Its desired capacity. Once the group is added, change it with [`Group::resize`].
@@ -141,6 +143,7 @@ impl Group {
             name: name.to_owned(),
             provider,
             machine,
+            release: 1,
             zones: vec![provider.zone(0)],
             size: 0,
             min: 0,
@@ -252,6 +255,12 @@ impl Group {
         ids
     }
 
+    /// Has it launch a new version from now on.
+    pub fn release(&mut self) {
+        self.release += 1;
+        self.version += 1;
+    }
+
     /// Lets every instance join that has not yet.
     pub fn finish_booting(&mut self) {
         self.instances.iter_mut().for_each(|instance| instance.joins_at = Some(Instant::now()));
@@ -358,6 +367,7 @@ impl Group {
             protected: self.protects_new,
             spot: self.spot,
             lifecycle_action: None,
+            release: self.release,
         });
         id
     }

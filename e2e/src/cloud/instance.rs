@@ -27,6 +27,8 @@ pub struct Instance {
     pub protected: bool,
     /// Whether it is spot capacity. A Flexible scale set can hold both kinds.
     pub spot: bool,
+    /// The version of its group's launch template, or image, that it was launched with.
+    pub release: usize,
     /// The lifecycle action that keeps it running although it is being terminated.
     pub lifecycle_action: Option<LifecycleAction>,
 }

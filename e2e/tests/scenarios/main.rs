@@ -42,6 +42,7 @@ mod scaling;
 mod sleep;
 mod templates;
 mod unreliable_cloud;
+mod upgrades;
 mod work_in_progress;
 mod zones;
 

@@ -64,6 +64,8 @@ fn with_settings(inherited: Policy, spec: &api::NodeGroupPolicySpec, mut errors:
         budgets: budgets(&spec.scale_down.budgets, &mut errors),
         ..inherited
     };
+    // A node must not be replaced for what a cache remembers of it.
+    policy.selector.wants_fresh_instances = policy.lifecycle.replace_out_of_date;
     for (index, entry) in spec.headroom.iter().enumerate() {
         let parsed = headroom(&format!("spec.headroom[{index}]"), entry);
         match errors.check(parsed, "no node is bought for it, and none is removed") {

@@ -25,7 +25,8 @@ pub(super) fn not_one_cloud() -> FieldError {
 
 /// The selector by names and tags, which cannot be wrong. [`add_pattern`] completes it.
 pub(super) fn without_pattern(spec: &SelectorSpec) -> GroupSelector {
-    GroupSelector { names: names(spec.names), tags: spec.tags.clone(), pattern: None, ignore_case: spec.ignore_case }
+    let (names, tags) = (names(spec.names), spec.tags.clone());
+    GroupSelector { names, tags, ignore_case: spec.ignore_case, ..GroupSelector::default() }
 }
 
 /// Checks the policy's selector, and narrows it by the name pattern.

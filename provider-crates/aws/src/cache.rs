@@ -108,6 +108,8 @@ struct Entry<V> {
     known: Result<V, Unknown>,
     due: Instant,
     used: Instant,
+    /// When the latest look-up began, if it gave a value.
+    answered_as_of: Option<Instant>,
     in_flight: Option<InFlight>,
 }
 
@@ -162,6 +164,15 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static, V: Clone + Send + 'static> Ca
         keys.iter().map(|key| entries.get(key).map_or(Err(Unknown::Pending), |entry| entry.known.clone())).collect()
     }
 
+    /// Makes a key due if its value was asked for before this time. The pause after a failure still holds.
+    pub fn expire_if_older(&self, key: &K, time: Instant) {
+        if let Some(entry) = lock(&self.0.entries).get_mut(key)
+            && entry.answered_as_of.is_some_and(|asked_at| asked_at < time)
+        {
+            entry.due = time;
+        }
+    }
+
     /// The denial that the latest look-up met, if it holds for every key.
     pub fn denial(&self) -> Option<CloudError> {
         lock(&self.0.denial).clone().map(|(error, _)| error)
@@ -175,7 +186,8 @@ impl<K: Clone + Eq + Hash, V> Shared<K, V> {
         let mut entries = lock(&self.entries);
         let mut due = Vec::new();
         for key in keys {
-            let new_entry = || Entry { known: Err(Unknown::Pending), due: now, used: now, in_flight: None };
+            let new_entry =
+                || Entry { known: Err(Unknown::Pending), due: now, used: now, answered_as_of: None, in_flight: None };
             let entry = entries.entry(key.clone()).or_insert_with(new_entry);
             entry.used = now;
             entry.in_flight.take_if(|in_flight| in_flight.done.has_changed().is_err());
@@ -199,6 +211,7 @@ impl<K: Clone + Eq + Hash, V> Shared<K, V> {
         _done: watch::Sender<()>,
     ) {
         let _slot = self.slots.acquire().await;
+        let asked_at = Instant::now();
         let denial_in_force = lock(&self.denial).clone().filter(|(_, until)| Instant::now() < *until);
         let mut outcome = match denial_in_force {
             Some(denial) => Err(denial),
@@ -216,6 +229,7 @@ impl<K: Clone + Eq + Hash, V> Shared<K, V> {
                 Err((error, due)) => (Err(Unknown::Failed(error.clone())), *due),
             };
             entry.due = due;
+            entry.answered_as_of = known.is_ok().then_some(asked_at);
             // A failure never replaces a value.
             if known.is_ok() || entry.known.is_err() {
                 entry.known = known;

@@ -85,9 +85,15 @@ pub(crate) struct CachedDescription {
     machines: Result<Machines, Unknown>,
 }
 
+/// A description that can still be added to.
+pub(crate) struct Draft {
+    pub description: Description,
+    machines: Result<Machines, Unknown>,
+}
+
 impl Region {
-    /// Describes a group. While nothing changes, the result is the same allocation.
-    pub async fn describe(&self, name: &Name, group: &AutoScalingGroup, wait: Wait) -> Arc<Description> {
+    /// Describes a group.
+    pub async fn describe(&self, name: &Name, group: &AutoScalingGroup, wait: Wait) -> Draft {
         let mut description = from_group_settings(group);
         let owner = eks::owner(&description.tags);
         let node_group = OptionFuture::from(owner.as_ref().map(|owner| self.node_groups.get(owner, wait)));
@@ -119,12 +125,22 @@ impl Region {
         if let Some(denial) = self.activities.denial() {
             description.warnings.push(format!("failed launches are noticed only when they time out: {denial}"));
         }
+        Draft { description, machines }
+    }
+
+    /// Finishes a description and caches it. While nothing changes, the result is the same allocation.
+    pub fn remember(&self, name: &Name, Draft { mut description, machines }: Draft) -> Arc<Description> {
         description.failed_lookups.sort();
         description.failed_lookups.dedup();
         description.warnings.sort();
         description.warnings.dedup();
 
         let mut descriptions = lock(&self.descriptions);
+        // A look-up that is under way must not look like a change of what the group launches.
+        if description.launch_version.is_none() {
+            description.launch_version =
+                descriptions.get(name).and_then(|last| last.description.launch_version.clone());
+        }
         let unchanged = descriptions.get(name).map(|last| &last.description).filter(|last| ***last == description);
         let description = unchanged.cloned().unwrap_or_else(|| Arc::new(description));
         descriptions.insert(name.clone(), CachedDescription { description: description.clone(), machines });
@@ -166,9 +182,18 @@ fn from_group_settings(group: &AutoScalingGroup) -> Description {
         Some(status) => Some(format!("the group is being deleted ({status})")),
         None => suspended(group, "Launch").then(|| "the group's Launch process is suspended".to_owned()),
     };
-    let unsupported = unsupported(group);
+    let (unsupported, tags) = (unsupported(group), tags(group));
+    let cannot_roll = if eks::owner(&tags).is_some() {
+        // EKS makes a new version of the template even for an edit that it applies to the running nodes.
+        Some("EKS manages the group, so update the node group there")
+    } else if group.warm_pool_configuration.is_some() {
+        Some("the warm pool would supply instances that are as old, so use an instance refresh")
+    } else {
+        None
+    };
     Description {
-        tags: tags(group),
+        tags,
+        cannot_roll: cannot_roll.map(str::to_owned),
         hard_bounds: Bounds { min: min.unwrap_or(0), max: max.unwrap_or(u32::MAX) },
         default_min: min,
         default_max: max,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use aws_sdk_autoscaling::types::{self, AutoScalingGroup, Filter};
-use futures::future::{join_all, join3};
+use futures::future::{join_all, join4};
 use nodetide_core::cloud::{Instance, InstanceState, UnreadableGroup};
 use nodetide_provider::{CloudError, CloudErrorKind, GroupId, GroupReading, GroupSelector, Listing, Name, Scope};
 use tokio::time::Instant;
@@ -25,6 +25,11 @@ impl Region {
     pub async fn list(&self, scope: &Scope, selectors: &[GroupSelector]) -> Result<Listing, CloudError> {
         let found = self.find(selectors).await?;
         lock(&self.descriptions).retain(|name, _| found.contains_key(name));
+        self.sightings.retain(|name| found.contains_key(name));
+        // Every group is noted before any look-up begins, since they share some.
+        for (name, group) in &found {
+            self.sightings.note(name, group);
+        }
         let wait = Wait::Until(Instant::now() + LOOKUP_TIMEOUT);
         let readings = found.iter().map(|(name, group)| async move {
             let id = GroupId { scope: scope.clone(), name: name.clone() };
@@ -45,6 +50,7 @@ impl Region {
         let selector = GroupSelector { names: vec![id.name.clone()], ..GroupSelector::default() };
         let missing = || CloudError::new(CloudErrorKind::NotFound, format!("there is no Auto Scaling group {id}"));
         let group = self.find(&[selector]).await?.remove(&id.name).ok_or_else(missing)?;
+        self.sightings.note(&id.name, &group);
         let known = lock(&self.descriptions).contains_key(&id.name);
         self.reading(id, &group, if known { Wait::CachedOnly } else { Wait::Until(Instant::now() + LOOKUP_TIMEOUT) })
             .await
@@ -94,8 +100,15 @@ impl Region {
         let short = counted.count() < size as usize;
         let failures = async { if short { self.activities.launch_failures(&id.name).await } else { Vec::new() } };
         let relaunches = self.activities.note_relaunches(&id.name, &mut instances);
-        let (launch_failures, (), description) =
-            join3(failures, relaunches, self.describe(&id.name, group, wait)).await;
+        let (launch_failures, (), mut draft, comparison) =
+            join4(failures, relaunches, self.describe(&id.name, group, wait), self.compare(&id.name, group, wait))
+                .await;
+        for instance in &mut instances {
+            instance.out_of_date = comparison.out_of_date.get(&*instance.id).cloned();
+        }
+        draft.description.launch_version = comparison.launch_version;
+        draft.description.warnings.extend(comparison.warnings);
+        let description = self.remember(&id.name, draft);
         Ok(GroupReading { id: id.clone(), size, version: None, instances, launch_failures, description })
     }
 }

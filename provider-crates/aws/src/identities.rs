@@ -17,7 +17,13 @@ const BATCH: usize = 200;
 
 /// The identities of those instances that EC2 knows, or `None` if IAM does not permit asking.
 pub(crate) async fn fetch(ec2: &Client, group: &str, ids: &[Name]) -> Result<Option<Vec<Identity>>, CloudError> {
-    let mut identities = Vec::new();
+    let Some(instances) = describe_instances(ec2, ids).await? else { return Ok(None) };
+    Ok(Some(instances.iter().filter_map(|instance| identity(instance, group)).collect()))
+}
+
+/// Those of these instances that EC2 knows, or `None` if IAM does not permit asking.
+pub(crate) async fn describe_instances(ec2: &Client, ids: &[Name]) -> Result<Option<Vec<Instance>>, CloudError> {
+    let mut instances = Vec::new();
     for batch in ids.chunks(BATCH) {
         // An unknown id fails a request that lists it, but merely matches nothing as a filter.
         let values = batch.iter().map(ToString::to_string).collect();
@@ -26,10 +32,9 @@ pub(crate) async fn fetch(ec2: &Client, group: &str, ids: &[Name]) -> Result<Opt
         let Some(reservations) = call_if_permitted(ACTION, pages.items().send().try_collect()).await? else {
             return Ok(None);
         };
-        let instances = reservations.iter().flat_map(|reservation| reservation.instances());
-        identities.extend(instances.filter_map(|instance| identity(instance, group)));
+        instances.extend(reservations.into_iter().flat_map(|reservation| reservation.instances.unwrap_or_default()));
     }
-    Ok(Some(identities))
+    Ok(Some(instances))
 }
 
 fn identity(instance: &Instance, group: &str) -> Option<Identity> {

@@ -1,18 +1,20 @@
 //! Machine images, which settle a node's architecture, its operating system and its default disk.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use aws_sdk_ec2::Client;
-use nodetide_provider::{CloudError, CloudErrorKind};
+use nodetide_provider::{CloudError, CloudErrorKind, Name};
 
 use crate::{
     cache::{Cache, CachePolicy, Unknown, Wait},
     call::call,
-    count,
+    count, identities,
 };
 
 /// What we read of an image cannot be edited.
 const CACHE_POLICY: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(7 * 24));
+/// An instance keeps its image, unless its root volume is replaced. The group's listing then has the new one.
+const IN_USE_POLICY: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(6));
 
 /// What an image says about a node. The default says nothing.
 #[derive(Debug, Default)]
@@ -31,11 +33,13 @@ pub(crate) struct Image {
 pub(crate) struct Images {
     ec2: Client,
     images: Cache<String, Arc<Image>>,
+    /// The id of each instance's image.
+    in_use: Cache<Name, Name>,
 }
 
 impl Images {
     pub fn new(ec2: Client) -> Self {
-        Self { ec2, images: Cache::new(CACHE_POLICY) }
+        Self { ec2, images: Cache::new(CACHE_POLICY), in_use: Cache::new(IN_USE_POLICY) }
     }
 
     /// The image with this id. One that is given as a Systems Manager parameter says nothing.
@@ -43,6 +47,20 @@ impl Images {
         let Some(id) = id.filter(|id| id.starts_with("ami-")) else { return Ok(Arc::default()) };
         self.images.get(id.to_owned(), wait, fetch(self.ec2.clone(), id.to_owned())).await
     }
+
+    /// The ids of the images that these instances run, in order.
+    pub async fn of_instances(&self, instances: &[Name], wait: Wait) -> Vec<Result<Name, Unknown>> {
+        self.in_use.get_many(instances, wait, |due| fetch_in_use(self.ec2.clone(), due)).await
+    }
+}
+
+async fn fetch_in_use(ec2: Client, ids: Vec<Name>) -> Result<HashMap<Name, Name>, CloudError> {
+    let denied = || CloudError::new(CloudErrorKind::Denied, format!("{} is denied", identities::ACTION));
+    let instances = identities::describe_instances(&ec2, &ids).await?.ok_or_else(denied)?;
+    Ok(instances
+        .iter()
+        .filter_map(|instance| Some((instance.instance_id()?.into(), instance.image_id()?.into())))
+        .collect())
 }
 
 async fn fetch(ec2: Client, id: String) -> Result<Arc<Image>, CloudError> {

@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use aws_sdk_autoscaling::types::LaunchTemplateSpecification;
 use aws_sdk_ec2::types::{InstanceRequirementsRequest, LaunchTemplateVersion, MarketType};
 use nodetide_provider::{CloudError, CloudErrorKind};
+use tokio::time::Instant;
 
 use crate::{
     cache::{Cache, CachePolicy, Unknown, Wait},
@@ -13,7 +14,7 @@ use crate::{
 };
 
 const ACTION: &str = "ec2:DescribeLaunchTemplateVersions";
-const LATEST: &str = "$Latest";
+pub(crate) const LATEST: &str = "$Latest";
 const DEFAULT: &str = "$Default";
 /// A numbered version cannot be edited.
 const NUMBERED: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(100 * 365 * 24));
@@ -21,10 +22,16 @@ const NUMBERED: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(100 * 3
 const ALIASED: CachePolicy = CachePolicy::with_ttl(Duration::from_mins(2));
 /// A configuration cannot be edited, but its name can be used again.
 const CONFIGURED: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(6));
+/// So does a Systems Manager parameter. Each costs a call of its own, and IAM can allow some and not others.
+const PARAMETER: CachePolicy = CachePolicy { denied_by_key: true, ..CachePolicy::with_ttl(Duration::from_mins(5)) };
 
 /// What a template version or a configuration launches.
 #[derive(Debug, Default)]
 pub(crate) struct LaunchSpec {
+    /// The number of the template's version.
+    pub version: Option<i64>,
+    /// When the template's look-up began. An alias or a parameter may have moved since.
+    pub asked_at: Option<Instant>,
     pub instance_type: Option<String>,
     pub requirements: Option<InstanceRequirementsRequest>,
     pub image: Option<String>,
@@ -33,6 +40,13 @@ pub(crate) struct LaunchSpec {
     /// The vCPUs that its CPU options leave.
     pub vcpus: Option<u32>,
     pub spot: bool,
+}
+
+impl LaunchSpec {
+    /// Whether its image is given as a Systems Manager parameter.
+    pub fn has_image_parameter(&self) -> bool {
+        self.image.as_ref().is_some_and(|image| image.starts_with("resolve:ssm:"))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -53,6 +67,8 @@ pub(crate) struct LaunchTemplates {
     aliases: Cache<(), Arc<HashMap<Version, Arc<LaunchSpec>>>>,
     /// Aliases that were not among those, such as a new template's.
     stray_aliases: Cache<Version, Arc<LaunchSpec>>,
+    /// Numbered versions, with the image that their Systems Manager parameter names.
+    resolved_images: Cache<Version, Arc<LaunchSpec>>,
     configurations: Cache<String, Arc<LaunchSpec>>,
 }
 
@@ -64,19 +80,15 @@ impl LaunchTemplates {
             numbered: Cache::new(NUMBERED),
             aliases: Cache::new(ALIASED),
             stray_aliases: Cache::new(ALIASED),
+            resolved_images: Cache::new(PARAMETER),
             configurations: Cache::new(CONFIGURED),
         }
     }
 
     /// What this version of a template launches.
     pub async fn template(&self, spec: &LaunchTemplateSpecification, wait: Wait) -> Result<Arc<LaunchSpec>, Unknown> {
-        let template = match (spec.launch_template_id(), spec.launch_template_name()) {
-            (Some(id), _) => Template::Id(id.to_owned()),
-            (None, Some(name)) => Template::Name(name.to_owned()),
-            (None, None) => return Err(Unknown::missing("the group does not name its launch template")),
-        };
-        let version = (template, spec.version().unwrap_or(DEFAULT).to_owned());
-        let fetch = fetch_version(self.ec2.clone(), version.clone());
+        let version = version_of(spec)?;
+        let fetch = fetch_version(self.ec2.clone(), version.clone(), false);
         if !version.1.starts_with('$') {
             return self.numbered.get(version, wait, fetch).await;
         }
@@ -87,6 +99,28 @@ impl LaunchTemplates {
         }
     }
 
+    /// The version of a template that has this number, with an image id in place of its parameter.
+    pub async fn with_resolved_image(
+        &self,
+        spec: &LaunchTemplateSpecification,
+        number: i64,
+        wait: Wait,
+    ) -> Result<Arc<LaunchSpec>, Unknown> {
+        let version = (version_of(spec)?.0, number.to_string());
+        self.resolved_images.get(version.clone(), wait, fetch_version(self.ec2.clone(), version, true)).await
+    }
+
+    /// Has a template's alias, and the parameter of the version with this number, looked up again if that was last done
+    /// before this time.
+    pub fn expire_if_older(&self, spec: &LaunchTemplateSpecification, number: i64, time: Instant) {
+        let Ok(version) = version_of(spec) else { return };
+        if version.1.starts_with('$') {
+            self.aliases.expire_if_older(&(), time);
+            self.stray_aliases.expire_if_older(&version, time);
+        }
+        self.resolved_images.expire_if_older(&(version.0, number.to_string()), time);
+    }
+
     /// What this launch configuration launches.
     pub async fn configuration(&self, name: &str, wait: Wait) -> Result<Arc<LaunchSpec>, Unknown> {
         let fetch = fetch_configuration(self.auto_scaling.clone(), name.to_owned());
@@ -94,24 +128,41 @@ impl LaunchTemplates {
     }
 }
 
-async fn fetch_version(ec2: aws_sdk_ec2::Client, (template, version): Version) -> Result<Arc<LaunchSpec>, CloudError> {
-    let request = ec2.describe_launch_template_versions().versions(&version);
+fn version_of(spec: &LaunchTemplateSpecification) -> Result<Version, Unknown> {
+    let template = match (spec.launch_template_id(), spec.launch_template_name()) {
+        (Some(id), _) => Template::Id(id.to_owned()),
+        (None, Some(name)) => Template::Name(name.to_owned()),
+        (None, None) => return Err(Unknown::missing("the group does not name its launch template")),
+    };
+    Ok((template, spec.version().unwrap_or(DEFAULT).to_owned()))
+}
+
+async fn fetch_version(
+    ec2: aws_sdk_ec2::Client,
+    (template, version): Version,
+    resolve_image: bool,
+) -> Result<Arc<LaunchSpec>, CloudError> {
+    let asked_at = Instant::now();
+    let request =
+        ec2.describe_launch_template_versions().versions(&version).set_resolve_alias(resolve_image.then_some(true));
     let request = match template {
         Template::Id(id) => request.launch_template_id(id),
         Template::Name(name) => request.launch_template_name(name),
     };
     let missing = || CloudError::new(CloudErrorKind::NotFound, format!("the launch template has no version {version}"));
-    call(ACTION, request.send()).await?.launch_template_versions().first().map(from_version).ok_or_else(missing)
+    let reply = call(ACTION, request.send()).await?;
+    Ok(from_version(reply.launch_template_versions().first().ok_or_else(missing)?, asked_at))
 }
 
 async fn fetch_aliases(ec2: aws_sdk_ec2::Client) -> Result<Arc<HashMap<Version, Arc<LaunchSpec>>>, CloudError> {
+    let asked_at = Instant::now();
     let request = ec2.describe_launch_template_versions().versions(LATEST).versions(DEFAULT).max_results(200);
     let mut versions = call(ACTION, request.into_paginator().items().send().try_collect()).await?;
     // The reply does not say which is the latest, so higher numbers overwrite lower ones.
     versions.sort_by_key(LaunchTemplateVersion::version_number);
     let mut aliases = HashMap::new();
     for version in versions {
-        let launch = from_version(&version);
+        let launch = from_version(&version, asked_at);
         let names = [version.launch_template_id.map(Template::Id), version.launch_template_name.map(Template::Name)];
         for template in names.into_iter().flatten() {
             if version.default_version == Some(true) {
@@ -123,10 +174,12 @@ async fn fetch_aliases(ec2: aws_sdk_ec2::Client) -> Result<Arc<HashMap<Version, 
     Ok(Arc::new(aliases))
 }
 
-fn from_version(version: &LaunchTemplateVersion) -> Arc<LaunchSpec> {
+fn from_version(version: &LaunchTemplateVersion, asked_at: Instant) -> Arc<LaunchSpec> {
     let Some(data) = version.launch_template_data() else { return Arc::default() };
     let volumes = data.block_device_mappings().iter();
     Arc::new(LaunchSpec {
+        version: version.version_number,
+        asked_at: Some(asked_at),
         instance_type: data.instance_type().map(|name| name.as_str().to_owned()),
         requirements: data.instance_requirements().map(requirements::from_template),
         image: data.image_id.clone(),

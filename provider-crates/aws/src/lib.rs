@@ -3,8 +3,8 @@
 //! Sizes and instances are read afresh on every call (`groups`), as is what must be known before a removal
 //! (`inspect`). The writes are in `writes`, `launch_instances` and `protection`. What a group's next node looks like is
 //! pieced together in `describe` from launch templates, images, instance types, EKS and prices, each of which sits
-//! behind a `cache`. Notices of interruptions come from a `queue`, whose messages `events` reads, and some of them
-//! leave `hooks` to complete.
+//! behind a `cache`. `out_of_date` compares each instance with that. Notices of interruptions come from a `queue`,
+//! whose messages `events` reads, and some of them leave `hooks` to complete.
 
 mod activities;
 mod cache;
@@ -21,6 +21,7 @@ mod instance_types;
 mod launch_instances;
 mod launch_templates;
 mod machine;
+mod out_of_date;
 mod prices;
 mod protection;
 mod queue;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aws_sdk_autoscaling::types::{AutoScalingGroup, LaunchTemplateOverrides};
+use aws_sdk_autoscaling::types::{AutoScalingGroup, LaunchTemplateOverrides, LaunchTemplateSpecification};
 use aws_sdk_ec2::types::InstanceRequirementsRequest;
 use futures::future::join_all;
 use nodetide_core::model::{INSTANCE_TYPE_LABEL, Labels, NodeTemplate, Resources};
@@ -46,6 +46,18 @@ pub(crate) struct Machines {
 /// The overrides of a group's mixed instances policy.
 pub(crate) fn overrides(group: &AutoScalingGroup) -> &[LaunchTemplateOverrides] {
     group.mixed_instances_policy().and_then(|policy| policy.launch_template()).map_or(&[], |mixed| mixed.overrides())
+}
+
+/// The launch template that an override uses, or without one, that the group does.
+pub(crate) fn template_of<'a>(
+    group: &'a AutoScalingGroup,
+    override_: Option<&'a LaunchTemplateOverrides>,
+) -> Option<&'a LaunchTemplateSpecification> {
+    let mixed = || group.mixed_instances_policy()?.launch_template()?.launch_template_specification();
+    override_
+        .and_then(LaunchTemplateOverrides::launch_template_specification)
+        .or_else(mixed)
+        .or(group.launch_template())
 }
 
 impl Region {
@@ -117,9 +129,7 @@ impl Region {
         override_: &LaunchTemplateOverrides,
         wait: Wait,
     ) -> Result<Arc<LaunchSpec>, Unknown> {
-        let mixed = || group.mixed_instances_policy()?.launch_template()?.launch_template_specification();
-        let template = override_.launch_template_specification().or_else(mixed).or(group.launch_template());
-        match (template, group.launch_configuration_name()) {
+        match (template_of(group, Some(override_)), group.launch_configuration_name()) {
             (Some(template), _) => self.launch_templates.template(template, wait).await,
             (None, Some(name)) => self.launch_templates.configuration(name, wait).await,
             (None, None) => Err(Unknown::missing("the group has no launch template or configuration")),

@@ -14,6 +14,7 @@ use crate::{
     inspect::Denials,
     instance_types::InstanceTypes,
     launch_templates::LaunchTemplates,
+    out_of_date::Sightings,
     prices::{Prices, price_list_region},
     queue::Queues,
     requirements::MatchingTypes,
@@ -57,6 +58,7 @@ pub(crate) struct Region {
     pub prices: Prices,
     pub queues: Queues,
     pub denials: Denials,
+    pub sightings: Sightings,
     /// The latest description of each group.
     pub descriptions: Mutex<HashMap<Name, CachedDescription>>,
 }
@@ -81,6 +83,7 @@ impl Region {
             prices: Prices::new(&name, ec2.clone(), pricing),
             queues: Queues::new(client!(aws_sdk_sqs, config, name)),
             denials: Denials::default(),
+            sightings: Sightings::default(),
             descriptions: Mutex::default(),
             auto_scaling,
             ec2,

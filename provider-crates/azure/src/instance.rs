@@ -7,6 +7,7 @@ use nodetide_core::cloud::{Identity, Instance, InstanceState};
 use nodetide_provider::Name;
 
 use crate::{
+    out_of_date::{SetModel, VmModel},
     state::state,
     wire::{Item, ScaleSet, Vm, VmProperties, is_terminal},
 };
@@ -19,6 +20,8 @@ pub struct VmList {
     pub is_changing: bool,
     /// How many VMs could not be decoded, and so are held.
     pub malformed: usize,
+    /// What each of the instances was made from, until they have been compared with their set.
+    models: Vec<VmModel>,
 }
 
 impl VmList {
@@ -44,11 +47,21 @@ impl VmList {
                 }
             };
             if let Some(instance) = instance(&vm, state) {
-                by_key.insert(instance.node_key.clone(), instance);
+                by_key.insert(instance.node_key.clone(), (instance, VmModel::of(&vm)));
             }
         }
-        vms.instances = by_key.into_values().collect();
+        (vms.instances, vms.models) = by_key.into_values().unzip();
         vms
+    }
+
+    /// Marks the instances that differ from what the set launches.
+    pub fn compared_with(mut self, set: &ScaleSet) -> Self {
+        let models = std::mem::take(&mut self.models);
+        let set_model = SetModel::new(set, &models);
+        for (instance, model) in self.instances.iter_mut().zip(&models) {
+            instance.out_of_date = set_model.difference(model).map(Name::from);
+        }
+        self
     }
 
     /// Whether the set looks stopped as a whole, leaving these VMs aside. One stopped VM says too little.
@@ -86,12 +99,10 @@ fn instance(vm: &Vm, state: InstanceState) -> Option<Instance> {
 pub fn identity(vm: &Vm) -> Option<Identity> {
     let properties = &vm.properties;
     let host_name = properties.os_profile.computer_name.as_ref().filter(|name| !name.is_empty());
-    // The set's size is no substitute, since it may have changed after this VM was created.
-    let size = properties.hardware_profile.vm_size.as_deref().or(vm.sku.name.as_deref());
     Some(Identity {
         instance: vm.instance_id()?.into(),
         names: host_name.map(|name| name.to_lowercase().into()).into_iter().collect(),
-        machine_type: size.map(Into::into),
+        machine_type: vm.size().map(Into::into),
         launched: properties.created(),
         is_foreign: false,
     })

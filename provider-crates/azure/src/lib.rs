@@ -12,8 +12,10 @@ mod describe;
 mod errors;
 mod http;
 mod identity;
+mod image;
 mod instance;
 mod operation;
+mod out_of_date;
 mod pools;
 mod reader;
 mod reply;
@@ -76,13 +78,17 @@ impl Provider for Azure {
         self.reader.read(self.compute().await?, group).await
     }
 
-    /// It finds no upgrade: a set is `Updating` for that as for our own writes. AKS's annotation on the Nodes tells.
+    /// A set is `Updating` for an upgrade as for our own writes, so only AKS can tell of one.
     async fn inspect(&self, group: &GroupId, instances: &[Name]) -> Result<Inspection> {
-        if instances.is_empty() {
-            return Ok(Inspection::default());
+        let compute = self.compute().await?;
+        let mut inspection = Inspection::default();
+        if self.reader.is_upgraded_by_aks(compute, group).await {
+            inspection.upgrade = Some("AKS is upgrading the node pool".to_owned());
         }
-        let identities = self.reader.identify(self.compute().await?, group, instances).await?;
-        Ok(Inspection { identities, ..Inspection::default() })
+        if !instances.is_empty() {
+            inspection.identities = self.reader.identify(compute, group, instances).await?;
+        }
+        Ok(inspection)
     }
 
     async fn resize(&self, group: &GroupId, size: u32, version: Option<&str>) -> Result<Option<Operation>> {

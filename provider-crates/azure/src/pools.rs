@@ -61,6 +61,14 @@ pub struct PoolState {
     pub refusal: Option<CloudError>,
 }
 
+impl PoolState {
+    /// Whether it is `Upgrading` or `UpgradingNodeImageVersion`. After a refusal, the last answer could stand for ever.
+    pub fn is_upgrading(&self) -> bool {
+        let state = self.properties.as_ref().and_then(|pool| pool.provisioning_state.as_ref());
+        self.refusal.is_none() && state.is_some_and(|state| state.to_lowercase().starts_with("upgrading"))
+    }
+}
+
 impl Pools {
     /// The state of this set's pool. AKS is asked again if `afresh`, and for as long as the pool may be stopped.
     pub async fn state(&self, compute: &Compute, scope: &Scope, set: &ScaleSet, afresh: bool) -> PoolState {

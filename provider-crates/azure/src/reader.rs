@@ -66,6 +66,12 @@ struct Observation {
     is_consistent: bool,
 }
 
+impl Observation {
+    fn new(started: Instant, set: ScaleSet, vms: VmList, is_consistent: bool) -> Self {
+        Self { started, vms: vms.compared_with(&set), set, is_consistent }
+    }
+}
+
 impl Cached {
     /// Whether the VMs can be trusted to be the same, given the set as it is listed now.
     fn is_still_valid(&self, listed: &ScaleSet) -> bool {
@@ -107,7 +113,10 @@ impl Reader {
         let mut readings = stream::iter(selected)
             .map(|(id, (tags, set))| async move {
                 let late = |_| CloudError::new(CloudErrorKind::Unavailable, "its VMs could not be listed in time");
-                let reading = timeout_at(deadline, async { self.add_vms(compute, &id, set?, started).await }).await;
+                let mut demanding = selectors.iter().filter(|selector| selector.wants_fresh_instances);
+                let afresh = demanding.any(|selector| selector.matches(&id.name, &tags).is_some());
+                let reading =
+                    timeout_at(deadline, async { self.add_vms(compute, &id, set?, started, afresh).await }).await;
                 reading.map_err(late).flatten().map_err(|error| UnreadableGroup { id, tags, error })
             })
             .buffer_unordered(MAX_CONCURRENT_READS);
@@ -154,14 +163,29 @@ impl Reader {
         Ok(identities.into_values().collect())
     }
 
-    /// Adds the VMs to a set that was listed.
-    async fn add_vms(&self, compute: &Compute, id: &GroupId, set: ScaleSet, started: Instant) -> Result<GroupReading> {
-        if let Some(cached) = self.cached(id).filter(|cached| cached.is_still_valid(&set)) {
+    /// Whether AKS says that it is upgrading the set. It edits the set before it annotates any Node, so it is asked
+    /// while some VM is out of date.
+    pub async fn is_upgraded_by_aks(&self, compute: &Compute, id: &GroupId) -> bool {
+        let Some(Cached { observation, .. }) = self.cached(id) else { return false };
+        observation.vms.instances.iter().any(|vm| vm.out_of_date.is_some())
+            && self.pools.state(compute, &id.scope, &observation.set, true).await.is_upgrading()
+    }
+
+    /// Adds the VMs to a set that was listed: those in the cache if they can be trusted, unless wanted `afresh`.
+    async fn add_vms(
+        &self,
+        compute: &Compute,
+        id: &GroupId,
+        set: ScaleSet,
+        started: Instant,
+        afresh: bool,
+    ) -> Result<GroupReading> {
+        if let Some(cached) = self.cached(id).filter(|cached| !afresh && cached.is_still_valid(&set)) {
             return self.to_reading(compute, id, cached.observation, Urgency::Routine).await;
         }
         let vms = VmList::new(compute.list_vms(id, set.is_flexible()).await?, &set);
         let observation = if vms.matches_capacity(set.sku.capacity) {
-            Observation { started, set, vms, is_consistent: true }
+            Observation::new(started, set, vms, true)
         } else {
             read_set_after_vms(compute, id, set, vms, started).await?
         };
@@ -275,9 +299,11 @@ async fn read_set_after_vms(
     let set = compute.get_set(id).await?;
     let same_set = set.properties.unique_id == before.properties.unique_id && set.is_flexible() == before.is_flexible();
     if set == before || (same_set && vms.matches_capacity(set.sku.capacity)) {
-        return Ok(Observation { started, is_consistent: set == before, set, vms });
+        let is_consistent = set == before;
+        return Ok(Observation::new(started, set, vms, is_consistent));
     }
     let vms = VmList::new(compute.list_vms(id, set.is_flexible()).await?, &set);
     let after = compute.get_set(id).await?;
-    Ok(Observation { started, is_consistent: after == set, set: after, vms })
+    let is_consistent = after == set;
+    Ok(Observation::new(started, after, vms, is_consistent))
 }

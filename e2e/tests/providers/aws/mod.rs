@@ -6,6 +6,7 @@ mod inspection;
 mod interruptions;
 mod launches;
 mod moto;
+mod out_of_date;
 mod permissions;
 mod protection;
 mod templates;

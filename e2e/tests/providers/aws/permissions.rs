@@ -60,6 +60,8 @@ async fn the_policy_allows_what_is_called_and_nothing_more() {
         if !writes {
             // AWS calls this with our permissions during a launch. A fleet has no tags to limit it by.
             called.insert("ec2:CreateFleet".to_owned());
+            // And this, when it resolves the image of a launch template for us.
+            called.insert("ssm:GetParameters".to_owned());
         }
         assert_eq!(called, allowed(writes), "our writes, and only those, are limited to tagged groups");
         called.iter().for_each(|action| assert!(MANUAL.contains(action), "docs/aws.md lacks {action}"));

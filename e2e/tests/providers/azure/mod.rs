@@ -2,6 +2,7 @@
 
 mod identity;
 mod inspection;
+mod out_of_date;
 mod reads;
 mod stopped;
 mod templates;

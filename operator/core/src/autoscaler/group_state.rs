@@ -40,6 +40,8 @@ pub(super) struct NodeGroupState {
     read_tokens: TokenBucket,
     /// When an operation on the group last ended, or the cloud told of a change. Only a later read shows the outcome.
     pub changed_at: Option<Timestamp>,
+    /// When an upgrade by the cloud was last found to have ended. Only a later read shows what the group launches now.
+    pub upgrade_ended: Option<Timestamp>,
     /// Whether the group's next write waits for an inspection.
     pub awaits_inspection: bool,
     /// Since when no policy has matched the group.
@@ -115,7 +117,12 @@ impl NodeGroupState {
                 return Upgrade::UnderWay(format!("a node has the annotation {key}={value}").into());
             }
         }
-        if self.writer.gate.inspector.is_current(inputs.now) { Upgrade::None } else { Upgrade::Unknown }
+        let is_read_since = self.upgrade_ended <= self.observation.as_ref().map(|observation| observation.began);
+        if is_read_since && self.writer.gate.inspector.is_current(inputs.now) {
+            Upgrade::None
+        } else {
+            Upgrade::Unknown
+        }
     }
 
     /// Whether the group may be another cluster's. A loose tag can match such a group, and it never has a Node here.
@@ -169,7 +176,7 @@ impl NodeGroupState {
         let for_progress = policy
             .and_then(|policy| self.ledger.next_read(observation, policy.scale_up.max_node_provision_time))
             .map(|time| time.max(self.next_read_token(ROUTINE_READ_BURST)));
-        let for_change = self.changed_at.filter(|changed_at| *changed_at > observation.began);
+        let for_change = self.changed_at.max(self.upgrade_ended).filter(|changed_at| *changed_at > observation.began);
         let for_writer = self.writer.next_read(&self.ledger, observation.began);
         [for_progress, for_change, for_writer].into_iter().flatten().min()
     }

@@ -21,7 +21,7 @@ impl Autoscaler {
             leaving.filter_map(|node| node_groups.member(node)).map(|(group, _)| &group.id).collect();
         for (id, state) in self.groups.iter_mut().filter(|(id, _)| node_groups.group(id).is_some()) {
             let Some(observation) = &state.observation else { continue };
-            let is_shrinking = shrinking.contains(id);
+            let is_shrinking = shrinking.contains(id) || plan.rolling.contains(id);
             let urgency = if state.awaits_inspection || (is_shrinking && self.config.mode == Mode::Active) {
                 Urgency::Urgent
             } else if is_shrinking || state.ledger.upgrade.is_some() {
@@ -53,6 +53,9 @@ impl Autoscaler {
     ) {
         if let Some(state) = self.groups.get_mut(id) {
             state.writer.gate.inspector.succeeded(instances, inspection, began);
+            if state.ledger.upgrade.is_some() && inspection.upgrade.is_none() {
+                state.upgrade_ended = Some(began);
+            }
             state.ledger.upgrade = inspection.upgrade.as_deref().map(Name::from);
         }
     }

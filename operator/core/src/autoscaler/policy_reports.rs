@@ -76,6 +76,12 @@ impl Autoscaler {
 fn warnings(group: &Group, state: &NodeGroupState, owner: &GroupOwner, discovery: &Discovery) -> Vec<String> {
     let Some(reading) = state.reading() else { return Vec::new() };
     let mut warnings = held_instance_warnings(group, reading);
+    if let Some(why) = &group.description.cannot_roll
+        && group.policy.lifecycle.replace_out_of_date
+        && group.members.iter().any(|member| member.out_of_date.is_some())
+    {
+        warnings.push(format!("its out-of-date nodes are not replaced: {why}"));
+    }
     let unrequested = state.unregistered.iter().filter(|stuck| !stuck.is_requested).count();
     if unrequested > 0 && state.may_be_foreign(Some(owner)) {
         warnings.push(format!(

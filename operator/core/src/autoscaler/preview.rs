@@ -9,7 +9,7 @@ use crate::{
     cloud::{CallId, GroupReading, Listing, Scope},
     cluster::Cluster,
     model::Name,
-    node_group::{ledger::NodeIndex, memory::GroupMemory},
+    node_group::{Upgrade, ledger::NodeIndex, memory::GroupMemory},
     plan::{Inputs, Plan},
     planner::scale_up,
     scheduler::Simulation,
@@ -30,6 +30,12 @@ impl Autoscaler {
         let input = StepInput { cluster, changed: true, stale: None, rival: None, now, interrupted: &|| false };
         autoscaler.refresh(&input, &NodeIndex::new(cluster));
         autoscaler.report_memory();
+        // No cloud is asked here, so the plan is the one that follows if it knows of no upgrade.
+        for group in &mut autoscaler.report.node_groups.groups {
+            if group.upgrade == Upgrade::Unknown {
+                group.upgrade = Upgrade::None;
+            }
+        }
 
         let Self { config, report, mut scale_down, .. } = autoscaler;
         let inputs = Inputs { cluster, node_groups: &report.node_groups, config: &config, now };

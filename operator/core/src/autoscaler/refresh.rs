@@ -1,6 +1,6 @@
 //! Rebuilds the [`NodeGroups`] that plans see, from each group's state and the cluster.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -63,7 +63,7 @@ impl Autoscaler {
         self.count_unmanaged_machines(&mut node_groups, node_index, now);
         self.review_purchases(&mut node_groups, input);
         self.update_halt(input, &node_groups);
-        if !is_same_for_plans(&node_groups, &self.report.node_groups) {
+        if !is_same_for_plans(&node_groups, &self.report.node_groups, &self.report.plan.down.rolling) {
             self.timer.invalidate_plans();
         }
         self.report.node_groups = node_groups;
@@ -207,8 +207,9 @@ impl Autoscaler {
     }
 }
 
-/// Whether a plan that was made for the `old` groups still holds for the `new`.
-fn is_same_for_plans(new: &NodeGroups, old: &NodeGroups) -> bool {
+/// Whether a plan that was made for the `old` groups still holds for the `new`. Those that are `rolling` may
+/// have waited for an inspection.
+fn is_same_for_plans(new: &NodeGroups, old: &NodeGroups, rolling: &BTreeSet<GroupId>) -> bool {
     let is_upgrading = |group: &Group| matches!(group.upgrade, Upgrade::UnderWay(_));
     let is_same_group = |(new, old): (&Group, &Group)| {
         new.id == old.id
@@ -221,6 +222,7 @@ fn is_same_for_plans(new: &NodeGroups, old: &NodeGroups) -> bool {
             && new.members == old.members
             && new.description == old.description
             && is_upgrading(new) == is_upgrading(old)
+            && (new.upgrade == old.upgrade || !rolling.contains(&new.id))
     };
     new.restrictions == old.restrictions
         && new.unattended == old.unattended

@@ -22,6 +22,8 @@ pub struct Description {
     pub machine_type: Option<Name>,
     /// Changes whenever what it launches does, where the cloud tells. A roll that has stopped then tries again.
     pub launch_version: Option<Name>,
+    /// Why its out-of-date nodes are only counted, whatever the policy says, such as that the cloud upgrades them.
+    pub cannot_roll: Option<String>,
     /// Whether the cloud picks among several machine types. The template then has only what all of them have.
     pub mixes_types: bool,
     /// Its next node as the cloud and the tags declare it, in its first zone, with reservations estimated.

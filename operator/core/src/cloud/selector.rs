@@ -17,6 +17,8 @@ pub struct GroupSelector {
     pub pattern: Option<Regex>,
     /// Whether this cloud compares names and tag keys without regard to case.
     pub ignore_case: bool,
+    /// Whether a listing must read these groups' instances afresh, even where that costs a call for each group.
+    pub wants_fresh_instances: bool,
 }
 
 /// How a selector matched a group. When policies compete, the greater wins.
@@ -58,6 +60,7 @@ impl GroupSelector {
 impl PartialEq for GroupSelector {
     fn eq(&self, other: &Self) -> bool {
         (&self.names, &self.tags, self.ignore_case) == (&other.names, &other.tags, other.ignore_case)
+            && self.wants_fresh_instances == other.wants_fresh_instances
             && self.pattern.as_ref().map(Regex::as_str) == other.pattern.as_ref().map(Regex::as_str)
     }
 }

@@ -1,5 +1,7 @@
 //! The half of a plan that removes nodes.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::{Increase, UnremovableReason};
@@ -19,6 +21,8 @@ pub struct ScaleDownPlan {
     pub draining: Vec<Name>,
     /// The nodes that must go even if they are needed, by name. Each is in `removals`, `draining` or `kept` too.
     pub due: Vec<DueNode>,
+    /// The groups in which the budgets let a roll go on, so that the cloud must be asked about its own upgrades.
+    pub rolling: BTreeSet<GroupId>,
     /// Nodes to buy in place of those that are due, or are dearer.
     pub replacements: Vec<Increase>,
     /// Every other managed node, by name.

@@ -34,6 +34,8 @@ pub enum UnremovableReason {
     ZoneInTrouble(Arc<TroubledZone>),
     /// The cloud is upgrading its group, in these words.
     GroupUpgrading(Name),
+    /// The cloud has yet to say whether it is upgrading its group.
+    UpgradeUnknown,
     /// It counts as broken, but it is ready and runs this pod.
     RunsWorkload(Key),
     /// The scheduler has chosen it for this pod, and has yet to bind that.
@@ -128,7 +130,9 @@ impl UnremovableReason {
             Self::NeededForOtherPods | Self::PodBeingBound(_) | Self::PendingPod(_) => "NeededForOtherPods",
             Self::Headroom(_) => "NeededForHeadroom",
             Self::LastNodeFor { .. } => "LastNodeForEssentialPod",
-            Self::AwaitsReplacement(_) | Self::AwaitsOtherReplacement(_) => "AwaitingReplacement",
+            Self::AwaitsReplacement(_) | Self::AwaitsOtherReplacement(_) | Self::UpgradeUnknown => {
+                "AwaitingReplacement"
+            }
             Self::NeededForReplacement(_) => "NeededForReplacement",
             Self::RecentlyFailed { .. } => "RecentlyFailed",
             Self::AwaitsCompletion(_) => "BlockedByOnCompletionPod",
@@ -166,6 +170,7 @@ impl UnremovableReason {
             Self::IdentityInDoubt(_) => "give every Node its own correct spec.providerID",
             Self::ZoneInTrouble(zone) => zone.remedy(),
             Self::GroupUpgrading(_) => "wait for the upgrade to end",
+            Self::UpgradeUnknown => "wait; if it lasts, check that nodetide can reach the cloud",
             Self::RunsWorkload(_) => "none is needed while it works; drain it by hand to have it removed",
             Self::Disabled => "set scaleDown.enabled",
             Self::UnreadyDisabled => "set scaleDown.unreadyEnabled, or remove the node by hand",
@@ -230,6 +235,7 @@ impl fmt::Display for UnremovableReason {
             Self::IdentityInDoubt(why) => write!(f, "it is not certain which instance it is: {why}"),
             Self::ZoneInTrouble(zone) => write!(f, "its zone is in trouble: {zone}"),
             Self::GroupUpgrading(why) => write!(f, "its group is being upgraded: {why}"),
+            Self::UpgradeUnknown => write!(f, "the cloud has not said whether its group is being upgraded"),
             Self::RunsWorkload(pod) => write!(f, "it is ready and runs pod {pod}, so it is not removed as broken"),
             Self::PodBeingBound(pod) => write!(f, "the scheduler has chosen it for pod {pod}"),
             Self::Annotated(annotation) => write!(f, "it has the annotation {annotation}"),

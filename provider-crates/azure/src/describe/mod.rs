@@ -11,9 +11,10 @@ use nodetide_provider::CloudError;
 
 use crate::{
     aks::Pool,
+    out_of_date::launch_version,
     sizes::{Size, Sizes},
     template::{DISK_ZONE_LABEL, RESERVED_MEMORY, template, zone_labels},
-    wire::{ScaleSet, Switch, VmProfile, equals},
+    wire::{ScaleSet, Switch, UpgradePolicy, VmProfile, equals},
 };
 
 const TEMPLATE_TAG_PREFIX: &str = "k8s.io_cluster-autoscaler_node-template_";
@@ -56,7 +57,7 @@ static CONVENTIONS: LazyLock<Arc<Conventions>> = LazyLock::new(|| {
 /// Describes a set, given the VM sizes of its location or the reason why they are not known.
 pub fn describe(set: &ScaleSet, sizes: Result<&Sizes, &CloudError>, pool: Pool) -> Description {
     let mut warnings = unsafe_settings(set);
-    let machine_types = machine_types(set);
+    let machine_types = set.machine_types();
     let size = smallest_size(set, &machine_types, sizes, &mut warnings);
     let (default_min, default_max) = tagged_bounds(set, &mut warnings);
     // Of a mix, no node is sure to have any one type's label.
@@ -67,6 +68,7 @@ pub fn describe(set: &ScaleSet, sizes: Result<&Sizes, &CloudError>, pool: Pool) 
     let zone_labels = zone_labels(set);
     let first_zone = zone_labels.iter().take(1).flat_map(|labels| labels.iter());
     template.labels = template.labels.with(first_zone.map(|(key, value)| (key.clone(), value.clone())));
+    let is_upgraded_by_azure = set.properties.upgrade_policy.as_ref().is_some_and(UpgradePolicy::is_automatic);
 
     let mut description = Description {
         tags: set.tags.clone(),
@@ -78,6 +80,8 @@ pub fn describe(set: &ScaleSet, sizes: Result<&Sizes, &CloudError>, pool: Pool) 
         default_max,
         zones: zone_labels.iter().filter_map(|labels| labels.value(ZONE_LABEL).cloned()).collect(),
         machine_type: machine_types.first().copied().map(Name::from),
+        launch_version: Some(launch_version(set)),
+        cannot_roll: is_upgraded_by_azure.then(|| "its upgrade mode is not Manual, so Azure upgrades them".to_owned()),
         mixes_types: set.mixes_sizes(),
         template,
         failed_lookups: if size.is_none() { vec!["VM sizes".into()] } else { Vec::new() },
@@ -102,13 +106,6 @@ fn template_key(tag: &str) -> Option<String> {
     // In the name of a resource, the Cluster Autoscaler reads `~2` as a slash too.
     let escaped = if rest.starts_with("resources_") { "/" } else { "_" };
     prefix.eq_ignore_ascii_case(TEMPLATE_TAG_PREFIX).then(|| rest.replace('_', "/").replace("~2", escaped))
-}
-
-fn machine_types(set: &ScaleSet) -> Vec<&str> {
-    match &set.properties.sku_profile {
-        Some(mix) if !mix.vm_sizes.is_empty() => mix.vm_sizes.iter().map(|size| size.name.as_str()).collect(),
-        _ => set.sku.name.as_deref().into_iter().collect(),
-    }
 }
 
 /// What every one of the set's sizes has at least, since Azure picks among them.
@@ -179,7 +176,7 @@ fn unsafe_settings(set: &ScaleSet) -> Vec<String> {
             "automatic repairs are on, so Azure replaces VMs without a drain",
         ),
         (
-            upgrades.is_some_and(|policy| equals(&policy.mode, "Automatic") || equals(&policy.mode, "Rolling")),
+            upgrades.is_some_and(UpgradePolicy::is_automatic),
             "the upgrade mode is not Manual, so a change to the set can restart VMs without a drain",
         ),
         (

@@ -2,7 +2,10 @@
 //!
 //! It is one line of JSON for each group: no person reads it, and typed fields would fill `kubectl describe`.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use nodetide_core::{
@@ -32,6 +35,9 @@ pub(super) struct StoredReading {
     /// Every other instance: its uid, its node's digest or nothing, and its state.
     #[serde(default, skip_serializing_if = "is_default")]
     others: Vec<(Name, String, StoredState)>,
+    /// The digests of the nodes that are out of date, concatenated, by how they differ.
+    #[serde(default, skip_serializing_if = "is_default")]
+    out_of_date: BTreeMap<Name, String>,
     #[serde(default, skip_serializing_if = "is_default")]
     tags: BTreeMap<String, String>,
     hard_bounds: (u32, u32),
@@ -57,6 +63,8 @@ pub(super) struct StoredReading {
     options: TagOptions,
     #[serde(skip_serializing_if = "Option::is_none")]
     cannot_launch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cannot_roll: Option<String>,
     /// Only where they differ from those that the status holds for the whole policy.
     #[serde(skip_serializing_if = "Option::is_none")]
     conventions: Option<String>,
@@ -102,6 +110,11 @@ impl<'a> NodesByDigest<'a> {
     fn get(&self, digest: &str) -> Option<&'a Node> {
         self.0.get(digest).copied()
     }
+
+    /// The nodes that these concatenated digests stand for, as far as they are still in the cluster.
+    fn all(&self, digests: &str) -> impl Iterator<Item = &'a Node> {
+        digests.as_bytes().chunks(DIGEST_LENGTH).filter_map(|digest| self.get(str::from_utf8(digest).ok()?))
+    }
 }
 
 /// Encodes a group, whose policy's status holds the `shared` conventions.
@@ -132,6 +145,7 @@ pub fn encode(group: &Group, shared: &Conventions, policies: &[Policy]) -> Strin
         size: group.target,
         nodes: nodes.concat(),
         others,
+        out_of_date: out_of_date_nodes(group),
         tags: tags.map(|(key, value)| (key.clone(), value.clone())).collect(),
         hard_bounds: (description.hard_bounds.min, description.hard_bounds.max),
         default_min: description.default_min,
@@ -148,9 +162,20 @@ pub fn encode(group: &Group, shared: &Conventions, policies: &[Policy]) -> Strin
             Some(Blocked::CannotLaunch(why)) => Some(why.clone()),
             _ => description.cannot_launch.clone(),
         },
+        cannot_roll: description.cannot_roll.clone(),
         conventions: (*description.conventions != *shared).then(|| conventions::encode(&description.conventions)),
     };
     serde_json::to_string(&stored).unwrap_or_default()
+}
+
+fn out_of_date_nodes(group: &Group) -> BTreeMap<Name, String> {
+    let mut digests: BTreeMap<Name, BTreeSet<String>> = BTreeMap::new();
+    for member in &group.members {
+        if let (Some(difference), Some(node)) = (&member.out_of_date, &member.node) {
+            digests.entry(difference.clone()).or_default().insert(node_digest(node));
+        }
+    }
+    digests.into_iter().map(|(difference, digests)| (difference, digests.into_iter().collect())).collect()
 }
 
 /// Whether some policy selects by this tag, or commonly would. Other tags may hold anything, so they are not stored.
@@ -184,13 +209,14 @@ impl StoredReading {
             hourly_price: self.hourly_price.as_ref().and_then(|price| price.parse().ok()),
             options: self.options.clone(),
             cannot_launch: self.cannot_launch.clone(),
+            cannot_roll: self.cannot_roll.clone(),
             ..Description::default()
         })
     }
 
     /// Those of the group's usable nodes that are still in the cluster.
     pub(super) fn usable_nodes<'a>(&self, nodes: &NodesByDigest<'a>) -> impl Iterator<Item = &'a Node> {
-        self.nodes.as_bytes().chunks(DIGEST_LENGTH).filter_map(|digest| nodes.get(str::from_utf8(digest).ok()?))
+        nodes.all(&self.nodes)
     }
 
     /// Rebuilds the reading. A group that is `unreadable`, for that reason, can neither grow nor shrink.
@@ -201,6 +227,10 @@ impl StoredReading {
         nodes: &NodesByDigest,
         unreadable: Option<&str>,
     ) -> GroupReading {
+        let mut out_of_date = FxHashMap::default();
+        for (difference, digests) in &self.out_of_date {
+            out_of_date.extend(nodes.all(digests).map(|node| (&node.name, difference)));
+        }
         let instance = |uid: &Name, node: Option<&Node>, state| Instance {
             id: uid.clone(),
             uid: uid.clone(),
@@ -213,6 +243,7 @@ impl StoredReading {
                 StoredState::Stuck => InstanceState::Evicted,
                 StoredState::Live => InstanceState::Live,
             },
+            out_of_date: node.and_then(|node| out_of_date.get(&node.name).copied().cloned()),
             ..Instance::default()
         };
         let mut instances: Vec<_> =

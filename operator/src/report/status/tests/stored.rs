@@ -159,6 +159,24 @@ fn a_preview_from_status_sees_the_same_groups_and_can_plan() {
 }
 
 #[test]
+fn a_preview_from_status_knows_which_nodes_are_out_of_date() {
+    let mut scene = Scene::new();
+    scene.edit_policy(json!({"lifecycle": {"outOfDate": "Replace"}}));
+    scene.change_group(|group| group.members[1].out_of_date = Some("it runs version 1".into()));
+    scene.write();
+    let due = |scene: &Scene| {
+        let groups = readings(std::slice::from_ref(&scene.policy), &scene.cluster);
+        let report = Autoscaler::preview(scene.specs.settings.clone(), groups, &scene.cluster, scene.now);
+        Vec::from_iter(report.plan.down.due.iter().map(|due| format!("{}: {}", due.node, due.evidence)))
+    };
+    assert_eq!(due(&scene), ["general-1: it runs version 1"]);
+
+    scene.change_group(|group| Arc::make_mut(&mut group.description).cannot_roll = Some("EKS does that".into()));
+    scene.write();
+    assert!(due(&scene).is_empty());
+}
+
+#[test]
 fn a_damaged_reading_loses_only_itself() {
     let mut scene = Scene::new();
     scene.write();

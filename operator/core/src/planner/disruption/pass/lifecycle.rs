@@ -10,6 +10,7 @@ use crate::{
     cloud::retry::keep_earliest,
     eviction::{nodes::check_node, pods::SpentBudgets},
     model::{DisruptionReason, Pod},
+    node_group::Upgrade,
     plan::UnremovableReason,
     planner::disruption::{
         candidate::Candidate,
@@ -105,6 +106,7 @@ impl<'a> Pass<'a> {
         let is_forced = self.due.get(name).is_some_and(Due::is_forced);
         reserved.budgets.check_drain_budgets(candidate.drain_request(&pods))?;
         self.check_roll_has_place(candidate)?;
+        self.check_upgrade_is_ruled_out(candidate)?;
         reserved.simulator.check_not_destination(name)?;
         if !is_forced {
             self.drainability.job_retries.check(pods.iter().copied())?;
@@ -142,6 +144,19 @@ impl<'a> Pass<'a> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// A roll buys nothing until the cloud has said that it is not replacing the same nodes itself.
+    fn check_upgrade_is_ruled_out(&mut self, candidate: &Candidate) -> Result<(), UnremovableReason> {
+        if !candidate.rules.reason.is_roll() {
+            return Ok(());
+        }
+        self.result.plan.rolling.insert(candidate.group.id.clone());
+        let has_surged = self.due.get(&candidate.node.name).is_some_and(|due| due.timer.surge.is_some());
+        if candidate.group.upgrade == Upgrade::Unknown && self.inputs.config.mode == Mode::Active && !has_surged {
+            return Err(UnremovableReason::UpgradeUnknown);
+        }
+        Ok(())
     }
 
     pub(super) fn begin_due_drain(

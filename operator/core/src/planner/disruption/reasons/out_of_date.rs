@@ -11,7 +11,10 @@ pub(super) static RULES: DisruptionRules = DisruptionRules::lifecycle(
 );
 
 fn due_at(managed: &ManagedNode) -> Option<Timestamp> {
-    let is_due = managed.group.policy.lifecycle.replace_out_of_date && managed.member.out_of_date.is_some();
+    let ManagedNode { group, member, .. } = managed;
+    let is_due = group.policy.lifecycle.replace_out_of_date
+        && member.out_of_date.is_some()
+        && group.description.cannot_roll.is_none();
     is_due.then_some(Timestamp::MIN)
 }
 

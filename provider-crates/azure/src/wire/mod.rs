@@ -3,11 +3,16 @@
 //! Nearly everything is optional and no enum is closed, so that a field or a value that is new or missing spoils
 //! nothing. The items of a list are decoded one by one.
 
+mod aks;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
+
+pub use self::aks::{AgentPool, PoolProperties, ResourceGroup};
+use crate::image::ImageReference;
 
 /// Whether an optional field has this value. Azure does not keep to one case.
 pub fn equals(text: &Option<String>, word: &str) -> bool {
@@ -101,6 +106,14 @@ impl ScaleSet {
         self.properties.sku_profile.as_ref().is_some_and(|mix| mix.vm_sizes.len() > 1)
     }
 
+    /// The VM sizes that it launches.
+    pub fn machine_types(&self) -> Vec<&str> {
+        match &self.properties.sku_profile {
+            Some(mix) if !mix.vm_sizes.is_empty() => mix.vm_sizes.iter().map(|size| size.name.as_str()).collect(),
+            _ => self.sku.name.as_deref().into_iter().collect(),
+        }
+    }
+
     /// The AKS node pool that the set belongs to, if any.
     pub fn aks_pool_name(&self) -> Option<&str> {
         self.tag("aks-managed-poolName")
@@ -151,6 +164,13 @@ pub struct UpgradePolicy {
     pub mode: Option<String>,
     #[serde(rename = "automaticOSUpgradePolicy")]
     pub automatic_os_upgrade: Option<Switch>,
+}
+
+impl UpgradePolicy {
+    /// Whether Azure applies each change of the set to its VMs.
+    pub fn is_automatic(&self) -> bool {
+        equals(&self.mode, "Automatic") || equals(&self.mode, "Rolling")
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -222,11 +242,6 @@ pub struct StorageProfile {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-pub struct ImageReference {
-    pub id: Option<String>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OsDisk {
     pub os_type: Option<String>,
@@ -259,6 +274,11 @@ impl Vm {
     pub fn instance_id(&self) -> Option<&str> {
         self.id.rsplit('/').next().filter(|id| !id.is_empty())
     }
+
+    /// Its own size. The set's is no substitute, since it may have changed after this VM was created.
+    pub fn size(&self) -> Option<&str> {
+        self.properties.hardware_profile.vm_size.as_deref().or(self.sku.name.as_deref())
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -271,6 +291,10 @@ pub struct VmSku {
 pub struct VmProperties {
     pub vm_id: Option<String>,
     pub time_created: Option<String>,
+    /// Only a Uniform set's VM tells this.
+    pub latest_model_applied: Option<bool>,
+    #[serde(deserialize_with = "or_default")]
+    pub storage_profile: VmStorageProfile,
     pub provisioning_state: Option<String>,
     /// Only a Flexible set's VM has a priority and an eviction policy of its own.
     pub priority: Option<String>,
@@ -302,6 +326,12 @@ impl VmProperties {
     pub fn created(&self) -> Option<Timestamp> {
         self.time_created.as_ref()?.parse().ok()
     }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VmStorageProfile {
+    pub image_reference: Option<ImageReference>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -360,39 +390,4 @@ pub struct Restriction {
 pub struct RestrictionInfo {
     #[serde(default, deserialize_with = "or_default")]
     pub zones: Vec<String>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ResourceGroup {
-    /// For the node resource group of an AKS cluster, the id of that cluster.
-    pub managed_by: Option<String>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct AgentPool {
-    pub name: String,
-    #[serde(default, deserialize_with = "or_default")]
-    pub properties: PoolProperties,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PoolProperties {
-    pub max_pods: Option<u32>,
-    pub mode: Option<String>,
-    #[serde(rename = "osSKU")]
-    pub os_sku: Option<String>,
-    #[serde(deserialize_with = "tags")]
-    pub node_labels: BTreeMap<String, String>,
-    #[serde(deserialize_with = "or_default")]
-    pub node_taints: Vec<String>,
-    pub provisioning_state: Option<String>,
-    #[serde(deserialize_with = "or_default")]
-    pub power_state: PowerState,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-pub struct PowerState {
-    pub code: Option<String>,
 }
