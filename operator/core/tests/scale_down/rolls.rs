@@ -280,6 +280,14 @@ fn it_gives_way_to_the_clouds_upgrade_and_buys_nothing_for_a_node_that_cannot_be
 }
 
 #[test]
+fn a_group_that_cannot_be_rolled_has_no_due_nodes() {
+    let mut world = rolling(2, 2);
+    Arc::make_mut(&mut world.group("a").description).cannot_roll = Some("EKS manages the group".into());
+    world.run(30);
+    assert!(world.bought.is_empty() && world.calls.is_empty() && world.plan.due.is_empty());
+}
+
+#[test]
 fn turning_it_off_undoes_the_drain_and_leaves_no_mark() {
     let mut world = rolling(2, 1);
     world.until(60, |world| world.is_draining("a-0"));

@@ -10,6 +10,7 @@ mod checker;
 mod cloud;
 mod cloud_api;
 mod cloud_habits;
+mod cloud_upgrades;
 mod due;
 mod due_chaos;
 mod due_checks;
