@@ -75,11 +75,14 @@ pub fn settle(world: &mut World, time: Millis, check: impl Fn(&World)) {
     }
 }
 
+/// The window of the world's schedules and budgets.
+pub fn window() -> Window {
+    Window::new(WINDOW_CRON, SignedDuration::from_mins(WINDOW_MINUTES.end - WINDOW_MINUTES.start), None).unwrap()
+}
+
 pub fn populate(seed: u64) -> World {
     let mut world = World::new(seed);
     let mut rng = world.rng.fork();
-    let length = SignedDuration::from_mins(WINDOW_MINUTES.end - WINDOW_MINUTES.start);
-    let window = || Window::new(WINDOW_CRON, length, None).unwrap();
     let config = &mut world.settings.config;
     config.budgets = vec![DrainBudget::of(NodeCount::Exactly(rng.u32(1..4)))];
     config.budgets.extend(

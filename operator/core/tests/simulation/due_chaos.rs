@@ -7,13 +7,13 @@ use nodetide_core::{
         InterruptionKind::{RebalanceRecommendation, ScheduledMaintenance, SpotInterruption},
         Name, REMOVE_ANNOTATION, REPLACE_ANNOTATION,
     },
-    settings::{Consolidation, DrainBudget, NodeCount},
+    settings::{Consolidation, DrainBudget, NodeCount, ScheduledMaximum},
 };
 
 use crate::{
     chaos,
     checker::Tally,
-    cloud::{Boot, Group, Machine},
+    cloud::{Boot, Group, Life, Machine},
     kube::App,
     lifecycle::{DEADLOCK, repair_rule},
     troubles::{TROUBLES, Trouble, some_node},
@@ -74,6 +74,17 @@ const DUE_TROUBLES: [(&str, Trouble); 14] = [
     }),
 ];
 
+const ZONE_FAILS: (&str, Trouble) = ("a zone fails or comes back", |world, at| {
+    let is_ready = world.rng.bool();
+    let in_zone = world.managed().filter(|it| it.group.zone == world.groups[at].zone && it.machine.boot.works());
+    let changed = in_zone
+        .filter(|it| it.machine.life == Life::Running && it.machine.host == it.node.name && it.node.ready != is_ready);
+    for node in changed.map(|it| it.node.name.clone()).collect::<Vec<_>>() {
+        world.checker.losses.push((world.groups[at].name.clone(), world.now));
+        world.kube.set_ready(&node, is_ready, world.now);
+    }
+});
+
 fn on_some_node(world: &mut World, at: usize, happen: impl FnOnce(&mut World, &str)) {
     if let Some(node) = some_node(world, at) {
         world.checker.trace(world.now, format_args!("* to {node}:"));
@@ -88,8 +99,13 @@ fn all_nodes(world: &World) -> Vec<Name> {
 /// Nodes become due amid all the other troubles.
 pub fn run(seed: u64) -> Tally {
     let mut world = populate(seed);
+    for policy in &mut world.settings.policies {
+        let maximum = ScheduledMaximum { window: chaos::window(), max_size: world.rng.u32(..3) };
+        policy.scheduled_maximums.extend((world.rng.u8(..5) == 0).then_some(maximum));
+    }
     begin(&mut world);
     let mut troubles = some_due_troubles(&mut world);
+    troubles.extend((world.rng.u8(..4) == 0).then_some(&ZONE_FAILS));
     let one_in = world.rng.u8(2..8);
     troubles.extend(TROUBLES.iter().filter(|_| world.rng.u8(..one_in) == 0).chain([&TROUBLES[0]; 2]));
     chaos::inflict(&mut world, &troubles);
@@ -168,6 +184,10 @@ fn populate(seed: u64) -> World {
     }
     for app in &mut world.kube.apps {
         (app.replicas, app.frozen) = (rng.usize(1..=6), app.budgeted && rng.u8(..5) == 0);
+    }
+    if rng.u8(..3) == 0 {
+        world.set_lifecycle(|lifecycle| lifecycle.start_new_pod_first = true);
+        world.kube.add_app(App { replicas: 1, cpu: 1500, budgeted: rng.bool(), is_deployment: true, ..App::default() });
     }
     world
 }

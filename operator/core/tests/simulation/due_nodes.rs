@@ -7,11 +7,13 @@ use nodetide_core::{
         InterruptionKind::{RebalanceRecommendation, ScheduledMaintenance, SpotInterruption},
         REMOVE_ANNOTATION, REPLACE_ANNOTATION,
     },
+    settings::ScheduledMaximum,
 };
 
 use crate::{
     cases::{with, world_of},
-    cloud::{Group, Kind, Life},
+    chaos::window,
+    cloud::{Boot, Group, Kind, Life},
     kube::App,
     lifecycle::{DEADLOCK, repair_rule},
     rolls::{BOTH, full_group},
@@ -81,6 +83,33 @@ fn a_request_that_is_withdrawn_during_a_halt_starts_force_after_anew() {
         world.run(2 * MINUTE);
     }
     assert_eq!(world.tally("evictions"), 0);
+}
+
+#[test]
+fn the_time_above_a_scheduled_maximum_does_not_count_towards_force_after() {
+    let mut world = one_node_with(App { pinned: true, ..App::default() });
+    world.settings.policies[0].scheduled_maximums.push(ScheduledMaximum { window: window(), max_size: 0 });
+    world.set_lifecycle(|lifecycle| lifecycle.force_after = Some(SignedDuration::from_mins(2)));
+    world.run(6 * MINUTE + 50 * SECOND);
+    world.annotate("a-1", REMOVE_ANNOTATION, true);
+    world.run(2 * MINUTE - SECOND);
+    assert_eq!(world.tally("evictions"), 0);
+}
+
+#[test]
+fn a_wait_for_a_node_of_a_group_that_is_backed_off_is_written_down_once() {
+    let mut world = full_group(Kind::Goal, 1);
+    world.groups[0].boot = Boot::NeverJoins;
+    for size in [2, 3] {
+        world.groups[0].resize_by_hand(size, world.now);
+        world.run(2 * MINUTE + 10 * SECOND);
+    }
+    world.annotate("a-1", REPLACE_ANNOTATION, true);
+    world.run(30 * SECOND);
+    let marks = world.kube.nodes[&"a-1".into()].annotations.clone();
+    world.run(30 * SECOND);
+    assert_eq!(world.kube.nodes[&"a-1".into()].annotations, marks);
+    assert_eq!(world.kept_for("a-1"), Some("AwaitingReplacement"));
 }
 
 #[test]

@@ -21,6 +21,9 @@ pub fn unsettled(world: &World) -> Option<String> {
     if let Some(node) = kube.nodes.values().find(|node| node.taint(DRAINING_TAINT).is_some()) {
         return Some(format!("{} is still being drained", node.name));
     }
+    if let Some((name, _)) = kube.pods.iter().find(|(_, pod)| pod.is_released) {
+        return Some(format!("{name} is still released from its ReplicaSet"));
+    }
     if let Some(amiss) = world.managed().find_map(|managed| unsettled_node(managed, world)) {
         return Some(amiss);
     }

@@ -22,6 +22,8 @@ pub const TROUBLES: [(&str, Trouble); 30] = [
     ("scale an app", |world, _| {
         let app = world.rng.usize(..world.kube.apps.len());
         world.kube.apps[app].replicas = world.rng.usize(..=6);
+        let deployments: Vec<_> = world.kube.deployments().collect();
+        world.kube.events.extend(deployments);
     }),
     ("stock-out", |world, at| {
         let group = &mut world.groups[at];

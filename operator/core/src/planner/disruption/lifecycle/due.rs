@@ -81,10 +81,13 @@ impl<'a> DueNodes<'a> {
             let is_draining = drains.contains_key(&node.name);
             let Some((rules, terms)) = due_nodes.find_reason(&managed, is_draining, &unused_budgets) else { continue };
             let earlier = timers.get(&node.name).filter(|timer| timer.node_uid == node.uid);
+            // A scheduled maximum forces nothing, so the time under it does not count towards `forceAfter`.
+            let is_scheduled = |reason| reason == DisruptionReason::ScheduledMaximum;
+            let running = earlier.filter(|timer| !is_scheduled(timer.reason) || is_scheduled(rules.reason));
             let timer = DueTimer {
                 node_uid: node.uid.clone(),
                 reason: rules.reason,
-                since: earlier.map_or(inputs.now, |timer| timer.since),
+                since: running.map_or(inputs.now, |timer| timer.since),
                 surge: earlier.and_then(|timer| timer.surge.clone()),
             };
             if let Some(time) = timer.forced_from(&group.policy).filter(|time| *time > inputs.now) {

@@ -33,6 +33,10 @@ impl<'a> Pass<'a> {
             let name = &due.managed.node.name;
             let Some(surge) = due.timer.surge.as_ref().filter(|_| !self.drains.contains_key(name)) else { continue };
             let Some(group) = self.inputs.node_groups.group(&surge.group) else { continue };
+            // It waits for a node that was on its way when others failed. Each plan would count that failure anew.
+            if matches!(&group.blocked, Some(Blocked::BackedOff(backoff)) if backoff.since < surge.ordered_at) {
+                continue;
+            }
             let has_lost_successor = self.note_spare(&due, surge);
             if let Some(why) = self.why_surge_failed(&due, surge, group) {
                 self.result.lifecycle.of_mut(&group.id).failed(surge.ordered_at, why, now);
