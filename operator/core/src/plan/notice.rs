@@ -42,14 +42,8 @@ pub enum Notice {
     Evicted { pod: Key, uid: Uid, node: Name },
     /// A pod whose eviction was refused was deleted from this node, because `forceAfter` has passed.
     ForceDeleted { pod: Key, uid: Uid, node: Name },
-    /// A pod on this node was released from its ReplicaSet, so that its successor starts before it is evicted.
-    Released { pod: Key, uid: Uid, node: Name },
-    /// A released pod was given back to its ReplicaSet.
-    PutBack { pod: Key, uid: Uid },
-    /// A released pod could not be given back. It is tried again.
-    PutBackFailed { pod: Key, uid: Uid, why: String },
-    /// A pod must leave this node although its successor is not ready.
-    NewPodNotFirst { pod: Key, uid: Uid, node: Name, why: String },
+    /// Something became of a pod whose successor is to be started first.
+    Release { pod: Key, uid: Uid, step: ReleaseStep },
     /// A pod could not be evicted from this node in time.
     EvictionFailed { pod: Key, uid: Uid, node: Name, why: String },
     /// A drain or a termination was given up, and the node is put back in service.
@@ -64,4 +58,18 @@ pub enum Notice {
     ZoneTroubleEnded { zone: Name, has_failed_nodes: bool },
     /// Drains and removals were put on hold, because another autoscaler is active. `why` is the evidence.
     WaitingForRival { why: String },
+}
+
+/// What became of a pod whose successor is to be started first.
+#[derive(Debug, Clone, PartialEq)]
+#[expect(missing_docs, reason = "each variant says what its fields are")]
+pub enum ReleaseStep {
+    /// It was released from its ReplicaSet, for the drain of this node.
+    Released { node: Name },
+    /// It was given back to its ReplicaSet.
+    PutBack,
+    /// It could not be given back. That is tried again.
+    PutBackFailed { why: String },
+    /// It must leave this node although its successor is not ready.
+    CannotWait { node: Name, why: String },
 }

@@ -3,7 +3,10 @@
 use nodetide_core::{
     actuator::calls::{ClusterCall, ClusterError, Release},
     model::*,
-    plan::{BlockingPodReason, UnremovableReason, notice::Notice},
+    plan::{
+        BlockingPodReason, UnremovableReason,
+        notice::{Notice, ReleaseStep},
+    },
     settings::{Mode, OpenMaximum},
     testing::{self, ClassBuilder, NAMESPACE},
 };
@@ -287,7 +290,12 @@ fn a_failed_put_back_is_reported_and_repeated() {
     world.fault = Box::new(move |call| matches!(call, ClusterCall::PutPodBack(_)).then(failure));
     world.config.mode = Mode::DryRun;
     world.run(20);
-    assert!(world.notices.iter().any(|notice| matches!(notice, Notice::PutBackFailed { .. })));
+    assert!(
+        world
+            .notices
+            .iter()
+            .any(|notice| matches!(notice, Notice::Release { step: ReleaseStep::PutBackFailed { .. }, .. }))
+    );
     world.fault = Box::new(|_| None);
     world.run(6);
     world.assert_put_back();
@@ -336,7 +344,12 @@ fn an_interrupted_node_waits_for_the_successor_until_the_pods_last_moment() {
     // The pod has 30 seconds to stop, and the margin is 15.
     assert_eq!(world.until(120, |world| !world.evicted.is_empty()), 75);
     assert!(world.has_ever_released() && world.web_pods().len() == 1);
-    assert!(world.notices.iter().any(|notice| matches!(notice, Notice::NewPodNotFirst { .. })));
+    assert!(
+        world
+            .notices
+            .iter()
+            .any(|notice| matches!(notice, Notice::Release { step: ReleaseStep::CannotWait { .. }, .. }))
+    );
 }
 
 #[test]

@@ -8,7 +8,10 @@ use nodetide_core::{
         Backoff, BackoffCause,
         purchases::{DemandBackoff, Fault, IncreaseCause, LaunchReason, Outcome},
     },
-    plan::{Increase, NoScaleUpReason, Removal, Unplaced, notice::Notice},
+    plan::{
+        Increase, NoScaleUpReason, Removal, Unplaced,
+        notice::{Notice, ReleaseStep},
+    },
 };
 
 use super::event::{InvolvedObject, Message};
@@ -38,12 +41,7 @@ pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject
             let note = format!("withdrew an unfilled request: lowered {group} from {from} to {to}");
             (Message::normal("WithdrewScaleUp", note), on_policy(policy))
         }
-        Notice::KeptSurplus { policy, group, from, to } => {
-            let note = format!(
-                "raised {group} from {from} to {to}: a late or crossed write had left instances above its size"
-            );
-            (Message::warning("RestoredSize", note), on_policy(policy))
-        }
+        Notice::KeptSurplus { policy, group, from, to } => (kept_surplus(group, *from, *to), on_policy(policy)),
         Notice::RemovedStuck { policy, group, instance } => {
             let note = format!("removed instance {instance} of {group}, which is no node of this cluster");
             (Message::normal("DeleteUnregistered", note), on_policy(policy))
@@ -60,36 +58,13 @@ pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject
             (Message::normal("WouldScaleDown", format!("would remove {}", describe_removal(removal))), objects)
         }
         Notice::ForceDeleted { pod, uid, node } => {
-            let note = format!("deleted pod {pod} from node {node}: it cannot be evicted, and forceAfter has passed");
-            (
-                Message::warning("ForceDeleted", note),
-                [vec![InvolvedObject::Pod(pod.clone(), uid.clone())], on_node(node)].concat(),
-            )
+            (force_deleted(pod, node), [on_pod(pod, uid), on_node(node)].concat())
         }
-        Notice::Released { pod, uid, node } => {
-            let note =
-                format!("released pod {pod} from its ReplicaSet, so that a new pod is ready before node {node} goes");
-            (Message::normal("StartingNewPodFirst", note), on_pod(pod, uid))
-        }
-        Notice::PutBack { pod, uid } => {
-            (Message::normal("PutBack", format!("put pod {pod} back in its ReplicaSet")), on_pod(pod, uid))
-        }
-        Notice::PutBackFailed { pod, uid, why } => {
-            let note = format!("could not put pod {pod} back in its ReplicaSet: {why}");
-            (Message::warning("PutBackFailed", note), on_pod(pod, uid))
-        }
-        Notice::NewPodNotFirst { pod, uid, node, why } => {
-            let note = format!("pod {pod} must leave node {node} before a new pod is ready: {why}");
-            (Message::warning("NewPodNotFirst", note), on_pod(pod, uid))
-        }
+        Notice::Release { pod, uid, step } => (release(pod, step), on_pod(pod, uid)),
         Notice::Evicted { pod, uid, node } => {
-            let note = format!("evicted pod {pod} to remove node {node}");
-            (Message::normal("ScaleDown", note), vec![InvolvedObject::Pod(pod.clone(), uid.clone())])
+            (Message::normal("ScaleDown", format!("evicted pod {pod} to remove node {node}")), on_pod(pod, uid))
         }
-        Notice::EvictionFailed { pod, uid, node, why } => {
-            let note = format!("could not evict pod {pod} from node {node}: {why}");
-            (Message::warning("ScaleDownFailed", note), vec![InvolvedObject::Pod(pod.clone(), uid.clone())])
-        }
+        Notice::EvictionFailed { pod, uid, node, why } => (eviction_failed(pod, node, why), on_pod(pod, uid)),
         Notice::DrainUndone { node, why } => {
             (Message::warning("ScaleDownFailed", format!("put node {node} back in service: {why}")), on_node(node))
         }
@@ -108,6 +83,37 @@ pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject
             (Message::warning("ClusterUnhealthy", format!("halted all removals: {why}")), on_config())
         }
     })
+}
+
+fn kept_surplus(group: &GroupId, from: u32, to: u32) -> Message {
+    let note = format!("raised {group} from {from} to {to}: a late or crossed write had left instances above its size");
+    Message::warning("RestoredSize", note)
+}
+
+fn force_deleted(pod: &Key, node: &Name) -> Message {
+    let note = format!("deleted pod {pod} from node {node}: it cannot be evicted, and forceAfter has passed");
+    Message::warning("ForceDeleted", note)
+}
+
+fn eviction_failed(pod: &Key, node: &Name, why: &str) -> Message {
+    Message::warning("ScaleDownFailed", format!("could not evict pod {pod} from node {node}: {why}"))
+}
+
+fn release(pod: &Key, step: &ReleaseStep) -> Message {
+    match step {
+        ReleaseStep::Released { node } => Message::normal(
+            "StartingNewPodFirst",
+            format!("released pod {pod} from its ReplicaSet, so that a new pod is ready before node {node} goes"),
+        ),
+        ReleaseStep::PutBack => Message::normal("PutBack", format!("put pod {pod} back in its ReplicaSet")),
+        ReleaseStep::PutBackFailed { why } => {
+            Message::warning("PutBackFailed", format!("could not put pod {pod} back in its ReplicaSet: {why}"))
+        }
+        ReleaseStep::CannotWait { node, why } => Message::warning(
+            "NewPodNotFirst",
+            format!("pod {pod} must leave node {node} before a new pod is ready: {why}"),
+        ),
+    }
 }
 
 fn zone_in_trouble(zone: &TroubledZone) -> Message {

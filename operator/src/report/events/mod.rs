@@ -41,7 +41,7 @@ pub struct EventRecorder {
     decision_events: Queue,
     /// Events on due nodes other than those of a roll. A person may be waiting for them.
     due_node_events: Queue,
-    /// Events on pods that were evicted, or could not be.
+    /// Events on pods that were released or evicted, or could not be.
     eviction_events: Queue,
     /// Events on pods that triggered a scale-up.
     scale_up_events: Queue,
@@ -74,7 +74,8 @@ impl EventRecorder {
         let Some((message, objects)) = messages::for_notice(notice) else { return };
         let message = Arc::new(message);
         log(&message);
-        let queue = if matches!(notice, Notice::Evicted { .. } | Notice::EvictionFailed { .. }) {
+        let queue = if matches!(notice, Notice::Evicted { .. } | Notice::EvictionFailed { .. } | Notice::Release { .. })
+        {
             &mut self.eviction_events
         } else {
             self.decisions.push(decision(&message, input.now));

@@ -37,7 +37,7 @@ use crate::{
         Inputs, Removal, UnremovableReason,
         drains::{DrainDecisions, DrainEvent, DrainsInProgress, Turn, Undo},
         marks::{Marks, time_in_taint},
-        notice::Notice,
+        notice::{Notice, ReleaseStep},
         pending_removals::PendingRemovals,
     },
 };
@@ -277,7 +277,8 @@ impl Drainer {
                     drain.release_replied(&release.uid, reply.clone().map(|_| ()));
                 }
                 if reply.is_ok() {
-                    self.notices.push(Notice::Released { pod: release.pod.clone(), uid: release.uid.clone(), node });
+                    let step = ReleaseStep::Released { node };
+                    self.notices.push(Notice::Release { pod: release.pod.clone(), uid: release.uid.clone(), step });
                 }
             }
             ClusterCall::PutPodBack(release) => {

@@ -14,7 +14,11 @@ use crate::{
         new_pod_first::{NewPodFirst, Owners, has_same_owner},
     },
     model::{DisruptionReason, Pod, RolloutSettings, after},
-    plan::{Inputs, drains::Undo, notice::Notice},
+    plan::{
+        Inputs,
+        drains::Undo,
+        notice::{Notice, ReleaseStep},
+    },
 };
 
 /// How long a release may keep failing, and a ReplicaSet may keep being refused its pod.
@@ -142,8 +146,8 @@ impl SuccessorWait {
             return Err(Undo::NoRoom(format!("pod {} could not have its successor started first: {why}", pod.key)));
         }
         self.is_given_up = true;
-        let (uid, node) = (pod.uid.clone(), context.node.name.clone());
-        context.effects.notices.push(Notice::NewPodNotFirst { pod: pod.key.clone(), uid, node, why });
+        let step = ReleaseStep::CannotWait { node: context.node.name.clone(), why };
+        context.effects.notices.push(Notice::Release { pod: pod.key.clone(), uid: pod.uid.clone(), step });
         Ok(Awaited::Nothing)
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     actuator::calls::{ClusterCall, ClusterError, Effects, Release},
     cluster::Cluster,
     model::{Name, Pod, Uid, after},
-    plan::notice::Notice,
+    plan::notice::{Notice, ReleaseStep},
 };
 
 /// When a call is made again if the watch has not shown its effect.
@@ -70,12 +70,12 @@ impl Releases {
     /// Takes the reply to a call that puts a pod back, and returns what users are told of it.
     pub(super) fn put_back_replied(&mut self, release: &Release, reply: Result<(), ClusterError>) -> Option<Notice> {
         self.in_flight.remove(&release.uid);
-        let (pod, uid) = (release.pod.clone(), release.uid.clone());
-        match reply {
-            Ok(()) => Some(Notice::PutBack { pod, uid }),
-            Err(ClusterError::Gone) => None,
-            Err(error) => Some(Notice::PutBackFailed { pod, uid, why: error.to_string() }),
-        }
+        let step = match reply {
+            Ok(()) => ReleaseStep::PutBack,
+            Err(ClusterError::Gone) => return None,
+            Err(error) => ReleaseStep::PutBackFailed { why: error.to_string() },
+        };
+        Some(Notice::Release { pod: release.pod.clone(), uid: release.uid.clone(), step })
     }
 
     fn send(&mut self, call: fn(Release) -> ClusterCall, pod: &Pod, node: &Name, effects: &mut Effects) {
