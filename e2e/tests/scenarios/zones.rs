@@ -14,6 +14,7 @@ use crate::{command_line::until_it_says, eager, group, run_web, stopped};
 #[tokio::test]
 async fn nothing_is_bought_or_removed_in_a_shifted_zone() -> Result<()> {
     let world = World::start().await?;
+    world.aws.permit_launches();
     let zones = [0, 1, 2].map(|index| Provider::Aws.zone(index));
     let zonal = Group { zones: vec![zones[0].clone()], ..group(Provider::Aws, "first", 1) };
     world.manage(zonal, json!({"priority": 10})).await?;
