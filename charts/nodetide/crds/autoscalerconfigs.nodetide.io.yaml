@@ -665,7 +665,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: "`Ready`, `ClusterHealthy`, `ZoneInTrouble`, `LimitReached` and `RivalAutoscaler`, and `Stalled` while it is true."
+                description: "`Ready`, `ClusterHealthy`, `LimitReached` and `RivalAutoscaler`, and while true `Stalled` and `ZoneInTrouble`."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -15,7 +15,7 @@ pub struct AutoscalerConfigStatus {
     /// The generation of the spec that this status describes, valid or not.
     #[serde(default = "unobserved", deserialize_with = "or_default")]
     pub observed_generation: i64,
-    /// `Ready`, `ClusterHealthy`, `ZoneInTrouble`, `LimitReached` and `RivalAutoscaler`, and `Stalled` while it is true.
+    /// `Ready`, `ClusterHealthy`, `LimitReached` and `RivalAutoscaler`, and while true `Stalled` and `ZoneInTrouble`.
     #[serde(default, deserialize_with = "readable")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

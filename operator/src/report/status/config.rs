@@ -103,7 +103,9 @@ fn render_conditions(
         }
         _ => conditions.add("ClusterHealthy", Status::True, Cause::new("Healthy", "")),
     }
-    conditions.add_true_if("ZoneInTrouble", zone_in_trouble(input), "NoneSeen");
+    if let Some(cause) = zone_in_trouble(input) {
+        conditions.add("ZoneInTrouble", Status::True, cause);
+    }
     conditions.add_true_if("LimitReached", limit_reached(input), "WithinLimits");
     let (status, cause) = rival_condition(rival, waits_for_rival);
     conditions.add("RivalAutoscaler", status, cause);
