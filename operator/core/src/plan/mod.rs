@@ -4,6 +4,7 @@ mod blocking_pod;
 mod down;
 pub(crate) mod drains;
 pub mod marks;
+mod no_scale_up;
 pub mod notice;
 pub(crate) mod pending_removals;
 mod unremovable;
@@ -12,6 +13,7 @@ mod up;
 pub use blocking_pod::*;
 pub use down::*;
 use jiff::Timestamp;
+pub use no_scale_up::*;
 pub use unremovable::*;
 pub use up::*;
 
