@@ -1,4 +1,4 @@
-//! Nodes that are due on request, for a condition or for their age, and what users are told of them.
+//! Nodes that are due on request, for a condition, their age or their image, and what users are told of them.
 
 use std::process::Stdio;
 
@@ -8,7 +8,7 @@ use nix::{
     unistd::Pid,
 };
 use nodetide_e2e::{
-    cloud::Provider,
+    cloud::{Group, Provider},
     resources::{self, CONFIG, condition, policy_url},
     workloads::App,
     world::World,
@@ -19,9 +19,9 @@ use tokio::{
     process::{Child, ChildStdout},
 };
 
-use crate::{group, growth_only, run_web, sizes_written, stopped, taints};
+use crate::{eager, group, growth_only, run_web, sizes_written, stopped, taints};
 
-/// A run of `nodetide replace` or `nodetide remove`.
+/// A run of `nodetide`, whose output is read as it comes.
 struct Command {
     child: Child,
     stdout: Lines<BufReader<ChildStdout>>,
@@ -218,5 +218,29 @@ async fn a_dry_run_reports_every_due_node_and_touches_nothing() -> Result<()> {
     let nodes = world.api.get("/api/v1/nodes").await?;
     assert!(taints(&nodes).is_empty() && !nodes.to_string().contains("nodetide.io/due"));
     assert!(sizes_written(&world, "general").is_empty() && world.kubelet.departures().is_empty());
+    world.finish()
+}
+
+#[tokio::test]
+async fn a_node_that_is_out_of_date_is_explained_from_a_snapshot_and_its_roll_is_announced() -> Result<()> {
+    let (world, nodes) = busy_world(1).await?;
+    let policy = policy_url("general");
+    world.operate(eager()).await?;
+    world.until_condition(&policy, "Ready", "True").await?;
+    world.cloud.with("general", Group::release);
+    world.until_object(&policy, "it is counted", |policy| policy["status"]["summary"] == "1 node out of date").await?;
+
+    let snapshot = world.plane.directory().join("snapshot.json");
+    let output = tokio::process::Command::from(world.nodetide()?).arg("snapshot").output().await?;
+    std::fs::write(&snapshot, output.stdout)?;
+    let mut explain = Command::start(&world, &format!("explain node {} -f {}", nodes[0], snapshot.display()))?;
+    explain.until_it_says("It is out of date: ").await?;
+    explain.until_it_says("set lifecycle.outOfDate to Replace").await?;
+    let mut plan = Command::start(&world, &format!("plan -f {}", snapshot.display()))?;
+    plan.until_it_says("1 node out of date, and not due").await?;
+
+    world.api.patch(&policy, &json!({"spec": {"lifecycle": {"outOfDate": "Replace"}}})).await?;
+    world.until_event("RollStarted").await?;
+    assert!(world.until_event("RollEnded").await?["message"].to_string().contains("is complete"));
     world.finish()
 }

@@ -53,7 +53,9 @@ pub(super) fn explain(preview: &Preview, name: &Name, page: &mut Page) -> Result
         && due.is_none_or(|state| state.due.reason != DisruptionReason::OutOfDate)
     {
         page.line(PLAIN, format_args!("  It is out of date: {difference}."));
-        if !group.policy.lifecycle.replace_out_of_date && due.is_none() {
+        if let Some(why) = &group.description.cannot_roll {
+            page.line(PLAIN, format_args!("  It is not replaced for that: {why}."));
+        } else if !group.policy.lifecycle.replace_out_of_date && due.is_none() {
             page.line(DIM, "  To have such nodes replaced: set lifecycle.outOfDate to Replace.");
         }
     }
