@@ -6,7 +6,8 @@ use crate::{AT, lines, node, nodetide, plan};
 
 fn config(lifecycle: Value) -> Value {
     let spec = json!({"lifecycle": lifecycle});
-    json!({"apiVersion": "nodetide.io/v1alpha1", "kind": "AutoscalerConfig", "metadata": {"name": "default"}, "spec": spec})
+    let metadata = json!({"name": "default"});
+    json!({"apiVersion": "nodetide.io/v1alpha1", "kind": "AutoscalerConfig", "metadata": metadata, "spec": spec})
 }
 
 fn explain(name: &str, objects: &[Value]) -> String {

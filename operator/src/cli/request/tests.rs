@@ -18,7 +18,9 @@ fn requested() -> Value {
 }
 
 fn refusal(code: u16, reason: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": reason})
+    json!({
+        "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": reason,
+    })
 }
 
 /// Follows a replacement while the node reads as each of these in turn, and then as the last. All else is forbidden.
