@@ -41,7 +41,7 @@ fn torment(mut world: World) -> Tally {
     let troubles: Vec<_> = TROUBLES.iter().filter(|_| world.rng.bool()).chain([&TROUBLES[0]; 4]).collect();
     inflict(&mut world, &troubles);
     heal(&mut world);
-    settle(&mut world, TIME_TO_SETTLE, |_| {});
+    settle(&mut world, TIME_TO_SETTLE);
     world.checker.tally
 }
 
@@ -59,12 +59,11 @@ pub fn inflict(world: &mut World, troubles: &[&(&str, Trouble)]) {
     }
 }
 
-/// Demands that nothing is amiss after this time, and that the writes have ended by then. `check` is called meanwhile.
-pub fn settle(world: &mut World, time: Millis, check: impl Fn(&World)) {
+/// Demands that nothing is amiss after this time, and that the writes have ended by then.
+pub fn settle(world: &mut World, time: Millis) {
     let mut amiss_at = world.now;
     while world.now < amiss_at.max(world.checker.written_at) + STILL {
         world.run(5 * SECOND);
-        check(world);
         let amiss = unsettled(world);
         amiss_at = if amiss.is_some() { world.now } else { amiss_at };
         if let Some(amiss) = amiss.as_ref().filter(|_| world.now % MINUTE < 5 * SECOND) {

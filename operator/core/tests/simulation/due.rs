@@ -31,8 +31,10 @@ pub struct Record {
 #[derive(Debug, Default)]
 pub struct DueRecords {
     pub nodes: BTreeMap<Name, Record>,
-    /// How often a node has become due.
-    pub spells: usize,
+    /// Since when the workloads have stayed as they are, so that whatever is bought is bought for a due node.
+    pub steady_since: Option<Millis>,
+    /// How many purchases have had a reason since then.
+    pub purchases_needed: usize,
 }
 
 /// A Node with what is behind it.
@@ -106,7 +108,11 @@ impl World {
             let reasons = managed.reasons(now);
             if !reasons.is_empty() {
                 let record = records.nodes.entry(managed.node.name.clone()).or_default();
-                records.spells += usize::from(record.break_since.take().is_some() || record.since.is_none());
+                let has_become_due = record.break_since.take().is_some() || record.since.is_none();
+                if has_become_due && let Some(since) = records.steady_since {
+                    // A new node may hold the room of another due node, which then needs a second.
+                    records.purchases_needed += if managed.machine.launched_at < since { 1 } else { 2 };
+                }
                 record.since.get_or_insert(now);
                 record.held_at.extend(reasons.into_iter().map(|reason| (reason, now)));
             } else if let Some(record) = records.nodes.get_mut(&managed.node.name) {

@@ -110,7 +110,7 @@ pub fn run(seed: u64) -> Tally {
     troubles.extend(TROUBLES.iter().filter(|_| world.rng.u8(..one_in) == 0).chain([&TROUBLES[0]; 2]));
     chaos::inflict(&mut world, &troubles);
     heal(&mut world);
-    chaos::settle(&mut world, TIME_TO_SETTLE, |_| {});
+    chaos::settle(&mut world, TIME_TO_SETTLE);
     world.checker.tally
 }
 
@@ -129,20 +129,13 @@ pub fn run_steady(seed: u64) -> Tally {
     }
     begin(&mut world);
     world.run(2 * MINUTE);
-    world.checker.bought = 0;
+    (world.checker.bought, world.checker.due.steady_since) = (0, Some(world.now));
     let mut troubles = some_due_troubles(&mut world);
     troubles.extend(TROUBLES.iter().filter(|(name, _)| HARMLESS.contains(name) && world.rng.bool()));
     chaos::inflict(&mut world, &troubles);
     heal(&mut world);
-    chaos::settle(&mut world, TIME_TO_SETTLE, purchases_are_bounded);
+    chaos::settle(&mut world, TIME_TO_SETTLE);
     world.checker.tally
-}
-
-/// A node may be bought each time that one becomes due, and again in place of one that could never have served.
-fn purchases_are_bounded(world: &World) {
-    let useless: usize = world.groups.iter().map(|group| group.never_usable).sum();
-    let (bought, most) = (world.checker.bought, world.checker.due.spells + useless);
-    world.checker.require(bought <= most, world.now, format_args!("{bought} nodes were bought for {most}"));
 }
 
 fn some_due_troubles(world: &mut World) -> Vec<&'static (&'static str, Trouble)> {

@@ -39,11 +39,17 @@ impl World {
                 let marks = !edit.add_taints.is_empty() || edit.annotations.iter().any(|(_, value)| value.is_some());
                 let holds = !marks || !self.is_dry_run();
                 self.checker.require(holds, self.now, format_args!("{} was marked in a dry run", edit.node));
-                if let Some(reason) = reason_in(edit).filter(|reason| reason.is_lifecycle())
-                    && self.kube.nodes.get(&edit.node).is_some_and(|node| drain_reason(node) != Some(reason))
-                {
+                let earlier = self.kube.nodes.get(&edit.node).map(drain_reason);
+                let Some(reason) = reason_in(edit).filter(|it| earlier.is_some_and(|earlier| earlier != Some(*it)))
+                else {
+                    return;
+                };
+                if reason.is_lifecycle() {
                     self.checker.count(reason.as_str());
                     self.due_drain_begins(&edit.node, reason);
+                } else if self.checker.due.steady_since.is_some() {
+                    // Scale-down may take the room of a due node that is held up.
+                    self.checker.due.purchases_needed += 1;
                 }
             }
             ClusterCall::Evict { pod, .. } => self.pod_must_go(pod, false),
@@ -62,6 +68,15 @@ impl World {
             _ => false,
         };
         self.checker.require(!buys || !self.is_dry_run(), self.now, format_args!("a dry run made the call {call:?}"));
+    }
+
+    /// While the workloads are steady, every purchase needs a reason, or stands in for a machine that never worked.
+    pub fn judge_purchases(&self) {
+        if self.checker.due.steady_since.is_some() {
+            let useless: usize = self.groups.iter().map(|group| group.never_usable).sum();
+            let (bought, most) = (self.checker.bought, self.checker.due.purchases_needed + useless);
+            self.checker.require(bought <= most, self.now, format_args!("{bought} nodes were bought for {most}"));
+        }
     }
 
     fn is_dry_run(&self) -> bool {

@@ -112,6 +112,7 @@ fn a_bad_version_stops_the_roll_until_the_version_changes() {
         let mut world = full_group(Kind::Goal, 6);
         world.settings.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(2))];
         world.reconfigure();
+        world.run(MINUTE);
         world.publish(0, boot);
         world.groups[0].is_never_up_to_date = boot == Boot::Works;
         world.run_calmly_until(15 * MINUTE, |world| world.now > 14 * MINUTE);
@@ -165,6 +166,7 @@ fn a_dry_run_reports_a_roll_and_writes_nothing() {
     let mut world = full_group(Kind::Goal, 2);
     world.settings.config.mode = Mode::DryRun;
     world.reconfigure();
+    world.run(20 * SECOND);
     world.publish(0, Boot::Works);
     world.run(2 * MINUTE);
     assert_eq!((world.report().plan.down.due.len(), world.checker.written_at), (2, 0));

@@ -68,7 +68,7 @@ pub fn run(seed: u64) -> Tally {
     let troubles: Vec<_> = TROUBLES.iter().filter(|_| world.rng.u8(..3) == 0).chain([&TROUBLES[0]; 4]).collect();
     chaos::inflict(&mut world, &troubles);
     chaos::heal(&mut world);
-    chaos::settle(&mut world, 35 * MINUTE, |_| {});
+    chaos::settle(&mut world, 35 * MINUTE);
     world.checker.tally
 }
 

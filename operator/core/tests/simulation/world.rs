@@ -196,6 +196,7 @@ impl World {
         (0..self.groups.len()).for_each(|group| self.run_machines(group));
         self.kube.work(self.now);
         self.record_due_nodes();
+        self.judge_purchases();
         while self.now < end {
             while let Some(entry) = self.network.first_entry().filter(|entry| entry.key().0 <= self.now) {
                 let (life, message) = entry.remove();
