@@ -155,5 +155,6 @@ impl World {
 /// Whether nothing about a node could make the operator leave it out of account.
 fn is_plain(Managed { node, machine, .. }: &Managed) -> bool {
     let boots = matches!(machine.boot, Boot::Works | Boot::BreaksPods);
-    boots && machine.life == Life::Running && machine.host == node.name && machine.quirk.is_none() && !machine.protected
+    let is_left_alone = machine.life == Life::Running && machine.protected_by_hand_at.is_none();
+    boots && is_left_alone && machine.host == node.name && machine.quirk.is_none()
 }

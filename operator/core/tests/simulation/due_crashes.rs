@@ -22,6 +22,7 @@ fn crash_at_every_second(nodes: u32, begin: fn(&mut World)) {
             return;
         }
         world.start();
+        world.faults.slow = false;
         world.run_until(5 * MINUTE, is_over);
         world.run(10 * SECOND);
         // A termination that may have been sent before never lowers the size, so the cloud launches one more.
