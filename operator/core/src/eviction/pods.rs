@@ -10,8 +10,11 @@ use super::{
     new_pod_first::NewPodFirst,
 };
 use crate::{
-    model::{Class, DRAINING_TAINT, DisruptionBudget, Effect, OwnerKind, Pod, PodClass, SafeToEvict, Taint, after},
+    model::{
+        Class, DRAINING_TAINT, DisruptionBudget, Effect, OwnerKind, Pod, PodClass, Role, SafeToEvict, Taint, after,
+    },
     plan::{BlockingPodReason, Inputs, UnremovableReason},
+    settings::Config,
 };
 
 /// Why a pod's own annotations forbid its eviction, if they do. No setting, role or priority overrides them.
@@ -29,6 +32,13 @@ pub(crate) fn protection(pod: &Pod, now: Timestamp) -> Option<BlockingPodReason>
     }
     let is_for_good = until == Timestamp::MAX;
     Some(BlockingPodReason::DoNotDisrupt(if is_for_good { None } else { Some(until) }))
+}
+
+/// Whether an eviction would lose a workload pod for good, or the data that it keeps on its node.
+pub(crate) fn is_lost_with_eviction(pod: &Pod, config: &Config) -> bool {
+    let PodClass { role, owner, eviction, .. } = &*pod.class;
+    let has_local_data = config.drain.skip_nodes_with_local_storage && eviction.local_volume.is_some();
+    *role == Role::Workload && eviction.safe_to_evict != Some(SafeToEvict::Yes) && (owner.is_none() || has_local_data)
 }
 
 /// What to make of a PodDisruptionBudget that is at zero because of our own recent evictions.

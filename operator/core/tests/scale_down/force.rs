@@ -3,6 +3,7 @@
 use nodetide_core::{
     actuator::calls::{ClusterCall, ClusterError},
     model::*,
+    settings::{DrainBudget, NodeCount},
 };
 
 use crate::world::{World, app, seconds};
@@ -62,4 +63,25 @@ fn without_the_right_to_delete_pods_the_drain_is_undone_and_says_why() {
     });
     world.until(600, |world| !world.undone().is_empty());
     assert!(world.undone()[0].contains("deleting is forbidden"), "{:?}", world.undone());
+}
+
+#[test]
+fn forced_drains_take_turns_at_a_sound_budget() {
+    let mut world = World::new();
+    world.add_group("a", 3);
+    world.run_on(app("quorum", 3000), &["a-0", "a-1", "a-2"]);
+    world.min_available.insert("quorum", 2);
+    world.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(3))];
+    world.policy("a").lifecycle.force_after = Some(seconds(1));
+    // The successors take longer to become ready than a drain waits for a refused eviction.
+    world.new_nodes_break_pods = true;
+    for node in ["a-0", "a-1", "a-2"] {
+        world.annotate(node, REPLACE_ANNOTATION, "true");
+    }
+    for moved in 1..=3 {
+        world.run(200);
+        assert_eq!(world.evicted.len(), moved);
+        world.edit_pods("quorum", |pod| pod.ready = true);
+    }
+    assert_eq!((world.gone().len(), deletions(&world)), (3, 0));
 }

@@ -1,5 +1,7 @@
 //! Nodes that the cloud has given notice of.
 
+use std::sync::Arc;
+
 use nodetide_core::{
     model::*,
     node_group::MemberState,
@@ -120,4 +122,35 @@ fn maintenance_that_is_days_away_is_met_by_a_node_of_the_same_group() {
     give_notice(&mut world, InterruptionKind::ScheduledMaintenance, Some(3 * 86_400));
     world.until(60, |world| world.gone() == ["a-0"]);
     assert_eq!((world.group("a").target, world.terminated[0].1.reason), (2, DisruptionReason::AtRisk));
+}
+
+#[test]
+fn advice_for_each_new_node_does_not_replace_nodes_for_ever() {
+    let mut world = World::with_full_group(1);
+    Arc::make_mut(&mut world.group("a").description).mixes_types = true;
+    for _ in 0..12 {
+        for node in world.cluster.nodes().map(|node| node.name.clone()).collect::<Vec<_>>() {
+            let advice = Interruption { kind: InterruptionKind::RebalanceRecommendation, deadline: None };
+            world.edit_node(&node, |node| node.interruption = Some(advice));
+        }
+        world.run(60);
+    }
+    assert_eq!(world.nodes_bought(), 1);
+    assert!(world.plan.kept[0].1.to_string().contains("is at risk too"), "{:?}", world.plan);
+}
+
+#[test]
+fn maintenance_costs_no_pod_or_data_that_would_have_outlived_it() {
+    let mut world = World::with_one_to_move(app("web", 100));
+    world.run_on(app("bare", 100).with(|pod| pod.owner = None), &["a-0"]);
+    world.run_on(app("cache", 100).with(|pod| pod.eviction.local_volume = Some("data".into())), &["a-0"]);
+    give_notice(&mut world, InterruptionKind::ScheduledMaintenance, Some(60));
+    world.run(120);
+    assert_eq!(world.evicted.iter().map(|(_, app)| &**app).collect::<Vec<_>>(), ["web"]);
+
+    let mut world = World::with_one_to_move(app("web", 100));
+    world.annotate("a-0", "karpenter.sh/do-not-disrupt", "true");
+    give_notice(&mut world, InterruptionKind::ScheduledMaintenance, Some(60));
+    world.run(120);
+    assert!(world.evicted.is_empty() && !world.is_draining("a-0"));
 }

@@ -62,17 +62,24 @@ fn a_fault_on_one_node_in_each_of_many_groups_stops_repair_too() {
 }
 
 #[test]
-fn a_fault_that_follows_the_pods_to_each_new_node_is_not_repaired_for_ever() {
-    let mut world = World::with_full_group(1);
-    repairs(&mut world, "a");
-    for _ in 0..800 {
-        let busy = world.cluster.nodes().filter(|node| !world.cluster.node_pods(&node.name).pods.is_empty());
-        let sound: Vec<Name> = busy.filter(|node| node.conditions.is_empty()).map(|node| node.name.clone()).collect();
-        sound.iter().for_each(|node| report(&mut world, node, ConditionStatus::True));
-        world.run(1);
+fn a_fault_that_comes_with_each_new_node_is_not_repaired_for_ever() {
+    // A group that can surge, one that is topped up, and one of a fixed size.
+    for (min, max, scales_down) in [(1, 9, true), (0, 1, false), (1, 1, true)] {
+        let mut world = World::new();
+        world.add_group("a", 1);
+        repairs(&mut world, "a");
+        (world.group("a").bounds.min, world.group("a").bounds.max) = (min, max);
+        world.group("a").scale_down.enabled = scales_down;
+        for _ in 0..80 {
+            let sound = world.cluster.nodes().filter(|node| node.conditions.is_empty());
+            for node in sound.map(|node| node.name.clone()).collect::<Vec<_>>() {
+                report(&mut world, &node, ConditionStatus::True);
+            }
+            world.run(10);
+        }
+        assert_eq!(world.nodes_bought(), 1, "{min} to {max}");
+        assert!(world.plan.kept[0].1.to_string().contains("is unhealthy too"), "{:?}", world.plan);
     }
-    assert_eq!(world.nodes_bought(), 1);
-    assert!(world.plan.kept[0].1.to_string().contains("is unhealthy too"), "{:?}", world.plan);
 }
 
 #[test]

@@ -15,8 +15,13 @@ use crate::{
     actuator::calls::{ClusterCall, ClusterError},
     cloud::retry::doubling_pause,
     cluster::Cluster,
-    eviction::{DrainAction, budgets::budgets_covering, overdue_at, pods::protection},
-    model::{DisruptionBudget, Key, Pod, Role, Uid, after},
+    eviction::{
+        DrainAction,
+        budgets::budgets_covering,
+        overdue_at,
+        pods::{is_lost_with_eviction, protection},
+    },
+    model::{DisruptionBudget, InterruptionKind, Key, Pod, Role, Uid, after},
     plan::{
         Inputs,
         drains::{Turn, Undo},
@@ -101,13 +106,18 @@ impl PodEviction {
             && (is_stalled || self.budget(context.inputs.cluster).is_some_and(is_closed))
     }
 
-    /// Whether the pod's own annotations keep it on its node. Only the drain of an interrupted node meets such a pod.
+    /// Whether the pod is to be left on its node. Only the drain of an interrupted node meets such a pod.
     fn must_stay(&self, context: &DrainContext) -> bool {
         let Inputs { cluster, config, now, .. } = *context.inputs;
         let pod = cluster.pod(&self.pod.key).filter(|pod| pod.uid == self.pod.uid).unwrap_or(&self.pod);
         let is_protected =
             protection(pod, now).is_some() || DrainAction::of(pod, config) == DrainAction::AwaitCompletion;
-        is_protected && context.is_interrupted() && !context.is_forced()
+        // The machine is likely to come back from maintenance, and what only it has is then still there.
+        let notice = context.node.interruption.as_ref();
+        let is_maintenance = notice.is_some_and(|notice| notice.kind == InterruptionKind::ScheduledMaintenance);
+        (is_protected || (is_maintenance && is_lost_with_eviction(pod, config)))
+            && context.is_interrupted()
+            && !context.is_forced()
     }
 
     fn send(&mut self, is_stalled: bool, context: &mut DrainContext) {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     eviction::pods::DrainabilityRules,
-    model::{DisruptionReason, Key, Name, Pod},
+    model::{DisruptionBudget, DisruptionReason, Key, Name, Pod},
     node_group::{Group, MemberState},
     plan::{Inputs, UnremovableReason},
     settings::{DrainBudget, NodeCount},
@@ -159,6 +159,11 @@ impl<'a> DisruptionBudgets<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether the drains so far will use every disruption that a PodDisruptionBudget allows.
+    pub(super) fn is_used_up_by_drains(&self, budget: &DisruptionBudget) -> bool {
+        self.reserved_evictions.get(&budget.key).is_some_and(|reserved| *reserved >= budget.allowed)
     }
 
     /// Counts a drain.

@@ -42,6 +42,16 @@ impl Due<'_> {
         self.timer.is_forced(&self.managed.group.policy, self.managed.now)
     }
 
+    /// Whether a new node of its group could be due for the same reason at once, so that replacing might never end.
+    pub(crate) fn may_recur(&self) -> bool {
+        match self.reason() {
+            DisruptionReason::AtRisk => {
+                self.managed.node.interruption.as_ref().is_some_and(|notice| notice.kind.is_for_capacity())
+            }
+            reason => reason.is_roll() || reason == DisruptionReason::Unhealthy,
+        }
+    }
+
     /// Whether its group is to be as large afterwards as it is now.
     pub(crate) fn keeps_size(&self) -> bool {
         let Group { scale_down, policy, .. } = self.managed.group;

@@ -54,7 +54,7 @@ pub(crate) struct GroupHistory {
     is_proven: bool,
     /// The workloads that had a ready pod on a node that the current roll has drained.
     pub moved_workloads: FxHashSet<ControllerKey>,
-    /// For each reason, the purchases that have followed one another with no long break.
+    /// For each reason, the replacements that have followed one another with no long break.
     series: BTreeMap<DisruptionReason, Series>,
 }
 
@@ -62,7 +62,7 @@ pub(crate) struct GroupHistory {
 struct Series {
     /// The nodes that joined after this time may have been bought in the series, and have not been judged.
     since: Timestamp,
-    last_purchase: Timestamp,
+    last_replacement: Timestamp,
     /// Whether one of its nodes has turned out of date.
     has_changed_once: bool,
 }
@@ -141,10 +141,10 @@ impl GroupHistory {
         }
     }
 
-    pub(crate) fn note_purchase(&mut self, reason: DisruptionReason, now: Timestamp) {
-        let fresh = Series { since: now, last_purchase: now, has_changed_once: false };
+    pub(crate) fn note_replacement(&mut self, reason: DisruptionReason, now: Timestamp) {
+        let fresh = Series { since: now, last_replacement: now, has_changed_once: false };
         match self.series.get_mut(&reason) {
-            Some(series) if now < after(series.last_purchase, SOON) => series.last_purchase = now,
+            Some(series) if now < after(series.last_replacement, SOON) => series.last_replacement = now,
             _ => {
                 self.series.insert(reason, fresh);
             }
@@ -154,12 +154,13 @@ impl GroupHistory {
     /// Pauses the group if this due node was bought to cure the very thing that it is now due for.
     pub(crate) fn note_due(&mut self, node: &Node, reason: DisruptionReason, now: Timestamp) {
         let Some(series) = self.series.get_mut(&reason) else { return };
-        if node.created <= series.since || now >= after(series.last_purchase, SOON) {
+        if node.created <= series.since || now >= after(series.last_replacement, SOON) {
             return;
         }
         series.since = now;
         let state = match reason {
             DisruptionReason::Unhealthy => "unhealthy",
+            DisruptionReason::AtRisk => "at risk",
             DisruptionReason::OutOfDate if series.has_changed_once => "out of date",
             // Someone may have changed the group again during the roll, and not every cloud tells.
             DisruptionReason::OutOfDate => {

@@ -50,9 +50,11 @@ impl<'a> Pass<'a> {
         if due.reason() == DisruptionReason::Unhealthy {
             self.repair_breaker.get_or_insert_with(|| RepairBreaker::new(&self.inputs)).check(&group.id)?;
         }
-        if due.reason().is_roll() {
-            let history = self.result.lifecycle.of(&group.id);
+        let history = self.result.lifecycle.of(&group.id);
+        if due.may_recur() {
             history.check_not_paused(self.inputs.now)?;
+        }
+        if due.reason().is_roll() {
             self.new_node_health.check(group, history, &self.due, &self.inputs)?;
         }
         self.bindings.check(node)?;
@@ -115,7 +117,7 @@ impl<'a> Pass<'a> {
             Room::Coming(group) => {
                 Some(UnremovableReason::AwaitsReplacement(self.inputs.node_groups[group].id.clone()))
             }
-            Room::Ready if is_forced => None,
+            Room::Ready if is_forced => self.check_budgets_are_not_in_use(&pods, reserved).err(),
             // Our other drains have the PodDisruptionBudget for now. New nodes boot meanwhile.
             Room::Ready => {
                 reserved.budgets.check_pod_budgets(candidate.drain_request(&pods), &mut self.drainability).err()
@@ -129,6 +131,23 @@ impl<'a> Pass<'a> {
                 self.kept.insert(name, reason);
             }
             None => self.begin_due_drain(candidate, &pods, reserved),
+        }
+        Ok(())
+    }
+
+    /// A forced drain overrides a PodDisruptionBudget that is closed, but not one that our own drains are using. In a long
+    /// roll every node is forced, and together they would take a sound workload down.
+    fn check_budgets_are_not_in_use(
+        &mut self,
+        pods: &[&Pod],
+        reserved: &Reservations,
+    ) -> Result<(), UnremovableReason> {
+        for pod in pods {
+            let Some(budget) = self.drainability.budget_of(pod) else { continue };
+            let is_refilling = budget.allowed == 0 && self.recent_evictions.has_spent(&budget.key);
+            if is_refilling || reserved.budgets.is_used_up_by_drains(budget) {
+                return Err(UnremovableReason::DisruptionBudget { pod: pod.key.clone(), budget: budget.key.clone() });
+            }
         }
         Ok(())
     }
@@ -173,6 +192,8 @@ impl<'a> Pass<'a> {
         self.result.plan.removals.push(self.removal(candidate, rules.reason));
         if self.inputs.config.mode == Mode::Active {
             self.note_top_up(candidate);
+            // The node that follows may be bought for the minimum or as a top-up, and not in a surge.
+            self.result.lifecycle.of_mut(&group.id).note_replacement(rules.reason, self.inputs.now);
             if rules.reason.is_roll() {
                 let workloads = NewNodeHealth::ready_workloads(&node.name, self.inputs.cluster);
                 self.result.lifecycle.of_mut(&group.id).moved_workloads.extend(workloads);

@@ -201,7 +201,7 @@ impl<'a> Pass<'a> {
         let ordered_at = if is_bought_in_this_plan { now } else { last_increase.unwrap_or(now) };
         self.due.set_surge(&candidate.node.name, Some(Surge { ordered_at, group: id.clone() }));
         if is_new_purchase {
-            self.result.lifecycle.of_mut(id).note_purchase(due.reason(), now);
+            self.result.lifecycle.of_mut(id).note_replacement(due.reason(), now);
         }
     }
 

@@ -22,6 +22,8 @@ fn due_at(managed: &ManagedNode) -> Option<Timestamp> {
     let notice = managed.node.interruption.as_ref()?;
     match notice.deadline {
         Some(deadline) if managed.now >= after(deadline, LAPSES_AFTER) => None,
+        // A protected node is likely to come back from maintenance, so its protection holds.
+        _ if notice.kind.is_advice() && managed.node.protection().is_some() => None,
         deadline if notice.kind.is_advice() => deadline.map(|deadline| after(deadline, -IMMINENT)),
         // A termination is never called off, however long a lifecycle hook holds it back.
         _ => Some(Timestamp::MIN),
