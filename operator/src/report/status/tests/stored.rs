@@ -161,7 +161,7 @@ fn a_preview_from_status_sees_the_same_groups_and_can_plan() {
 #[test]
 fn a_preview_from_status_knows_which_nodes_are_out_of_date() {
     let mut scene = Scene::new();
-    scene.edit_policy(json!({"lifecycle": {"outOfDate": "Replace"}}));
+    scene.edit_policy(json!({"maxSize": 10, "lifecycle": {"outOfDate": "Replace"}}));
     scene.change_group(|group| group.members[1].out_of_date = Some("it runs version 1".into()));
     scene.write();
     let due = |scene: &Scene| {
