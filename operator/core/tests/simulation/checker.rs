@@ -362,7 +362,8 @@ pub fn scheduled_maximum(policy: &Policy, now: Millis) -> Option<u32> {
 pub fn minimum_for(reason: Option<DisruptionReason>, policy: &Policy, now: Millis) -> u32 {
     let min = minimum(policy, now);
     let is_replaced = reason.is_some_and(|it| it.is_lifecycle() && it != DisruptionReason::ScheduledMaximum);
-    min.saturating_sub(u32::from(is_replaced && Some(min) == policy.max_size))
+    let is_fixed = Some(min) == policy.max_size || Some(min) == scheduled_maximum(policy, now);
+    min.saturating_sub(u32::from(is_replaced && is_fixed))
 }
 
 pub fn healthy<'a>(group: &'a Group, kube: &'a Kube) -> impl Iterator<Item = &'a Node> {

@@ -13,7 +13,7 @@ use nodetide_core::{
 use crate::{
     chaos,
     checker::Tally,
-    cloud::{Boot, Group, Life, Machine},
+    cloud::{Boot, Group, Life},
     kube::App,
     lifecycle::{DEADLOCK, repair_rule},
     troubles::{TROUBLES, Trouble, some_node},
@@ -208,9 +208,9 @@ fn heal(world: &mut World) {
         if world.groups[at].boot != Boot::Works || world.groups[at].is_never_up_to_date {
             world.publish(at, Boot::Works);
         }
-        // One that passed for ready for a moment would stay for good.
-        let stays = |it: &&mut Machine| it.boot == Boot::NeverReady && !world.settings.policies[at].scale_down.enabled;
-        world.groups[at].machines.iter_mut().filter(stays).for_each(|machine| machine.boot = Boot::Works);
+        // One that passed for ready for a moment counts as unready. It may stay for good, and halt all removals.
+        let never_ready = world.groups[at].machines.iter_mut().filter(|it| it.boot == Boot::NeverReady);
+        never_ready.for_each(|machine| machine.boot = Boot::Works);
     }
     for name in std::mem::take(&mut world.kube.nodes_that_break_pods) {
         if let Some(node) = world.kube.nodes.get(&name) {

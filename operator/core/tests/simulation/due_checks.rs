@@ -10,7 +10,7 @@ use crate::{
     cloud::{Boot, Life},
     due::Managed,
     kube::Pod,
-    world::{MINUTE, Millis, World},
+    world::{MINUTE, Millis, SECOND, World},
 };
 
 const STATE_ANNOTATION: &str = "nodetide.io/scale-down";
@@ -106,8 +106,8 @@ impl World {
         let (now, Some(managed)) = (self.now, self.managed_node(name)) else { return };
         let is_due = match reason {
             DisruptionReason::ScheduledMaximum => {
-                let times = [now, self.checker.last_clear_view(now) - WRITE_WINDOW];
-                times.into_iter().any(|time| scheduled_maximum(managed.policy, time).is_some())
+                let times = (self.checker.last_clear_view(now) - WRITE_WINDOW..now).step_by(SECOND as usize);
+                times.chain([now]).any(|time| scheduled_maximum(managed.policy, time).is_some())
             }
             _ => self.checker.due.nodes.get(name).is_some_and(|record| self.may_seem_due(record, reason)),
         };

@@ -51,6 +51,29 @@ fn a_replaced_node_gets_a_successor_and_a_removed_one_does_not() {
 }
 
 #[test]
+fn a_top_up_of_a_group_above_its_maximum_does_not_buy_back_what_scale_down_removes() {
+    let mut world = World::new(1);
+    world.add(Group::new("a", Kind::Goal, 4), 0, 3);
+    world.run(3 * SECOND);
+    world.annotate("a-1", REPLACE_ANNOTATION, true);
+    world.start();
+    world.run(5 * MINUTE);
+    assert_eq!((world.checker.bought, world.groups[0].size), (0, 0));
+}
+
+#[test]
+fn a_top_up_does_not_count_the_surge_of_another_node() {
+    let mut world = world_of(Group::new("a", Kind::Goal, 3), 0, 0);
+    world.settings.policies[0].scale_down.enabled = false;
+    world.start();
+    world.annotate("a-1", REPLACE_ANNOTATION, true);
+    world.run(10 * SECOND);
+    world.give_notice("a-2", SpotInterruption, Some(2 * MINUTE));
+    world.run(4 * MINUTE);
+    assert_eq!((world.removals().len(), world.groups[0].size), (2, 3));
+}
+
+#[test]
 fn a_withdrawn_request_leaves_no_mark_and_no_extra_node() {
     let mut world = full_group(Kind::Goal, 1);
     world.annotate("a-1", REPLACE_ANNOTATION, true);

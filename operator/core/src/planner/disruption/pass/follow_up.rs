@@ -103,10 +103,23 @@ impl<'a> Pass<'a> {
         if self.keeps_size(&due) && due.timer.surge.is_none() && state != MemberState::Leaving {
             // An earlier top-up may be for a node that the group still lacks.
             let earlier = self.result.lifecycle.top_ups.values().filter(|earlier| earlier.group == group.id);
-            let size = earlier.map(|earlier| earlier.size).fold(group.target, u32::max);
+            let size = earlier.map(|earlier| earlier.size).fold(self.size_without_surges(group), u32::max);
             let top_up = TopUp { group: group.id.clone(), size, since: self.inputs.now };
             self.result.lifecycle.top_ups.insert(node.name.clone(), top_up);
         }
+    }
+
+    /// The size that a group will have once the due nodes that it has been grown for have gone.
+    fn size_without_surges(&self, group: &Group) -> u32 {
+        let mut size = group.target;
+        for (node, surge) in self.due.surges_in(group) {
+            let member = self.inputs.node_groups.member(node).filter(|(its, _)| its.id == group.id);
+            // The target does not show yet what this plan buys.
+            if surge.ordered_at < self.inputs.now && member.is_some_and(|(_, it)| it.state != MemberState::Leaving) {
+                size = size.saturating_sub(1);
+            }
+        }
+        size
     }
 
     /// Makes the top-ups whose old nodes have gone, and drops those whose drains were undone.
@@ -117,14 +130,23 @@ impl<'a> Pass<'a> {
             let is_open = match node_groups.member(&old_node) {
                 Some((_, member)) if member.state != MemberState::Leaving => self.drains.contains_key(&old_node),
                 _ => {
-                    self.purchases.top_up(group, top_up.size);
-                    self.may_still_be_short(&node_groups[group], top_up.size)
+                    // A size that can never be reached would buy back each node that scale-down removes.
+                    let size = top_up.size.min(node_groups[group].bounds.max);
+                    self.purchases.top_up(group, size);
+                    self.may_still_be_short(&node_groups[group], size) && !self.is_shrinking(&node_groups[group])
                 }
             };
             if is_open && self.inputs.now < after(top_up.since, TOP_UP_TIME) {
                 self.result.lifecycle.top_ups.insert(old_node, top_up);
             }
         }
+    }
+
+    /// Whether scale-down is removing a sound node of this group, which then has more than it needs.
+    fn is_shrinking(&self, group: &Group) -> bool {
+        let mut unneeded =
+            self.drains.iter().filter(|(_, it)| !it.reason.is_lifecycle() && !it.reason.is_for_broken_node());
+        unneeded.any(|(node, _)| self.inputs.node_groups.member(node).is_some_and(|(its, _)| its.id == group.id))
     }
 
     /// The next due node may take the node of a top-up for its own, and the group is then short again once it has gone.
