@@ -113,7 +113,8 @@ impl World {
                     // A new node may hold the room of another due node, which then needs a second.
                     records.purchases_needed += if managed.machine.launched_at < since { 1 } else { 2 };
                 }
-                record.since.get_or_insert(now);
+                // The records are made once a second.
+                record.since.get_or_insert(now - SECOND);
                 record.held_at.extend(reasons.into_iter().map(|reason| (reason, now)));
             } else if let Some(record) = records.nodes.get_mut(&managed.node.name) {
                 record.break_since.get_or_insert(now);

@@ -46,6 +46,8 @@ impl World {
                 };
                 if reason.is_lifecycle() {
                     self.checker.count(reason.as_str());
+                    // The node may have joined within this second.
+                    self.record_due_nodes();
                     self.due_drain_begins(&edit.node, reason);
                 } else if self.checker.due.steady_since.is_some() {
                     // Scale-down may take the room of a due node that is held up.
@@ -129,7 +131,11 @@ impl World {
     fn are_many_unhealthy(&self, repaired: Managed) -> bool {
         let is_unhealthy = |it: &Managed| {
             let is_in_service = it.node.ready && it.node.taint(DRAINING_TAINT).is_none();
-            is_plain(it) && is_in_service && it.has_fault(self.now, Some(WRITE_WINDOW))
+            // The nodes of another zone do not count while it is in trouble.
+            let is_elsewhere = it.group.zone != repaired.group.zone;
+            let may_be_in_trouble =
+                is_elsewhere && self.checker.losses.iter().any(|(group, _)| *group == it.group.name);
+            is_plain(it) && is_in_service && !may_be_in_trouble && it.has_fault(self.now, Some(WRITE_WINDOW))
         };
         let own = || self.managed().filter(|it| it.group.name == repaired.group.name);
         are_too_many(own().filter(is_unhealthy).count(), own().count())
