@@ -46,6 +46,9 @@ impl World {
                 };
                 if reason.is_lifecycle() {
                     self.checker.count(reason.as_str());
+                    // Its pods get a node in another group, and the minimum of its own may need one as well.
+                    let has_minimum = self.managed_node(&edit.node).is_some_and(|it| it.policy.min_size > Some(0));
+                    self.checker.due.purchases_needed += usize::from(reason.is_interruption() && has_minimum);
                     // The node may have joined within this second.
                     self.record_due_nodes();
                     self.due_drain_begins(&edit.node, reason);

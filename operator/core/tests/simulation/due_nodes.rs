@@ -185,6 +185,18 @@ fn a_stopped_machine_keeps_its_taint_and_its_replacement_while_pods_are_bound_to
 }
 
 #[test]
+fn a_node_that_is_bought_for_the_size_may_also_take_the_pods_of_an_interrupted_one() {
+    let mut world = world_of(Group::new("a", Kind::Goal, 2), 0, 1);
+    let busy = world.kube.pods.values().next().unwrap().node.clone().unwrap();
+    world.start();
+    world.annotate(if busy == "a-1" { "a-2" } else { "a-1" }, REPLACE_ANNOTATION, true);
+    world.run(5 * SECOND);
+    world.give_notice(&busy, SpotInterruption, Some(2 * MINUTE));
+    world.run_calmly_until(2 * MINUTE, |world| world.removals().len() == 2);
+    assert_eq!(world.checker.bought, 1);
+}
+
+#[test]
 fn advice_moves_pods_only_to_another_group() {
     let mut world = full_group(Kind::Goal, 1);
     world.give_notice("a-1", RebalanceRecommendation, None);

@@ -71,7 +71,7 @@ pub(super) struct RemovalSimulator<'a, 's, 'c> {
 struct UpcomingNode {
     index: NodeIx,
     group: GroupIx,
-    /// Whether it is empty, and no due node waits for it yet.
+    /// Whether scale-up left it empty, and no due node has claimed it yet.
     is_free: bool,
 }
 

@@ -92,12 +92,12 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
     }
 
     /// Gives pods the room on the nodes that are on their way. Returns the group of one that took any.
+    /// Such a node stays free to claim, since it counts towards its group's size whatever runs on it.
     pub(crate) fn place_on_upcoming(&mut self, moving: &mut Move) -> Option<GroupIx> {
         let mut awaited = None;
         for position in 0..self.upcoming.len() {
             let UpcomingNode { index, group, .. } = self.upcoming[position];
             if self.fill(moving, index, group) {
-                self.upcoming[position].is_free = false;
                 awaited = Some(group);
             }
         }
