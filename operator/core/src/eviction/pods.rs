@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     model::{
-        Class, DRAINING_TAINT, DisruptionBudget, Effect, OwnerKind, Pod, PodClass, Role, SafeToEvict, Taint, after,
+        Class, DRAINING_TAINT, DisruptionBudget, Effect, Node, OwnerKind, Pod, PodClass, Role, SafeToEvict, Taint,
+        after,
     },
     plan::{BlockingPodReason, Inputs, UnremovableReason},
-    settings::Config,
 };
 
 /// Why a pod's own annotations forbid its eviction, if they do. No setting, role or priority overrides them.
@@ -34,11 +34,16 @@ pub(crate) fn protection(pod: &Pod, now: Timestamp) -> Option<BlockingPodReason>
     Some(BlockingPodReason::DoNotDisrupt(if is_for_good { None } else { Some(until) }))
 }
 
-/// Whether an eviction would lose a workload pod for good, or the data that it keeps on its node.
-pub(crate) fn is_lost_with_eviction(pod: &Pod, config: &Config) -> bool {
+/// Whether a pod is left on a node that the cloud is about to take, unless the drain is forced.
+pub(crate) fn stays_on_interrupted_node(pod: &Pod, node: &Node, inputs: &Inputs) -> bool {
+    if protection(pod, inputs.now).is_some() || DrainAction::of(pod, inputs.config) == DrainAction::AwaitCompletion {
+        return true;
+    }
+    // An eviction would lose the pod or its data for good, and the machine may well come back with both.
     let PodClass { role, owner, eviction, .. } = &*pod.class;
-    let has_local_data = config.drain.skip_nodes_with_local_storage && eviction.local_volume.is_some();
-    *role == Role::Workload && eviction.safe_to_evict != Some(SafeToEvict::Yes) && (owner.is_none() || has_local_data)
+    let has_local_data = inputs.config.drain.skip_nodes_with_local_storage && eviction.local_volume.is_some();
+    let is_lost = eviction.safe_to_evict != Some(SafeToEvict::Yes) && (owner.is_none() || has_local_data);
+    *role == Role::Workload && is_lost && node.awaits_maintenance()
 }
 
 /// What to make of a PodDisruptionBudget that is at zero because of our own recent evictions.

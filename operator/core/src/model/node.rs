@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Effect, Features, Interruption, Key, Labels, Name, Resources, Taint, Uid};
+use super::{Effect, Features, Interruption, InterruptionKind, Key, Labels, Name, Resources, Taint, Uid};
 
 /// Marks a node that is being drained. The value is the start in Unix seconds.
 pub const DRAINING_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
@@ -92,6 +92,11 @@ impl Node {
     /// Whether it is not ready because its machine is known to be off.
     pub fn is_shut_down(&self) -> bool {
         !self.ready && SHUTDOWN_TAINTS.iter().any(|key| self.taint(key).is_some())
+    }
+
+    /// Whether its notice is of maintenance, from which a machine is likely to come back.
+    pub(crate) fn awaits_maintenance(&self) -> bool {
+        self.interruption.as_ref().is_some_and(|notice| notice.kind == InterruptionKind::ScheduledMaintenance)
     }
 
     /// The annotation that forbids its removal, if it has one.

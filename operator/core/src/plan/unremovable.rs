@@ -244,11 +244,7 @@ impl fmt::Display for UnremovableReason {
             Self::AtMinimum(minimum) => write!(f, "its group needs it for its minimum of {minimum}"),
             Self::NotEmpty(1) => write!(f, "it has a pod to move, and only empty nodes are removed"),
             Self::NotEmpty(pods) => write!(f, "it has {pods} pods to move, and only empty nodes are removed"),
-            Self::Utilized { resource, share, threshold } => {
-                // Rounded apart, so that the two never read as equal.
-                let (share, threshold) = ((share * 100.0 - 1e-9).ceil(), (threshold * 1000.0 + 1e-9).floor() / 10.0);
-                write!(f, "{share}% of its {resource} is requested, above the threshold of {threshold}%")
-            }
+            Self::Utilized { resource, share, threshold } => write_utilization(f, resource, *share, *threshold),
             Self::BlockedByPod { pod, why } => write!(f, "pod {pod} {why}"),
             Self::DisruptionBudget { pod, budget } => {
                 write!(f, "the PodDisruptionBudget {budget} has no disruption to spare for pod {pod}")
@@ -298,4 +294,10 @@ impl fmt::Display for UnremovableReason {
             }
         }
     }
+}
+
+fn write_utilization(f: &mut fmt::Formatter<'_>, resource: &str, share: f64, threshold: f64) -> fmt::Result {
+    // Rounded apart, so that the two never read as equal.
+    let (share, threshold) = ((share * 100.0 - 1e-9).ceil(), (threshold * 1000.0 + 1e-9).floor() / 10.0);
+    write!(f, "{share}% of its {resource} is requested, above the threshold of {threshold}%")
 }

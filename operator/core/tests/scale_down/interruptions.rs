@@ -136,17 +136,20 @@ fn advice_for_each_new_node_does_not_replace_nodes_for_ever() {
         world.run(60);
     }
     assert_eq!(world.nodes_bought(), 1);
-    assert!(world.plan.kept[0].1.to_string().contains("is at risk too"), "{:?}", world.plan);
+    assert_eq!(world.plan.kept[0].1.to_string(), "a new node would be at the same risk");
+    world.add_group("b", 0);
+    world.until(60, |world| world.gone().len() == 2);
 }
 
 #[test]
 fn maintenance_costs_no_pod_or_data_that_would_have_outlived_it() {
     let mut world = World::with_one_to_move(app("web", 100));
     world.run_on(app("bare", 100).with(|pod| pod.owner = None), &["a-0"]);
-    world.run_on(app("cache", 100).with(|pod| pod.eviction.local_volume = Some("data".into())), &["a-0"]);
+    world.run_on(app("cache", 3000).with(|pod| pod.eviction.local_volume = Some("data".into())), &["a-0"]);
     give_notice(&mut world, InterruptionKind::ScheduledMaintenance, Some(60));
     world.run(120);
     assert_eq!(world.evicted.iter().map(|(_, app)| &**app).collect::<Vec<_>>(), ["web"]);
+    assert_eq!(world.nodes_bought(), 0);
 
     let mut world = World::with_one_to_move(app("web", 100));
     world.annotate("a-0", "karpenter.sh/do-not-disrupt", "true");

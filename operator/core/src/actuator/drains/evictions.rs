@@ -19,9 +19,9 @@ use crate::{
         DrainAction,
         budgets::budgets_covering,
         overdue_at,
-        pods::{is_lost_with_eviction, protection},
+        pods::{protection, stays_on_interrupted_node},
     },
-    model::{DisruptionBudget, InterruptionKind, Key, Pod, Role, Uid, after},
+    model::{DisruptionBudget, Key, Pod, Role, Uid, after},
     plan::{
         Inputs,
         drains::{Turn, Undo},
@@ -108,16 +108,10 @@ impl PodEviction {
 
     /// Whether the pod is to be left on its node. Only the drain of an interrupted node meets such a pod.
     fn must_stay(&self, context: &DrainContext) -> bool {
-        let Inputs { cluster, config, now, .. } = *context.inputs;
-        let pod = cluster.pod(&self.pod.key).filter(|pod| pod.uid == self.pod.uid).unwrap_or(&self.pod);
-        let is_protected =
-            protection(pod, now).is_some() || DrainAction::of(pod, config) == DrainAction::AwaitCompletion;
-        // The machine is likely to come back from maintenance, and what only it has is then still there.
-        let notice = context.node.interruption.as_ref();
-        let is_maintenance = notice.is_some_and(|notice| notice.kind == InterruptionKind::ScheduledMaintenance);
-        (is_protected || (is_maintenance && is_lost_with_eviction(pod, config)))
-            && context.is_interrupted()
+        let watched = context.inputs.cluster.pod(&self.pod.key).filter(|pod| pod.uid == self.pod.uid);
+        context.is_interrupted()
             && !context.is_forced()
+            && stays_on_interrupted_node(watched.unwrap_or(&self.pod), context.node, context.inputs)
     }
 
     fn send(&mut self, is_stalled: bool, context: &mut DrainContext) {

@@ -42,14 +42,10 @@ impl Due<'_> {
         self.timer.is_forced(&self.managed.group.policy, self.managed.now)
     }
 
-    /// Whether a new node of its group could be due for the same reason at once, so that replacing might never end.
-    pub(crate) fn may_recur(&self) -> bool {
-        match self.reason() {
-            DisruptionReason::AtRisk => {
-                self.managed.node.interruption.as_ref().is_some_and(|notice| notice.kind.is_for_capacity())
-            }
-            reason => reason.is_roll() || reason == DisruptionReason::Unhealthy,
-        }
+    /// Whether it is due on advice that the cloud is short of its kind of machine.
+    pub(crate) fn is_at_risk_for_capacity(&self) -> bool {
+        let notice = self.managed.node.interruption.as_ref();
+        self.reason() == DisruptionReason::AtRisk && notice.is_some_and(|notice| notice.kind.is_for_capacity())
     }
 
     /// Whether its group is to be as large afterwards as it is now.

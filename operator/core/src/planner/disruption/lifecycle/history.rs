@@ -50,6 +50,8 @@ pub(crate) struct GroupHistory {
     /// How many times its new nodes have failed, without a day of peace between.
     failures: u32,
     pause: Option<Pause>,
+    /// Until when a node of this group is no cure for one that is at risk.
+    at_risk_until: Option<Timestamp>,
     /// Whether the current roll has replaced a node.
     is_proven: bool,
     /// The workloads that had a ready pod on a node that the current roll has drained.
@@ -116,6 +118,7 @@ impl GroupHistory {
             judged_until: after(now, -SignedDuration::from_nanos(1)),
             failures: 0,
             pause: None,
+            at_risk_until: None,
             is_proven: false,
             moved_workloads: FxHashSet::default(),
             series: BTreeMap::new(),
@@ -160,7 +163,11 @@ impl GroupHistory {
         series.since = now;
         let state = match reason {
             DisruptionReason::Unhealthy => "unhealthy",
-            DisruptionReason::AtRisk => "at risk",
+            // Advice is about the market and not about the group, so it stops nothing else.
+            DisruptionReason::AtRisk => {
+                self.at_risk_until = Some(after(now, SOON));
+                return;
+            }
             DisruptionReason::OutOfDate if series.has_changed_once => "out of date",
             // Someone may have changed the group again during the roll, and not every cloud tells.
             DisruptionReason::OutOfDate => {
@@ -170,6 +177,11 @@ impl GroupHistory {
             _ => return,
         };
         self.failed(node.created, format!("the new node {} is {state} too", node.name), now);
+    }
+
+    /// Whether a node that it got in place of one at risk has lately been given the same advice.
+    pub(crate) fn are_new_nodes_at_risk(&self, now: Timestamp) -> bool {
+        self.at_risk_until.is_some_and(|until| now < until)
     }
 
     pub(crate) fn check_not_paused(&self, now: Timestamp) -> Result<(), UnremovableReason> {

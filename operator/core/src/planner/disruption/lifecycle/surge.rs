@@ -181,8 +181,9 @@ impl<'a> Purchases<'a> {
             history.of(&group.id).check_not_paused(self.inputs.now)?;
         }
         // One more machine of the same kind would be given the same advice, and be replaced in its turn.
-        if due.reason() == DisruptionReason::AtRisk && is_being_reclaimed(group, due) && !group.description.mixes_types
-        {
+        let may_give_another_type =
+            group.description.mixes_types && !history.of(&group.id).are_new_nodes_at_risk(self.inputs.now);
+        if due.reason() == DisruptionReason::AtRisk && is_being_reclaimed(group, due) && !may_give_another_type {
             return Err(UnremovableReason::NoSaferGroup);
         }
         let Some(template) = &group.template else { return Err(cannot_surge(NoScaleUpReason::NoTemplate)) };

@@ -4,10 +4,10 @@
 use super::{DrainingNode, Pass, Reservations};
 use crate::{
     cloud::retry::keep_earliest,
-    eviction::last_moment,
+    eviction::{last_moment, pods::stays_on_interrupted_node},
     model::{DisruptionReason, Name, Pod},
     plan::drains::{Review, Turn},
-    planner::disruption::{candidate::Candidate, simulator::RemovalSimulator},
+    planner::disruption::{candidate::Candidate, lifecycle::Due, simulator::RemovalSimulator},
 };
 
 impl<'a> Pass<'a> {
@@ -45,8 +45,13 @@ impl<'a> Pass<'a> {
         pods: &[&'a Pod],
         simulator: &mut RemovalSimulator<'a, '_, '_>,
     ) -> Vec<&'a Pod> {
-        // A pod without a controller will have no successor.
-        let (owned, mut waiting): (Vec<&Pod>, Vec<&Pod>) = pods.iter().partition(|pod| pod.class.owner.is_some());
+        // A pod without a controller will have no successor, and nor will one that sits out the maintenance.
+        let node = candidate.node;
+        let pods_may_stay = node.awaits_maintenance() && !self.due.get(&node.name).is_some_and(Due::is_forced);
+        let has_successor = |pod: &Pod| {
+            pod.class.owner.is_some() && !(pods_may_stay && stays_on_interrupted_node(pod, node, &self.inputs))
+        };
+        let (owned, mut waiting): (Vec<&Pod>, Vec<&Pod>) = pods.iter().partition(|pod| has_successor(pod));
         let mut moving = simulator.begin_move(&candidate.node.name, &owned, false);
         waiting.extend(moving.unplaced_pods());
         let bought_before = self.purchases.count();

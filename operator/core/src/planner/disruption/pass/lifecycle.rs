@@ -51,8 +51,13 @@ impl<'a> Pass<'a> {
             self.repair_breaker.get_or_insert_with(|| RepairBreaker::new(&self.inputs)).check(&group.id)?;
         }
         let history = self.result.lifecycle.of(&group.id);
-        if due.may_recur() {
+        if due.reason().is_roll() || due.reason() == DisruptionReason::Unhealthy {
             history.check_not_paused(self.inputs.now)?;
+        }
+        // Such a group gets a node in its place wherever the pods go.
+        let is_topped_up = due.keeps_size() || group.bounds.min == group.bounds.max;
+        if due.is_at_risk_for_capacity() && is_topped_up && history.are_new_nodes_at_risk(self.inputs.now) {
+            return Err(UnremovableReason::NoSaferGroup);
         }
         if due.reason().is_roll() {
             self.new_node_health.check(group, history, &self.due, &self.inputs)?;

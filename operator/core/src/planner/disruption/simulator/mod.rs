@@ -227,11 +227,14 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
     /// Puts a pod on the first destination that takes it. The caller commits or reverts that.
     fn place(&mut self, pod: &PodToMove, avoids_rolled: bool) -> Option<NodeIx> {
         let is_allowed = |node| match pod.kind {
-            _ if avoids_rolled && self.rolled.contains(&node) => false,
             PodKind::Headroom(policy) => self.headroom_policies.get(&node) == Some(&policy),
             PodKind::Running(_) | PodKind::Pending => true,
         };
         let destination = self.destinations.first_fit(&pod.class, self.simulation, is_allowed)?;
+        // The rolled nodes are the last destinations, so no other has room.
+        if avoids_rolled && self.rolled.contains(&destination) {
+            return None;
+        }
         self.simulation.place(&pod.class, destination);
         self.destinations.refresh(destination, self.simulation);
         Some(destination)
