@@ -123,6 +123,16 @@ impl World {
                 }
             }
         }
+        // A read from the time of its boot can show a machine as out of date once it has joined.
+        for (group, policy) in self.groups.iter().zip(&self.settings.policies) {
+            let booting = group.machines.iter().filter(|machine| machine.joins_at.is_some());
+            for machine in booting.filter(|it| policy.lifecycle.replace_out_of_date && group.is_out_of_date(it)) {
+                let held_at = [(DisruptionReason::OutOfDate, now)].into();
+                records
+                    .nodes
+                    .insert(machine.host.clone(), Record { held_at, since: Some(now), break_since: Some(now) });
+            }
+        }
         self.checker.due = records;
     }
 
