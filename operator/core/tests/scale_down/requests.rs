@@ -7,7 +7,7 @@ use nodetide_core::{
     settings::{DrainBudget, NodeCount},
 };
 
-use crate::world::{World, app};
+use crate::world::{World, app, seconds};
 
 #[test]
 fn replace_keeps_the_size_and_remove_buys_only_what_is_needed() {
@@ -93,4 +93,26 @@ fn withdrawing_the_request_leaves_no_mark_and_the_new_node_goes_again() {
     world.run(90);
     assert!(world.is_unmarked("a-0") && world.evicted.is_empty());
     assert_eq!((world.nodes_bought(), world.group("a").target), (1, 2));
+}
+
+#[test]
+fn one_new_node_does_not_stand_in_for_two_old_ones() {
+    let mut world = World::new();
+    world.add_group("a", 4);
+    world.run_on(app("web", 500), &["a-0", "a-1", "a-2", "a-3"]);
+    world.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(2))];
+    world.group("a").scale_down.enabled = false;
+    world.annotate("a-0", REPLACE_ANNOTATION, "true");
+    world.run(1);
+    world.boot = seconds(1_000_000);
+    world.annotate("a-1", REPLACE_ANNOTATION, "true");
+    world.until(60, |world| world.gone() == ["a-0"]);
+
+    let group = world.group("a");
+    (group.target, group.upcoming) = (group.target - 1, 0);
+    group.blocked = Some(Blocked::CannotLaunch("there is no capacity".into()));
+    world.until(30, |world| world.gone().len() == 2);
+    world.group("a").blocked = None;
+    world.run(10);
+    assert_eq!(world.group("a").target, 4);
 }

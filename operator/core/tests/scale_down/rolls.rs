@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use nodetide_core::{
     SignedDuration,
     model::*,
-    node_group::{Backoff, BackoffCause, Blocked, Upgrade},
+    node_group::{Backoff, BackoffCause, Blocked, MemberState, Upgrade},
     settings::{DrainBudget, Headroom, Mode, NodeCount},
     testing::resources,
 };
@@ -325,4 +325,30 @@ fn nodes_that_were_born_together_expire_apart_and_none_after_max_age() {
     }
     assert_eq!((counts[0], counts[101]), (0, 20));
     assert!(counts.iter().collect::<BTreeSet<_>>().len() > 15, "{counts:?}");
+}
+
+#[test]
+fn going_back_to_the_old_version_during_a_surge_leaves_the_size_as_it_was() {
+    let mut world = rolling(3, 2);
+    world.group("a").scale_down.enabled = false;
+    world.run(10);
+    for _ in 0..120 {
+        for member in &mut world.group("a").members {
+            member.out_of_date = member.instance.contains("-new-").then(|| "it runs version 2".into());
+        }
+        world.run(1);
+    }
+    assert_eq!((world.nodes_bought(), world.group("a").target, world.evicted.len()), (2, 3, 0));
+}
+
+#[test]
+fn no_surge_is_bought_to_keep_the_size_while_a_removal_is_in_doubt() {
+    let mut world = rolling(3, 2);
+    world.member("a-0").state = MemberState::Leaving;
+    let group = world.group("a");
+    (group.scale_down.enabled, group.target, group.uncertain) = (false, 2, 1);
+    world.run(10);
+    assert_eq!((world.nodes_bought(), world.reason("a-1")), (0, "AwaitingReplacement"));
+    world.group("a").uncertain = 0;
+    world.until(5, |world| world.nodes_bought() == 2);
 }

@@ -9,7 +9,7 @@ use crate::{
     cloud::{GroupId, retry::doubling_pause},
     model::{ControllerKey, DisruptionReason, Name, Node, after},
     node_group::Group,
-    plan::{Inputs, UnremovableReason},
+    plan::{Inputs, UnremovableReason, pending_removals::Surge},
     settings::Policy,
 };
 
@@ -29,6 +29,10 @@ pub(crate) struct LifecycleHistory {
     pub top_ups: BTreeMap<Name, TopUp>,
     /// The nodes that were bought for a due node and became due before it went. Their groups need none in their place.
     pub spares: FxHashSet<Name>,
+    /// The surges of nodes that have stopped being due. What they bring can still turn out to be spare.
+    pub abandoned_surges: Vec<Surge>,
+    /// For each new node that has kept its group's size, the old node that it has done that for.
+    pub predecessors: BTreeMap<Name, Name>,
 }
 
 /// A group that is to get a node back once an old one has gone, because it could get none before.

@@ -114,6 +114,7 @@ impl<'a> Pass<'a> {
         reserved.budgets.check_drain_budgets(candidate.drain_request(&pods))?;
         self.check_roll_has_place(candidate)?;
         self.check_upgrade_is_ruled_out(candidate)?;
+        self.check_size_is_known(candidate)?;
         reserved.simulator.check_not_destination(name)?;
         if !is_forced {
             self.drainability.job_retries.check(pods.iter().copied())?;
@@ -196,7 +197,7 @@ impl<'a> Pass<'a> {
         self.kept.remove(&node.name);
         self.result.plan.removals.push(self.removal(candidate, rules.reason));
         if self.inputs.config.mode == Mode::Active {
-            self.note_top_up(candidate);
+            self.keep_size_through_drain(candidate);
             // The node that follows may be bought for the minimum or as a top-up, and not in a surge.
             self.result.lifecycle.of_mut(&group.id).note_replacement(rules.reason, self.inputs.now);
             if rules.reason.is_roll() {

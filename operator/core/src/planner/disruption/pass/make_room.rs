@@ -76,7 +76,7 @@ impl<'a> Pass<'a> {
         let later = self.due.surges_in(candidate.group).filter(|(other, its)| {
             (its.ordered_at, *other) > (surge.ordered_at, name) && !self.drains.contains_key(other)
         });
-        self.due.arrived(surge).is_empty() || later.count() < simulator.free_upcoming(candidate.group_ix)
+        self.successor_of(name, surge).is_none() || later.count() < simulator.free_upcoming(candidate.group_ix)
     }
 
     /// Claims or buys a node of the candidate's own group, if its minimum or its size calls for one.

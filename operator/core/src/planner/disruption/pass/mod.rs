@@ -3,6 +3,8 @@
 //! 1. `screen` applies the rules that need no simulation, and sorts the nodes into candidates and those that stay.
 //! 2. `drains` gives the drains in progress their room, and reviews them.
 //! 3. `lifecycle` takes the nodes that are due through check, budget and simulate, and `make_room` buys for their pods.
+//!    `interrupted` takes those that cannot wait, `keep_size` counts new nodes against old ones, and `follow_up` judges
+//!    earlier purchases.
 //! 4. `disrupt` takes each other candidate through check, simulate and budget.
 //! 5. `replace` gives the nodes that could not simply go a second try, this time with a new node for their pods.
 
@@ -11,6 +13,7 @@ mod disrupt;
 mod drains;
 mod follow_up;
 mod interrupted;
+mod keep_size;
 mod lifecycle;
 mod make_room;
 mod replace;
