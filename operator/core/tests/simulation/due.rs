@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use nodetide_core::{
+    SignedDuration, Timestamp,
     model::{DisruptionReason, InterruptionKind, Name, Node, REMOVE_ANNOTATION, REPLACE_ANNOTATION},
     settings::Policy,
 };
@@ -31,6 +32,8 @@ pub struct Record {
 #[derive(Debug, Default)]
 pub struct DueRecords {
     pub nodes: BTreeMap<Name, Record>,
+    /// For each node, the reasons that come true at a set time, each with when it was last seen to be coming.
+    coming: BTreeMap<Name, BTreeMap<(DisruptionReason, Timestamp), Millis>>,
     /// Since when the workloads have stayed as they are, so that whatever is bought is bought for a due node.
     pub steady_since: Option<Millis>,
     /// How many purchases have had a reason since then.
@@ -69,6 +72,20 @@ impl Managed<'_> {
         reasons.into_iter().filter(|(_, holds)| *holds).map(|(reason, _)| reason).collect()
     }
 
+    /// The reasons that come true if nothing changes, each with its time.
+    fn coming_reasons(&self) -> Vec<(DisruptionReason, Timestamp)> {
+        let mut coming = Vec::new();
+        if let Some(deadline) = self.node.interruption.as_ref().and_then(|notice| notice.deadline) {
+            coming.push((DisruptionReason::Interrupted, deadline - SignedDuration::from_millis(IMMINENT)));
+        }
+        for rule in &self.policy.lifecycle.repair {
+            for condition in self.node.conditions.iter().filter(|condition| rule.matches(condition)) {
+                coming.extend(condition.since.map(|since| (DisruptionReason::Unhealthy, since + rule.after)));
+            }
+        }
+        coming
+    }
+
     /// Whether it has had a condition that is listed for repair for this time, or else for the time in the rule.
     pub fn has_fault(&self, now: Millis, time: Option<Millis>) -> bool {
         for rule in &self.policy.lifecycle.repair {
@@ -105,6 +122,9 @@ impl World {
     pub fn record_due_nodes(&mut self) {
         let (now, mut records) = (self.now, std::mem::take(&mut self.checker.due));
         for managed in self.managed() {
+            for coming in managed.coming_reasons() {
+                records.coming.entry(managed.node.name.clone()).or_default().insert(coming, now);
+            }
             let reasons = managed.reasons(now);
             if !reasons.is_empty() {
                 let record = records.nodes.entry(managed.node.name.clone()).or_default();
@@ -134,6 +154,13 @@ impl World {
             }
         }
         self.checker.due = records;
+    }
+
+    /// Whether a reason would have come true by now, had it not been called off while the operator could not see.
+    pub fn may_seem_to_have_come(&self, name: &Name, reason: DisruptionReason) -> bool {
+        let last_seen = self.checker.last_clear_view(self.now) - SECOND - WRITE_WINDOW;
+        let mut coming = self.checker.due.coming.get(name).into_iter().flatten();
+        coming.any(|(&(its, time), &seen_at)| its == reason && time <= timestamp(self.now) && seen_at >= last_seen)
     }
 
     /// Whether a reason has held so lately that the operator may not know better.

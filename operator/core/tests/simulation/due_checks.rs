@@ -67,6 +67,8 @@ impl World {
     pub fn judge_cloud_call(&self, call: &CloudCall) {
         let buys = match call {
             CloudCall::Launch { .. } => true,
+            // A stale read can still show a machine that has gone.
+            CloudCall::Resize { .. } if self.faults.read_lag.1 > 0 => false,
             CloudCall::Resize { group, clearance } => {
                 self.groups.iter().any(|it| it.id() == *group && clearance.size > it.size.max(it.counted()))
             }
@@ -114,7 +116,10 @@ impl World {
                 let times = (self.checker.last_clear_view(now) - WRITE_WINDOW..now).step_by(SECOND as usize);
                 times.chain([now]).any(|time| scheduled_maximum(managed.policy, time).is_some())
             }
-            _ => self.checker.due.nodes.get(name).is_some_and(|record| self.may_seem_due(record, reason)),
+            _ => {
+                self.checker.due.nodes.get(name).is_some_and(|record| self.may_seem_due(record, reason))
+                    || self.may_seem_to_have_come(name, reason)
+            }
         };
         self.checker.require(is_due, now, format_args!("{name} is drained as {reason:?}, which it is not"));
         if now < self.checker.impaired_at + MINUTE {
