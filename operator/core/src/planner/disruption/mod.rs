@@ -171,7 +171,7 @@ impl DisruptionPlanner {
         keep_earliest(&mut self.next_plan, now);
     }
 
-    /// Resumes what an earlier process ordered for this node, and the time since which it is due, if its marks show them.
+    /// Resumes what this node's marks show of an earlier process: what it ordered, and since when the node is due.
     pub(crate) fn resume_replacements(&mut self, node: &Node, inputs: &Inputs) {
         let marks = Marks::on(node);
         if let Some(annotation) = marks.due

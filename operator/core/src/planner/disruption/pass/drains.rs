@@ -90,8 +90,8 @@ impl<'a> Pass<'a> {
         reserved: &mut Reservations<'a, '_, '_>,
         interrupted: &dyn Fn() -> bool,
     ) -> Option<()> {
-        // The drains that have begun to evict get their room first, then the successors, then the interrupted nodes, and
-        // then the other drains.
+        // The drains that have begun to evict get their room first, then the successors, then the interrupted nodes,
+        // and then the other drains.
         let (reclaimed, others): (Vec<DrainingNode>, Vec<DrainingNode>) =
             self.draining.iter().partition(|draining| self.is_interrupted(&draining.candidate.node.name));
         let (evicting, preparing): (Vec<DrainingNode>, Vec<DrainingNode>) =

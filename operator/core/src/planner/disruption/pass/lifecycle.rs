@@ -141,8 +141,8 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// A forced drain overrides a PodDisruptionBudget that is closed, but not one that our own drains are using. In a long
-    /// roll every node is forced, and together they would take a sound workload down.
+    /// A forced drain overrides a PodDisruptionBudget that is closed, but not one that our own drains are using. In a
+    /// long roll every node is forced, and together they would take a sound workload down.
     fn check_budgets_are_not_in_use(
         &mut self,
         pods: &[&Pod],
