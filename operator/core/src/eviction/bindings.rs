@@ -1,12 +1,16 @@
 //! Finds the nodes that the scheduler has chosen for pods that it has not bound yet.
 
+use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
 use crate::{
     cluster::Cluster,
-    model::{Key, Name, Node, Placement, Pod, Volume},
+    model::{Key, Name, Node, Placement, Pod, Volume, after},
     plan::UnremovableReason,
 };
+
+/// How long the scheduler waits for a pod's volumes before it gives a binding up.
+const BIND_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 
 /// For each chosen node, the first pod that is on its way there.
 #[derive(Default)]
@@ -34,6 +38,12 @@ impl<'a> Bindings<'a> {
             Some(&pod) if node.ready => Err(UnremovableReason::PodBeingBound(pod.clone())),
             _ => Ok(()),
         }
+    }
+
+    /// Whether a pod may still reach a node that has only just stopped being ready. A due node waits for no
+    /// `unreadyTime`, in which that binding would have ended.
+    pub(crate) fn may_still_reach(&self, node: &Node, now: Timestamp) -> bool {
+        self.0.contains_key(&node.name) && now < after(node.ready_changed, BIND_TIMEOUT)
     }
 }
 

@@ -352,3 +352,13 @@ fn no_surge_is_bought_to_keep_the_size_while_a_removal_is_in_doubt() {
     world.group("a").uncertain = 0;
     world.until(5, |world| world.nodes_bought() == 2);
 }
+
+#[test]
+fn an_old_node_that_is_due_for_another_reason_does_not_vouch_for_the_new_ones() {
+    let mut world = rolling(4, 1);
+    world.new_nodes_break_pods = true;
+    world.annotate("a-3", "karpenter.sh/do-not-disrupt", "true");
+    world.annotate("a-3", REMOVE_ANNOTATION, "true");
+    world.run(300);
+    assert_eq!((world.gone(), world.reason("a-1")), (vec!["a-0"], "NewNodesFailing"));
+}

@@ -78,6 +78,12 @@ fn due_nodes_go_amid_all_other_troubles() {
     run_all(due_chaos::run, SMALL_BATCH, &["evictions"]);
 }
 
+/// In this world a pod is being bound to an interrupted node when that stops being ready.
+#[test]
+fn a_due_node_outlives_a_binding_that_is_under_way() {
+    assert!(due_chaos::run(12380).contains_key("Interrupted"));
+}
+
 #[test]
 fn due_nodes_get_no_more_new_nodes_than_they_need() {
     run_all(due_chaos::run_steady, SMALL_BATCH, &["increases"]);

@@ -52,11 +52,13 @@ impl Gate {
                 let why = "its group has reached its minimum meanwhile".to_owned();
                 self.not_terminated.push(NotTerminated { node: removal.node.clone(), why });
             }
+            let is_due = removal.as_ref().is_some_and(|removal| removal.reason.is_lifecycle());
             keeps_minimum
                 && node.taint(DRAINING_TAINT).is_some()
                 && node.protection().is_none()
                 && !is_busy(node, context.cluster)
                 && bindings.check(node).is_ok()
+                && !(is_due && bindings.may_still_reach(node, context.now))
         });
         targets
     }

@@ -36,7 +36,9 @@ impl Drain {
             UnremovableReason::NoRoom { .. } | UnremovableReason::PendingPod(_) | UnremovableReason::Headroom(_)
         );
         let has_moved_pods = self.evicts_workloads && self.in_progress().is_past_review();
-        if lacks_room && has_moved_pods { Undo::NoRoom(reason.to_string()) } else { Undo::Outdated(reason.to_string()) }
+        // A due node has no timer to wait for, so without a pause it would be tainted again at once, and for ever.
+        let must_pause = has_moved_pods || self.removal.reason.is_lifecycle();
+        if lacks_room && must_pause { Undo::NoRoom(reason.to_string()) } else { Undo::Outdated(reason.to_string()) }
     }
 
     /// A drain does nothing during a halt, nor until its node is known to have the right marks. If that lasts, it is

@@ -74,7 +74,9 @@ fn find_fault(group: &Group, history: &GroupHistory, due: &DueNodes, cluster: &C
         if has_joined_since && let Some(fault) = node_fault(node, member, group) {
             return Some(fault);
         }
-        if member.state == MemberState::Ready && (has_joined_since || is_upgrade) {
+        // An old node that is due for some other reason is not among the rolled ones, and is no new node either.
+        let is_new = if is_upgrade { member.out_of_date.is_none() } else { has_joined_since };
+        if member.state == MemberState::Ready && is_new {
             new_nodes.push(&node.name);
         }
     }
