@@ -360,5 +360,6 @@ fn an_old_node_that_is_due_for_another_reason_does_not_vouch_for_the_new_ones() 
     world.annotate("a-3", "karpenter.sh/do-not-disrupt", "true");
     world.annotate("a-3", REMOVE_ANNOTATION, "true");
     world.run(300);
-    assert_eq!((world.gone(), world.reason("a-1")), (vec!["a-0"], "NewNodesFailing"));
+    assert_eq!(world.gone(), ["a-0"]);
+    assert_eq!(world.reason("a-1"), "NewNodesFailing");
 }
