@@ -100,7 +100,9 @@ async fn a_replacement_is_followed_through_what_holds_it_and_a_removal_buys_noth
     assert_eq!((stopped(&world, "general"), world.cloud.sizes()), (nodes[..1].to_vec(), vec![2]));
 
     world.scale("web", 1).await?;
-    world.until_running("web", 1).await?;
+    // A pod that is terminating still holds its room.
+    let has_one_pod = |list: &Value| list["items"].as_array().is_some_and(|pods| pods.len() == 1);
+    world.until_object("/api/v1/namespaces/default/pods", "only one pod is left", has_one_pod).await?;
     let written = sizes_written(&world, "general");
     Command::start(&world, &format!("remove node {} --timeout 2m", nodes[1]))?.ends_with(0, "").await?;
     assert_eq!((stopped(&world, "general"), world.cloud.sizes()), (nodes, vec![1]));
