@@ -1332,6 +1332,25 @@ spec:
                         scope:
                           description: The cloud, and the place in it.
                           type: string
+                        topUp:
+                          description: >-
+                            The size that it is to get back to, if due nodes have gone before it could get
+                            new ones.
+                          nullable: true
+                          properties:
+                            since:
+                              description: When the last such drain began.
+                              format: date-time
+                              type: string
+                            size:
+                              description: The group's size with the old nodes.
+                              maximum: 4294967295
+                              minimum: 0
+                              type: integer
+                          required:
+                          - since
+                          - size
+                          type: object
                         unprotected:
                           description: >-
                             Instances whose protection it has cleared, although an old read may still show

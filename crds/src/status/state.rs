@@ -72,12 +72,25 @@ pub struct GroupState {
     /// How many pods of each workload a scheduled maximum has displaced, so that no other group grows for them.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub displaced: String,
+    /// The size that it is to get back to, if due nodes have gone before it could get new ones.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub top_up: Option<OpenTopUp>,
     /// What real nodes have taught about the next one.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub learned: Option<LearnedNode>,
     /// The group as it was last read, encoded so that the command line can plan without cloud credentials.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub reading: String,
+}
+
+/// What a group is owed when a due node is drained before it has a successor.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenTopUp {
+    /// The group's size with the old nodes.
+    pub size: u32,
+    /// When the last such drain began.
+    pub since: Instant,
 }
 
 /// Capacity that was asked for at one time and is not usable yet.

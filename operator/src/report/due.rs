@@ -64,7 +64,7 @@ fn stage_while_kept(why: &UnremovableReason) -> Stage {
         Why::DrainBudget { .. } | Why::Queued(_) | Why::AwaitsOtherReplacement(_) => Stage::Waiting,
         // Like a budget, the window is what the user asked for, and it ends by itself.
         Why::CannotSurge(why) if matches!(**why, NoScaleUpReason::AtScheduledMaximum(_)) => Stage::Waiting,
-        Why::NeededForOtherPods | Why::PodBeingBound(_) => Stage::Waiting,
+        Why::NeededForOtherPods | Why::PodBeingBound(_) | Why::AwaitsStoppingPods { .. } => Stage::Waiting,
         // It is not needed either, and goes when that timer ends.
         Why::Unneeded(_) | Why::Unready(_) | Why::RecentlyGrown(_) | Why::RecentlyAdded(_) => Stage::Waiting,
         // These hold no due node. They are left from before it was due, until its slice of the nodes has its turn.

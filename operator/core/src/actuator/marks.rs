@@ -11,10 +11,9 @@ use super::calls::{ClusterCall, ClusterError, Effects, NodeEdit};
 use crate::{
     cloud::retry::doubling_pause,
     cluster::Cluster,
-    model::{DRAINING_TAINT, Effect, Name, Node, Taint, UNNEEDED_TAINT, Uid, after},
+    model::{DRAINING_TAINT, DUE_ANNOTATION, Effect, Name, Node, Taint, UNNEEDED_TAINT, Uid, after},
     plan::marks::{
-        BALANCERS_ANNOTATION, BALANCERS_LABEL, DRAINED_ANNOTATION, DUE_ANNOTATION, Marks, REPLACEMENT_ANNOTATION,
-        STATE_ANNOTATION,
+        BALANCERS_ANNOTATION, BALANCERS_LABEL, DRAINED_ANNOTATION, Marks, REPLACEMENT_ANNOTATION, STATE_ANNOTATION,
     },
 };
 

@@ -9,7 +9,7 @@ use crate::{
     },
     cloud::GroupId,
     model::{Name, Pod},
-    node_group::MemberState,
+    node_group::{MemberState, memory::GroupMemory},
     plan::{
         Inputs, Removal, ScaleDownPlan, ScaleUpPlan,
         drains::{DrainEvent, Undo},
@@ -148,6 +148,18 @@ impl DisruptionController {
     /// Whether a drain is in progress, so that changes in the cluster should be followed closely.
     pub fn is_draining(&self) -> bool {
         !self.drainer.is_idle()
+    }
+
+    /// Takes back its part of a group's memory after a restart.
+    pub(super) fn restore(&mut self, group: GroupId, memory: &mut GroupMemory) {
+        if let Some(top_up) = memory.top_up.take() {
+            self.planner.restore_top_up(group, top_up);
+        }
+    }
+
+    /// Adds its part to a group's memory.
+    pub(super) fn remember(&self, group: &GroupId, memory: &mut GroupMemory) {
+        memory.top_up = self.planner.top_up_of(group);
     }
 
     /// The pods that drains for a scheduled maximum are about to evict, each with its node's group.

@@ -155,6 +155,7 @@ impl Autoscaler {
             self.templates.restore(group.clone(), learned);
         }
         self.purchases.restore(group.clone(), &mut memory);
+        self.scale_down.restore(group.clone(), &mut memory);
         self.displaced.restore(group.clone(), std::mem::take(&mut memory.displaced));
         self.groups.insert(group, NodeGroupState::restore(policy.clone(), memory));
     }

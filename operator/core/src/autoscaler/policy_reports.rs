@@ -65,6 +65,7 @@ impl Autoscaler {
             let mut memory = state.ledger.memory();
             state.writer.remember(&mut memory);
             self.purchases.remember(id, &mut memory);
+            self.scale_down.remember(id, &mut memory);
             memory.displaced = self.displaced.of(id).cloned().unwrap_or_default();
             memory.learned = self.templates.learned(id).cloned();
             report.memory.insert(id.clone(), memory);

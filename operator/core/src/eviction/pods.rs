@@ -107,6 +107,16 @@ impl<'a> DrainabilityRules<'a> {
         budget_check
     }
 
+    /// Checks that none of these pods has asked to be left to finish.
+    pub(crate) fn check_none_must_finish(&self, pods: &[&Pod]) -> Result<(), UnremovableReason> {
+        for pod in pods {
+            if DrainAction::of(pod, self.inputs.config) == DrainAction::AwaitCompletion {
+                return Err(UnremovableReason::AwaitsCompletion(pod.key.clone()));
+            }
+        }
+        Ok(())
+    }
+
     /// Checks the budgets for a drain that keeps no room for successors, and so cannot count on them to open one.
     pub(crate) fn check_without_successors(&mut self, pods: &[&Pod]) -> Result<(), UnremovableReason> {
         for pod in pods {

@@ -12,6 +12,8 @@ pub const UNNEEDED_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
 pub const REPLACE_ANNOTATION: &str = "nodetide.io/replace";
 /// Asks, when it is `true`, for a node to be removed. A new one is bought only if its pods or a minimum need that.
 pub const REMOVE_ANNOTATION: &str = "nodetide.io/remove";
+/// Our mark that says why and since when the node must go even if it is needed.
+pub const DUE_ANNOTATION: &str = "nodetide.io/due";
 /// The cloud controller sets the first on a node whose machine is off, and a person the second.
 const SHUTDOWN_TAINTS: [&str; 2] = ["node.cloudprovider.kubernetes.io/shutdown", "node.kubernetes.io/out-of-service"];
 /// The annotations that forbid a node's removal when they are `true`.

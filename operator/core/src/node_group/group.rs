@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cloud::{Bounds, Description, GroupId},
-    model::{DisruptionReason, Labels, Name, TroubledZone, ZONE_LABEL},
+    model::{DisruptionReason, Labels, Name, NodeTemplate, TroubledZone, ZONE_LABEL},
     settings::{OpenMaximum, Policy, ScaleDownSettings},
 };
 
@@ -93,6 +93,12 @@ impl Group {
     /// Names its family of similar groups by the first of them. A group that is like no other is its own family.
     pub fn family(&self) -> &GroupId {
         self.similarity.similar.first().map_or(&self.id, |first| first.min(&self.id))
+    }
+
+    /// Its next node with these labels on top, if it has a template.
+    pub(crate) fn template_with(&self, labels: &Labels) -> Option<NodeTemplate> {
+        let template = &self.template.as_ref()?.node;
+        Some(NodeTemplate { labels: template.labels.with(labels.iter()), ..template.clone() })
     }
 
     /// Whether its declared node is being retested, so that a plan may buy only one node of it.

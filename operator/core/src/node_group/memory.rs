@@ -45,8 +45,19 @@ pub struct GroupMemory {
     pub vain_purchases: Vec<VainPurchase>,
     /// The pods that a scheduled maximum has put off its nodes since the window opened.
     pub displaced: DisplacedCounts,
+    /// The size that it is to get back to, if due nodes have gone before it could get new ones.
+    pub top_up: Option<TopUp>,
     /// What has been learned from its real nodes.
     pub learned: Option<Learned>,
+}
+
+/// What a group is owed when a due node is drained before it has a successor.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct TopUp {
+    /// The group's size with the old nodes.
+    pub size: u32,
+    /// When the last such drain began.
+    pub since: Timestamp,
 }
 
 /// Capacity that was asked for at one time and is not usable yet.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::model::{DRAINING_TAINT, DisruptionReason, Name, Node, UNNEEDED_TAINT};
+use crate::model::{DRAINING_TAINT, DUE_ANNOTATION, DisruptionReason, Name, Node, UNNEEDED_TAINT};
 
 /// Says that the taints are ours, since the Cluster Autoscaler uses the same ones. [`UNNEEDED`] and [`DUE`] claim
 /// the soft taint. Any other value claims the hard taint: it is the reason for the drain, or [`TERMINATING`].
@@ -13,8 +13,6 @@ pub(crate) const BALANCERS_ANNOTATION: &str = "nodetide.io/left-load-balancers";
 pub const DRAINED_ANNOTATION: &str = "nodetide.io/drained";
 /// Names the group that was grown to replace the node.
 pub(crate) const REPLACEMENT_ANNOTATION: &str = "nodetide.io/replacement";
-/// Says why and since when the node must go even if it is needed.
-pub const DUE_ANNOTATION: &str = "nodetide.io/due";
 /// Takes a node out of the load balancers of Services.
 pub(crate) const BALANCERS_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub(crate) const UNNEEDED: &str = "Unneeded";

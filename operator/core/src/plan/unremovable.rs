@@ -94,6 +94,8 @@ pub enum UnremovableReason {
     NoSaferGroup,
     /// Its group may get no further node until this other node has been replaced.
     AwaitsOtherReplacement(Name),
+    /// Its pods will have room once others have stopped, as on this node. If not, a node is bought at this time.
+    AwaitsStoppingPods { node: Name, until: Timestamp },
     /// This node was bought for its pods, and they do not fit there.
     ReplacementUnsuitable(Name),
     /// The node that was bought for its pods is no longer free, and no other is bought until this time.
@@ -133,6 +135,7 @@ impl UnremovableReason {
             Self::AwaitsReplacement(_) | Self::AwaitsOtherReplacement(_) | Self::UpgradeUnknown => {
                 "AwaitingReplacement"
             }
+            Self::AwaitsStoppingPods { .. } => "AwaitingTerminatingPods",
             Self::NeededForReplacement(_) => "NeededForReplacement",
             Self::RecentlyFailed { .. } => "RecentlyFailed",
             Self::AwaitsCompletion(_) => "BlockedByOnCompletionPod",
@@ -193,6 +196,7 @@ impl UnremovableReason {
             Self::RecentlyGrown(_) | Self::RecentlyAdded(_) => "wait, or shorten scaleDown.delayAfterAdd",
             Self::DrainBudget { .. } => "wait, or raise scaleDown.budgets",
             Self::Queued(_) | Self::AwaitsOtherReplacement(_) => "wait for the other removals",
+            Self::AwaitsStoppingPods { .. } => "wait for those pods to go",
             Self::NoLongerDue => "none is needed",
             Self::NoSaferGroup => "add a group of another machine type, or of on-demand machines",
             Self::ReplacementUnsuitable(_) => {
@@ -213,6 +217,7 @@ impl UnremovableReason {
             Self::Unneeded(until) | Self::Unready(until) => Some(*until),
             Self::RecentlyGrown(until) | Self::RecentlyAdded(until) => Some(*until),
             Self::RecentlyFailed { until, .. } | Self::ReplacementExpired(until) => Some(*until),
+            Self::AwaitsStoppingPods { until, .. } => Some(*until),
             Self::NewNodesFailing { until, .. } => *until,
             Self::BlockedByPod {
                 why: BlockingPodReason::DoNotDisrupt(until) | BlockingPodReason::SystemPod(until),
@@ -278,6 +283,9 @@ impl fmt::Display for UnremovableReason {
             Self::CannotSurge(why) => write!(f, "it needs a new node first, and its group has none to give: {why}"),
             Self::NoSaferGroup => write!(f, "a new node would be at the same risk"),
             Self::AwaitsOtherReplacement(node) => write!(f, "it waits for node {node} to be replaced first"),
+            Self::AwaitsStoppingPods { node, until } => {
+                write!(f, "it waits until {until:.0} for the room of pods that are terminating on node {node}")
+            }
             Self::ReplacementUnsuitable(node) => write!(f, "its pods do not fit on node {node}, bought for them"),
             Self::ReplacementExpired(until) => {
                 write!(f, "a node was bought for it, so the next waits until {until:.0}")

@@ -6,3 +6,4 @@ pub(crate) mod disruption;
 pub(crate) mod headroom;
 mod price;
 pub mod scale_up;
+mod stopping;

@@ -116,3 +116,37 @@ fn one_new_node_does_not_stand_in_for_two_old_ones() {
     world.run(10);
     assert_eq!(world.group("a").target, 4);
 }
+
+/// The pod of `a-0` fits on `a-1` only once the pod there, which is terminating, has gone.
+fn beside_a_terminating_pod() -> World {
+    let mut world = World::new();
+    world.add_group("a", 2);
+    world.group("a").scale_down.enabled = false;
+    world.run_on(app("web", 3000), &["a-0"]);
+    world.run_on(app("old", 3000).with(|pod| pod.eviction.grace_period = seconds(600)), &["a-1"]);
+    let deadline = world.now + seconds(600);
+    world.edit_pods("old", |pod| pod.deleting = Some(deadline));
+    world.annotate("a-0", REMOVE_ANNOTATION, "true");
+    world.run(10);
+    assert_eq!((world.reason("a-0"), world.nodes_bought(), world.evicted.len()), ("AwaitingTerminatingPods", 0, 0));
+    world
+}
+
+#[test]
+fn nothing_is_bought_for_pods_that_fit_once_a_terminating_pod_has_gone() {
+    let mut world = beside_a_terminating_pod();
+    world.edit_pods("old", |pod| pod.placement = Placement::Bound("elsewhere".into()));
+    world.until(30, |world| world.gone() == ["a-0"]);
+    assert_eq!(world.nodes_bought(), 0);
+}
+
+#[test]
+fn terminating_pods_are_waited_for_no_longer_than_a_boot_even_if_new_ones_keep_coming() {
+    let mut world = beside_a_terminating_pod();
+    for _ in 0..6 {
+        let deadline = world.now + seconds(600);
+        world.edit_pods("old", |pod| pod.deleting = Some(deadline));
+        world.run(10);
+    }
+    assert_eq!(world.nodes_bought(), 1);
+}

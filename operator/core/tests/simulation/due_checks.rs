@@ -70,7 +70,9 @@ impl World {
             // A stale read can still show a machine that has gone.
             CloudCall::Resize { .. } if self.faults.read_lag.1 > 0 => false,
             CloudCall::Resize { group, clearance } => {
-                self.groups.iter().any(|it| it.id() == *group && clearance.size > it.size.max(it.counted()))
+                // A second Node with some instance's providerID may run on a late launch that no read lists yet.
+                let twins = self.kube.nodes.keys().filter(|name| name.starts_with("twin")).count() as u32;
+                self.groups.iter().any(|it| it.id() == *group && clearance.size > it.size.max(it.counted() + twins))
             }
             _ => false,
         };

@@ -3,7 +3,8 @@
 use nodetide_core::model::{InterruptionKind, REPLACE_ANNOTATION};
 
 use crate::{
-    cloud::{Boot, Kind},
+    cloud::{Boot, Group, Kind},
+    kube::App,
     rolls::full_group,
     world::{MINUTE, SECOND, World},
 };
@@ -45,4 +46,23 @@ fn of_a_request() {
 #[test]
 fn of_an_interruption() {
     crash_at_every_second(1, |world| world.give_notice("a-1", InterruptionKind::SpotInterruption, Some(3 * MINUTE)));
+}
+
+#[test]
+fn of_a_request_in_a_group_at_its_maximum() {
+    for second in 0..40 {
+        let mut world = World::new(second);
+        let kind = if second % 2 == 0 { Kind::Goal } else { Kind::Counted };
+        world.add(Group::new("a", kind, 2), 0, 2).scale_down.enabled = false;
+        world.kube.add_app(App { replicas: 2, cpu: 1500, ..App::default() });
+        world.run(3 * SECOND);
+        world.start();
+        world.faults.slow = true;
+        world.annotate("a-1", REPLACE_ANNOTATION, true);
+        world.run(second as i64 * SECOND);
+        world.start();
+        world.faults.slow = false;
+        world.run(5 * MINUTE);
+        assert_eq!((world.groups[0].launched, world.groups[0].size), (3, 2), "after a crash at {second} s");
+    }
 }

@@ -7,7 +7,7 @@ use nodetide_core::{
         InterruptionKind::{RebalanceRecommendation, ScheduledMaintenance, SpotInterruption},
         REMOVE_ANNOTATION, REPLACE_ANNOTATION,
     },
-    settings::ScheduledMaximum,
+    settings::{DrainBudget, NodeCount, ScheduledMaximum},
 };
 
 use crate::{
@@ -71,6 +71,22 @@ fn a_top_up_does_not_count_the_surge_of_another_node() {
     world.give_notice("a-2", SpotInterruption, Some(2 * MINUTE));
     world.run(4 * MINUTE);
     assert_eq!((world.removals().len(), world.groups[0].size), (2, 3));
+}
+
+#[test]
+fn a_top_up_does_not_buy_back_a_node_that_is_removed_on_request() {
+    for (first, second) in [(REPLACE_ANNOTATION, REMOVE_ANNOTATION), (REMOVE_ANNOTATION, REPLACE_ANNOTATION)] {
+        let mut world = World::new(1);
+        world.add(Group::new("a", Kind::Goal, 3), 0, 3).scale_down.enabled = false;
+        world.settings.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(2))];
+        world.run(3 * SECOND);
+        world.start();
+        world.annotate("a-1", first, true);
+        world.run(SECOND);
+        world.annotate("a-2", second, true);
+        world.run(4 * MINUTE);
+        assert_eq!((world.removals().len(), world.groups[0].size), (2, 2), "{first} first");
+    }
 }
 
 #[test]

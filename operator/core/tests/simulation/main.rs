@@ -78,15 +78,34 @@ fn due_nodes_go_amid_all_other_troubles() {
     run_all(due_chaos::run, SMALL_BATCH, &["evictions"]);
 }
 
-/// In this world a pod is being bound to an interrupted node when that stops being ready.
 #[test]
-fn a_due_node_outlives_a_binding_that_is_under_way() {
-    assert!(due_chaos::run(12380).contains_key("Interrupted"));
+fn due_nodes_also_go_in_these_rare_worlds() {
+    let worlds = [
+        (12380, "Interrupted", "a pod is being bound to an interrupted node when that stops being ready"),
+        (10485, "OutOfDate", "a node's pods fit on the others in only one order"),
+        (13975, "Expired", "a second Node claims the instance of an unhealthy one"),
+        (8277, "OutOfDate", "nodes that have since been mended have taught too small a template"),
+        (16252, "OutOfDate", "small nodes have taught the template, and only large ones are left"),
+    ];
+    for (seed, reason, world) in worlds {
+        assert!(due_chaos::run(seed).contains_key(reason), "{world}");
+    }
 }
 
 #[test]
 fn due_nodes_get_no_more_new_nodes_than_they_need() {
     run_all(due_chaos::run_steady, SMALL_BATCH, &["increases"]);
+}
+
+#[test]
+fn due_nodes_also_get_no_more_in_these_rare_worlds() {
+    let worlds = [
+        (90, "a group is topped up in the plan that buys for an interrupted node"),
+        (4154, "of two successors for a group at its minimum, that of the less pressing node comes first"),
+    ];
+    for (seed, world) in worlds {
+        assert!(due_chaos::run_steady(seed).contains_key("increases"), "{world}");
+    }
 }
 
 #[test]

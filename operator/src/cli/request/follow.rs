@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Event, Node};
 use kube::{ResourceExt, api::ListParams};
 use nodetide_core::{
-    model::{DRAINING_TAINT, Role},
-    plan::marks::{DRAINED_ANNOTATION, DUE_ANNOTATION},
+    model::{DRAINING_TAINT, DUE_ANNOTATION, Role},
+    plan::marks::DRAINED_ANNOTATION,
 };
 use tokio::time::{Instant, sleep};
 

@@ -132,7 +132,7 @@ fn is_far_below(real: i64, expected: i64) -> bool {
     (real as f64) < expected as f64 * (1.0 - TOLERANCE)
 }
 
-fn is_far_above(real: i64, expected: i64) -> bool {
+pub(super) fn is_far_above(real: i64, expected: i64) -> bool {
     real as f64 > expected as f64 * (1.0 + TOLERANCE)
 }
 

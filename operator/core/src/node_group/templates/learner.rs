@@ -8,14 +8,14 @@ use super::{
     consensus::{Consensus, SAMPLES},
     declared::{has_size, is_of_other_type},
     declared_digest::{self, Comparison, was_complete},
-    expected::Expected,
+    expected::{Expected, is_far_above},
     mixed,
     next_node::next_node,
     sample::Sample,
 };
 use crate::{
     cluster::Cluster,
-    model::{DRAINING_TAINT, INSTANCE_TYPE_LABEL, Name, Node, ZONE_LABEL},
+    model::{DRAINING_TAINT, INSTANCE_TYPE_LABEL, Name, Node, NodeTemplate, ZONE_LABEL},
     node_group::{Difference, Group, Learned, MemberState},
     settings::Config,
 };
@@ -81,11 +81,13 @@ impl Learner {
 
         let expected = Expected::new(group, before.as_ref(), config);
         let consensus = Consensus::of(&self.samples, before.as_ref(), &expected, now);
-        self.is_backed_by_nodes = consensus.confirmed.iter().all(|difference| self.is_shown(difference, &expected));
+        let node = next_node(&self.samples, &expected, &consensus);
+        self.is_backed_by_nodes =
+            consensus.confirmed.iter().all(|difference| self.is_shown(difference, &node, &expected));
         // The schedule of retests starts over when other differences are confirmed.
         let unchanged = before.as_ref().filter(|before| before.confirmed == consensus.confirmed);
         Some(Learned {
-            node: next_node(&self.samples, &expected, &consensus),
+            node,
             declared,
             newest: Some(consensus.newest),
             retest_at: unchanged.and_then(|before| before.retest_at),
@@ -162,9 +164,15 @@ impl Learner {
             && node.taint(DRAINING_TAINT).is_none()
     }
 
-    /// Whether a node that is still there differs in this way.
-    fn is_shown(&self, difference: &Difference, expected: &Expected) -> bool {
+    /// Whether a node that is still there differs in this way, as the `learned` one does.
+    fn is_shown(&self, difference: &Difference, learned: &NodeTemplate, expected: &Expected) -> bool {
         self.samples.iter().any(|sample| {
+            // A node that is larger than declared does not bear out one that was smaller.
+            if let Difference::Resource(resource) = difference
+                && is_far_above(sample.template.allocatable.get(resource), learned.allocatable.get(resource))
+            {
+                return false;
+            }
             // A node that we did not see start may lack a label or a resource only because that was declared later.
             let saw_it_start = self.preexisting_until.is_none_or(|until| sample.node.created > until);
             (saw_it_start || difference.is_taint()) && expected.differences(&sample.template).contains(difference)

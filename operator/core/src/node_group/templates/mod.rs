@@ -185,7 +185,7 @@ impl Templates {
         }
     }
 
-    /// Replaces each learned template that is due for a retest, and keeps a pending pod off, with the declared one.
+    /// Replaces each learned template that is due for a retest, and keeps a waiting pod off, with the declared one.
     fn offer_retests(&mut self, node_groups: &mut NodeGroups, cluster: &Cluster, config: &Config, now: Timestamp) {
         let mut pending = None;
         for (cached, group) in self.cache.iter_mut().zip(&mut node_groups.groups) {
@@ -203,8 +203,10 @@ impl Templates {
             {
                 let declared = Expected::new(group, Some(learned), config).declared;
                 let node = finish(retest::optimistic_node(declared, &learned.node), &group.policy, &[], config);
-                let pods = pending.get_or_insert_with(|| retest::pending_classes(cluster));
-                if retest::would_help(pods, &template.node, &node, group, cluster) {
+                let would_help = |pods: &_| retest::would_help(pods, &template.node, &node, group, cluster);
+                if would_help(pending.get_or_insert_with(|| retest::pending_classes(cluster)))
+                    || would_help(&retest::classes_on_due_nodes(group, cluster))
+                {
                     group.template = Some(Template { node, source: TemplateSource::Retest });
                     cached.offered_retest = true;
                 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use crate::{
     cloud::retry::doubling_pause,
     cluster::Cluster,
-    model::{Class, Labels, NodeTemplate, Placement},
+    model::{Class, DUE_ANNOTATION, Labels, NodeTemplate, Placement},
     node_group::{Group, Learned, MemberState},
     scheduler::NewNode,
 };
@@ -48,6 +48,18 @@ pub(super) fn optimistic_node(mut declared: NodeTemplate, learned: &NodeTemplate
 pub(super) fn pending_classes(cluster: &Cluster) -> FxHashSet<&Class> {
     let unschedulable = cluster.pending().filter(|pod| pod.placement == Placement::Unschedulable);
     unschedulable.filter(|pod| pod.is_running_workload()).map(|pod| &pod.class).collect()
+}
+
+/// The classes of the pods on the group's due nodes. They wait for a new node too, without ever being pending.
+pub(super) fn classes_on_due_nodes<'a>(group: &Group, cluster: &'a Cluster) -> FxHashSet<&'a Class> {
+    let mut classes = FxHashSet::default();
+    for node in group.members.iter().filter_map(|member| cluster.node(member.node.as_ref()?)) {
+        if node.annotations.value(DUE_ANNOTATION).is_some() {
+            let pods = cluster.node_pods(&node.name).pods.iter().filter(|pod| pod.is_running_workload());
+            classes.extend(pods.map(|pod| &pod.class));
+        }
+    }
+    classes
 }
 
 /// Whether one of these pods could run on the optimistic node, and not on the learned one.

@@ -32,7 +32,7 @@ use crate::{
     cloud::{GroupId, retry::keep_earliest},
     eviction::{RecentEvictions, nodes::reason_for_hold},
     model::{Name, Node, UNNEEDED_TAINT},
-    node_group::MemberState,
+    node_group::{MemberState, memory::TopUp},
     plan::{
         Inputs, ScaleDownPlan, ScaleUpPlan, UnremovableReason,
         drains::{DrainDecisions, DrainEvent, DrainsInProgress},
@@ -194,6 +194,15 @@ impl DisruptionPlanner {
             let timer = UnneededTimer { node_uid: node.uid.clone(), since, rank: 0 };
             self.history.pending.timers.insert(node.name.clone(), timer);
         }
+    }
+
+    /// Takes back a top-up that an earlier process saved.
+    pub(crate) fn restore_top_up(&mut self, group: GroupId, top_up: TopUp) {
+        self.history.lifecycle.top_ups.insert(group, top_up);
+    }
+
+    pub(crate) fn top_up_of(&self, group: &GroupId) -> Option<TopUp> {
+        self.history.lifecycle.top_ups.get(group).copied()
     }
 
     /// Drops every timer and replacement.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{
     equivalence::PodEquivalenceGroup,
     new_nodes::NewNodes,
-    options::{ExpansionOption, spans_zones, template_with},
+    options::{ExpansionOption, spans_zones},
 };
 use crate::{
     model::Key,
@@ -143,7 +143,7 @@ fn blame_troubled_zones(
 ) {
     for labels in &group.description.zone_labels {
         let Some(troubled) = group.avoided_zone(labels) else { continue };
-        let Some(template) = template_with(group, labels) else { continue };
+        let Some(template) = group.template_with(labels) else { continue };
         let checkpoint = simulation.checkpoint();
         let node = simulation.add_node(&template);
         for (explanation, failure) in explanations.iter().zip(failures.iter_mut()) {

@@ -4,7 +4,7 @@
 //! room first:
 //!
 //! 1. Free room on the nodes that exist ([`existing_nodes`]).
-//! 2. The room of pods that are [`stopping`], and of nodes whose drain can be called off ([`reclaim`]).
+//! 2. The room of pods that are stopping, and of nodes whose drain can be called off ([`reclaim`]).
 //! 3. New nodes: those that are upcoming anyway, then those that the plan buys ([`new_nodes`]).
 //!
 //! Each group offers one expansion option for each of its zones ([`options`]), and [`eligibility`] says which of them a
@@ -38,22 +38,18 @@ mod reclaim;
 mod retries;
 mod scheduler_progress;
 mod stages;
-mod stopping;
 mod zones;
 
 pub use batch::Batch;
 pub use no_fit_cache::NoFitCache;
 
 use self::{
-    displaced::DisplacedPods,
-    equivalence::PodEquivalenceGroup,
-    existing_nodes::ExistingNodes,
-    new_nodes::NewNodes,
-    stopping::{Gone, StoppingPods},
+    displaced::DisplacedPods, equivalence::PodEquivalenceGroup, existing_nodes::ExistingNodes, new_nodes::NewNodes,
 };
 use crate::{
     node_group::purchases::IncreaseCause,
     plan::{Inputs, ScaleUpPlan},
+    planner::stopping::{Gone, StoppingPods},
     scheduler::Simulation,
 };
 
@@ -70,7 +66,7 @@ pub fn plan_with_cache(inputs: &Inputs, simulation: &mut Simulation, cache: &mut
     let mut plan = ScaleUpPlan::default();
     let mut new_nodes = NewNodes::new(inputs, simulation);
     let stopping = StoppingPods::new(inputs, simulation);
-    let stalled_preemptors = stopping.release_preemptors(inputs, simulation);
+    let stalled_preemptors = stopping.release_preemptors(backlog::candidates(inputs), simulation);
 
     let displaced = DisplacedPods::find(inputs);
     let mut pod_groups = pending::gather(inputs, &stalled_preemptors, &displaced, &mut plan);

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::options::{self, ExpansionOption, Family, OptionIx, spans_zones, template_with, zone_of};
+use super::options::{self, ExpansionOption, Family, OptionIx, spans_zones, zone_of};
 use crate::{
     model::{HOSTNAME_LABEL, Labels, Node, Role},
     node_group::{
@@ -121,7 +121,7 @@ impl<'a> NewNodes<'a> {
         let zone_labels = zone_of(group, node).into_iter().flat_map(|zone| group.description.zone_labels[zone].iter());
         let own_labels = node.labels.iter().filter(|(key, _)| **key != HOSTNAME_LABEL);
         let labels: Labels = zone_labels.chain(own_labels).map(|(key, value)| (key.clone(), value.clone())).collect();
-        let Some(template) = template_with(group, &labels) else { return };
+        let Some(template) = group.template_with(&labels) else { return };
         let added = simulation.add_node(&template);
         for pod in &self.inputs.cluster.node_pods(&node.name).pods {
             if pod.class.role == Role::Workload {

@@ -50,7 +50,7 @@ pub(super) fn list(inputs: &Inputs, simulation: &mut Simulation) -> Vec<Expansio
         let usable_zones = zones.iter().enumerate().filter(|(_, labels)| group.avoided_zone(labels).is_none());
         let all_zones = options.len()..options.len() + usable_zones.clone().count();
         for (zone, labels) in usable_zones {
-            let Some(template) = template_with(group, labels) else { break };
+            let Some(template) = group.template_with(labels) else { break };
             options.push(ExpansionOption {
                 group: index,
                 all_zones: all_zones.clone(),
@@ -88,13 +88,6 @@ pub(super) fn spans_zones(group: &Group) -> bool {
 pub(super) fn zone_of(group: &Group, node: &Node) -> Option<usize> {
     let zone = node.labels.value(ZONE_LABEL)?;
     group.description.zone_labels.iter().position(|labels| labels.value(ZONE_LABEL) == Some(zone))
-}
-
-/// The group's next node with these labels on top, if the group has a template.
-pub(super) fn template_with(group: &Group, labels: &Labels) -> Option<NodeTemplate> {
-    let template = &group.template.as_ref()?.node;
-    let labels = template.labels.with(labels.iter().map(|(key, value)| (key.clone(), value.clone())));
-    Some(NodeTemplate { labels, ..template.clone() })
 }
 
 fn staying_nodes<'a>(cluster: &'a Cluster, group: &'a Group) -> impl Iterator<Item = &'a Node> {

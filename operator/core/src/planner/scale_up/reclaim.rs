@@ -6,15 +6,12 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use jiff::SignedDuration;
 use rustc_hash::FxHashSet;
 
-use super::{
-    equivalence::PodEquivalenceGroup,
-    existing_nodes::ExistingNodes,
-    stopping::{Gone, StoppingPods},
-};
+use super::{equivalence::PodEquivalenceGroup, existing_nodes::ExistingNodes};
 use crate::{
     model::{Class, DRAINING_TAINT, Key, Name, Pod},
     node_group::MemberState,
     plan::{Inputs, ScaleUpPlan, UnremovableReason, Waiting, WaitsFor, marks::can_be_called_off},
+    planner::stopping::{Gone, StoppingPods},
     scheduler::{NodeIx, Simulation},
 };
 

@@ -161,6 +161,11 @@ impl NodeSearch {
         admitting.chain(&self.entries).find(|entry| entry.is_open).map(|entry| entry.node)
     }
 
+    /// Whether a node is in the search, and has not been closed.
+    pub fn is_open(&self, node: NodeIx) -> bool {
+        self.position(node).is_some_and(|position| self.entries[position].is_open)
+    }
+
     /// Takes a node out of the search, if it is in it.
     pub fn close(&mut self, node: NodeIx) {
         if let Some(entry) = self.change(node) {

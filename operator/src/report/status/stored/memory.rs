@@ -7,10 +7,10 @@ use nodetide_core::{
     node_group::{
         Backoff, BackoffCause,
         displaced::DisplacedCounts,
-        memory::{Change, GroupMemory, Request, Write},
+        memory::{Change, GroupMemory, Request, TopUp, Write},
     },
 };
-use nodetide_crds::{BackoffStatus, CloudLaunch, CloudWrite, GroupState, Instant, OpenRequest, ZoneCount};
+use nodetide_crds::{BackoffStatus, CloudLaunch, CloudWrite, GroupState, Instant, OpenRequest, OpenTopUp, ZoneCount};
 
 use super::{decode_names, encode_names, learned, purchases};
 
@@ -33,6 +33,7 @@ pub fn encode(id: &GroupId, memory: &GroupMemory) -> GroupState {
         purchases,
         vain_purchases,
         displaced,
+        top_up,
         learned,
     } = memory;
     GroupState {
@@ -54,6 +55,7 @@ pub fn encode(id: &GroupId, memory: &GroupMemory) -> GroupState {
         purchases: purchases.iter().map(purchases::encode_open).collect(),
         vain_purchases: vain_purchases.iter().map(purchases::encode_vain).collect(),
         displaced: encode_displaced(displaced),
+        top_up: top_up.map(|TopUp { size, since }| OpenTopUp { size, since: Instant(since) }),
         reading: String::new(),
     }
 }
@@ -124,6 +126,7 @@ pub(super) fn decode(state: &GroupState) -> GroupMemory {
         purchases: state.purchases.iter().filter_map(purchases::decode_open).collect(),
         vain_purchases: state.vain_purchases.iter().filter_map(purchases::decode_vain).collect(),
         displaced: decode_displaced(&state.displaced),
+        top_up: state.top_up.as_ref().map(|top_up| TopUp { size: top_up.size, since: top_up.since.0 }),
     }
 }
 

@@ -4,7 +4,7 @@ use nodetide_core::{
     model::{Effect, Taint},
     node_group::{
         Difference, Learned,
-        memory::{Change, Request, Write},
+        memory::{Change, Request, TopUp, Write},
         purchases::{Fault, LaunchReason, Purchase, VainCause, VainPurchase},
     },
 };
@@ -43,6 +43,7 @@ fn memory_comes_back_exactly() {
         had_node: true,
         worked: vec![7, u32::MAX],
         displaced: [(7, 2), (u32::MAX, 1)].into(),
+        top_up: Some(TopUp { size: 12, since: at }),
         last_increase: Some(at),
         backoff: Some(scene.backoff()),
         requests: vec![Request {

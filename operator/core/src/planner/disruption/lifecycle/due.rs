@@ -17,7 +17,7 @@ use crate::{
     planner::disruption::{
         budgets::{DisruptionBudgets, DrainRequest},
         reasons::{DisruptionRules, KeepsSize, LifecycleRules, ManagedNode},
-        replacement::{CLOCK_SKEW, START_TIME},
+        replacement::{CLOCK_SKEW, drain_deadline},
     },
 };
 
@@ -214,8 +214,7 @@ impl<'a> DueNodes<'a> {
     /// Whether the drain that a surge was ordered for should have begun by now.
     pub(crate) fn is_overdue(&self, surge: &Surge) -> bool {
         let Some(group) = self.inputs.node_groups.group(&surge.group) else { return true };
-        let ready_by = after(surge.ordered_at, group.policy.scale_up.max_node_provision_time);
-        self.inputs.now >= after(ready_by, START_TIME)
+        self.inputs.now >= drain_deadline(surge.ordered_at, group)
     }
 
     /// The due nodes that have had this group grown, with what they ordered.

@@ -8,8 +8,9 @@ use rustc_hash::FxHashSet;
 use crate::{
     cloud::{GroupId, retry::doubling_pause},
     model::{ControllerKey, DisruptionReason, Name, Node, after},
-    node_group::Group,
+    node_group::{Group, memory::TopUp},
     plan::{Inputs, UnremovableReason, pending_removals::Surge},
+    planner::disruption::simulator::Hints,
     settings::Policy,
 };
 
@@ -25,23 +26,18 @@ const SOON: SignedDuration = SignedDuration::from_hours(1);
 #[derive(Debug, Clone, Default)]
 pub(crate) struct LifecycleHistory {
     groups: BTreeMap<GroupId, GroupHistory>,
-    /// By the name of the old node.
-    pub top_ups: BTreeMap<Name, TopUp>,
+    /// These alone are saved for a restart, with the groups' memory.
+    pub top_ups: BTreeMap<GroupId, TopUp>,
+    /// For each due node that is being drained, where its pods had room when that began.
+    pub hints: BTreeMap<Name, Hints>,
+    /// Until when each due node may wait for the room of stopping pods.
+    pub waits_for_stopping_pods: BTreeMap<Name, Timestamp>,
     /// The nodes that were bought for a due node and became due before it went. Their groups need none in their place.
     pub spares: FxHashSet<Name>,
     /// The surges of nodes that have stopped being due. What they bring can still turn out to be spare.
     pub abandoned_surges: Vec<Surge>,
     /// For each new node that has kept its group's size, the old node that it has done that for.
     pub predecessors: BTreeMap<Name, Name>,
-}
-
-/// A group that is to get a node back once an old one has gone, because it could get none before.
-#[derive(Debug, Clone)]
-pub(crate) struct TopUp {
-    pub group: GroupId,
-    /// Its size with the old node.
-    pub size: u32,
-    pub since: Timestamp,
 }
 
 /// One group's replacements since its policy, or what it launches, last changed.

@@ -11,7 +11,7 @@ mod surge;
 
 pub(super) use self::{
     due::{AboveMaximum, Due, DueNodes},
-    history::{LifecycleHistory, TopUp},
+    history::LifecycleHistory,
     repair::RepairBreaker,
     roll::NewNodeHealth,
     surge::Purchases,

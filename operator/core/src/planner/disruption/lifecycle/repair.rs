@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     cloud::GroupId,
-    model::{Node, NodeCondition},
+    model::{Name, Node, NodeCondition},
     node_group::{Group, Hold, MemberState},
     plan::{Inputs, UnremovableReason},
 };
@@ -29,6 +29,10 @@ impl<'a> RepairBreaker<'a> {
     /// A fault counts from its first moment, so that the first node is not repaired while the others still have time.
     pub(crate) fn new(inputs: &Inputs<'a>) -> Self {
         let mut breaker = Self::default();
+        let mut other_nodes = FxHashMap::<&Name, Vec<&Node>>::default();
+        for node in inputs.cluster.nodes().filter(|node| inputs.node_groups.member(&node.name).is_none()) {
+            other_nodes.entry(&node.provider_id).or_default().push(node);
+        }
         for (node, group, member) in inputs.managed_nodes() {
             let is_in_service = matches!(member.state, MemberState::Ready | MemberState::Unready);
             if group.policy.lifecycle.repair.is_empty() || !is_in_service || member.hold == Some(Hold::Stopped) {
@@ -38,9 +42,17 @@ impl<'a> RepairBreaker<'a> {
             if inputs.node_groups.trouble_at(node).is_some() {
                 continue;
             }
+            let mut is_unhealthy = fault_of(node, group).is_some();
+            // When two Nodes claim one instance, either may be the one that tells of its health.
+            if matches!(member.hold, Some(Hold::Doubt(_)))
+                && !node.provider_id.is_empty()
+                && let Some(twins) = other_nodes.get(&node.provider_id)
+            {
+                is_unhealthy |= twins.iter().any(|twin| fault_of(twin, group).is_some());
+            }
             for count in [&mut breaker.cluster, breaker.groups.entry(&group.id).or_default()] {
                 count.nodes += 1;
-                count.unhealthy += u32::from(fault_of(node, group).is_some());
+                count.unhealthy += u32::from(is_unhealthy);
             }
         }
         breaker

@@ -44,13 +44,14 @@ impl<'a> Purchases<'a> {
         Self { inputs, capacity: Capacity::after(planned_growth, &inputs), bought: Vec::new() }
     }
 
-    pub(crate) fn has_bought_in(&self, group: GroupIx) -> bool {
-        self.bought.contains(&group)
+    /// The group of each node that has been bought.
+    pub(crate) fn bought(&self) -> &[GroupIx] {
+        &self.bought
     }
 
-    /// How many nodes have been bought.
-    pub(crate) fn count(&self) -> usize {
-        self.bought.len()
+    /// Whether any group that may supply this due node can grow.
+    pub(crate) fn can_buy_for(&self, due: &Due) -> bool {
+        self.groups_in_order(due).into_iter().any(|group| self.check_can_grow(group).is_ok())
     }
 
     /// Buys a node in the due node's own group, whether or not a pod needs it.
@@ -101,10 +102,10 @@ impl<'a> Purchases<'a> {
         Err(own_failure.unwrap_or_else(|| simulator.why_incomplete(moving)))
     }
 
-    /// Buys a node for a group that has lost one, if it is still below this size and may grow.
+    /// Buys nodes for a group that has lost some, for as long as it is below this size and may grow.
     pub(crate) fn top_up(&mut self, group: GroupIx, size: u32) {
-        let is_short = self.inputs.node_groups[group].target + self.capacity.bought(group) < size;
-        if is_short && self.check_can_grow(group).is_ok() {
+        let target = self.inputs.node_groups[group].target;
+        while target + self.capacity.bought(group) < size && self.check_can_grow(group).is_ok() {
             self.buy(group);
         }
     }
@@ -186,16 +187,12 @@ impl<'a> Purchases<'a> {
         if due.reason() == DisruptionReason::AtRisk && is_being_reclaimed(group, due) && !may_give_another_type {
             return Err(UnremovableReason::NoSaferGroup);
         }
-        let Some(template) = &group.template else { return Err(cannot_surge(NoScaleUpReason::NoTemplate)) };
-        let mut template = template.node.clone();
         // Where the cloud picks the zone, we hope for the old node's, which is the one that its volumes are in.
         let zone = due.managed.node.labels.value(ZONE_LABEL);
         let mut usable = group.description.zone_labels.iter().filter(|labels| group.avoided_zone(labels).is_none());
         let fallback = usable.clone().next().filter(|_| !group.troubled_zones.is_empty());
-        if let Some(labels) = usable.find(|labels| labels.value(ZONE_LABEL) == zone).or(fallback) {
-            template.labels = template.labels.with(labels.iter().map(|(key, value)| (key.clone(), value.clone())));
-        }
-        Ok(template)
+        let labels = usable.find(|labels| labels.value(ZONE_LABEL) == zone).or(fallback).cloned().unwrap_or_default();
+        group.template_with(&labels).ok_or_else(|| cannot_surge(NoScaleUpReason::NoTemplate))
     }
 
     fn check_can_grow(&self, index: GroupIx) -> Result<(), NoScaleUpReason> {

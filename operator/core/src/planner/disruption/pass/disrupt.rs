@@ -111,18 +111,9 @@ impl<'a> Pass<'a> {
         pods: &[&Pod],
         reserved: &Reservations,
     ) -> Result<(), UnremovableReason> {
-        self.check_none_must_finish(pods)?;
+        self.drainability.check_none_must_finish(pods)?;
         reserved.budgets.check_drain_budgets(candidate.drain_request(pods))?;
         reserved.budgets.check_pod_budgets(candidate.drain_request(pods), &mut self.drainability)
-    }
-
-    pub(super) fn check_none_must_finish(&self, pods: &[&Pod]) -> Result<(), UnremovableReason> {
-        for pod in pods {
-            if DrainAction::of(pod, self.inputs.config) == DrainAction::AwaitCompletion {
-                return Err(UnremovableReason::AwaitsCompletion(pod.key.clone()));
-            }
-        }
-        Ok(())
     }
 
     /// Puts a disruption into the plan.

@@ -39,7 +39,7 @@ impl<'a> Pass<'a> {
         let names: Vec<&Name> = drains.iter().map(|draining| &draining.candidate.node.name).collect();
 
         let checkpoint = simulation.checkpoint();
-        let mut simulator = RemovalSimulator::new(self.inputs, simulation, destinations.iter().copied());
+        let mut simulator = self.simulator(simulation, destinations);
         self.result.decisions.eviction_order = simulator.turns(&names, displaced);
         for successor in unplaced {
             simulator.reserve(&successor.class);
@@ -128,13 +128,23 @@ impl<'a> Pass<'a> {
         }
         if let Review::Due(_) = drain.review {
             match self.review(draining, &pods, &mut reserved.simulator) {
-                Ok(()) => self.result.decisions.approved.push(name.clone()),
+                Ok(()) => self.approve(draining),
                 Err(reason) => self.result.decisions.called_off.push((name.clone(), reason)),
             }
         } else {
             reserved.simulator.vacate_anyway(name, &pods);
         }
         self.drainability.job_retries.reserve(pods.iter().copied());
+    }
+
+    /// Lets a drain that has passed its review begin to evict.
+    pub(super) fn approve(&mut self, draining: &DrainingNode) {
+        let DrainingNode { candidate, drain } = draining;
+        self.result.decisions.approved.push(candidate.node.name.clone());
+        // A process that crashed as it began the drain may not have saved the top-up.
+        if drain.reason.is_lifecycle() && !self.result.lifecycle.top_ups.contains_key(&candidate.group.id) {
+            self.note_top_up(candidate);
+        }
     }
 
     /// Counts a drain in the budgets and the forecast, and returns its pods.
@@ -171,7 +181,7 @@ impl<'a> Pass<'a> {
         candidate.check_utilization()?;
         if !self.due.get(&node.name).is_some_and(Due::is_forced) {
             self.drainability.check(pods.iter().copied(), SpentBudgets::WillRefill)?;
-            self.check_none_must_finish(pods)?;
+            self.drainability.check_none_must_finish(pods)?;
         }
         // The drain was let past the drain budgets because the node looked empty.
         if candidate.utilization.pods_to_evict > 0 && !drain.evicts_workloads {

@@ -18,6 +18,9 @@ impl<'a> Pass<'a> {
                 self.result.lifecycle.of_mut(&managed.group.id).note_due(managed.node, rules.reason, now);
             }
         }
+        let lifecycle = &mut self.result.lifecycle;
+        lifecycle.hints.retain(|node, _| self.drains.contains_key(node));
+        lifecycle.waits_for_stopping_pods.retain(|node, _| self.due.get(node).is_some());
         self.review_new_nodes();
         let surged: Vec<Due> = self.due.iter().filter(|due| due.timer.surge.is_some()).cloned().collect();
         for due in surged {

@@ -1,7 +1,7 @@
 //! Plans for the nodes that the cloud is about to take. Nothing holds their drains back, and what is planned is only
 //! where their pods go and when.
 
-use super::{DrainingNode, Pass, Reservations};
+use super::{DrainingNode, Pass, Reservations, make_room::Room};
 use crate::{
     cloud::retry::keep_earliest,
     eviction::{last_moment, pods::stays_on_interrupted_node},
@@ -26,7 +26,7 @@ impl<'a> Pass<'a> {
         let DrainingNode { candidate, drain } = draining;
         let pods = self.count_drain(draining, reserved);
         if let Review::Due(_) = drain.review {
-            self.result.decisions.approved.push(candidate.node.name.clone());
+            self.approve(draining);
         }
         // A pod that has no room yet serves its users for as long as it can.
         for pod in self.make_what_room_there_is(candidate, &pods, &mut reserved.simulator) {
@@ -54,12 +54,12 @@ impl<'a> Pass<'a> {
         let (owned, mut waiting): (Vec<&Pod>, Vec<&Pod>) = pods.iter().partition(|pod| has_successor(pod));
         let mut moving = simulator.begin_move(&candidate.node.name, &owned, false);
         waiting.extend(moving.unplaced_pods());
-        let bought_before = self.purchases.count();
-        let mut awaited = None;
+        let bought_before = self.purchases.bought().len();
+        let mut room = Room::Ready;
         // The pods for which no node can be bought are evicted all the same, and scale-up then says why they wait.
-        self.add_nodes_for_pods(candidate, &mut moving, simulator, &mut awaited).ok();
+        self.add_nodes_for_pods(candidate, &mut moving, simulator, &mut room).ok();
         simulator.commit(moving);
-        if let Some(group) = awaited {
+        if let Room::Coming(group) = room {
             self.note_surge(candidate, group, bought_before);
         }
         waiting

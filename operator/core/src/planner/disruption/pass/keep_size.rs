@@ -6,12 +6,13 @@ use rustc_hash::FxHashSet;
 
 use super::Pass;
 use crate::{
-    model::{Name, Node, after},
-    node_group::{Group, MemberState},
-    plan::{UnremovableReason, pending_removals::Surge},
+    model::{DisruptionReason, Name, Node, after},
+    node_group::{Group, MemberState, memory::TopUp},
+    plan::{Inputs, UnremovableReason, pending_removals::Surge},
     planner::disruption::{
         candidate::Candidate,
-        lifecycle::{Due, DueNodes, TopUp},
+        lifecycle::{Due, DueNodes},
+        reasons::KeepsSize,
     },
 };
 
@@ -79,8 +80,8 @@ impl<'a> Pass<'a> {
     /// As a drain begins in a group that is to keep its size, takes the node that has come for it, or else remembers to
     /// top the group up.
     pub(super) fn keep_size_through_drain(&mut self, candidate: &Candidate) {
-        let Candidate { node, group, state, .. } = *candidate;
-        let mut due = self.due_of(candidate);
+        let Candidate { node, group, .. } = *candidate;
+        let due = self.due_of(candidate);
         if let Some(surge) = due.timer.surge.as_ref().filter(|surge| surge.group == group.id)
             && self.keeps_size(&due)
             && !due.reason().is_interruption()
@@ -89,58 +90,84 @@ impl<'a> Pass<'a> {
                 self.result.lifecycle.predecessors.insert(successor.name.clone(), node.name.clone());
             } else {
                 // The cloud has given fewer nodes than were ordered.
-                due.timer.surge = None;
                 self.due.set_surge(&node.name, None);
             }
         }
+        if is_removal(&due)
+            && let Some(top_up) = self.result.lifecycle.top_ups.get_mut(&group.id)
+        {
+            top_up.size = top_up.size.saturating_sub(1);
+        }
+        self.note_top_up(candidate);
+    }
+
+    /// Remembers to top a group up, if it is to keep its size and nothing has been bought for this node.
+    pub(super) fn note_top_up(&mut self, candidate: &Candidate) {
+        let Candidate { node, group, state, .. } = *candidate;
+        let lacks_successor =
+            self.due.get(&node.name).is_some_and(|due| self.keeps_size(due) && due.timer.surge.is_none());
         // Whoever has begun to terminate the instance has also decided on the size.
-        if self.keeps_size(&due) && due.timer.surge.is_none() && state != MemberState::Leaving {
-            // An earlier top-up may be for a node that the group still lacks.
-            let earlier = self.result.lifecycle.top_ups.values().filter(|earlier| earlier.group == group.id);
-            let size = earlier.map(|earlier| earlier.size).fold(self.size_without_surges(group), u32::max);
-            let top_up = TopUp { group: group.id.clone(), size, since: self.inputs.now };
-            self.result.lifecycle.top_ups.insert(node.name.clone(), top_up);
+        if !lacks_successor || state == MemberState::Leaving {
+            return;
         }
+        // An earlier top-up may be for a node that the group still lacks.
+        let earlier = self.result.lifecycle.top_ups.get(&group.id).map_or(0, |earlier| earlier.size);
+        let top_up = TopUp { size: earlier.max(self.size_to_keep(group)), since: self.inputs.now };
+        self.result.lifecycle.top_ups.insert(group.id.clone(), top_up);
     }
 
-    /// The size that a group will have once the due nodes that it has been grown for have gone.
-    fn size_without_surges(&self, group: &Group) -> u32 {
-        let mut size = group.target;
+    /// A group's size without the due nodes that it has been grown for, or that are being removed for good.
+    fn size_to_keep(&self, group: &Group) -> u32 {
+        let mut going = Vec::new();
         for (node, surge) in self.due.surges_in(group) {
-            let member = self.inputs.node_groups.member(node).filter(|(its, _)| its.id == group.id);
             // The target does not show yet what this plan buys.
-            if surge.ordered_at < self.inputs.now && member.is_some_and(|(_, it)| it.state != MemberState::Leaving) {
-                size = size.saturating_sub(1);
+            if surge.ordered_at < self.inputs.now {
+                going.push(node);
             }
         }
-        size
+        let begun = self.result.plan.removals.iter().map(|removal| &removal.node);
+        for node in self.drains.keys().copied().chain(begun) {
+            if self.due.get(node).is_some_and(is_removal) {
+                going.push(node);
+            }
+        }
+        going.retain(|node| {
+            let member = self.inputs.node_groups.member(node);
+            member.is_some_and(|(its, member)| its.id == group.id && member.state != MemberState::Leaving)
+        });
+        group.target.saturating_sub(going.len() as u32)
     }
 
-    /// Makes the top-ups whose old nodes have gone, and drops those whose drains were undone.
+    /// Makes the top-ups of the groups that have lost their old nodes, and drops those that are over.
     pub(super) fn top_up(&mut self) {
-        let node_groups = self.inputs.node_groups;
-        for (old_node, top_up) in std::mem::take(&mut self.result.lifecycle.top_ups) {
-            let Some(group) = node_groups.position(&top_up.group) else { continue };
-            let is_open = match node_groups.member(&old_node) {
-                Some((_, member)) if member.state != MemberState::Leaving => self.drains.contains_key(&old_node),
-                _ => {
-                    // A size that can never be reached would buy back each node that scale-down removes.
-                    let size = top_up.size.min(node_groups[group].bounds.max);
-                    self.purchases.top_up(group, size);
-                    self.may_still_be_short(&node_groups[group], size) && !self.is_shrinking(&node_groups[group])
-                }
-            };
-            if is_open && self.inputs.now < after(top_up.since, TOP_UP_TIME) {
-                self.result.lifecycle.top_ups.insert(old_node, top_up);
+        let Inputs { node_groups, now, .. } = self.inputs;
+        for (id, top_up) in std::mem::take(&mut self.result.lifecycle.top_ups) {
+            if now >= after(top_up.since, TOP_UP_TIME) {
+                continue;
             }
+            // After a restart, the group may not have been listed yet.
+            if let Some(index) = node_groups.position(&id) {
+                let group = &node_groups[index];
+                // A size that can never be reached would buy back each node that scale-down removes.
+                let size = top_up.size.min(group.bounds.max);
+                if self.is_shrinking(group) || !self.may_still_be_short(group, size) {
+                    continue;
+                }
+                self.purchases.top_up(index, size);
+            }
+            self.result.lifecycle.top_ups.insert(id, top_up);
         }
+    }
+
+    /// Why each of the group's drains in progress began.
+    fn drain_reasons(&self, group: &Group) -> impl Iterator<Item = DisruptionReason> {
+        let is_in_group = |node: &Name| self.inputs.node_groups.member(node).is_some_and(|(its, _)| its.id == group.id);
+        self.drains.iter().filter(move |(node, _)| is_in_group(node)).map(|(_, drain)| drain.reason)
     }
 
     /// Whether scale-down is removing a sound node of this group, which then has more than it needs.
     fn is_shrinking(&self, group: &Group) -> bool {
-        let mut unneeded =
-            self.drains.iter().filter(|(_, it)| !it.reason.is_lifecycle() && !it.reason.is_for_broken_node());
-        unneeded.any(|(node, _)| self.inputs.node_groups.member(node).is_some_and(|(its, _)| its.id == group.id))
+        self.drain_reasons(group).any(|reason| !reason.is_lifecycle() && !reason.is_for_broken_node())
     }
 
     /// The next due node may take the node of a top-up for its own, and the group is then short again once it has gone.
@@ -149,8 +176,15 @@ impl<'a> Pass<'a> {
         let is_growing = group.upcoming + group.count(MemberState::Starting) > 0;
         group.target < size
             || is_growing
+            || self.drain_reasons(group).any(DisruptionReason::is_lifecycle)
             || surges.any(|(node, surge)| self.drains.contains_key(node) || !self.due.is_overdue(surge))
     }
+}
+
+/// Whether a due node is to leave its group one node smaller.
+fn is_removal(due: &Due) -> bool {
+    due.terms.keeps_size == KeepsSize::Never
+        && due.timer.surge.as_ref().is_none_or(|surge| surge.group != due.managed.group.id)
 }
 
 /// Counts one node of a surge that is due itself as spare, and says whether there was one.

@@ -71,7 +71,7 @@ impl<'a> Pass<'a> {
         if due.reason().drains_without_room() {
             self.drainability.check_without_successors(&pods)?;
         }
-        self.check_none_must_finish(&pods)
+        self.drainability.check_none_must_finish(&pods)
     }
 
     /// Tries the due nodes, the most pressing first. Returns `None` as soon as it is `interrupted`.
@@ -123,6 +123,7 @@ impl<'a> Pass<'a> {
             Room::Coming(group) => {
                 Some(UnremovableReason::AwaitsReplacement(self.inputs.node_groups[group].id.clone()))
             }
+            Room::BeingFreed { node, until } => Some(UnremovableReason::AwaitsStoppingPods { node, until }),
             Room::Ready if is_forced => self.check_budgets_are_not_in_use(&pods, reserved).err(),
             // Our other drains have the PodDisruptionBudget for now. New nodes boot meanwhile.
             Room::Ready => {

@@ -1,20 +1,22 @@
-//! Makes room for the pods of a due node: on the ready nodes, on those that are on their way, and then by a *surge*,
-//! which buys new nodes before the old one goes.
+//! Makes room for the pods of a due node: on the ready nodes, on those that are on their way, where other pods are
+//! stopping, and then by a *surge*, which buys new nodes before the old one goes.
 //!
-//! Every plan works this out afresh from the nodes that there are, so a restart buys nothing twice. The record of a
-//! surge only tells a purchase that did not help from one that has yet to be made.
+//! Every plan looks for that room afresh, and counts the nodes that are on their way, so a restart buys nothing twice.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Pass;
 use crate::{
-    model::{DisruptionReason, Pod, Role, after},
-    node_group::{Group, GroupIx},
-    plan::{UnremovableReason, pending_removals::Surge},
-    planner::disruption::{
-        candidate::Candidate,
-        lifecycle::Due,
-        simulator::{Move, RemovalSimulator},
+    model::{DisruptionReason, Name, Pod, Role, after},
+    node_group::{Group, GroupIx, MemberState},
+    plan::{NoScaleUpReason, UnremovableReason, pending_removals::Surge},
+    planner::{
+        disruption::{
+            candidate::Candidate,
+            lifecycle::Due,
+            simulator::{Move, RemovalSimulator},
+        },
+        stopping::DEFAULT_BOOT,
     },
     settings::Mode,
 };
@@ -28,6 +30,8 @@ pub(super) enum Room {
     Ready,
     /// In part on a node of this group that has yet to come.
     Coming(GroupIx),
+    /// In part where pods are stopping, as on this node. It is waited for until this time.
+    BeingFreed { node: Name, until: Timestamp },
 }
 
 impl<'a> Pass<'a> {
@@ -46,19 +50,34 @@ impl<'a> Pass<'a> {
         }
         let before = self.purchases.clone();
         let mut moving = simulator.begin_move(name, pods, reason.is_roll());
-        let mut awaited = None;
-        let outcome = self
-            .add_node_to_own_group(candidate, &mut moving, simulator, &mut awaited)
-            .and_then(|()| self.add_nodes_for_pods(candidate, &mut moving, simulator, &mut awaited));
-        if let Err(why) = outcome {
+        let mut room = Room::Ready;
+        let outcome = self.add_node_to_own_group(candidate, &mut moving, simulator, &mut room);
+        let awaits_successor = matches!(room, Room::Coming(_));
+        let outcome = outcome.and_then(|()| self.add_nodes_for_pods(candidate, &mut moving, simulator, &mut room));
+        // A template on trial is good for one node, and the rest are bought once that has shown what it is.
+        let has_bought_trial = self.purchases.bought().len() > before.bought().len()
+            && outcome == Err(UnremovableReason::CannotSurge(Box::new(NoScaleUpReason::TemplateOnTrial)));
+        if !has_bought_trial && let Err(why) = outcome {
             simulator.abort(moving);
             self.purchases = before;
             return self.drain_first(candidate, pods, simulator, why);
         }
+        if let Room::Coming(group) = room {
+            self.note_surge(candidate, group, before.bought().len());
+        }
+        // The node will count as going, and its successor keeps the group's count. Otherwise the next due node would
+        // buy for the minimum, although its own successor is here.
+        if awaits_successor && candidate.state == MemberState::Ready {
+            self.remaining.put_back(candidate.group_ix, candidate.node);
+        }
+        self.commit_move(candidate, moving, simulator);
+        Ok(room)
+    }
+
+    /// Keeps the room that has been found, and remembers where it is in case the drain begins.
+    fn commit_move(&mut self, candidate: &Candidate, moving: Move, simulator: &mut RemovalSimulator) {
+        self.result.lifecycle.hints.insert(candidate.node.name.clone(), simulator.hints_of(&moving));
         simulator.commit(moving);
-        let Some(group) = awaited else { return Ok(Room::Ready) };
-        self.note_surge(candidate, group, before.count());
-        Ok(Room::Coming(group))
     }
 
     /// Whether the group is to keep its size, and has no node yet in place of this one.
@@ -85,7 +104,7 @@ impl<'a> Pass<'a> {
         candidate: &Candidate<'a>,
         moving: &mut Move,
         simulator: &mut RemovalSimulator,
-        awaited: &mut Option<GroupIx>,
+        room: &mut Room,
     ) -> Result<(), UnremovableReason> {
         let is_for_minimum = self.remaining.check(candidate).is_err();
         if !is_for_minimum && !self.lacks_successor(candidate, simulator) {
@@ -101,32 +120,60 @@ impl<'a> Pass<'a> {
                 return if is_for_minimum || due.reason().is_roll() { Err(why) } else { Ok(()) };
             }
         }
-        *awaited = Some(candidate.group_ix);
+        *room = Room::Coming(candidate.group_ix);
         Ok(())
     }
 
-    /// Gives the pods that have no room yet the room on upcoming nodes, and then buys. `awaited` becomes the group of a
-    /// node that they wait for. An error means that some are left.
+    /// Gives the pods that have no room yet the room that is about to come, and then buys. `room` becomes what they
+    /// wait for. An error means that some are left.
     pub(super) fn add_nodes_for_pods(
         &mut self,
         candidate: &Candidate<'a>,
         moving: &mut Move,
         simulator: &mut RemovalSimulator,
-        awaited: &mut Option<GroupIx>,
+        room: &mut Room,
     ) -> Result<(), UnremovableReason> {
-        if !moving.is_complete() {
-            *awaited = awaited.or(simulator.place_on_upcoming(moving));
+        if !moving.is_complete()
+            && let Some(group) = simulator.place_on_upcoming(moving)
+            && matches!(room, Room::Ready)
+        {
+            *room = Room::Coming(group);
+        }
+        let due = self.due_of(candidate);
+        if !moving.is_complete()
+            && let Some(being_freed) = self.wait_for_stopping_pods(&due, moving, simulator)
+            && matches!(room, Room::Ready)
+        {
+            *room = being_freed;
         }
         if moving.is_complete() {
             return Ok(());
         }
-        let due = self.due_of(candidate);
         self.check_last_surge_was_used(&due, simulator)?;
         self.check_last_surge_is_not_stale(&due)?;
         while !moving.is_complete() {
-            *awaited = Some(self.purchases.buy_for_pods(&due, moving, simulator, &self.result.lifecycle)?);
+            *room = Room::Coming(self.purchases.buy_for_pods(&due, moving, simulator, &self.result.lifecycle)?);
         }
         Ok(())
+    }
+
+    /// Gives pods the room of stopping pods, where that saves a purchase. Other pods may take such room each time that
+    /// it comes free, so a due node waits no longer in all than a boot would take.
+    fn wait_for_stopping_pods(
+        &mut self,
+        due: &Due,
+        moving: &mut Move,
+        simulator: &mut RemovalSimulator,
+    ) -> Option<Room> {
+        let (name, now) = (&due.managed.node.name, self.inputs.now);
+        let waits = &mut self.result.lifecycle.waits_for_stopping_pods;
+        let until = waits.get(name).copied().unwrap_or(after(now, DEFAULT_BOOT));
+        if now >= until || due.reason().is_interruption() || !self.purchases.can_buy_for(due) {
+            return None;
+        }
+        let node = simulator.place_after_stopping_pods(moving)?;
+        waits.insert(name.clone(), until);
+        Some(Room::BeingFreed { node, until })
     }
 
     /// A node that was bought for the pods and has stayed empty shows that another like it would not help.
@@ -162,18 +209,11 @@ impl<'a> Pass<'a> {
     fn drain_first(
         &mut self,
         candidate: &Candidate<'a>,
-        pods: &[&Pod],
-        simulator: &mut RemovalSimulator,
+        pods: &[&'a Pod],
+        simulator: &mut RemovalSimulator<'a, '_, '_>,
         why: UnremovableReason,
     ) -> Result<Room, UnremovableReason> {
         let is_full = matches!(&why, UnremovableReason::CannotSurge(why) if why.is_for_size());
-        // The next plan can count on the node of a top-up.
-        if is_full
-            && self.purchases.has_bought_in(candidate.group_ix)
-            && !self.in_replacement.contains_key(&candidate.group_ix)
-        {
-            return Err(UnremovableReason::AwaitsReplacement(candidate.group.id.clone()));
-        }
         if candidate.rules.reason.is_roll() {
             if !is_full {
                 return Err(why);
@@ -183,9 +223,15 @@ impl<'a> Pass<'a> {
                 return Err(UnremovableReason::AwaitsOtherReplacement(others[0].clone()));
             }
         }
-        if self.remaining.check(candidate).is_err() || simulator.vacate(&candidate.node.name, pods).is_err() {
+        if self.remaining.check(candidate).is_err() {
             return Err(why);
         }
+        let moving = simulator.begin_move(&candidate.node.name, pods, false);
+        if !moving.is_complete() {
+            simulator.abort(moving);
+            return Err(why);
+        }
+        self.commit_move(candidate, moving, simulator);
         Ok(Room::Ready)
     }
 
@@ -193,11 +239,11 @@ impl<'a> Pass<'a> {
     pub(super) fn note_surge(&mut self, candidate: &Candidate, group: GroupIx, bought_before: usize) {
         let Group { id, last_increase, .. } = &self.inputs.node_groups[group];
         let (due, now) = (self.due_of(candidate), self.inputs.now);
-        let is_new_purchase = self.purchases.count() > bought_before;
+        let is_new_purchase = self.purchases.bought().len() > bought_before;
         if self.inputs.config.mode == Mode::DryRun || (!is_new_purchase && due.timer.surge.is_some()) {
             return;
         }
-        let is_bought_in_this_plan = self.purchases.has_bought_in(group);
+        let is_bought_in_this_plan = self.purchases.bought().contains(&group);
         let ordered_at = if is_bought_in_this_plan { now } else { last_increase.unwrap_or(now) };
         self.due.set_surge(&candidate.node.name, Some(Surge { ordered_at, group: id.clone() }));
         if is_new_purchase {

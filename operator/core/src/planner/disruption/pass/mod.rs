@@ -210,12 +210,24 @@ impl<'a> Pass<'a> {
         let timers = &self.history.pending.timers;
         let staying = destinations.iter().copied().filter(|node| !timers.contains_key(&node.name));
         let headroom = HeadroomForecast::new(self.inputs, simulation, &placed, staying);
-        let mut simulator = RemovalSimulator::new(self.inputs, simulation, destinations.into_iter());
+        let mut simulator = self.simulator(simulation, &destinations);
         if !self.due.is_empty() {
-            simulator.prepare_for_surges(self.due.iter().map(|due| &due.managed.node.name));
+            simulator.prepare_for_surges(self.due.iter().map(|due| &due.managed.node.name), self.purchases.bought());
         }
         let budgets = DisruptionBudgets::new(&self.inputs, |group| self.due.surplus(group));
         Reservations { simulator, budgets, headroom }
+    }
+
+    fn simulator<'s, 'c>(
+        &self,
+        simulation: &'s mut Simulation<'c>,
+        destinations: &[&'a Node],
+    ) -> RemovalSimulator<'a, 's, 'c> {
+        let mut simulator = RemovalSimulator::new(self.inputs, simulation, destinations.iter().copied());
+        for hints in self.result.lifecycle.hints.values() {
+            simulator.follow_hints(hints);
+        }
+        simulator
     }
 
     /// The pods that the watch shows on a node.

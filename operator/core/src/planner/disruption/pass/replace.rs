@@ -38,7 +38,7 @@ impl<'a> Pass<'a> {
         interrupted: &dyn Fn() -> bool,
     ) -> Option<()> {
         // The options were worked out from the groups' sizes before anything was bought for due nodes.
-        if self.purchases.count() > 0 {
+        if !self.purchases.bought().is_empty() {
             return Some(());
         }
         let node_groups = self.inputs.node_groups;

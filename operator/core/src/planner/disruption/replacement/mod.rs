@@ -9,7 +9,7 @@ mod progress;
 pub(super) use self::{
     backoff::ReplacementBackoff,
     options::ReplacementOptions,
-    progress::{CLOCK_SKEW, START_TIME, has_arrived, is_alive},
+    progress::{CLOCK_SKEW, drain_deadline, has_arrived, is_alive},
 };
 use crate::{
     eviction::DrainAction,

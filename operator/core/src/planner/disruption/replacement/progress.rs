@@ -1,6 +1,6 @@
 //! Follows a replacement from its order until the new node is ready.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{must_move, total_requests};
 use crate::{
@@ -16,7 +16,7 @@ pub(crate) const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(10);
 /// How long the increase may take to show in the group's target.
 const ORDER_TIME: SignedDuration = SignedDuration::from_mins(2);
 /// How long the old node's drain may take to start, beyond the time that the new node has to become usable.
-pub(crate) const START_TIME: SignedDuration = SignedDuration::from_mins(5);
+const START_TIME: SignedDuration = SignedDuration::from_mins(5);
 
 /// Whether a node has joined since the order that can take the pods of the old one.
 pub(crate) fn has_arrived(replacement: &Replacement, old_node: &Node, inputs: &Inputs) -> bool {
@@ -52,11 +52,16 @@ pub(crate) fn is_alive(replacement: &Replacement, old_node: &Node, old_group: &G
     let Some(new_group) = inputs.node_groups.group(&replacement.group) else { return false };
     let is_wanted = old_group.scale_down.consolidation == Consolidation::Replace
         && new_group.policy.priority >= old_group.policy.priority;
-    let ready_by = after(replacement.ordered_at, new_group.policy.scale_up.max_node_provision_time);
-    if !is_wanted || inputs.now >= after(ready_by, START_TIME) {
+    if !is_wanted || inputs.now >= drain_deadline(replacement.ordered_at, new_group) {
         return false;
     }
     let is_ordered =
         new_group.target >= replacement.ready_nodes || inputs.now < after(replacement.ordered_at, ORDER_TIME);
     (is_ordered && new_group.blocked.is_none()) || has_arrived(replacement, old_node, inputs)
+}
+
+/// When a drain should have begun, if a node of this group was ordered for it at that time.
+pub(crate) fn drain_deadline(ordered_at: Timestamp, group: &Group) -> Timestamp {
+    let ready_by = after(ordered_at, group.policy.scale_up.max_node_provision_time);
+    after(ready_by, START_TIME)
 }

@@ -7,14 +7,14 @@ mod surge;
 mod tests;
 mod turns;
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use self::{surge::Move, turns::DisplacedPod};
 use crate::{
     eviction::{DrainAction, new_pod_first::NewPodFirst},
-    model::{Class, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, Pod, Role, Taint},
+    model::{Class, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, Pod, Role, Taint, Uid},
     node_group::GroupIx,
     plan::{Inputs, UnremovableReason},
     planner::headroom::has_extra_taint,
@@ -42,6 +42,14 @@ enum PodKind<'p> {
 }
 
 impl PodKind<'_> {
+    /// Whether such a pod may be on a node that holds this policy's headroom, or none. Headroom stays with its policy.
+    fn may_be_under(self, policy: Option<&Name>) -> bool {
+        match self {
+            Self::Headroom(own) => policy == Some(own),
+            Self::Running(_) | Self::Pending => true,
+        }
+    }
+
     /// Why a node that holds room for such a pod must stay.
     fn reason_to_keep_node(self) -> UnremovableReason {
         match self {
@@ -50,6 +58,9 @@ impl PodKind<'_> {
         }
     }
 }
+
+/// The node on which each pod was given room, by the pod's UID.
+pub(super) type Hints = FxHashMap<Uid, Name>;
 
 /// Moves pods off nodes in a simulation, onto a list of destinations.
 pub(super) struct RemovalSimulator<'a, 's, 'c> {
@@ -65,6 +76,10 @@ pub(super) struct RemovalSimulator<'a, 's, 'c> {
     rolled: FxHashSet<NodeIx>,
     /// The nodes that are on their way, those that this pass buys included. Only due nodes count on them.
     upcoming: Vec<UpcomingNode>,
+    /// The destination that each of these pods tries first.
+    hints: FxHashMap<Uid, NodeIx>,
+    /// The pods that will be gone sooner than a new node could boot, once a due node has asked for their room.
+    stopping: Option<BTreeMap<NodeIx, Vec<&'a Pod>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -102,6 +117,18 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
             draining_taint: Taint::new(DRAINING_TAINT, "0", Effect::NoSchedule),
             rolled: FxHashSet::default(),
             upcoming: Vec::new(),
+            hints: FxHashMap::default(),
+            stopping: None,
+        }
+    }
+
+    /// Has pods try the nodes first that an earlier plan found for them. The order of the destinations changes when a
+    /// drain begins, and pods that fit only just may not fit in another order.
+    pub(super) fn follow_hints(&mut self, hints: &Hints) {
+        for (pod, node) in hints {
+            if let Some(index) = self.simulation.find(node) {
+                self.hints.insert(pod.clone(), index);
+            }
         }
     }
 
@@ -226,11 +253,13 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
 
     /// Puts a pod on the first destination that takes it. The caller commits or reverts that.
     fn place(&mut self, pod: &PodToMove, avoids_rolled: bool) -> Option<NodeIx> {
-        let is_allowed = |node| match pod.kind {
-            PodKind::Headroom(policy) => self.headroom_policies.get(&node) == Some(&policy),
-            PodKind::Running(_) | PodKind::Pending => true,
+        let destination = match self.hinted_destination(pod) {
+            Some(hinted) => hinted,
+            None => {
+                let is_allowed = |node| pod.kind.may_be_under(self.headroom_policies.get(&node).copied());
+                self.destinations.first_fit(&pod.class, self.simulation, is_allowed)?
+            }
         };
-        let destination = self.destinations.first_fit(&pod.class, self.simulation, is_allowed)?;
         // The rolled nodes are the last destinations, so no other has room.
         if avoids_rolled && self.rolled.contains(&destination) {
             return None;
@@ -238,6 +267,12 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
         self.simulation.place(&pod.class, destination);
         self.destinations.refresh(destination, self.simulation);
         Some(destination)
+    }
+
+    fn hinted_destination(&mut self, pod: &PodToMove) -> Option<NodeIx> {
+        let PodKind::Running(running) = pod.kind else { return None };
+        let node = *self.hints.get(&running.uid)?;
+        (self.destinations.is_open(node) && self.simulation.fits(&pod.class, node)).then_some(node)
     }
 
     fn place_if_possible(&mut self, pod: &PodToMove) {

@@ -1,12 +1,15 @@
-//! Finds room for the pods of a due node in steps: on the nodes that are ready, on those that are on their way, and on
-//! new ones. The caller decides after each step whether to go on.
+//! Finds room for the pods of a due node in steps: on the nodes that are ready, on those that are on their way, where
+//! other pods are stopping, and on new nodes. The caller decides after each step whether to go on.
 
-use super::{PodKind, PodToMove, RemovalSimulator, UpcomingNode};
+use super::{Hints, PodKind, PodToMove, RemovalSimulator, UpcomingNode};
 use crate::{
     model::{Name, NodeTemplate, Pod},
     node_group::GroupIx,
     plan::UnremovableReason,
-    planner::price::worth,
+    planner::{
+        price::worth,
+        stopping::{Gone, StoppingPods},
+    },
     scheduler::{Checkpoint, FilterFailure, NodeIx},
 };
 
@@ -14,6 +17,7 @@ use crate::{
 pub(crate) struct Move<'p> {
     checkpoint: Checkpoint,
     upcoming_before: Vec<UpcomingNode>,
+    avoids_rolled: bool,
     /// The pods that have room on a ready node.
     placed: Vec<(NodeIx, PodKind<'p>)>,
     unplaced: Vec<PodToMove<'p>>,
@@ -38,13 +42,20 @@ impl<'p> Move<'p> {
 }
 
 impl<'a> RemovalSimulator<'a, '_, '_> {
-    /// Takes note of the nodes that are on their way, and of the destinations that are `rolled`.
-    pub(crate) fn prepare_for_surges<'n>(&mut self, rolled: impl Iterator<Item = &'n Name>) {
+    /// Takes note of the destinations that are `rolled`, and of the nodes that are on their way. `bought` has the group
+    /// of each such node that this pass has bought so far.
+    pub(crate) fn prepare_for_surges<'n>(&mut self, rolled: impl Iterator<Item = &'n Name>, bought: &[GroupIx]) {
         self.rolled = rolled.filter_map(|name| self.simulation.find(name)).collect();
         for index in self.simulation.nodes() {
             if let Some(group) = self.simulation.group(index) {
                 let is_free = self.simulation.placed(index).next().is_none();
                 self.upcoming.push(UpcomingNode { index, group: GroupIx(group), is_free });
+            }
+        }
+        for &group in bought {
+            if let Some(template) = &self.inputs.node_groups[group].template {
+                let index = self.simulation.add_node(&template.node);
+                self.upcoming.push(UpcomingNode { index, group, is_free: true });
             }
         }
     }
@@ -62,6 +73,7 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
         let mut moving = Move {
             checkpoint: self.simulation.checkpoint(),
             upcoming_before: self.upcoming.clone(),
+            avoids_rolled,
             placed: Vec::new(),
             unplaced: Vec::new(),
         };
@@ -100,6 +112,39 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
             if self.fill(moving, index, group) {
                 awaited = Some(group);
             }
+        }
+        awaited
+    }
+
+    /// Gives pods the room that stopping pods are about to free. Returns a node that took any.
+    pub(crate) fn place_after_stopping_pods(&mut self, moving: &mut Move) -> Option<Name> {
+        let find = || StoppingPods::new(&self.inputs, self.simulation).by_node(Gone::Soon);
+        let mut awaited = None;
+        for (&node, stopping) in &*self.stopping.get_or_insert_with(find) {
+            if moving.is_complete() {
+                break;
+            }
+            if !self.destinations.is_open(node) || (moving.avoids_rolled && self.rolled.contains(&node)) {
+                continue;
+            }
+            for pod in stopping {
+                self.simulation.evict(pod, node);
+            }
+            let policy = self.headroom_policies.get(&node).copied();
+            for pod in std::mem::take(&mut moving.unplaced) {
+                if pod.kind.may_be_under(policy) && self.simulation.fits(&pod.class, node) {
+                    self.simulation.place(&pod.class, node);
+                    moving.placed.push((node, pod.kind));
+                    awaited = Some(self.simulation.node(node).name.clone());
+                } else {
+                    moving.unplaced.push(pod);
+                }
+            }
+            // No drain may begin on the strength of that room.
+            for pod in stopping {
+                self.simulation.restore(pod, node);
+            }
+            self.destinations.refresh(node, self.simulation);
         }
         awaited
     }
@@ -150,6 +195,17 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
         }
     }
 
+    /// The ready nodes on which the node's own pods have been given room.
+    pub(crate) fn hints_of(&self, moving: &Move) -> Hints {
+        let mut hints = Hints::default();
+        for (destination, kind) in &moving.placed {
+            if let PodKind::Running(pod) = kind {
+                hints.insert(pod.uid.clone(), self.simulation.node(*destination).name.clone());
+            }
+        }
+        hints
+    }
+
     /// Keeps the room that the pods have been given.
     pub(crate) fn commit(&mut self, moving: Move) {
         for (destination, kind) in moving.placed {
@@ -178,11 +234,7 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
         moving.unplaced.len() < before
     }
 
-    /// A policy's headroom can only be on that policy's nodes.
     fn may_go_to(&self, pod: &PodToMove, group: GroupIx) -> bool {
-        match pod.kind {
-            PodKind::Headroom(policy) => self.inputs.node_groups[group].policy.name == *policy,
-            PodKind::Running(_) | PodKind::Pending => true,
-        }
+        pod.kind.may_be_under(Some(&self.inputs.node_groups[group].policy.name))
     }
 }

@@ -12,7 +12,6 @@ use self::{essential::EssentialPods, room::RemainingRoom};
 use super::{PlanInputs, history::History, lifecycle::AboveMaximum, utilization::Utilization};
 use crate::{
     eviction::{
-        DrainAction,
         nodes::check_node,
         pods::{DrainabilityRules, SpentBudgets},
     },
@@ -122,7 +121,8 @@ impl<'a> SleepCandidate<'a> {
             Some(_) => None,
             None => check_node(node, group, member, true)
                 .and_then(|()| history.check_no_recent_failure(node, group, inputs.now))
-                .and_then(|()| check_pods(&pods, state, drainability))
+                .and_then(|()| drainability.check(pods.iter().copied(), SpentBudgets::WillRefill))
+                .and_then(|()| drainability.check_none_must_finish(&pods))
                 .err(),
         };
         let beyond_budget = pods_beyond_budget(&pods, drainability);
@@ -140,14 +140,6 @@ impl<'a> SleepCandidate<'a> {
             percent_requested: (utilization.share * 100.0) as u32,
         };
         Self { node, group, pods, drain, blocker, beyond_budget, rank }
-    }
-}
-
-fn check_pods(pods: &[&Pod], state: PlanInputs, drainability: &mut DrainabilityRules) -> Result<(), UnremovableReason> {
-    drainability.check(pods.iter().copied(), SpentBudgets::WillRefill)?;
-    match pods.iter().find(|pod| DrainAction::of(pod, state.inputs.config) == DrainAction::AwaitCompletion) {
-        Some(pod) => Err(UnremovableReason::AwaitsCompletion(pod.key.clone())),
-        None => Ok(()),
     }
 }
 

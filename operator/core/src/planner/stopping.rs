@@ -1,9 +1,10 @@
 //! The pods that are stopping, and which of them will be gone sooner than a new node could boot.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashSet;
 
-use super::backlog::candidates;
 use crate::{
     eviction::is_overdue,
     model::{Class, Key, Placement, Pod, Role},
@@ -13,7 +14,7 @@ use crate::{
 };
 
 /// How long a boot is taken to last, unless the group was seen to be quicker.
-const DEFAULT_BOOT: SignedDuration = SignedDuration::from_mins(1);
+pub(super) const DEFAULT_BOOT: SignedDuration = SignedDuration::from_mins(1);
 /// No real node boots faster than this. An increase that seems to was served by a node that was on its way already.
 const MIN_BOOT: SignedDuration = SignedDuration::from_secs(15);
 /// How far our clock may be behind the API server's.
@@ -96,6 +97,15 @@ impl<'a> StoppingPods<'a> {
         self.gone_by(by).next().is_some()
     }
 
+    /// The pods that will be gone by then, for each node that has any.
+    pub(super) fn by_node(&self, by: Gone) -> BTreeMap<NodeIx, Vec<&'a Pod>> {
+        let mut by_node = BTreeMap::<_, Vec<_>>::new();
+        for stopping in self.gone_by(by) {
+            by_node.entry(stopping.node).or_default().push(stopping.pod);
+        }
+        by_node
+    }
+
     /// Does some planning without the pods that will be gone by then. They are put back afterwards, since no drain may
     /// count on their room.
     pub(super) fn without<R>(
@@ -114,15 +124,19 @@ impl<'a> StoppingPods<'a> {
         result
     }
 
-    /// Takes the pods that have preempted others off their nominated nodes, if their victims are slow to go. Returns
+    /// Takes the `pending` pods that have preempted others off their nominated nodes, if their victims are slow to go. Returns
     /// those pods, since they now need a node like any other pending pod.
-    pub(super) fn release_preemptors(&self, inputs: &Inputs<'a>, simulation: &mut Simulation) -> FxHashSet<&'a Key> {
+    pub(super) fn release_preemptors(
+        &self,
+        pending: impl Iterator<Item = &'a Pod>,
+        simulation: &mut Simulation,
+    ) -> FxHashSet<&'a Key> {
         let slow: Vec<_> = self.pods.iter().filter(|stopping| stopping.gone > Gone::Soon).collect();
         let mut released = FxHashSet::default();
         if slow.is_empty() {
             return released;
         }
-        for pod in candidates(inputs) {
+        for pod in pending {
             if let Placement::Nominated(name) = &pod.placement
                 && let Some(node) = simulation.find(name)
                 && slow.iter().any(|victim| victim.node == node && victim.pod.class.priority < pod.class.priority)
