@@ -9,15 +9,15 @@ mod world;
 use divan::Bencher;
 use nodetide_core::{
     autoscaler::DisruptionController,
-    model::{Controller, ControllerKey, DaemonSet, HOSTNAME_LABEL, Key, ZONE_LABEL},
+    model::{Claim, Controller, ControllerKey, DaemonSet, HOSTNAME_LABEL, Key, Name, StorageClass, ZONE_LABEL},
     plan::ScaleUpPlan,
     planner::scale_up::{self, Batch, NoFitCache},
     scheduler::Simulation,
-    testing::{ClassBuilder, class},
+    testing::{ClassBuilder, NAMESPACE, class},
 };
 use world::{MACHINES, World, ZONES, group};
 
-const SIZES: [usize; 2] = [500, 5000];
+const SIZES: [usize; 3] = [500, 5000, 50_000];
 const NODES_PER_GROUP: usize = 25;
 const PODS_PER_NODE: usize = 30;
 /// Six machine types in three zones.
@@ -112,6 +112,28 @@ fn burst_of_pods_that_all_differ(bencher: Bencher, nodes: usize) {
     bench_plan(bencher, &world, 0);
 }
 
+/// Each replica has its name in a label and a claim of its own, and needs a node to itself.
+#[divan::bench(args = SIZES, sample_count = 10)]
+fn stateful_set_with_a_node_for_each_pod(bencher: Bencher, nodes: usize) {
+    let mut world = cluster(nodes, 75..100);
+    let disks = StorageClass { provisioner: Some("disks".into()), waits_for_consumer: true, ..StorageClass::default() };
+    world.cluster.storage.classes.insert(Name::default(), disks);
+    for index in 0..nodes * 2 / 5 {
+        let name = format!("db-{index}");
+        world.cluster.storage.claims.insert(Key::new(NAMESPACE, name.as_str()), Claim::default());
+        let replica = class("db", 1800, 1024).label("name", &name).claim(&name).avoid("db", HOSTNAME_LABEL);
+        world.create(&replica.build(), 1);
+    }
+    bench_plan(bencher, &world, 0);
+}
+
+#[divan::bench(args = SIZES, sample_count = 10)]
+fn one_pod(bencher: Bencher, nodes: usize) {
+    let mut world = cluster(nodes, 75..100);
+    world.create(&class("web", 7000, 1024).build(), 1);
+    bench_plan(bencher, &world, 0);
+}
+
 /// One pod that needs a node, among 10,000 of this many shapes that fit nowhere. Half are too large, and half select no
 /// node.
 fn with_pods_that_fit_nowhere(shapes: usize) -> World {
@@ -129,7 +151,7 @@ fn with_pods_that_fit_nowhere(shapes: usize) -> World {
     world
 }
 
-#[divan::bench(args = [0, 10, 10_000], sample_count = 10)]
+#[divan::bench(args = [10, 10_000], sample_count = 10)]
 fn one_pod_among_ten_thousand_that_fit_nowhere(bencher: Bencher, shapes: usize) {
     let (world, mut cache) = (with_pods_that_fit_nowhere(shapes), NoFitCache::default());
     let mut plan = || scale_up::plan_with_cache(&world.inputs(), &mut Simulation::new(&world.cluster), &mut cache);
@@ -171,10 +193,10 @@ mod scale_down {
     use nodetide_core::{
         SignedDuration,
         actuator::calls::Effects,
-        model::{DisruptionBudget, Name, Selector},
+        model::{DisruptionBudget, Selector},
         plan::ScaleDownPlan,
         settings::Headroom,
-        testing::{NAMESPACE, resources},
+        testing::resources,
     };
 
     use super::*;

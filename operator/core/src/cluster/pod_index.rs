@@ -124,6 +124,11 @@ impl<N: Clone + Eq + Hash> PodIndex<N> {
         self.terms.candidates(labels)
     }
 
+    /// The distinct anti-affinity terms that its classes carry.
+    pub fn terms(&self) -> impl Iterator<Item = &Arc<PodTerm>> {
+        self.carriers.keys()
+    }
+
     /// How many distinct anti-affinity terms its classes carry.
     pub fn term_count(&self) -> usize {
         self.carriers.len()

@@ -50,7 +50,7 @@ pub struct Disk {
 }
 
 /// A set of access modes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct AccessModes(u8);
 
 impl AccessModes {
@@ -89,7 +89,7 @@ impl AccessModes {
 }
 
 /// What a claim asks of a volume, or what a volume offers.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct VolumeTraits {
     /// The StorageClass, or empty.
     pub class: Name,

@@ -13,6 +13,7 @@ mod packing;
 mod planning;
 mod properties;
 mod scheduler;
+mod shapes;
 mod stopping;
 mod templates;
 mod troubled_zones;

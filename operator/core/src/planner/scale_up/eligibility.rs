@@ -174,7 +174,7 @@ fn unmountable(
         let checkpoint = simulation.checkpoint();
         let node = simulation.add_node(&option.template);
         for &index in &with_volumes {
-            if !simulation.passes_static_filters(&pod_groups[index].class, node) {
+            if !simulation.passes_static_filters(pod_groups[index].next_class(0), node) {
                 unmountable.entry(index).or_default().push(option_index);
             }
         }

@@ -31,6 +31,7 @@ pub(super) struct DisplacedFrom {
 /// Identical pods that need a node, or the replicas of one entry of headroom.
 #[derive(Debug)]
 pub(super) struct PodEquivalenceGroup<'a> {
+    /// While pod groups are merged by shape this stands for them all, but each pod is placed with its own class.
     pub(super) class: Class,
     /// The pods, in the order in which they get the nodes in `placements`. Headroom has none.
     pub(super) pods: Vec<&'a Pod>,
@@ -104,6 +105,21 @@ impl<'a> PodEquivalenceGroup<'a> {
         Self { policy: Some(reserved.policy.clone()), unplaced: reserved.short, ..empty }
     }
 
+    /// A group for some of these pods, with none in it yet.
+    pub(super) fn empty_part(&self, class: &Class) -> Self {
+        Self {
+            displaced_from: self.displaced_from.clone(),
+            fits_no_group: self.fits_no_group,
+            in_wrong_zone: self.in_wrong_zone.clone(),
+            failed_groups: self.failed_groups.clone(),
+            similar_to_failed: self.similar_to_failed.clone(),
+            reclaimed_groups: self.reclaimed_groups.clone(),
+            backoffs: self.backoffs.clone(),
+            held_back: self.held_back,
+            ..Self::new(class, self.waited)
+        }
+    }
+
     pub(super) fn add(&mut self, pod: &'a Pod) {
         self.pods.push(pod);
         self.unplaced += 1;
@@ -113,6 +129,16 @@ impl<'a> PodEquivalenceGroup<'a> {
     /// The pods that have no node.
     pub(super) fn unplaced_pods(&self) -> &[&'a Pod] {
         self.pods.get(self.placements.len()..).unwrap_or_default()
+    }
+
+    /// The class of the next pod to be placed, after so many others have been.
+    pub(super) fn next_class(&self, after: usize) -> &Class {
+        self.unplaced_pods().get(after).map_or(&self.class, |pod| &pod.class)
+    }
+
+    /// Whether there is a pod left, and the node would take it.
+    pub(super) fn next_fits(&self, simulation: &mut Simulation, node: NodeIx) -> bool {
+        self.unplaced > 0 && simulation.fits(self.next_class(0), node)
     }
 
     pub(super) fn unplaced_keys(&self) -> impl Iterator<Item = Key> {
@@ -149,7 +175,7 @@ impl<'a> PodEquivalenceGroup<'a> {
 
     /// Puts one pod on a node, without checking.
     pub(super) fn place(&mut self, simulation: &mut Simulation, node: NodeIx) {
-        simulation.place(&self.class, node);
+        simulation.place(self.next_class(0), node);
         self.record_placement(node);
     }
 
@@ -174,7 +200,7 @@ impl<'a> PodEquivalenceGroup<'a> {
         while self.unplaced > 0 {
             let unplaced_before_pass = self.unplaced;
             nodes.retain(|&node| {
-                while self.unplaced > 0 && simulation.fits(&self.class, node) {
+                while self.next_fits(simulation, node) {
                     self.place(simulation, node);
                 }
                 self.unplaced > 0 && self.class.requests.fits_in(simulation.free(node))

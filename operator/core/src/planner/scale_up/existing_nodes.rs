@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::equivalence::PodEquivalenceGroup;
 use crate::{
-    model::{Class, Name, ZONE_LABEL},
+    model::{Name, Pod, ZONE_LABEL},
     node_group::NodeGroups,
     planner::destinations::may_take_pods,
     scheduler::{NodeIx, Simulation, search::NodeSearch},
@@ -23,18 +23,16 @@ impl<'a> ExistingNodes<'a> {
         Self { node_groups, search: None }
     }
 
-    /// Places up to `most` pods of a class, and returns the node of each.
-    pub(super) fn fill(&mut self, simulation: &mut Simulation, class: &Class, most: usize) -> Vec<NodeIx> {
+    /// Places as many of these pods of one shape as there is room for, in order, and returns the node of each.
+    pub(super) fn fill(&mut self, simulation: &mut Simulation, pods: &[&Pod]) -> Vec<NodeIx> {
         let search = self.search(simulation);
         let mut nodes = Vec::new();
         let mut previous = None;
-        while nodes.len() < most {
-            match search.next_fit(class, simulation, previous) {
+        while let Some(pod) = pods.get(nodes.len()) {
+            match search.next_fit(&pod.class, simulation, previous) {
                 Some(node) => {
-                    while nodes.len() < most && simulation.fits(class, node) {
-                        simulation.place(class, node);
-                        nodes.push(node);
-                    }
+                    let placed = fill_node(node, &pods[nodes.len()..], simulation);
+                    nodes.extend(std::iter::repeat_n(node, placed));
                     search.refresh(node, simulation);
                     previous = Some(node);
                 }
@@ -64,12 +62,24 @@ impl<'a> ExistingNodes<'a> {
     }
 }
 
+/// Puts these pods on a node until it refuses one, and returns how many it took.
+pub(super) fn fill_node(node: NodeIx, pods: &[&Pod], simulation: &mut Simulation) -> usize {
+    let mut placed = 0;
+    while let Some(pod) = pods.get(placed)
+        && simulation.fits(&pod.class, node)
+    {
+        simulation.place(&pod.class, node);
+        placed += 1;
+    }
+    placed
+}
+
 fn place_group(pods: &mut PodEquivalenceGroup, search: &mut NodeSearch, simulation: &mut Simulation) {
     let class = pods.class.clone();
     let mut previous = None;
     // Every node with room is visited, not only those that fit, because one that refuses now may be worth a retry.
     while let Some(node) = search.next_with_room(&class, simulation, previous) {
-        while pods.unplaced > 0 && simulation.fits(&class, node) {
+        while pods.next_fits(simulation, node) {
             pods.place(simulation, node);
         }
         search.refresh(node, simulation);

@@ -76,8 +76,9 @@ impl Filler {
         while let Some(index) = self.pick(pod_groups, choices, &packed) {
             let pod_group = &pod_groups[index];
             let mut progress = self.progress_of(index);
-            if progress.reserved == 0 && simulation.fits(&pod_group.class, node) {
-                simulation.place(&pod_group.class, node);
+            let class = pod_group.next_class(progress.placed as usize);
+            if progress.reserved == 0 && simulation.fits(class, node) {
+                simulation.place(class, node);
                 packed.count(pod_group);
                 packed.placed.push(index);
                 progress.placed += 1;
@@ -182,10 +183,7 @@ impl PackedNode {
         index: PodGroupIx,
         pod_group: &mut PodEquivalenceGroup,
     ) {
-        while pod_group.unplaced > 0
-            && pod_group.class.requests.fits_in(&self.free)
-            && simulation.fits(&pod_group.class, self.node)
-        {
+        while pod_group.class.requests.fits_in(&self.free) && pod_group.next_fits(simulation, self.node) {
             pod_group.place(simulation, self.node);
             self.count(pod_group);
             self.placed.push(index);

@@ -1,7 +1,7 @@
 //! Plans which groups to grow.
 //!
-//! Pending pods are gathered into groups of identical pods ([`pending`], [`equivalence`]), which are given the cheapest
-//! room first:
+//! Pending pods are gathered into groups of identical pods ([`pending`], [`equivalence`]). Those that the scheduler
+//! cannot tell apart are merged ([`shapes`]), and are given the cheapest room first:
 //!
 //! 1. Free room on the nodes that exist ([`existing_nodes`]).
 //! 2. The room of pods that are stopping, and of nodes whose drain can be called off ([`reclaim`]).
@@ -37,6 +37,7 @@ mod purchases;
 mod reclaim;
 mod retries;
 mod scheduler_progress;
+mod shapes;
 mod stages;
 mod zones;
 
@@ -76,9 +77,12 @@ pub fn plan_with_cache(inputs: &Inputs, simulation: &mut Simulation, cache: &mut
     zones::note_wrong_zones(inputs, simulation, &mut pod_groups);
     retries::note_restrictions(&new_nodes, &mut pod_groups);
 
+    let mut pod_groups = shapes::merge(pod_groups, inputs.cluster);
     ExistingNodes::new(inputs.node_groups).place(simulation, &mut pod_groups);
     reclaim::before_buying(inputs, &stopping, simulation, &mut pod_groups, &mut plan);
     place_on_new_nodes(&mut new_nodes, simulation, &mut pod_groups);
+    let pod_groups = shapes::split(pod_groups);
+
     explain::unplaced_pods(&new_nodes, simulation, &pod_groups, &mut plan);
     cache.remember(inputs, &pod_groups, &plan);
     plan.unplaced.extend(known_not_to_fit);

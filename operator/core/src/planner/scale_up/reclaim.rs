@@ -6,9 +6,12 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use jiff::SignedDuration;
 use rustc_hash::FxHashSet;
 
-use super::{equivalence::PodEquivalenceGroup, existing_nodes::ExistingNodes};
+use super::{
+    equivalence::PodEquivalenceGroup,
+    existing_nodes::{ExistingNodes, fill_node},
+};
 use crate::{
-    model::{Class, DRAINING_TAINT, Key, Name, Pod},
+    model::{DRAINING_TAINT, Key, Name, Pod},
     node_group::MemberState,
     plan::{Inputs, ScaleUpPlan, UnremovableReason, Waiting, WaitsFor, marks::can_be_called_off},
     planner::stopping::{Gone, StoppingPods},
@@ -62,11 +65,11 @@ fn wait_for_stopping_pods(
     for pod_group in pod_groups.iter_mut().filter(|pod_group| pod_group.unplaced > 0) {
         // Other pods may take the room each time that it comes free, so a pod's whole wait is limited too.
         let longest_wait = stopping.quickest_boot_for(&pod_group.class, inputs, simulation);
-        let young = count_younger_than(longest_wait, pod_group, inputs);
-        if young == 0 {
+        let young = younger_than(longest_wait, pod_group, inputs);
+        if young.is_empty() {
             continue;
         }
-        let nodes = existing.fill(simulation, &pod_group.class, young);
+        let nodes = existing.fill(simulation, &young);
         for (pod, node) in take_youngest(pod_group, nodes.len()).into_iter().zip(nodes) {
             by_node.entry(simulation.node(node).name.clone()).or_default().push(pod);
         }
@@ -88,8 +91,8 @@ fn wait_for_call_off(
     simulation.untaint(node, DRAINING_TAINT);
     let mut pods = Vec::new();
     for pod_group in pod_groups {
-        let young = count_younger_than(CALL_OFF_TIMEOUT, pod_group, inputs);
-        let placed = place_up_to(young, &pod_group.class, node, simulation);
+        let young = younger_than(CALL_OFF_TIMEOUT, pod_group, inputs);
+        let placed = fill_node(node, &young, simulation);
         pods.extend(take_youngest(pod_group, placed));
     }
     let Some(first) = pods.first() else { return simulation.undo(checkpoint) };
@@ -118,8 +121,8 @@ pub(super) fn as_last_resort(
     stopping.without(Gone::Eventually, simulation, |simulation| {
         if stopping.any(Gone::Eventually) {
             let mut existing = ExistingNodes::new(inputs.node_groups);
-            for Rejected { class, pods } in &mut rejected {
-                let placed = existing.fill(simulation, class, pods.len()).len();
+            for pods in &mut rejected {
+                let placed = existing.fill(simulation, pods).len();
                 *pods = &pods[placed..];
             }
         }
@@ -127,8 +130,8 @@ pub(super) fn as_last_resort(
             let checkpoint = simulation.checkpoint();
             simulation.untaint(node, DRAINING_TAINT);
             let mut first_placed = None;
-            for Rejected { class, pods } in &mut rejected {
-                let placed = place_up_to(pods.len(), class, node, simulation);
+            for pods in &mut rejected {
+                let placed = fill_node(node, pods, simulation);
                 if placed > 0 && first_placed.is_none() {
                     first_placed = Some(pods[0].key.clone());
                 }
@@ -144,20 +147,14 @@ pub(super) fn as_last_resort(
     });
 }
 
-/// The pods of one pod group that no node is bought for and that have found no room yet.
-struct Rejected<'p> {
-    class: &'p Class,
-    pods: &'p [&'p Pod],
-}
-
-/// Leaves out the pods that only wait for a delay.
-fn rejected_pods<'p>(pod_groups: &'p [PodEquivalenceGroup], plan: &ScaleUpPlan) -> Vec<Rejected<'p>> {
+/// For each pod group, the pods that no node is bought for. Those that only wait for a delay are left out.
+fn rejected_pods<'p>(pod_groups: &'p [PodEquivalenceGroup], plan: &ScaleUpPlan) -> Vec<&'p [&'p Pod]> {
     let unplaced: FxHashSet<&Key> = plan.unplaced.iter().flat_map(|unplaced| &unplaced.pods).collect();
     let mut rejected = Vec::new();
     for pod_group in pod_groups.iter().filter(|pod_group| pod_group.unplaced > 0) {
         let pods = pod_group.unplaced_pods();
         if pods.first().is_some_and(|pod| unplaced.contains(&pod.key)) {
-            rejected.push(Rejected { class: &pod_group.class, pods });
+            rejected.push(pods);
         }
     }
     rejected
@@ -183,20 +180,10 @@ pub(super) fn draining_nodes(inputs: &Inputs, simulation: &Simulation) -> Vec<No
     nodes
 }
 
-/// Puts up to `max` pods of a class on a node, and returns how many it took.
-fn place_up_to(max: usize, class: &Class, node: NodeIx, simulation: &mut Simulation) -> usize {
-    let mut placed = 0;
-    while placed < max && simulation.fits(class, node) {
-        simulation.place(class, node);
-        placed += 1;
-    }
-    placed
-}
-
-/// Counts among the unplaced pods, which must be sorted oldest first.
-fn count_younger_than(age: SignedDuration, pod_group: &PodEquivalenceGroup, inputs: &Inputs) -> usize {
-    let pods = pod_group.unplaced_pods();
-    pods.len() - pods.partition_point(|pod| inputs.now.duration_since(pod.created) >= age)
+/// The unplaced pods that are younger than this, the youngest first. The pod group must have them oldest first.
+fn younger_than<'a>(age: SignedDuration, pod_group: &PodEquivalenceGroup<'a>, inputs: &Inputs) -> Vec<&'a Pod> {
+    let youngest_first = pod_group.unplaced_pods().iter().rev().copied();
+    youngest_first.take_while(|pod| inputs.now.duration_since(pod.created) < age).collect()
 }
 
 /// Takes pods out of a pod group whose unplaced pods are sorted oldest first.

@@ -104,7 +104,7 @@ fn connect(families: &[Family], options: &OptionSet, component_of: &mut [usize])
 }
 
 /// Whether only its size and a node's labels and taints say where a pod may go.
-fn is_plain(class: &Class) -> bool {
+pub(in crate::planner::scale_up) fn is_plain(class: &Class) -> bool {
     let constraints = &class.constraints;
     constraints.host_ports.is_empty()
         && constraints.affinity.is_empty()

@@ -16,6 +16,7 @@ mod scheduler;
 mod search;
 mod trials;
 
+pub(super) use self::candidates::is_plain;
 use self::{
     candidates::Burst,
     model::{Model, NodeCounts, PodTypeIx},
