@@ -185,7 +185,8 @@ fn eviction(metadata: &Metadata, spec: &PodSpec) -> Eviction {
         evict_daemon: metadata.autoscaler_annotation("enable-ds-eviction").map(|text| text == "true"),
         grace_period: SignedDuration::from_secs(grace_period_seconds.max(0)),
         index_failures: metadata.annotation(INDEX_FAILURES).and_then(|text| text.parse().ok()).unwrap_or(0),
-        start_new_pod_first: metadata.annotation(START_NEW_POD_FIRST).and_then(|text| text.parse().ok()),
+        // A misspelt opt-out must not let two copies run.
+        start_new_pod_first: metadata.annotation(START_NEW_POD_FIRST).map(|text| text == "true"),
         is_released: released_from(metadata).is_some(),
     }
 }

@@ -1,5 +1,6 @@
 //! Nodes that are due, as `plan` and `explain node` show them from files, and the commands that make them due.
 
+use nodetide_crds::{DueStatus, GroupStatus, NodeGroupPolicyStatus};
 use serde_json::{Value, json};
 
 use crate::{AT, lines, node, nodetide, plan};
@@ -54,6 +55,24 @@ fn conditions_in_a_file_call_for_repair_until_there_are_too_many() {
     let two = plan(lines(&[sick("a"), sick("b"), node("c"), repair])).json();
     assert_eq!(two["due"].as_array().map(Vec::len), Some(2));
     assert!(two["scaleDown"].as_array().unwrap().iter().all(|removal| removal["cause"] != "Unhealthy"), "{two}");
+}
+
+#[test]
+fn a_pause_that_only_the_operator_remembers_is_told_from_its_status() {
+    let message = "a: it is left alone until 12:03 after a failure";
+    let blocked =
+        json!({"reason": "RecentlyFailed", "message": message, "remedy": "", "since": "2026-02-01T11:59:00Z"});
+    let due = DueStatus { blocked: Some(serde_json::from_value(blocked).unwrap()), ..DueStatus::default() };
+    let status = NodeGroupPolicyStatus {
+        groups: vec![GroupStatus { due: Some(due), ..GroupStatus::default() }],
+        ..NodeGroupPolicyStatus::default()
+    };
+    let policy = json!({
+        "apiVersion": "nodetide.io/v1alpha1", "kind": "NodeGroupPolicy", "metadata": {"name": "general"},
+        "spec": {"aws": {"region": "us-east-1", "autoScalingGroups": ["general"]}}, "status": status,
+    });
+    let told = nodetide(&["explain", "node", "a", AT, "-f", "-"], lines(&[node("a"), policy])).succeeded().stderr;
+    assert!(told.contains(&format!("the operator holds the due node {message}")), "{told}");
 }
 
 #[test]

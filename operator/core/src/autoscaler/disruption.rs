@@ -11,8 +11,8 @@ use crate::{
     model::{Name, Pod},
     node_group::{MemberState, memory::GroupMemory},
     plan::{
-        Inputs, Removal, ScaleDownPlan, ScaleUpPlan,
-        drains::{DrainEvent, Undo},
+        Halt, Inputs, Removal, ScaleDownPlan, ScaleUpPlan,
+        drains::{DrainDecisions, DrainEvent, Undo},
     },
     planner::disruption::{DisruptionPlanner, PlanInputs},
     scheduler::Simulation,
@@ -42,26 +42,19 @@ impl DisruptionController {
         }
     }
 
-    /// Plans for all nodes, on the simulation that scale-up left, and leaves that changed. With `halt`, which says why
-    /// nothing may be removed, every node is kept. Gives up, with no timer changed, as soon as `interrupted` says that
+    /// Plans for all nodes, on the simulation that scale-up left, and leaves that changed. During a `halt`, no node
+    /// is chosen unless the cloud is taking it. Gives up, with no timer changed, as soon as `interrupted` says that
     /// more urgent work is waiting.
     pub fn plan(
         &mut self,
         inputs: &Inputs,
         simulation: &mut Simulation,
-        halt: Option<&str>,
+        halt: Option<Halt>,
         interrupted: &dyn Fn() -> bool,
     ) -> Option<ScaleDownPlan> {
-        self.catch_up(inputs);
-        self.drainer.prepare_for_plan(inputs);
-        let drains = self.drainer.in_progress();
-        let state = PlanInputs { inputs: *inputs, drains: &drains, recent_evictions: self.drainer.recent_evictions() };
-        if let Some(why) = halt {
-            return Some(self.planner.plan_halt(state, why));
-        }
-        let (plan, decisions) = self.planner.plan(state, simulation, interrupted)?;
-        self.drainer.apply(decisions, inputs.now);
-        Some(plan)
+        self.plan_with(inputs, simulation, halt, |planner, state, simulation| {
+            planner.plan(state, simulation, interrupted)
+        })
     }
 
     /// Plans for the drains in progress and for the next few nodes in turn, which is too short to need interrupting.
@@ -70,19 +63,37 @@ impl DisruptionController {
         &mut self,
         inputs: &Inputs,
         simulation: &mut Simulation,
-        halt: Option<&str>,
+        halt: Option<Halt>,
         last: ScaleDownPlan,
     ) -> ScaleDownPlan {
+        let plan = self.plan_with(inputs, simulation, halt, |planner, state, simulation| {
+            Some(planner.plan_slice(state, simulation, last))
+        });
+        plan.expect("nothing interrupts it")
+    }
+
+    /// Shows the planner the drains in progress, and hands the drainer what it decides about them.
+    fn plan_with(
+        &mut self,
+        inputs: &Inputs,
+        simulation: &mut Simulation,
+        halt: Option<Halt>,
+        plan: impl FnOnce(&mut DisruptionPlanner, PlanInputs, &mut Simulation) -> Option<(ScaleDownPlan, DrainDecisions)>,
+    ) -> Option<ScaleDownPlan> {
         self.catch_up(inputs);
         self.drainer.prepare_for_plan(inputs);
         let drains = self.drainer.in_progress();
         let state = PlanInputs { inputs: *inputs, drains: &drains, recent_evictions: self.drainer.recent_evictions() };
-        if let Some(why) = halt {
-            return self.planner.plan_halt(state, why);
+        if let Some(halt) = halt {
+            let (plan, decisions) = self.planner.plan_halt(state, simulation, halt);
+            if let Some(decisions) = decisions {
+                self.drainer.apply(decisions, inputs.now);
+            }
+            return Some(plan);
         }
-        let (plan, decisions) = self.planner.plan_slice(state, simulation, last);
+        let (plan, decisions) = plan(&mut self.planner, state, simulation)?;
         self.drainer.apply(decisions, inputs.now);
-        plan
+        Some(plan)
     }
 
     /// Called on every step. Starts what `new_plan` holds, if a plan was made in this step, and moves every drain on.
@@ -92,12 +103,12 @@ impl DisruptionController {
         &mut self,
         inputs: &Inputs,
         new_plan: Option<&ScaleDownPlan>,
-        halt: Option<&str>,
+        halt: Option<Halt>,
         effects: &mut Effects,
     ) -> Vec<Removal> {
         self.catch_up(inputs);
         if let Some(plan) = new_plan
-            && halt.is_none()
+            && halt.is_none_or(|halt| halt.drains_interrupted_nodes)
             && inputs.config.mode == Mode::Active
         {
             for removal in &plan.removals {

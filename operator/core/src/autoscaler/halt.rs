@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::{Autoscaler, StepInput};
+use super::{Autoscaler, Report, StepInput};
 use crate::{
     cluster::Cluster,
     node_group::{Hold, MemberState, NodeGroups},
-    plan::notice::Notice,
+    plan::{Halt, notice::Notice},
     settings::{Config, Mode},
 };
 
@@ -37,10 +37,20 @@ impl Autoscaler {
         } else {
             None
         };
-        if halt != self.report.halt {
+        let has_rival = yields_to_rival && input.rival.is_some();
+        let is_for_unready_nodes = halt.is_some() && input.stale.is_none() && !has_rival;
+        if halt != self.report.halt || is_for_unready_nodes != self.report.halts_for_unready_nodes {
+            self.report.halts_for_unready_nodes = is_for_unready_nodes;
             self.timer.invalidate_plans();
             self.report.halt = halt;
         }
+    }
+}
+
+impl Report {
+    /// The halt that is in force, as the planner and the drains take it.
+    pub(super) fn halt(&self) -> Option<Halt<'_>> {
+        Some(Halt { why: self.halt.as_deref()?, drains_interrupted_nodes: self.halts_for_unready_nodes })
     }
 }
 

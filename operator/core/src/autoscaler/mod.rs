@@ -227,9 +227,9 @@ impl Autoscaler {
         let planned_down = self.plan(input);
         self.record_displaced_pods(input);
 
-        let Report { node_groups, plan, halt, .. } = &self.report;
+        let Report { node_groups, plan, .. } = &self.report;
         let inputs = Inputs { cluster, node_groups, config: &self.config, now };
-        let drained = self.scale_down.act(&inputs, planned_down.then_some(&plan.down), halt.as_deref(), effects);
+        let drained = self.scale_down.act(&inputs, planned_down.then_some(&plan.down), self.report.halt(), effects);
         let awaited_reads = self.advance_writes(input, &node_index, &drained);
 
         self.start_reads(awaited_reads, now);

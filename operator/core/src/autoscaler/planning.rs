@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Autoscaler, Report, StepInput, dry_run::DryRunEvents, plan_timer::ScaleDownPass};
 use crate::{
     node_group::purchases::LaunchReason,
-    plan::{Increase, Inputs, PlannedPurchase, WaitsFor},
+    plan::{Increase, Inputs, PlannedPurchase, ScaleDownPlan, WaitsFor},
     planner::scale_up,
     scheduler::Simulation,
     settings::Mode,
@@ -73,14 +73,13 @@ impl Autoscaler {
 
     /// Plans scale-down, and returns whether it got to the end without being interrupted.
     fn plan_down(&mut self, mut pass: ScaleDownPass, input: &StepInput, simulation: &mut Simulation) -> bool {
-        let Report { node_groups, plan, halt, .. } = &mut self.report;
-        let halt = halt.as_deref();
+        let is_slice = pass == ScaleDownPass::Slice && self.config.mode == Mode::Active;
+        let last = if is_slice { std::mem::take(&mut self.report.plan.down) } else { ScaleDownPlan::default() };
+        let (node_groups, halt) = (&self.report.node_groups, self.report.halt());
         let inputs = Inputs { cluster: input.cluster, node_groups, config: &self.config, now: input.now };
         let down = match (pass, self.config.mode) {
             (ScaleDownPass::Full, _) => self.scale_down.plan(&inputs, simulation, halt, input.interrupted),
-            (ScaleDownPass::Slice, Mode::Active) => {
-                Some(self.scale_down.plan_slice(&inputs, simulation, halt, std::mem::take(&mut plan.down)))
-            }
+            (ScaleDownPass::Slice, Mode::Active) => Some(self.scale_down.plan_slice(&inputs, simulation, halt, last)),
             // A dry run has no scale-up to delay, and slices would announce the same removals again in every round.
             (ScaleDownPass::Slice, Mode::DryRun) => {
                 pass = ScaleDownPass::Full;

@@ -42,7 +42,7 @@ impl Autoscaler {
         let mut simulation = Simulation::new(cluster);
         let up = scale_up::plan(&inputs, &mut simulation);
         scale_down.give_way_to(&up);
-        let down = scale_down.plan(&inputs, &mut simulation, report.halt.as_deref(), input.interrupted);
+        let down = scale_down.plan(&inputs, &mut simulation, report.halt(), input.interrupted);
         let plan = Plan { up, down: down.unwrap_or_default() };
         Report { plan, planned_up: Some(now), planned_down: Some(now), ..report }
     }

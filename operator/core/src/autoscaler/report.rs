@@ -28,6 +28,8 @@ pub struct Report {
     pub policies: BTreeMap<Name, PolicyReport>,
     /// Why nothing is removed: too many unready nodes, a stale view of the cluster, or another autoscaler.
     pub halt: Option<String>,
+    /// Whether unready nodes are the only reason for the halt.
+    pub halts_for_unready_nodes: bool,
     /// Whether another autoscaler is the reason for the halt.
     pub waits_for_rival: bool,
 }

@@ -14,7 +14,7 @@ use crate::{
         Class, DRAINING_TAINT, DisruptionBudget, Effect, Node, OwnerKind, Pod, PodClass, Role, SafeToEvict, Taint,
         after,
     },
-    plan::{BlockingPodReason, Inputs, UnremovableReason},
+    plan::{BlockingPodReason, Inputs, UnremovableReason, marks::time_in_taint},
 };
 
 /// Why a pod's own annotations forbid its eviction, if they do. No setting, role or priority overrides them.
@@ -39,11 +39,22 @@ pub(crate) fn stays_on_interrupted_node(pod: &Pod, node: &Node, inputs: &Inputs)
     if protection(pod, inputs.now).is_some() || DrainAction::of(pod, inputs.config) == DrainAction::AwaitCompletion {
         return true;
     }
+    if has_come_despite_taint(pod, node, inputs.now) {
+        return true;
+    }
     // An eviction would lose the pod or its data for good, and the machine may well come back with both.
     let PodClass { role, owner, eviction, .. } = &*pod.class;
     let has_local_data = inputs.config.drain.skip_nodes_with_local_storage && eviction.local_volume.is_some();
     let is_lost = eviction.safe_to_evict != Some(SafeToEvict::Yes) && (owner.is_none() || has_local_data);
     *role == Role::Workload && is_lost && node.awaits_maintenance()
+}
+
+/// Whether a workload pod was created during its node's drain, and tolerates the taint. So would each successor.
+fn has_come_despite_taint(pod: &Pod, node: &Node, now: Timestamp) -> bool {
+    let Some(taint) = node.taint(DRAINING_TAINT) else { return false };
+    pod.is_running_workload()
+        && time_in_taint(&taint.value, now).is_some_and(|tainted_at| pod.created > tainted_at)
+        && pod.class.constraints.tolerations.iter().any(|toleration| toleration.tolerates(taint))
 }
 
 /// What to make of a PodDisruptionBudget that is at zero because of our own recent evictions.

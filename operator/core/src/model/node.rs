@@ -54,7 +54,7 @@ pub struct Node {
     pub conditions: Vec<NodeCondition>,
     /// The most pressing notice that its cloud has given of it.
     pub interruption: Option<Interruption>,
-    /// The lifecycle hooks that hold its instance's termination back, and that are ours to complete.
+    /// The lifecycle hooks that are ours to complete while its instance is terminating.
     pub lifecycle_hooks: Vec<Name>,
 }
 

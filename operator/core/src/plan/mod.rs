@@ -3,6 +3,7 @@
 mod blocking_pod;
 mod down;
 pub(crate) mod drains;
+mod halt;
 pub mod marks;
 mod no_scale_up;
 pub mod notice;
@@ -12,6 +13,7 @@ mod up;
 
 pub use blocking_pod::*;
 pub use down::*;
+pub use halt::Halt;
 use jiff::Timestamp;
 pub use no_scale_up::*;
 pub use unremovable::*;

@@ -278,6 +278,7 @@ impl fmt::Display for UnremovableReason {
             Self::DrainBudget { allowed, policy: Some(policy) } => {
                 write!(f, "it could go, but the budget of the policy {policy} limits the drains at once to {allowed}")
             }
+            Self::Queued(1) => write!(f, "it could go, but another removal is under way"),
             Self::Queued(most) => write!(f, "it could go, but {most} removals are under way"),
             Self::NoLongerDue => write!(f, "the reason for its drain has passed"),
             Self::CannotSurge(why) => write!(f, "it needs a new node first, and its group has none to give: {why}"),

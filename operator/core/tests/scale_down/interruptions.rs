@@ -157,3 +157,63 @@ fn maintenance_costs_no_pod_or_data_that_would_have_outlived_it() {
     world.run(120);
     assert!(world.evicted.is_empty() && !world.is_draining("a-0"));
 }
+
+#[test]
+fn a_pod_with_nowhere_to_go_sits_out_the_maintenance_and_keeps_its_node() {
+    let mut world = World::with_one_to_move(app("web", 100));
+    world.run_on(app("local", 100).select(HOSTNAME_LABEL, "a-0"), &["a-0"]);
+    give_notice(&mut world, InterruptionKind::ScheduledMaintenance, Some(120));
+    world.run(20 * 60);
+    assert_eq!(world.evicted.iter().map(|(_, app)| &**app).collect::<Vec<_>>(), ["web"]);
+    assert!(world.gone().is_empty() && world.is_unmarked("a-0"));
+}
+
+#[test]
+fn maintenance_of_every_node_takes_a_tenth_of_them_at_once() {
+    let mut world = World::with_full_group(5);
+    let notice =
+        Interruption { kind: InterruptionKind::ScheduledMaintenance, deadline: Some(world.now + seconds(86_400)) };
+    for number in 0..5 {
+        world.edit_node(&format!("a-{number}"), |node| node.interruption = Some(notice.clone()));
+    }
+    world.until(600, |world| {
+        assert!(world.groups["a"].target <= 6);
+        world.gone().len() == 5
+    });
+}
+
+#[test]
+fn a_pod_that_comes_back_in_spite_of_the_taint_is_evicted_only_once() {
+    let mut world = World::with_one_to_move(app("tolerant", 100).tolerate(DRAINING_TAINT));
+    world.shunned = Some("a-1");
+    give_notice(&mut world, InterruptionKind::SpotInterruption, Some(120));
+    world.run(120);
+    assert_eq!((world.evicted.len(), world.undone().len()), (1, 0));
+    assert!(world.is_draining("a-0"));
+}
+
+#[test]
+fn a_halt_for_unready_nodes_lets_pods_leave_an_interrupted_node_and_no_other() {
+    for is_for_unready_nodes in [true, false] {
+        let mut world = World::with_full_group(2);
+        world.add_group("b", 0);
+        (world.halt, world.halts_for_unready_nodes) = (Some("a halt"), is_for_unready_nodes);
+        world.annotate("a-1", REPLACE_ANNOTATION, "true");
+        give_notice(&mut world, InterruptionKind::SpotInterruption, Some(120));
+        world.run(60);
+        let expected = if is_for_unready_nodes { (1, 2) } else { (0, 0) };
+        assert_eq!((world.nodes_bought(), world.evicted.len()), expected);
+        assert_eq!(world.reason("a-1"), "Halted");
+    }
+}
+
+#[test]
+fn a_hook_that_waits_has_its_node_drained_even_if_the_notice_has_been_dropped() {
+    let mut world = World::with_one_to_move(app("web", 100));
+    world.group("a").scale_down.enabled = false;
+    world.edit_node("a-0", |node| node.lifecycle_hooks = vec!["drain".into()]);
+    world.run(30);
+    assert!(world.evicted.is_empty(), "the instance is in service");
+    world.member("a-0").state = MemberState::Leaving;
+    world.until(30, |world| world.evicted.len() == 1);
+}

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use nodetide_core::{
     SignedDuration,
+    actuator::calls::{ClusterCall, ClusterError},
     model::*,
     node_group::{Backoff, BackoffCause, Blocked, MemberState, Upgrade},
     settings::{DrainBudget, Headroom, Mode, NodeCount},
@@ -273,6 +274,7 @@ fn it_gives_way_to_the_clouds_upgrade_and_buys_nothing_for_a_node_that_cannot_be
     world.group("a").upgrade = Upgrade::UnderWay("an instance refresh".into());
     world.run(30);
     assert_eq!(world.reason("a-0"), "GroupUpgrading");
+    assert!(world.is_unmarked("a-0"), "the node may be one of the refresh's new ones");
     world.group("a").upgrade = Upgrade::None;
     world.min_available.insert("web", 4);
     world.run(30);
@@ -362,4 +364,22 @@ fn an_old_node_that_is_due_for_another_reason_does_not_vouch_for_the_new_ones() 
     world.run(300);
     assert_eq!(world.gone(), ["a-0"]);
     assert_eq!(world.reason("a-1"), "NewNodesFailing");
+}
+
+#[test]
+fn a_roll_whose_drains_all_fail_buys_no_more_than_its_budget() {
+    let mut world = rolling(4, 1);
+    world.group("a").scale_down.enabled = false;
+    world.fault = Box::new(|call| {
+        let is_eviction = matches!(call, ClusterCall::Evict { .. });
+        is_eviction.then(|| ClusterError::Failed("a webhook says no".into()))
+    });
+    world.run(3600);
+    assert!(world.undone().len() >= 4);
+    assert_eq!(world.nodes_bought(), 1);
+
+    world.fault = Box::new(|_| None);
+    world.until(3600, |world| world.gone().len() == 4);
+    world.run(60);
+    assert_eq!((world.nodes_bought(), world.group("a").target), (4, 4));
 }

@@ -21,7 +21,7 @@ fn slice(world: &mut World) {
     let node_groups = NodeGroups::new(world.groups.values().cloned().collect());
     let inputs = Inputs { cluster: &world.cluster, node_groups: &node_groups, config: &world.config, now: world.now };
     let last = std::mem::take(&mut world.plan);
-    world.plan = world.down.plan_slice(&inputs, &mut Simulation::new(&world.cluster), world.halt, last);
+    world.plan = world.down.plan_slice(&inputs, &mut Simulation::new(&world.cluster), world.halt(), last);
 }
 
 fn names(removals: &[Removal]) -> Vec<String> {

@@ -14,7 +14,7 @@ use nodetide_core::{
     cluster::Cluster,
     model::*,
     node_group::{Group, Member, NodeGroups, Template, TemplateSource},
-    plan::{Increase, Inputs, Removal, ScaleDownPlan, UnremovableReason, notice::Notice},
+    plan::{Halt, Increase, Inputs, Removal, ScaleDownPlan, UnremovableReason, notice::Notice},
     planner::scale_up,
     scheduler::Simulation,
     settings::{Config, Policy},
@@ -43,6 +43,7 @@ pub struct World {
     pub lag: usize,
     pub groups: BTreeMap<&'static str, Group>,
     pub halt: Option<&'static str>,
+    pub halts_for_unready_nodes: bool,
     /// Fails calls before they take effect.
     pub fault: Fault,
     /// How long a pod takes to stop, and a node to boot.
@@ -85,6 +86,7 @@ impl World {
             lag: 0,
             groups: BTreeMap::new(),
             halt: None,
+            halts_for_unready_nodes: false,
             fault: Box::new(|_| None),
             shutdown: seconds(2),
             boot: seconds(30),
@@ -201,6 +203,10 @@ impl World {
     }
 
     /// A new process, which has lost the replies to the old one's calls.
+    pub fn halt(&self) -> Option<Halt<'static>> {
+        Some(Halt { why: self.halt?, drains_interrupted_nodes: self.halts_for_unready_nodes })
+    }
+
     pub fn restart(&mut self) {
         for call in std::mem::take(&mut self.in_flight) {
             self.serve(&call).ok();
@@ -291,7 +297,7 @@ impl World {
             Inputs { cluster: &view, node_groups: &node_groups, config: &self.config, now: self.now },
             Effects::default(),
         );
-        let drained = self.down.act(&inputs, is_due.then_some(&self.plan), self.halt, &mut effects);
+        let drained = self.down.act(&inputs, is_due.then_some(&self.plan), self.halt(), &mut effects);
         assert!(effects.wake_at.is_none_or(|at| at > self.now), "it would spin");
         for call in effects.cluster {
             assert!(!self.in_flight.iter().any(|other| subject(other) == subject(&call)), "twice at once: {call:?}");
@@ -314,7 +320,7 @@ impl World {
         let mut simulation = Simulation::new(cluster);
         let up = scale_up::plan(&inputs, &mut simulation);
         self.down.give_way_to(&up);
-        self.plan = self.down.plan(&inputs, &mut simulation, self.halt, &|| false).unwrap();
+        self.plan = self.down.plan(&inputs, &mut simulation, self.halt(), &|| false).unwrap();
         let ScaleDownPlan { removals, draining, kept, .. } = &self.plan;
         let managed = cluster.nodes().filter(|node| node_groups.member(&node.name).is_some()).count();
         assert_eq!(removals.len() + draining.len() + kept.len(), managed, "every node has one fate");

@@ -102,6 +102,7 @@ fn due_nodes_also_get_no_more_in_these_rare_worlds() {
     let worlds = [
         (90, "a group is topped up in the plan that buys for an interrupted node"),
         (4154, "of two successors for a group at its minimum, that of the less pressing node comes first"),
+        (18338, "a drain begins while the group's size counts machines that have never joined"),
     ];
     for (seed, world) in worlds {
         assert!(due_chaos::run_steady(seed).contains_key("increases"), "{world}");

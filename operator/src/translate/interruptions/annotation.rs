@@ -2,6 +2,8 @@
 //!
 //! It holds a list, because notices come in any order, and one of them may be called off while another stands.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use nodetide_core::model::{Interruption, InterruptionKind, InterruptionNotice, Name, after};
 
@@ -18,6 +20,8 @@ const KEPT_WITHOUT_DEADLINE: SignedDuration = SignedDuration::from_hours(1);
 #[derive(Debug)]
 pub(crate) struct NodeNotices {
     notices: Vec<InterruptionNotice>,
+    /// The hooks of the notices that the Node has outlived. It may only have been unready for a moment.
+    earlier_hooks: Vec<Name>,
     /// When the Node registered, or last became ready.
     up_since: Timestamp,
 }
@@ -37,8 +41,9 @@ impl NodeNotices {
     pub(crate) fn read(annotation: Option<&str>, up_since: Timestamp) -> Self {
         let mut notices: Vec<InterruptionNotice> =
             annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        notices.retain(|notice| !is_outlived(notice, up_since));
-        Self { notices, up_since }
+        let outlived = notices.extract_if(.., |notice| is_outlived(notice, up_since));
+        let earlier_hooks = outlived.filter_map(|notice| notice.hook).collect();
+        Self { notices, earlier_hooks, up_since }
     }
 
     /// The annotation's value.
@@ -73,8 +78,11 @@ impl NodeNotices {
         open.map(|notice| Interruption { kind: notice.kind, deadline: notice.deadline })
     }
 
+    /// A hook counts only while the cloud shows the instance as terminating, so an earlier one does no harm.
     pub(crate) fn lifecycle_hooks(&self) -> Vec<Name> {
-        self.notices.iter().filter_map(|notice| notice.hook.clone()).collect()
+        let current = self.notices.iter().filter_map(|notice| notice.hook.as_ref());
+        let hooks: BTreeSet<&Name> = current.chain(&self.earlier_hooks).collect();
+        hooks.into_iter().cloned().collect()
     }
 }
 

@@ -74,8 +74,10 @@ fn a_node_that_comes_back_from_a_warm_pool_has_no_notice() {
     notices.record(&notice(Termination, 70, Some(70)), at(70));
     assert_eq!(notices.lifecycle_hooks(), ["drain"]);
     let mut back = NodeNotices::read(Some(&notices.to_annotation()), at(200));
-    assert_eq!((back.interruptions().count(), back.lifecycle_hooks().len()), (0, 0));
+    assert_eq!(back.interruptions().count(), 0);
+    assert_eq!(back.lifecycle_hooks(), ["drain"], "it may only have been unready for a moment");
     assert_eq!(back.record(&hook(300), at(300)), Added);
+    assert_eq!(back.lifecycle_hooks(), ["drain"]);
 }
 
 #[test]

@@ -47,8 +47,8 @@ fn a_pod_is_released_only_if_it_names_a_replica_set_and_has_no_controller() {
 }
 
 #[test]
-fn any_other_value_than_true_or_false_leaves_it_to_the_policy() {
-    for (value, wish) in [("true", Some(true)), ("false", Some(false)), ("yes", None)] {
+fn any_other_value_than_true_opts_out() {
+    for (value, wish) in [("true", Some(true)), ("false", Some(false)), ("False", Some(false))] {
         assert_eq!(annotated("nodetide.io/start-new-pod-first", value).eviction.start_new_pod_first, wish);
     }
 }

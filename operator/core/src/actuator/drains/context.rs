@@ -9,7 +9,7 @@ use crate::{
     eviction::{RecentEvictions, bindings::Bindings, successors::Successor},
     model::{Attachment, DisruptionReason, Name, Node, Pod, Uid},
     node_group::{Group, Member},
-    plan::{Inputs, drains::Turn, marks::Marks, pending_removals::DueTimer},
+    plan::{Halt, Inputs, drains::Turn, marks::Marks, pending_removals::DueTimer},
 };
 
 /// The calls that await a reply. They are kept apart from the drains, because a call can outlive the drain that made
@@ -29,7 +29,7 @@ pub(super) struct DrainContext<'a> {
     pub group: &'a Group,
     pub member: &'a Member,
     /// Why nothing in the cluster may be removed, if that is so.
-    pub halt: Option<&'a str>,
+    pub halt: Option<Halt<'a>>,
     pub bindings: &'a Bindings<'a>,
     /// The node's VolumeAttachments.
     pub attachments: &'a [&'a Attachment],

@@ -34,7 +34,7 @@ use crate::{
     model::{DisruptionReason, Name, Node, Pod, Role, Uid},
     node_group::Group,
     plan::{
-        Inputs, Removal, UnremovableReason,
+        Halt, Inputs, Removal, UnremovableReason,
         drains::{DrainDecisions, DrainEvent, DrainsInProgress, Turn, Undo},
         marks::{Marks, time_in_taint},
         notice::{Notice, ReleaseStep},
@@ -68,7 +68,7 @@ pub(crate) struct Drainer {
 pub(crate) struct DrainInputs<'a> {
     pub inputs: &'a Inputs<'a>,
     /// Why nothing may be removed, if that is so.
-    pub halt: Option<&'a str>,
+    pub halt: Option<Halt<'a>>,
     pub pending: &'a PendingRemovals,
 }
 

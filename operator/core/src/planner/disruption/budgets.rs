@@ -85,6 +85,7 @@ pub(super) struct DisruptionBudgets<'a> {
     cluster: Vec<Allowance<'a>>,
     policies: FxHashMap<&'a Name, Vec<Allowance<'a>>>,
     fallback: Allowance<'a>,
+    at_risk: Allowance<'a>,
     /// For each PodDisruptionBudget, the evictions that are still to come.
     reserved_evictions: FxHashMap<&'a Key, u32>,
 }
@@ -112,6 +113,7 @@ impl<'a> DisruptionBudgets<'a> {
             cluster: Allowance::of_each(&inputs.config.budgets, nodes, inputs.now),
             policies,
             fallback: Allowance::new(NodeCount::Percent(FALLBACK_PERCENT), &[], nodes),
+            at_risk: Allowance::new(NodeCount::Percent(FALLBACK_PERCENT), &[DisruptionReason::AtRisk], nodes),
             reserved_evictions: FxHashMap::default(),
         }
     }
@@ -136,6 +138,11 @@ impl<'a> DisruptionBudgets<'a> {
             return Err(UnremovableReason::Queued(MAX_REMOVALS));
         }
         Ok(())
+    }
+
+    /// No budget holds maintenance back. But one notice can name every node, days ahead, and they must not go at once.
+    pub(super) fn check_pace_of_maintenance(&self) -> Result<(), UnremovableReason> {
+        self.at_risk.check(None).map_err(|_| UnremovableReason::Queued(self.at_risk.used))
     }
 
     /// Checks that the other drains have left enough of the PodDisruptionBudgets for this one.
@@ -171,7 +178,7 @@ impl<'a> DisruptionBudgets<'a> {
         self.removals += 1;
         self.has_disruptive_drain |= drain.is_disruptive;
         let of_policy = self.policies.get_mut(&drain.group.policy.name).into_iter().flatten();
-        for allowance in self.cluster.iter_mut().chain(of_policy).chain([&mut self.fallback]) {
+        for allowance in self.cluster.iter_mut().chain(of_policy).chain([&mut self.fallback, &mut self.at_risk]) {
             if allowance.covers(drain) {
                 allowance.used += 1;
             }

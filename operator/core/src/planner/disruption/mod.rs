@@ -31,10 +31,10 @@ use self::{
 use crate::{
     cloud::{GroupId, retry::keep_earliest},
     eviction::{RecentEvictions, nodes::reason_for_hold},
-    model::{Name, Node, UNNEEDED_TAINT},
+    model::{DisruptionReason, Name, Node, UNNEEDED_TAINT},
     node_group::{MemberState, memory::TopUp},
     plan::{
-        Inputs, ScaleDownPlan, ScaleUpPlan, UnremovableReason,
+        Halt, Inputs, ScaleDownPlan, ScaleUpPlan, UnremovableReason,
         drains::{DrainDecisions, DrainEvent, DrainsInProgress},
         marks::{Marks, time_in_taint},
         pending_removals::{DueTimer, PendingRemovals, Replacement, UnneededTimer},
@@ -94,8 +94,14 @@ impl DisruptionPlanner {
         self.record(result, state.inputs.now)
     }
 
-    /// The plan that keeps every node, because nothing may be removed for the reason `why`.
-    pub(crate) fn plan_halt(&mut self, state: PlanInputs, why: &str) -> ScaleDownPlan {
+    /// The plan that keeps every node, but for those that the cloud is taking if the `halt` lets them be drained.
+    /// Without such a node it decides nothing about the drains in progress.
+    pub(crate) fn plan_halt(
+        &mut self,
+        state: PlanInputs,
+        simulation: &mut Simulation,
+        halt: Halt,
+    ) -> (ScaleDownPlan, Option<DrainDecisions>) {
         let inputs = state.inputs;
         self.history.drop_outdated(&inputs);
         if inputs.config.mode == Mode::Active {
@@ -106,14 +112,19 @@ impl DisruptionPlanner {
         self.proposed.clear();
         self.next_plan = None;
 
-        let why = Name::from(why);
+        let why = Name::from(halt.why);
         let above_maximum = sleep::choose(state, &self.history);
         let due = DueNodes::new(inputs, &self.history.pending.due, state.drains, above_maximum).for_plan();
         // If a node is due again later, `forceAfter` counts from then.
         let still_due: FxHashSet<&Name> = due.iter().map(|due| &due.node).collect();
         self.history.pending.due.retain(|name, _| still_due.contains(name));
         let mut plan = ScaleDownPlan { due, ..ScaleDownPlan::default() };
-        for (node, _, member) in inputs.managed_nodes() {
+        let mut decisions = None;
+        if halt.drains_interrupted_nodes && plan.due.iter().any(|due| due.reason == DisruptionReason::Interrupted) {
+            decisions = Some(self.plan_interrupted_nodes(state, simulation, &mut plan));
+        }
+        let chosen: FxHashSet<&Name> = plan.removals.iter().map(|removal| &removal.node).collect();
+        for (node, _, member) in inputs.managed_nodes().filter(|(node, ..)| !chosen.contains(&node.name)) {
             let name = node.name.clone();
             if member.state == MemberState::Leaving {
                 plan.kept.push((name, UnremovableReason::Leaving));
@@ -126,7 +137,24 @@ impl DisruptionPlanner {
                 plan.kept.push((name, UnremovableReason::Halted(why.clone())));
             }
         }
-        plan
+        (plan, decisions)
+    }
+
+    /// Adds the drains of the interrupted nodes to the plan of a halt, with what is bought for their pods.
+    fn plan_interrupted_nodes(
+        &mut self,
+        state: PlanInputs,
+        simulation: &mut Simulation,
+        plan: &mut ScaleDownPlan,
+    ) -> DrainDecisions {
+        let mut result = Pass::new(state, &self.history, &self.planned_growth).run_for_interrupted(simulation);
+        result.due_timers.retain(|_, timer| timer.reason == DisruptionReason::Interrupted);
+        self.history.pending.due.extend(result.due_timers);
+        self.history.lifecycle.top_ups = result.lifecycle.top_ups;
+        self.next_plan = result.next_plan.filter(|time| *time > state.inputs.now);
+        plan.removals = result.plan.removals;
+        plan.replacements = result.plan.replacements;
+        result.decisions
     }
 
     fn record(&mut self, result: PassResult, now: Timestamp) -> (ScaleDownPlan, DrainDecisions) {

@@ -169,6 +169,7 @@ impl Loader {
         }
         self.cluster.review_nominations();
         let (mut settings, policies) = self.resources.settings(&mut notes)?;
+        notes.extend(resources::pauses(&policies));
         let inferred = policies.is_empty();
         let groups = if inferred {
             pools::infer(&mut self.cluster, &mut settings, &mut notes)

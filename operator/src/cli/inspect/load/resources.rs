@@ -115,6 +115,19 @@ fn note_conditions(policy: &NodeGroupPolicy, notes: &mut Vec<String>) {
     }
 }
 
+/// The due nodes that the operator holds for a failure. Only it remembers that, so the plan here would remove them.
+pub(super) fn pauses(policies: &[NodeGroupPolicy]) -> Vec<String> {
+    let mut notes = Vec::new();
+    for group in policies.iter().filter_map(|policy| policy.status.as_ref()).flat_map(|status| &status.groups) {
+        if let Some(blocked) = group.due.as_ref().and_then(|due| due.blocked.as_ref())
+            && matches!(&*blocked.reason, "RecentlyFailed" | "NewNodesFailing")
+        {
+            notes.push(format!("whatever this plan says, the operator holds the due node {}", blocked.message));
+        }
+    }
+    notes
+}
+
 /// What kept each policy from being in force in the plan.
 pub(super) fn problems(report: &Report) -> impl Iterator<Item = String> {
     report.policies.iter().filter_map(|(name, policy)| {

@@ -91,8 +91,10 @@ fn check_unprotected(reason: DisruptionReason, context: &DrainContext) -> Result
 /// Why no drain in this node's group may go on for now.
 fn halt_reason<'a>(context: &DrainContext<'a>) -> Option<&'a str> {
     // Moving pods off a machine that is about to stop needs no word from the cloud.
-    if context.halt.is_some() || context.is_interrupted() {
-        context.halt
+    if context.is_interrupted() {
+        context.halt.filter(|halt| !halt.drains_interrupted_nodes).map(|halt| halt.why)
+    } else if let Some(halt) = context.halt {
+        Some(halt.why)
     } else if is_unreadable(context.group) {
         Some("its group cannot be read")
     } else if context.group.upgrade == Upgrade::Unknown {

@@ -5,7 +5,7 @@ use super::{DrainingNode, Pass, Reservations, make_room::Room};
 use crate::{
     cloud::retry::keep_earliest,
     eviction::{last_moment, pods::stays_on_interrupted_node},
-    model::{DisruptionReason, Name, Pod},
+    model::{DisruptionReason, Name, Node, Pod},
     plan::drains::{Review, Turn},
     planner::disruption::{candidate::Candidate, lifecycle::Due, simulator::RemovalSimulator},
 };
@@ -31,11 +31,19 @@ impl<'a> Pass<'a> {
         // A pod that has no room yet serves its users for as long as it can.
         for pod in self.make_what_room_there_is(candidate, &pods, &mut reserved.simulator) {
             let last_moment = last_moment(pod, candidate.node, self.inputs.config);
-            if self.inputs.now < last_moment {
+            if self.may_sit_out(candidate.node) {
+                // Its eviction would let us remove the only node that it can run on, and perhaps its data.
+                self.result.decisions.eviction_order.insert(pod.uid.clone(), Turn::Later);
+            } else if self.inputs.now < last_moment {
                 self.result.decisions.eviction_order.insert(pod.uid.clone(), Turn::Later);
                 keep_earliest(&mut self.result.next_plan, last_moment);
             }
         }
+    }
+
+    /// Whether pods may stay on the node through its maintenance, from which it is likely to come back.
+    fn may_sit_out(&self, node: &Node) -> bool {
+        node.awaits_maintenance() && !self.due.get(&node.name).is_some_and(Due::is_forced)
     }
 
     /// Finds or buys room for as many pods as possible, and returns those that have none on a ready node.
@@ -47,7 +55,7 @@ impl<'a> Pass<'a> {
     ) -> Vec<&'a Pod> {
         // A pod without a controller will have no successor, and nor will one that sits out the maintenance.
         let node = candidate.node;
-        let pods_may_stay = node.awaits_maintenance() && !self.due.get(&node.name).is_some_and(Due::is_forced);
+        let pods_may_stay = self.may_sit_out(node);
         let has_successor = |pod: &Pod| {
             pod.class.owner.is_some() && !(pods_may_stay && stays_on_interrupted_node(pod, node, &self.inputs))
         };

@@ -48,6 +48,32 @@ impl<'a> Pass<'a> {
         arrived.into_iter().min_by_key(|node| (!predecessors.contains_key(&node.name), node.created))
     }
 
+    /// The due nodes that have had a node bought for them, and that a check now keeps from being drained.
+    pub(super) fn held_with_surge(&self) -> Vec<&'a Name> {
+        let surged = self.due.iter().filter(|due| due.timer.surge.is_some());
+        surged.map(|due| &due.managed.node.name).filter(|name| self.held.contains_key(name)).collect()
+    }
+
+    /// Gives a due node the successor of one of the `held` nodes. Otherwise a roll whose drains all fail would buy a
+    /// node for every old one.
+    pub(super) fn take_over_successor(&mut self, candidate: &Candidate, held: &[&Name]) {
+        let due = self.due_of(candidate);
+        if due.timer.surge.is_some() || !self.keeps_size(&due) || due.reason().is_interruption() {
+            return;
+        }
+        for &name in held {
+            if let Some(other) = self.due.get(name).filter(|other| other.managed.group.id == candidate.group.id)
+                && let Some(surge) = other.timer.surge.clone().filter(|surge| surge.group == candidate.group.id)
+                && let Some(successor) = self.successor_of(name, &surge)
+            {
+                self.result.lifecycle.predecessors.remove(&successor.name);
+                self.due.set_surge(name, None);
+                self.due.set_surge(&candidate.node.name, Some(surge));
+                return;
+            }
+        }
+    }
+
     /// Checks that no removal is in doubt in a group that keeps its size. One that has to be sent again does not lower
     /// the size, so the cloud then launches a node that can serve instead of a surge.
     pub(super) fn check_size_is_known(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
@@ -135,7 +161,10 @@ impl<'a> Pass<'a> {
             let member = self.inputs.node_groups.member(node);
             member.is_some_and(|(its, member)| its.id == group.id && member.state != MemberState::Leaving)
         });
-        group.target.saturating_sub(going.len() as u32)
+        // The target still counts the machines that have failed to start, until they are removed.
+        let states = [MemberState::Ready, MemberState::Unready, MemberState::Starting];
+        let sound = group.upcoming + states.into_iter().map(|state| group.count(state)).sum::<u32>();
+        group.target.min(sound).saturating_sub(going.len() as u32)
     }
 
     /// Makes the top-ups of the groups that have lost their old nodes, and drops those that are over.

@@ -9,7 +9,7 @@ use super::{DrainingNode, Pass, Reservations, make_room::Room};
 use crate::{
     cloud::retry::keep_earliest,
     eviction::{nodes::check_node, pods::SpentBudgets},
-    model::{DisruptionReason, Pod},
+    model::{DisruptionReason, Name, Pod},
     node_group::Upgrade,
     plan::UnremovableReason,
     planner::disruption::{
@@ -82,13 +82,14 @@ impl<'a> Pass<'a> {
     ) -> Option<()> {
         let mut candidates = std::mem::take(&mut self.due_candidates);
         candidates.sort_by_cached_key(|candidate| self.turn_of(candidate));
+        let held = self.held_with_surge();
         for candidate in &candidates {
             if interrupted() {
                 return None;
             }
             if candidate.rules.reason == DisruptionReason::Interrupted {
                 self.begin_interrupted(candidate, reserved);
-            } else if let Err(reason) = self.try_due_node(candidate, reserved) {
+            } else if let Err(reason) = self.try_due_node(candidate, &held, reserved) {
                 self.held.insert(&candidate.node.name, reason);
             }
         }
@@ -106,12 +107,16 @@ impl<'a> Pass<'a> {
     fn try_due_node(
         &mut self,
         candidate: &Candidate<'a>,
+        held_with_surge: &[&Name],
         reserved: &mut Reservations<'a, '_, '_>,
     ) -> Result<(), UnremovableReason> {
         let name = &candidate.node.name;
         let pods: Vec<&Pod> = self.pods_on(candidate.node).collect();
         let is_forced = self.due.get(name).is_some_and(Due::is_forced);
         reserved.budgets.check_drain_budgets(candidate.drain_request(&pods))?;
+        if candidate.rules.reason == DisruptionReason::AtRisk && candidate.node.awaits_maintenance() {
+            reserved.budgets.check_pace_of_maintenance()?;
+        }
         self.check_roll_has_place(candidate)?;
         self.check_upgrade_is_ruled_out(candidate)?;
         self.check_size_is_known(candidate)?;
@@ -119,6 +124,7 @@ impl<'a> Pass<'a> {
         if !is_forced {
             self.drainability.job_retries.check(pods.iter().copied())?;
         }
+        self.take_over_successor(candidate, held_with_surge);
         let waits_for = match self.make_room(candidate, &pods, &mut reserved.simulator)? {
             Room::Coming(group) => {
                 Some(UnremovableReason::AwaitsReplacement(self.inputs.node_groups[group].id.clone()))

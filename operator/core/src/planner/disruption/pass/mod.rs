@@ -41,7 +41,7 @@ use super::{
 use crate::{
     cloud::{GroupId, retry::keep_earliest},
     eviction::{RecentEvictions, bindings::Bindings, pods::DrainabilityRules},
-    model::{Name, Node, Pod},
+    model::{DisruptionReason, Name, Node, Pod},
     node_group::GroupIx,
     plan::{
         Inputs, ScaleDownPlan, UnremovableReason,
@@ -198,6 +198,23 @@ impl<'a> Pass<'a> {
         }
         self.try_replacements(&mut reserved, interrupted)?;
         Some(self.finish())
+    }
+
+    /// Plans for the nodes that the cloud is about to take, and for the drains in progress.
+    pub(super) fn run_for_interrupted(mut self, simulation: &mut Simulation) -> PassResult {
+        for (node, group, member) in self.inputs.managed_nodes() {
+            if self.is_interrupted(&node.name) || self.drains.contains_key(&node.name) {
+                self.screen(node, group, member);
+            }
+        }
+        self.due_candidates.retain(|candidate| candidate.rules.reason == DisruptionReason::Interrupted);
+        let successors = self.recent_evictions.unscheduled_successors(self.inputs.cluster);
+        let destinations = self.destinations(&[]);
+        self.order_evictions(simulation, &destinations, &successors);
+        let mut reserved = self.reserve_headroom(simulation, destinations);
+        self.follow_drains(&successors, &mut reserved, &|| false);
+        self.try_due_nodes(&mut reserved, &|| false);
+        self.finish()
     }
 
     /// Places each policy's headroom, which has the first claim on the room that scale-up has left.

@@ -6,7 +6,10 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{DisruptionRules, KeepsSize, LifecycleRules, ManagedNode, Sources};
-use crate::model::{DisruptionReason, InterruptionKind, after};
+use crate::{
+    model::{DisruptionReason, InterruptionKind, after},
+    node_group::MemberState,
+};
 
 /// From this long before its deadline, maintenance leaves no time for a drain that may be undone.
 const IMMINENT: SignedDuration = SignedDuration::from_mins(10);
@@ -19,6 +22,10 @@ pub(super) static RULES: DisruptionRules = DisruptionRules::lifecycle(
 );
 
 fn due_at(managed: &ManagedNode) -> Option<Timestamp> {
+    // The notice is dropped when the node becomes ready again, but the cloud shows that it still waits for the hook.
+    if managed.member.state == MemberState::Leaving && !managed.node.lifecycle_hooks.is_empty() {
+        return Some(Timestamp::MIN);
+    }
     let notice = managed.node.interruption.as_ref()?;
     match notice.deadline {
         Some(deadline) if managed.now >= after(deadline, LAPSES_AFTER) => None,
@@ -31,7 +38,7 @@ fn due_at(managed: &ManagedNode) -> Option<Timestamp> {
 }
 
 pub(super) fn evidence(managed: &ManagedNode) -> String {
-    let Some(notice) = &managed.node.interruption else { return String::new() };
+    let Some(notice) = &managed.node.interruption else { return "the cloud is terminating it".to_owned() };
     let what = match notice.kind {
         InterruptionKind::SpotInterruption => "takes this spot machine back",
         InterruptionKind::RebalanceRecommendation => "is likely to take this spot machine back",

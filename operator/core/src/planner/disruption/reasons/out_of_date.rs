@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{DisruptionRules, KeepsSize, LifecycleRules, ManagedNode, Sources};
-use crate::model::DisruptionReason;
+use crate::{model::DisruptionReason, node_group::Upgrade};
 
 pub(super) static RULES: DisruptionRules = DisruptionRules::lifecycle(
     DisruptionReason::OutOfDate,
@@ -12,7 +12,9 @@ pub(super) static RULES: DisruptionRules = DisruptionRules::lifecycle(
 
 fn due_at(managed: &ManagedNode) -> Option<Timestamp> {
     let ManagedNode { group, member, .. } = managed;
-    let is_due = group.policy.lifecycle.replace_out_of_date
+    // An instance refresh changes what the group launches only as it ends, so until then its new nodes would be due.
+    let is_due = !matches!(group.upgrade, Upgrade::UnderWay(_))
+        && group.policy.lifecycle.replace_out_of_date
         && member.out_of_date.is_some()
         && group.description.cannot_roll.is_none();
     is_due.then_some(Timestamp::MIN)
