@@ -40,6 +40,7 @@ mod resources;
 mod restarts;
 mod scaling;
 mod sleep;
+mod spare_room;
 mod templates;
 mod unreliable_cloud;
 mod upgrades;

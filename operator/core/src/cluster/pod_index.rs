@@ -97,6 +97,11 @@ impl<N: Clone + Eq + Hash> PodIndex<N> {
         }
     }
 
+    /// Its classes, in no fixed order.
+    pub fn classes(&self) -> impl Iterator<Item = &Class> {
+        self.classes.keys()
+    }
+
     /// Where the pods of a class are.
     pub fn nodes_of(&self, class: &Class) -> impl Iterator<Item = (&N, PodCount)> {
         self.classes.get(class).into_iter().flatten().map(|(node, count)| (node, *count))

@@ -41,7 +41,7 @@ impl DrainAction {
             Self::AwaitCompletion
         } else if pod.is_released() {
             Self::EvictReleased
-        } else if pod.class.priority < config.expendable_below {
+        } else if config.is_expendable(&pod.class) {
             Self::EvictExpendable
         } else {
             Self::Move

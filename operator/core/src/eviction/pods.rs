@@ -226,7 +226,7 @@ impl<'a> DrainabilityRules<'a> {
     fn why_class_blocks(&self, class: &PodClass) -> Option<BlockingPodReason> {
         let Inputs { cluster, config, .. } = self.inputs;
         let settings = &config.drain;
-        let is_expendable = class.priority < config.expendable_below;
+        let is_expendable = config.is_expendable(class);
         let controller = class.controller_key().and_then(|key| cluster.controllers.get(&key));
         let owner_kind = class.owner.as_ref().map(|owner| &owner.kind);
         if !is_expendable

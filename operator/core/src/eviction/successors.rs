@@ -198,6 +198,6 @@ pub(super) fn needs_node(pod: &Pod) -> bool {
 
 /// When a terminating pod's grace period ends, if its successor would need room and can still be expected.
 pub(super) fn deadline_if_successor_expected(pod: &Pod, inputs: &Inputs) -> Option<Timestamp> {
-    let needs_room = pod.class.role == Role::Workload && pod.class.priority >= inputs.config.expendable_below;
+    let needs_room = pod.class.role == Role::Workload && !inputs.config.is_expendable(&pod.class);
     pod.deleting.filter(|deadline| needs_room && inputs.now < after(*deadline, SUCCESSOR_TIME))
 }

@@ -10,7 +10,7 @@ use super::{
     scale_down::ScaleDownSettings,
     scale_up::ScaleUpSettings,
 };
-use crate::model::Name;
+use crate::model::{Name, PodClass};
 
 /// Whether decisions are carried out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -83,6 +83,13 @@ pub struct Config {
     pub lifecycle: LifecycleSettings,
     /// The queues that the leader reads.
     pub interruption_queues: Vec<InterruptionQueue>,
+}
+
+impl Config {
+    /// Whether such pods get no node bought, and need no room kept.
+    pub(crate) fn is_expendable(&self, class: &PodClass) -> bool {
+        class.priority < self.expendable_below
+    }
 }
 
 impl Default for Config {

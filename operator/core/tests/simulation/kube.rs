@@ -17,7 +17,7 @@ use crate::{
     world::{Millis, SECOND, timestamp},
 };
 
-const GRACE: Millis = 5 * SECOND;
+pub const GRACE: Millis = 5 * SECOND;
 const PROVISIONING: Millis = 45 * SECOND;
 const DETACHING: Millis = 20 * SECOND;
 /// How long Kubernetes leaves pods on a node that is not ready.
@@ -46,6 +46,10 @@ pub struct App {
     pub kills_node: bool,
     /// Whether each of its pods has a label of its own, as those of a CronJob have.
     pub renamed: bool,
+    /// Whether its pods are expendable, so that any other may preempt them.
+    pub is_filler: bool,
+    /// How long each of its pods works, if they end by themselves. They are then to be left to finish.
+    pub lasts: Option<Millis>,
 }
 
 #[derive(Debug, Clone)]
@@ -59,6 +63,8 @@ pub struct Pod {
     /// Whether it has yet to be ready on its node.
     pub is_starting: bool,
     pub is_released: bool,
+    /// The node on which it has preempted others.
+    pub preempts_on: Option<Name>,
     refused: bool,
     created: Millis,
 }
@@ -93,6 +99,10 @@ impl Kube {
         let mut class = testing::class(&format!("app-{}", self.apps.len()), app.cpu, 64).with(|class| {
             class.eviction.safe_to_evict = Some(if app.pinned { SafeToEvict::No } else { SafeToEvict::Yes });
             class.eviction.grace_period = SignedDuration::from_millis(GRACE);
+            class.priority = if app.is_filler { -100 } else { 0 };
+            if app.lasts.is_some() {
+                class.eviction.safe_to_evict = Some(SafeToEvict::OnCompletion);
+            }
             if let Some(owner) = class.owner.as_mut().filter(|_| app.job) {
                 (owner.kind, class.eviction.safe_to_evict) = (OwnerKind::Job, None);
             }
@@ -168,6 +178,7 @@ impl Kube {
         self.bind(now);
         self.detach(now);
         self.start_pods(now);
+        self.finish_pods(now);
         let ready = |node: &Option<Name>| node.as_ref().is_none_or(|node| self.is_ready(node));
         let ended = self.pods.iter().filter(|(_, pod)| pod.ends_at.is_some_and(|end| end <= now) && ready(&pod.node));
         let ended: Vec<_> = ended.map(|(name, _)| name.clone()).collect();
@@ -194,6 +205,13 @@ impl Kube {
                 self.disks.insert(name.clone(), (node, Millis::MAX));
             }
             self.edit_pod(&name, |pod| (pod.node, pod.bound_at, pod.chosen) = (node, now, None));
+        }
+    }
+
+    fn finish_pods(&mut self, now: Millis) {
+        let lasts: Vec<_> = self.apps.iter().map(|app| app.lasts).collect();
+        if lasts.iter().any(Option::is_some) {
+            self.remove_pods(|pod| pod.node.is_some() && lasts[pod.app].is_some_and(|time| now >= pod.bound_at + time));
         }
     }
 
@@ -227,6 +245,7 @@ impl Kube {
                     chosen: None,
                     is_starting: self.apps[app].is_deployment,
                     is_released: false,
+                    preempts_on: None,
                     refused: false,
                     created: now,
                 },
@@ -256,10 +275,11 @@ impl Kube {
     fn schedule(&mut self, now: Millis) {
         let waiting =
             self.pods.iter().filter(|(_, pod)| pod.node.is_none() && pod.chosen.is_none() && pod.ends_at.is_none());
-        let waiting: Vec<_> = waiting.map(|(name, pod)| (name.clone(), self.apps[pod.app].clone())).collect();
+        let mut waiting: Vec<_> = waiting.map(|(name, pod)| (name.clone(), self.apps[pod.app].clone())).collect();
         if waiting.is_empty() {
             return;
         }
+        waiting.sort_by_key(|(_, app)| app.is_filler);
         let open = self.nodes.values().filter(|node| node.ready && !node.unschedulable);
         let open = open.filter(|node| node.taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule));
         let mut room: Vec<_> = open.map(|node| (node.clone(), self.free(&node.name))).collect();
@@ -270,7 +290,11 @@ impl Kube {
             let fitting = room.iter_mut().filter(|(node, free)| *free >= app.cpu && in_pool(node));
             if let Some((node, free)) = fitting.max_by_key(|(node, free)| (node.taints.is_empty(), *free)) {
                 *free -= app.cpu;
-                self.edit_pod(&name, |pod| pod.chosen = Some((node.name.clone(), now)));
+                self.edit_pod(&name, |pod| (pod.chosen, pod.preempts_on) = (Some((node.name.clone(), now)), None));
+            } else if let Some((_, free)) =
+                room.iter_mut().find(|(node, free)| in_pool(node) && self.preempt(&name, &node.name, *free, now))
+            {
+                *free -= app.cpu;
             } else if !self.pods[&name].refused {
                 self.edit_pod(&name, |pod| pod.refused = true);
             }
@@ -356,6 +380,7 @@ impl Kube {
         }
         let unbound = match &pod.chosen {
             Some((node, _)) if self.apps[pod.app].has_disk => Placement::Nominated(node.clone()),
+            None if pod.preempts_on.is_some() => Placement::Nominated(pod.preempts_on.clone().unwrap()),
             _ if pod.refused => {
                 self.apps[pod.app].nominated_to.clone().map_or(Placement::Unschedulable, Placement::Nominated)
             }

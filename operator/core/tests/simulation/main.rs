@@ -36,6 +36,7 @@ mod recovery;
 mod rolls;
 mod settling;
 mod sleep;
+mod spare_room;
 mod templates;
 mod troubles;
 mod urgency;

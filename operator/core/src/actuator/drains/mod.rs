@@ -130,7 +130,7 @@ impl Drainer {
 
         // The earlier process may have evicted any of the pods that are terminating, under any of the node's budgets.
         for pod in &inputs.cluster.node_pods(&node.name).pods {
-            let needs_room = pod.class.role == Role::Workload && pod.class.priority >= inputs.config.expendable_below;
+            let needs_room = pod.class.role == Role::Workload && !inputs.config.is_expendable(&pod.class);
             if needs_room && let Some(deadline) = pod.deleting {
                 self.recent_evictions.evicted.add(pod, &node.name, deadline, inputs.cluster);
             }

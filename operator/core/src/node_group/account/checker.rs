@@ -294,7 +294,7 @@ fn is_being_taken(node: &Node) -> bool {
 }
 
 fn deserves_node(pod: &Pod, config: &Config) -> bool {
-    pod.is_running_workload() && pod.class.priority >= config.expendable_below
+    pod.is_running_workload() && !config.is_expendable(&pod.class)
 }
 
 fn pending_pods<'a>(cluster: &'a Cluster, config: &Config) -> PendingPods<'a> {

@@ -22,7 +22,7 @@ pub(super) fn candidates<'a>(inputs: &Inputs<'a>) -> impl Iterator<Item = &'a Po
 
 /// Whether a node could be bought for a pending pod.
 pub(super) fn is_candidate(inputs: &Inputs, pod: &Pod) -> bool {
-    pod.deleting.is_none() && pod.class.role == Role::Workload && pod.class.priority >= inputs.config.expendable_below
+    pod.deleting.is_none() && pod.class.role == Role::Workload && !inputs.config.is_expendable(&pod.class)
 }
 
 /// Whether the default scheduler is about to try a pod. Any other scheduler may hold pods back on purpose.

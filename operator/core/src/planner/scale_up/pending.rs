@@ -98,7 +98,7 @@ pub(super) fn reject_hopeless(
 fn why_hopeless(inputs: &Inputs, simulation: &mut Simulation, class: &Class) -> Option<NoScaleUpReason> {
     if class.role != Role::Workload {
         Some(NoScaleUpReason::DaemonPod)
-    } else if class.priority < inputs.config.expendable_below {
+    } else if inputs.config.is_expendable(class) {
         Some(NoScaleUpReason::Expendable(inputs.config.expendable_below))
     } else if is_second_copy(class, inputs.cluster) {
         Some(NoScaleUpReason::SecondCopy)

@@ -1,13 +1,18 @@
 //! The one path that every candidate takes, whatever its reason: check, simulate, budget, and then into the plan.
 
+use jiff::SignedDuration;
+
 use super::{Pass, Reservations};
 use crate::{
     eviction::{DrainAction, pods::SpentBudgets},
-    model::{DisruptionReason, Pod},
+    model::{DisruptionReason, Pod, after},
     node_group::MemberState,
-    plan::{Increase, Removal, UnremovableReason, pending_removals::Replacement},
+    plan::{Increase, Inputs, Removal, UnremovableReason, pending_removals::Replacement},
     planner::disruption::{candidate::Candidate, replacement, simulator::RemovalSimulator},
 };
+
+/// A pod that has run for longer than this is not taken for one of a stream.
+const SHORT_POD_AGE: SignedDuration = SignedDuration::from_mins(30);
 
 /// Nodes that go together, and the nodes that must be bought first.
 struct Disruption<'a> {
@@ -88,8 +93,36 @@ impl<'a> Pass<'a> {
         {
             return Err(UnremovableReason::AwaitsReplacement(ordered.group.clone()));
         }
-        move_pods(candidate, pods, simulator)?;
+        if !self.move_with_next_pods(candidate, pods, simulator)? {
+            move_pods(candidate, pods, simulator)?;
+        }
         Ok(Vec::new())
+    }
+
+    /// Short pods that are left to finish tend to be followed by more. If all their nodes counted as unneeded, the soft
+    /// taint would steer those nowhere, and no node would ever be empty. So room is kept for them on nodes that stay.
+    /// Says whether it has been.
+    fn move_with_next_pods(
+        &mut self,
+        candidate: &Candidate,
+        pods: &[&Pod],
+        simulator: &mut RemovalSimulator,
+    ) -> Result<bool, UnremovableReason> {
+        let Inputs { config, now, .. } = self.inputs;
+        let mut finishing = pods.to_vec();
+        finishing.retain(|pod| {
+            DrainAction::of(pod, config) == DrainAction::AwaitCompletion && now < after(pod.created, SHORT_POD_AGE)
+        });
+        if finishing.is_empty() || !candidate.rules.is_consolidation {
+            return Ok(false);
+        }
+        match simulator.vacate_with(&candidate.node.name, pods, &finishing) {
+            Ok(()) => self.steers_short_pods = true,
+            // The node must then take the next pods itself, or they would go to the nodes that are to empty.
+            Err(reason) if self.steers_short_pods => return Err(reason),
+            Err(_) => return Ok(false),
+        }
+        Ok(true)
     }
 
     /// Runs the node's timer, and checks that its drain may begin now.

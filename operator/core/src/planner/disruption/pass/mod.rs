@@ -97,6 +97,8 @@ pub(super) struct Pass<'a> {
     unneeded_outside_slice: FxHashMap<&'a Name, (GroupIx, &'a Node)>,
     /// Whether a node has lost its timer in this pass because its pods could take headroom.
     has_yielded_to_headroom: bool,
+    /// Whether a node is unneeded in this pass on the strength of room for the next short pods.
+    steers_short_pods: bool,
     kept: FxHashMap<&'a Name, UnremovableReason>,
     result: PassResult,
 }
@@ -139,6 +141,7 @@ impl<'a> Pass<'a> {
             replaceable: Vec::new(),
             unneeded_outside_slice: FxHashMap::default(),
             has_yielded_to_headroom: false,
+            steers_short_pods: false,
             kept: FxHashMap::default(),
             result: PassResult { lifecycle: history.lifecycle.clone(), ..PassResult::default() },
         }

@@ -2,6 +2,7 @@
 //!
 //! Each pod takes the first node that it fits, and the nodes that are surest to stay come first.
 
+mod preemption;
 mod surge;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::preemption::VictimsByNode;
 pub(super) use self::{surge::Move, turns::DisplacedPod};
 use crate::{
     eviction::{DrainAction, new_pod_first::NewPodFirst},
@@ -80,6 +82,8 @@ pub(super) struct RemovalSimulator<'a, 's, 'c> {
     hints: FxHashMap<Uid, NodeIx>,
     /// The pods that will be gone sooner than a new node could boot, once a due node has asked for their room.
     stopping: Option<BTreeMap<NodeIx, Vec<&'a Pod>>>,
+    /// The expendable pods, once a pod has found no room without theirs.
+    victims: Option<VictimsByNode<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -119,6 +123,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
             upcoming: Vec::new(),
             hints: FxHashMap::default(),
             stopping: None,
+            victims: None,
         }
     }
 
@@ -143,10 +148,21 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
     /// Moves all of a node's pods elsewhere, or none. `pods` are those that it really has, which the watch may not
     /// show yet. The node stays in the simulation, empty and tainted, as the scheduler sees it during a drain.
     pub(super) fn vacate(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), UnremovableReason> {
+        self.vacate_with(node, pods, &[])
+    }
+
+    /// The same, with room also for pods like the `finishing` ones, which are not moved.
+    pub(super) fn vacate_with(
+        &mut self,
+        node: &Name,
+        pods: &[&Pod],
+        finishing: &[&Pod],
+    ) -> Result<(), UnremovableReason> {
         let Some(index) = self.simulation.find(node) else { return Ok(()) };
         let checkpoint = self.simulation.checkpoint();
         self.destinations.close(index);
-        let assumed = self.drain(node, index);
+        let mut assumed = self.drain(node, index);
+        assumed.extend(finishing.iter().map(|pod| pod.class.clone()));
         let mut placements = Vec::new();
         for pod in self.pods_to_move(node, pods, assumed) {
             let Some(destination) = self.place(&pod, false) else {
@@ -253,13 +269,11 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
 
     /// Puts a pod on the first destination that takes it. The caller commits or reverts that.
     fn place(&mut self, pod: &PodToMove, avoids_rolled: bool) -> Option<NodeIx> {
-        let destination = match self.hinted_destination(pod) {
-            Some(hinted) => hinted,
-            None => {
-                let is_allowed = |node| pod.kind.may_be_under(self.headroom_policies.get(&node).copied());
-                self.destinations.first_fit(&pod.class, self.simulation, is_allowed)?
-            }
-        };
+        let destination = self.hinted_destination(pod).or_else(|| {
+            let is_allowed = |node| pod.kind.may_be_under(self.headroom_policies.get(&node).copied());
+            self.destinations.first_fit(&pod.class, self.simulation, is_allowed)
+        });
+        let Some(destination) = destination else { return self.place_by_preemption(pod, avoids_rolled) };
         // The rolled nodes are the last destinations, so no other has room.
         if avoids_rolled && self.rolled.contains(&destination) {
             return None;
@@ -283,6 +297,9 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
 
     fn mark_needed(&mut self, destination: NodeIx, kind: PodKind) {
         self.needed.entry(destination).or_insert_with(|| kind.reason_to_keep_node());
+        if let PodKind::Running(pod) = kind {
+            self.forget_victims_if_full(destination, &pod.class);
+        }
     }
 
     fn why_no_room(&mut self, pod: &PodToMove) -> UnremovableReason {

@@ -78,7 +78,7 @@ impl RemovalSimulator<'_, '_, '_> {
 
     fn feasible_nodes(&mut self, class: &Class, competition: &Competition) -> FeasibleNodes {
         // An expendable pod needs no room, but it would take that of others.
-        if class.priority < self.inputs.config.expendable_below {
+        if self.inputs.config.is_expendable(class) {
             return FeasibleNodes { nodes: Vec::new(), margin: usize::MAX };
         }
         let mut nodes = Vec::new();
