@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cloud::{Bounds, Description, GroupId},
-    model::{DisruptionReason, Labels, Name, NodeTemplate, TroubledZone, ZONE_LABEL},
+    model::{DisruptionReason, Labels, Name, Node, NodeTemplate, TroubledZone, ZONE_LABEL},
     settings::{OpenMaximum, Policy, ScaleDownSettings},
 };
 
@@ -80,9 +80,14 @@ impl Group {
         }
     }
 
-    /// What a node costs an hour, if that is known.
+    /// What its next node costs an hour, if that is known.
     pub fn hourly_price(&self) -> Option<f64> {
         self.policy.hourly_price.or(self.description.hourly_price)
+    }
+
+    /// What this one of its nodes costs an hour, if that is known.
+    pub fn hourly_price_of(&self, _node: &Node) -> Option<f64> {
+        self.hourly_price()
     }
 
     /// Whether it balances with this other group.

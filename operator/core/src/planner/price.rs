@@ -1,6 +1,9 @@
 //! What resources are worth against each other, and from that a guess at a price that is not known.
 
-use crate::{model::Resources, node_group::Group};
+use crate::{
+    model::{Node, Resources},
+    node_group::Group,
+};
 
 /// What a core costs an hour, near enough to both clouds' list prices in dollars to rank machines by.
 const CORE_HOURLY_PRICE: f64 = 0.033;
@@ -19,9 +22,14 @@ pub(crate) fn worth(resources: &Resources) -> f64 {
     worth_of_cpu_and_memory(resources) + resources.pods.max(0) as f64 * POD_SLOT_IN_CORES + extended.sum::<f64>()
 }
 
-/// What a node of the group costs an hour. If the group has no price, it is guessed from the node's capacity.
+/// What the group's next node costs an hour. If the group has no price, it is guessed from the node's capacity.
 pub(crate) fn price_or_guess(group: &Group, capacity: &Resources) -> f64 {
     group.hourly_price().unwrap_or_else(|| guess_price(capacity))
+}
+
+/// What this node of the group costs an hour. If that is not known, it is guessed from the node's capacity.
+pub(crate) fn node_price_or_guess(group: &Group, node: &Node) -> f64 {
+    group.hourly_price_of(node).unwrap_or_else(|| guess_price(&node.capacity))
 }
 
 /// Of the extended resources only GPUs count, because nodes also list free ones, such as network interfaces.

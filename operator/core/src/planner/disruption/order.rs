@@ -5,7 +5,7 @@ use std::cmp::{Ordering, Reverse};
 use rustc_hash::FxHashMap;
 
 use super::candidate::Candidate;
-use crate::{node_group::MemberState, plan::Inputs, planner::price::price_or_guess};
+use crate::{node_group::MemberState, plan::Inputs, planner::price::node_price_or_guess};
 
 /// What decides a candidate's place before its saving does. The fields count in this order, and lower goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,7 +51,7 @@ struct SortKey<'c, 'a> {
 
 impl<'c, 'a> SortKey<'c, 'a> {
     fn of(candidate: &'c Candidate<'a>) -> Self {
-        let price = price_or_guess(candidate.group, &candidate.node.capacity);
+        let price = node_price_or_guess(candidate.group, candidate.node);
         let saving_per_eviction = price / f64::from(candidate.utilization.pods_to_evict.max(1));
         Self { tier: Tier::of(candidate), saving_per_eviction, candidate }
     }
