@@ -62,6 +62,16 @@ impl<'a> NodeInfos<'a> {
         self.infos.len() - self.by_name.len()
     }
 
+    /// The cluster's own nodes, removed ones included.
+    pub fn real(&self) -> impl Iterator<Item = NodeIx> + use<> {
+        (0..self.by_name.len() as u32).map(NodeIx)
+    }
+
+    /// The nodes that the simulation has added, removed ones included.
+    pub fn added(&self) -> impl Iterator<Item = NodeIx> + use<> {
+        (self.by_name.len() as u32..self.infos.len() as u32).map(NodeIx)
+    }
+
     /// The nodes that have not been removed.
     pub fn present(&self) -> impl Iterator<Item = NodeIx> {
         self.availability.iter().zip(0..).filter(|(node, _)| node.present).map(|(_, index)| NodeIx(index))

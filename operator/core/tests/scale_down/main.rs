@@ -8,6 +8,7 @@ mod interruptions;
 mod jobs;
 mod landing;
 mod marks;
+mod merge;
 mod new_pod_first;
 mod repair;
 mod replace;

@@ -457,8 +457,10 @@ impl World {
     }
 }
 
+/// The nodes of a group whose name starts with `large` are four times the usual size.
 fn machine(group: &str, name: &str) -> testing::NodeBuilder {
-    testing::node(name, 4000, 16384).zone(group)
+    let size = if group.starts_with("large") { 4 } else { 1 };
+    testing::node(name, size * 4000, size * 16384).zone(group)
 }
 
 fn is_of(pod: &Pod, app: &str) -> bool {

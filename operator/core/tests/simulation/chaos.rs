@@ -9,7 +9,7 @@ use nodetide_core::{
 
 use crate::{
     checker::{Tally, WINDOW_CRON, WINDOW_MINUTES},
-    cloud::{Boot, GPU_LABEL, Group, Kind, Life, Permits},
+    cloud::{Boot, GPU_LABEL, Group, Kind, Life, NODE_CPU, Permits},
     kube::App,
     settling::unsettled,
     troubles::{TROUBLES, Trouble},
@@ -30,6 +30,20 @@ pub fn run(seed: u64) -> Tally {
 pub fn run_interrupted(seed: u64) -> Tally {
     let mut world = populate(seed);
     world.interrupts = true;
+    torment(world)
+}
+
+/// The last group's nodes are large and cheap for their size, so that several others can be replaced by one of them.
+pub fn run_with_large_nodes(seed: u64) -> Tally {
+    let mut world = populate(seed);
+    world.settings.config.scale_down.consolidation = Consolidation::Replace;
+    world.settings.config.budgets[0].nodes = NodeCount::Exactly(5);
+    let mut large = Group::new("large", Kind::Goal, 0);
+    (large.cpu, large.pool) = (4 * NODE_CPU, world.groups[0].pool.clone());
+    world.add(large, 0, MAX_SIZE).hourly_price = Some(4.0);
+    for policy in &mut world.settings.policies {
+        (policy.priority, policy.scale_down.consolidation) = (0, Consolidation::Replace);
+    }
     torment(world)
 }
 

@@ -125,6 +125,8 @@ pub struct Group {
     pub image: u32,
     /// Whether the cloud calls even its new machines out of date.
     pub is_never_up_to_date: bool,
+    /// The millicores of each of its nodes.
+    pub cpu: i64,
     /// How its new nodes differ from its template.
     pub quirk: Option<Quirk>,
     pub boot_time: Millis,
@@ -181,6 +183,7 @@ impl Group {
             boot: Boot::Works,
             image: 0,
             is_never_up_to_date: false,
+            cpu: NODE_CPU,
             quirk: None,
             boot_time: 30 * SECOND,
             on_join: |_| {},
@@ -216,7 +219,7 @@ impl Group {
     }
 
     pub fn node(&self, name: &str) -> testing::NodeBuilder {
-        testing::node(name, NODE_CPU, 16384).zone(&self.zone).label("pool", &self.pool)
+        testing::node(name, self.cpu, 16384).zone(&self.zone).label("pool", &self.pool)
     }
 
     pub fn counted(&self) -> u32 {

@@ -70,6 +70,11 @@ fn the_same_holds_when_every_whole_scale_down_pass_is_interrupted() {
 }
 
 #[test]
+fn the_same_holds_when_several_nodes_can_be_replaced_by_one() {
+    run_all(chaos::run_with_large_nodes, QUICK_BATCH, &["increases", "removals", "evictions", "crashes"]);
+}
+
+#[test]
 fn nodes_that_do_not_serve_are_not_bought_without_end() {
     run_all(futility::run, QUICK_BATCH, &["increases", "launches", "removals", "crashes", "fallbacks"]);
 }

@@ -1,8 +1,12 @@
-//! Nodes that only seem to be needed: for expendable pods, or for a stream of short ones.
+//! Nodes that only seem to be needed: for expendable pods, for a stream of short ones, or for want of a larger node.
 
-use nodetide_core::model::Name;
+use nodetide_core::{
+    model::Name,
+    settings::{Consolidation, DrainBudget, NodeCount},
+};
 
 use crate::{
+    cases::with,
     cloud::{Group, Kind},
     kube::{App, GRACE, Kube},
     world::{MINUTE, Millis, SECOND, World},
@@ -80,5 +84,28 @@ fn a_stream_of_short_pods_is_steered_to_as_few_nodes_as_it_needs() {
         world.start();
         world.run(5 * MINUTE);
         assert_eq!((world.groups[0].size, world.checker.bought, world.tally("evictions")), (nodes, 0, 0));
+    }
+}
+
+#[test]
+fn several_nodes_are_replaced_by_one_whenever_the_operator_crashes() {
+    for second in (0..90).step_by(2) {
+        let mut world = World::new(second);
+        world.settings.config.scale_down.consolidation = Consolidation::Replace;
+        world.settings.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(4))];
+        world.add(Group::new("small", Kind::Goal, 4), 0, 5).hourly_price = Some(1.0);
+        world.add(with(Group::new("large", Kind::Goal, 0), |it| it.cpu = 16_000), 0, 5).hourly_price = Some(3.0);
+        world.kube.add_app(App { replicas: 4, cpu: 2100, ..App::default() });
+        world.run(3 * SECOND);
+        world.start();
+        world.run(second as Millis * SECOND);
+        world.start();
+        world.run(6 * MINUTE);
+        let sizes = (world.groups[0].size, world.groups[1].size);
+        assert_eq!(
+            (sizes, world.checker.bought, world.tally("evictions")),
+            ((0, 1), 1, 4),
+            "after a crash at {second} s"
+        );
     }
 }

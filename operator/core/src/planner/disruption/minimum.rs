@@ -66,6 +66,19 @@ impl ReadyCounts {
         self.0[group].uncordoned += i64::from(!node.unschedulable);
     }
 
+    /// Whether their groups can spare all of these ready nodes together. The counts are left as they were.
+    pub(super) fn can_spare(&mut self, candidates: &[Candidate]) -> bool {
+        let mut can_spare = true;
+        for candidate in candidates {
+            can_spare &= self.check(candidate).is_ok();
+            self.remove(candidate.group_ix, candidate.node);
+        }
+        for candidate in candidates {
+            self.put_back(candidate.group_ix, candidate.node);
+        }
+        can_spare
+    }
+
     /// Checks that a group can spare this node. Only ready nodes count towards a minimum, so only they are kept for it.
     pub(super) fn check(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
         if candidate.state != MemberState::Ready {

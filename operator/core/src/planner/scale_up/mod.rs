@@ -39,6 +39,7 @@ mod retries;
 mod scheduler_progress;
 mod shapes;
 mod stages;
+mod unfinished;
 mod zones;
 
 pub use batch::Batch;

@@ -22,6 +22,7 @@ use super::{
     new_nodes::NewNodes,
     options::OptionIx,
     stages::{self, Stage, Tier},
+    unfinished::Unfinished,
 };
 use crate::{
     model::{Constraints, Interned},
@@ -48,7 +49,7 @@ pub(super) fn place<'a>(
     let mut packer = Packer {
         random_seed: BuildHasherDefault::<FxHasher>::default().hash_one(first.pods.last().map(|pod| &pod.uid)),
         filler: Filler::new(pod_groups.len()),
-        unfinished: (0..pod_groups.len()).filter(|&index| !eligibility[index].possible.is_empty()).collect(),
+        unfinished: Unfinished::new(pod_groups, eligibility),
         dependents: Dependents::new(pod_groups),
         new_nodes,
         simulation,
@@ -70,8 +71,7 @@ struct Packer<'p, 'a, 's> {
     eligibility: &'p [Eligibility],
     cause: IncreaseCause,
     filler: Filler,
-    /// The pod groups that have pods left and an option to use, in order.
-    unfinished: Vec<PodGroupIx>,
+    unfinished: Unfinished,
     dependents: Dependents,
     /// For the `Random` expander. It follows from the pods, so that planning again gives the same answer.
     random_seed: u64,
@@ -218,14 +218,11 @@ impl Packer<'_, '_, '_> {
         }
         self.new_nodes.use_upcoming(self.simulation, option, packed.node);
         packed.commit(self.pod_groups);
-        for &index in &self.unfinished {
-            if self.eligibility[index].certain.contains(option) {
-                packed.top_up(self.simulation, index, &mut self.pod_groups[index]);
-            }
+        for index in self.unfinished.fitting(option, self.simulation.free(packed.node), self.pod_groups) {
+            packed.top_up(self.simulation, index, &mut self.pod_groups[index]);
         }
         let dependents = self.dependents.of(packed.placed, self.pod_groups);
         self.retry_together(&dependents);
-        self.unfinished.retain(|&index| self.pod_groups[index].unplaced > 0);
         !dependents.is_empty()
     }
 

@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use crate::{
+    cluster::pod_index::{distinct, required_labels},
     model::{Name, NodeTerm, Selector, Toleration},
-    scheduler::{NodeIx, node_view::NodeView},
+    scheduler::{NodeIx, node_info::NodeInfos, node_view::NodeView},
 };
 
 /// A topology key, and the nodes that count for it.
@@ -28,6 +29,33 @@ impl Topology {
         node.matches(&self.node_selector)
             && node.matches_affinity(self.node_affinity.as_deref())
             && self.tolerations.as_ref().is_none_or(|tolerations| node.untolerated_taint(tolerations).is_none())
+    }
+}
+
+/// The cluster's own nodes by label. A key is indexed when it is first asked for.
+#[derive(Debug, Default)]
+pub(super) struct NodesByLabel(FxHashMap<Name, FxHashMap<Name, Vec<NodeIx>>>);
+
+impl NodesByLabel {
+    /// The nodes that may count for a topology. Each pool has topologies of its own, and to try every node for each of
+    /// them would take quadratic time.
+    pub fn candidates(&mut self, topology: &Topology, nodes: &NodeInfos) -> Vec<NodeIx> {
+        let only_term = topology.node_affinity.as_deref().filter(|terms| terms.len() == 1);
+        let mut selectors = only_term.into_iter().flatten().map(|term| &term.labels).chain([&topology.node_selector]);
+        let Some((key, values)) = selectors.find_map(|selector| required_labels(selector).next()) else {
+            return nodes.present().collect();
+        };
+        let by_value = self.0.entry(key.clone()).or_insert_with(|| {
+            let mut by_value = FxHashMap::<Name, Vec<NodeIx>>::default();
+            for node in nodes.real() {
+                if let Some(value) = nodes[node].view().label(key) {
+                    by_value.entry(value.clone()).or_default().push(node);
+                }
+            }
+            by_value
+        });
+        let real = distinct(values).filter_map(|value| by_value.get(value)).flatten().copied();
+        real.chain(nodes.added()).filter(|node| nodes.is_present(*node)).collect()
     }
 }
 
@@ -86,10 +114,10 @@ impl Partition {
     }
 
     pub fn add_node(&mut self, node: NodeIx, view: NodeView, names: &mut DomainNames) {
-        let Some(value) = view.label(&self.topology.key) else { return };
         if !self.topology.includes(view) {
             return;
         }
+        let Some(value) = view.label(&self.topology.key) else { return };
         let domain = names.intern(value);
         if self.domain_by_node.len() <= node.index() {
             self.domain_by_node.resize(node.index() + 1, None);

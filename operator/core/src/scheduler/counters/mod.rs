@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
-use self::domains::{DomainIx, DomainNames, Partition};
+use self::domains::{DomainIx, DomainNames, NodesByLabel, Partition};
 pub(super) use self::{
     domains::Topology,
     pod_query::{PodQuery, term_matches},
@@ -88,6 +88,7 @@ pub(super) struct Counters<'a> {
     /// How the simulation's pods differ from the cluster's own index, on removed nodes too.
     changes: PodIndex<NodeIx>,
     domain_names: DomainNames,
+    nodes_by_label: NodesByLabel,
     partitions: Vec<Partition>,
     partition_by_topology: FxHashMap<Topology, PartitionIx>,
     counters: Vec<Counter>,
@@ -103,6 +104,7 @@ impl<'a> Counters<'a> {
             cluster,
             changes: PodIndex::default(),
             domain_names: DomainNames::default(),
+            nodes_by_label: NodesByLabel::default(),
             partitions: Vec::new(),
             partition_by_topology: FxHashMap::default(),
             counters: Vec::new(),
@@ -133,7 +135,7 @@ impl<'a> Counters<'a> {
     fn get_or_create_partition(&mut self, topology: Topology, nodes: &NodeInfos) -> PartitionIx {
         *self.partition_by_topology.entry(topology).or_insert_with_key(|topology| {
             let mut partition = Partition::new(topology.clone());
-            for node in nodes.present() {
+            for node in self.nodes_by_label.candidates(topology, nodes) {
                 partition.add_node(node, nodes[node].view(), &mut self.domain_names);
             }
             self.partitions.push(partition);

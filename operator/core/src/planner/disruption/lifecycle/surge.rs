@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use super::{due::Due, history::LifecycleHistory};
 use crate::{
-    cloud::GroupId,
     model::{DisruptionReason, NodeTemplate, ZONE_LABEL},
     node_group::{
         Group, GroupIx,
@@ -39,9 +38,9 @@ struct SurgeOption {
 }
 
 impl<'a> Purchases<'a> {
-    /// `planned_growth` is what scale-up buys in the same plan.
-    pub(crate) fn new(inputs: Inputs<'a>, planned_growth: &[(GroupId, u32)]) -> Self {
-        Self { inputs, capacity: Capacity::after(planned_growth, &inputs), bought: Vec::new() }
+    /// `capacity` is what scale-up has left in the same plan.
+    pub(crate) fn new(inputs: Inputs<'a>, capacity: Capacity<'a>) -> Self {
+        Self { inputs, capacity, bought: Vec::new() }
     }
 
     /// The group of each node that has been bought.

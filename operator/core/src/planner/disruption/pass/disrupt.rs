@@ -15,11 +15,11 @@ use crate::{
 const SHORT_POD_AGE: SignedDuration = SignedDuration::from_mins(30);
 
 /// Nodes that go together, and the nodes that must be bought first.
-struct Disruption<'a> {
-    reason: DisruptionReason,
-    nodes: Vec<Candidate<'a>>,
+pub(super) struct Disruption<'a> {
+    pub reason: DisruptionReason,
+    pub nodes: Vec<Candidate<'a>>,
     /// If there are any, only they are ordered now. The nodes are drained once their replacements are ready.
-    replacements: Vec<Increase>,
+    pub replacements: Vec<Increase>,
 }
 
 impl<'a> Pass<'a> {
@@ -50,7 +50,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Checks what may have changed since the screening, through the candidates that were chosen before this one.
-    fn check(
+    pub(super) fn check(
         &mut self,
         candidate: &Candidate,
         pods: &[&Pod],
@@ -150,7 +150,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Puts a disruption into the plan.
-    fn begin(&mut self, disruption: Disruption<'a>) {
+    pub(super) fn begin(&mut self, disruption: Disruption<'a>) {
         let Disruption { reason, nodes, replacements } = disruption;
         if replacements.is_empty() {
             for candidate in &nodes {

@@ -6,7 +6,8 @@
 //!    `interrupted` takes those that cannot wait, `keep_size` counts new nodes against old ones, and `follow_up` judges
 //!    earlier purchases.
 //! 4. `disrupt` takes each other candidate through check, simulate and budget.
-//! 5. `replace` gives the nodes that could not simply go a second try, this time with a new node for their pods.
+//! 5. `replace` gives the nodes that could not simply go a second try, this time with a new node for their pods:
+//!    first each by itself, and then several together.
 
 mod destinations;
 mod disrupt;
@@ -48,7 +49,7 @@ use crate::{
         drains::{DrainDecisions, DrainInProgress, DrainsInProgress},
         pending_removals::{DueTimer, Replacement, UnneededTimer},
     },
-    planner::headroom::place_headroom,
+    planner::{capacity::Capacity, headroom::place_headroom},
     scheduler::Simulation,
 };
 
@@ -120,6 +121,7 @@ impl<'a> Pass<'a> {
     pub(super) fn new(state: PlanInputs<'a>, history: &'a History, planned_growth: &'a [(GroupId, u32)]) -> Self {
         let PlanInputs { inputs, drains, recent_evictions } = state;
         let backoff = &history.replacement_backoff;
+        let capacity = Capacity::after(planned_growth, &inputs);
         Self {
             inputs,
             history,
@@ -128,14 +130,20 @@ impl<'a> Pass<'a> {
             bindings: Bindings::new(inputs.cluster),
             drainability: DrainabilityRules::new(inputs, recent_evictions),
             remaining: ReadyCounts::new(&inputs, drains),
-            replacement_options: ReplacementOptions::new(inputs, &history.pending, backoff, planned_growth),
+            replacement_options: ReplacementOptions::new(
+                inputs,
+                &history.pending,
+                backoff,
+                planned_growth,
+                capacity.clone(),
+            ),
             due: DueNodes::new(inputs, &history.pending.due, drains, sleep::choose(state, history)),
             due_candidates: Vec::new(),
             in_replacement: FxHashMap::default(),
             held: FxHashMap::default(),
             repair_breaker: None,
             new_node_health: NewNodeHealth::default(),
-            purchases: Purchases::new(inputs, planned_growth),
+            purchases: Purchases::new(inputs, capacity),
             candidates: Vec::new(),
             draining: Vec::new(),
             replaceable: Vec::new(),

@@ -1,11 +1,13 @@
 //! Finds the nodes that could not simply go, but might go if a better node were bought for their pods.
 
-use super::{Pass, Reservations};
+use super::{Pass, Reservations, disrupt::Disruption};
 use crate::{
     cloud::retry::keep_earliest,
-    model::{DisruptionReason, after},
+    model::{DisruptionReason, Pod, after},
     node_group::{Group, MemberState},
-    planner::disruption::{budgets::DrainRequest, candidate::Candidate, order, reasons::DisruptionRules},
+    planner::disruption::{
+        budgets::DrainRequest, candidate::Candidate, order, reasons::DisruptionRules, replacement::OldNode,
+    },
     settings::Consolidation,
 };
 
@@ -62,11 +64,52 @@ impl<'a> Pass<'a> {
             if interrupted() {
                 return None;
             }
-            if !self.supplies_replacement(candidate.group) && !self.is_in_replacement(candidate) {
+            if self.is_free_to_replace(candidate) {
                 self.try_to_disrupt(candidate, reserved);
             }
         }
+        self.try_merges(replaceable, reserved, interrupted)
+    }
+
+    /// Replaces several nodes by one, for as long as that saves money and the budgets have room.
+    fn try_merges(
+        &mut self,
+        mut candidates: Vec<Candidate<'a>>,
+        reserved: &mut Reservations<'a, '_, '_>,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Option<()> {
+        candidates.retain(|candidate| {
+            let pods: Vec<&Pod> = self.pods_on(candidate.node).collect();
+            self.is_free_to_replace(candidate) && self.check(candidate, &pods, reserved).is_ok()
+        });
+        let mut old_nodes = OldNode::of_each(&candidates, &self.inputs);
+        while old_nodes.len() >= 2 {
+            if interrupted() {
+                return None;
+            }
+            let Reservations { simulator, budgets, .. } = reserved;
+            let mut may_go = |nodes: &[Candidate]| {
+                let drains: Vec<DrainRequest> = nodes.iter().map(|node| node.drain_request(&[])).collect();
+                budgets.has_places_for(&drains) && self.remaining.can_spare(nodes)
+            };
+            let Some((increase, nodes)) = self.replacement_options.order_merge(&old_nodes, simulator, &mut may_go)
+            else {
+                break;
+            };
+            // Their PodDisruptionBudgets need not allow all the drains at once, since those can take turns.
+            for candidate in &nodes {
+                self.count_as_going(candidate);
+                reserved.budgets.add(candidate.drain_request(&[]), &mut self.drainability);
+            }
+            self.begin(Disruption { reason: DisruptionReason::Replaced, nodes, replacements: vec![increase] });
+            old_nodes.retain(|old| self.is_free_to_replace(&old.candidate));
+        }
         Some(())
+    }
+
+    fn is_free_to_replace(&self, candidate: &Candidate) -> bool {
+        let has_one_ordered = self.result.proposed_replacements.iter().any(|(node, _)| *node == candidate.node.name);
+        !has_one_ordered && !self.supplies_replacement(candidate.group) && !self.is_in_replacement(candidate)
     }
 
     /// Whether a group is being grown to replace some other node. It must not shrink meanwhile.

@@ -1,4 +1,5 @@
-//! A node whose pods all fit on one cheaper or preferred node, under `consolidation: Replace`.
+//! A node whose pods all fit on one cheaper or preferred node, alone or with those of others, under
+//! `consolidation: Replace`.
 //!
 //! The node takes the path twice: once to have its replacement ordered, and again to be drained when that is ready.
 

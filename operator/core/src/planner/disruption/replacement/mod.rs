@@ -1,13 +1,15 @@
-//! `consolidation: Replace`: buys one better node for all the pods of a dearer one.
+//! `consolidation: Replace`: buys one better node for all the pods of a dearer one, or of several.
 //!
 //! Every replacement raises the priority, or keeps it and lowers the price, so no series of them can come full circle.
 
 mod backoff;
+mod merge;
 mod options;
 mod progress;
 
 pub(super) use self::{
     backoff::ReplacementBackoff,
+    merge::OldNode,
     options::ReplacementOptions,
     progress::{CLOCK_SKEW, drain_deadline, has_arrived, is_alive},
 };

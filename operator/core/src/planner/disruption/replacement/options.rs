@@ -23,13 +23,13 @@ use crate::{
 };
 
 /// Allows for rounding when a saving is exactly the smallest that counts.
-const PRICE_TOLERANCE: f64 = 1e-9;
+pub(super) const PRICE_TOLERANCE: f64 = 1e-9;
 
 /// A group that a replacement can come from now.
-struct ReplacementOption<'a> {
-    group: &'a Group,
+pub(super) struct ReplacementOption<'a> {
+    pub group: &'a Group,
     group_ix: GroupIx,
-    template: &'a NodeTemplate,
+    pub template: &'a NodeTemplate,
     price: f64,
     /// The group's target with what this plan has ordered so far.
     target: u32,
@@ -39,15 +39,13 @@ struct ReplacementOption<'a> {
 
 /// The groups that replacements can come from, for the length of one plan.
 pub(crate) struct ReplacementOptions<'a> {
-    inputs: Inputs<'a>,
+    pub(super) inputs: Inputs<'a>,
     /// The highest priority first, then the cheapest.
-    options: Vec<ReplacementOption<'a>>,
+    pub(super) options: Vec<ReplacementOption<'a>>,
     /// For each group that has been asked about, whether any option is better than it.
     has_better: FxHashMap<GroupIx, bool>,
-    /// What scale-up buys in the same plan.
-    planned_growth: &'a [(GroupId, u32)],
-    /// The room to grow, worked out when it is first needed. The old node counts too, as both run for a while.
-    capacity: Option<Capacity<'a>>,
+    /// The room to grow. The old nodes count too, as all run together for a while.
+    capacity: Capacity<'a>,
 }
 
 impl<'a> ReplacementOptions<'a> {
@@ -55,7 +53,8 @@ impl<'a> ReplacementOptions<'a> {
         inputs: Inputs<'a>,
         pending: &PendingRemovals,
         backoff: &ReplacementBackoff,
-        planned_growth: &'a [(GroupId, u32)],
+        planned_growth: &[(GroupId, u32)],
+        capacity: Capacity<'a>,
     ) -> Self {
         let mut options = Vec::new();
         let groups = inputs.node_groups;
@@ -74,12 +73,12 @@ impl<'a> ReplacementOptions<'a> {
         options.sort_by(|left, right| {
             right.group.policy.priority.cmp(&left.group.policy.priority).then(left.price.total_cmp(&right.price))
         });
-        Self { inputs, options, has_better: FxHashMap::default(), planned_growth, capacity: None }
+        Self { inputs, options, has_better: FxHashMap::default(), capacity }
     }
 
-    /// Whether any group is worth trying for this node.
+    /// Whether any group is worth trying for this node, alone or together with others.
     pub(crate) fn has_better_than(&mut self, old: &Candidate) -> bool {
-        let is_beaten = || self.options.iter().any(|option| option.is_better_than(old));
+        let is_beaten = || self.options.iter().any(|option| option.is_better_than(old) || option.may_merge(old));
         *self.has_better.entry(old.group_ix).or_insert_with(is_beaten)
     }
 
@@ -95,21 +94,37 @@ impl<'a> ReplacementOptions<'a> {
         pods: &[&Pod],
         simulator: &mut RemovalSimulator,
     ) -> Option<Increase> {
-        let suitable = self.suitable_options(old, pods, simulator);
-        let capacity = self.capacity.get_or_insert_with(|| Capacity::after(self.planned_growth, &self.inputs));
-        for index in suitable {
-            let option = &mut self.options[index];
-            if capacity.can_grow(option.group_ix) && simulator.swap(&old.node.name, pods, option.template) {
-                capacity.buy(option.group_ix, 1);
-                let from = option.target;
-                option.target += 1;
-                option.allowed -= 1;
-                let (group, cause) = (option.group.id.clone(), IncreaseCause::Replacement);
-                self.exclude(&old.group.id);
-                return Some(Increase { group, from, to: from + 1, cause, pods: Vec::new() });
+        for index in self.suitable_options(old, pods, simulator) {
+            if !self.can_order(index) {
+                continue;
             }
+            let swap = simulator.begin_swap(self.options[index].template);
+            if simulator.add_to_swap(&swap, &old.node.name, pods) {
+                return Some(self.order_from(index, &[*old]));
+            }
+            simulator.cancel_swap(swap);
         }
         None
+    }
+
+    /// Whether the option with this index may supply one more node.
+    pub(super) fn can_order(&self, index: usize) -> bool {
+        let option = &self.options[index];
+        option.allowed > 0 && self.capacity.can_grow(option.group_ix)
+    }
+
+    /// Orders a node from the option with this index, in place of the `old` ones.
+    pub(super) fn order_from(&mut self, index: usize, old: &[Candidate]) -> Increase {
+        let option = &mut self.options[index];
+        self.capacity.buy(option.group_ix, 1);
+        let from = option.target;
+        option.target += 1;
+        option.allowed -= 1;
+        let (group, cause) = (option.group.id.clone(), IncreaseCause::Replacement);
+        for candidate in old {
+            self.exclude(&candidate.group.id);
+        }
+        Increase { group, from, to: from + 1, cause, pods: Vec::new() }
     }
 
     /// The indexes of the options that are worth simulating, the best first. Among equals, the smallest group is best.
@@ -120,8 +135,7 @@ impl<'a> ReplacementOptions<'a> {
         let needs_same_policy = simulator.has_headroom_on(&old.node.name, &old.group.policy);
         let mut suitable = Vec::new();
         for (index, option) in self.options.iter().enumerate() {
-            if option.allowed > 0
-                && option.is_better_than(old)
+            if option.is_better_than(old)
                 && (!needs_same_policy || option.group.policy.name == old.group.policy.name)
                 && requests.fits_in(&option.template.allocatable)
                 && moving.iter().all(|pod| admits_new(option.template, &pod.class.constraints))
@@ -165,6 +179,15 @@ impl ReplacementOption<'_> {
                 None => self.template.capacity.cpu <= old.node.capacity.cpu,
             },
         }
+    }
+
+    /// Whether its node may be among several that this one replaces, if together they cost more.
+    pub(super) fn may_merge(&self, old: &Candidate) -> bool {
+        self.group.policy.priority >= old.group.policy.priority
+            && self.group.id != old.group.id
+            && !old.group.is_similar_to(self.group)
+            && self.group.hourly_price().is_some()
+            && old.group.hourly_price().is_some()
     }
 
     fn is_as_good_as(&self, other: &Self) -> bool {

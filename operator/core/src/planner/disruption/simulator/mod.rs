@@ -4,6 +4,7 @@
 
 mod preemption;
 mod surge;
+mod swap;
 #[cfg(test)]
 mod tests;
 mod turns;
@@ -16,7 +17,7 @@ use self::preemption::VictimsByNode;
 pub(super) use self::{surge::Move, turns::DisplacedPod};
 use crate::{
     eviction::{DrainAction, new_pod_first::NewPodFirst},
-    model::{Class, DRAINING_TAINT, Effect, Name, Node, NodeTemplate, Pod, Role, Taint, Uid},
+    model::{Class, DRAINING_TAINT, Effect, Name, Node, Pod, Role, Taint, Uid},
     node_group::GroupIx,
     plan::{Inputs, UnremovableReason},
     planner::headroom::has_extra_taint,
@@ -201,24 +202,6 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
     pub(super) fn has_headroom_on(&self, node: &Name, policy: &Policy) -> bool {
         let Some(index) = self.simulation.find(node) else { return false };
         self.simulation.placed(index).any(|class| is_headroom(class, policy))
-    }
-
-    /// Adds a node and moves all of another's pods onto it, or changes nothing. Says whether they fit.
-    pub(super) fn swap(&mut self, node: &Name, pods: &[&Pod], template: &NodeTemplate) -> bool {
-        let Some(old) = self.simulation.find(node) else { return false };
-        let Inputs { cluster, config, .. } = self.inputs;
-        let checkpoint = self.simulation.checkpoint();
-        let assumed = self.drain(node, old);
-        let new = self.simulation.add_node(template);
-        let moving = pods.iter().filter(|pod| DrainAction::of(pod, config) == DrainAction::Move);
-        for class in moving.map(|pod| cluster.successor(pod)).chain(assumed) {
-            if !self.simulation.fits(&class, new) {
-                self.simulation.undo(checkpoint);
-                return false;
-            }
-            self.simulation.place(&class, new);
-        }
-        true
     }
 
     /// Taints a node and takes its workload off. Returns the pending pods and the headroom that had room on it.

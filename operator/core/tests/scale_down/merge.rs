@@ -1,0 +1,99 @@
+//! `consolidation: Replace` with several old nodes for one new one.
+
+use nodetide_core::{
+    model::*,
+    settings::{Consolidation, DrainBudget, NodeCount},
+    testing,
+};
+
+use crate::world::{World, app};
+
+/// Nodes that are just over half full and cost 1 each, and an empty group whose nodes cost 3.5 and hold seven of them.
+fn world(nodes: u32) -> World {
+    let mut world = World::new();
+    world.config.scale_down.consolidation = Consolidation::Replace;
+    world.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(20))];
+    for (group, size, price) in [("small", nodes, 1.0), ("large", 0, 3.5)] {
+        world.add_group(group, size);
+        world.policy(group).hourly_price = Some(price);
+    }
+    (0..nodes).for_each(|node| world.run_on(app("web", 2100), &[&format!("small-{node}")]));
+    world
+}
+
+fn sizes_at_rest(world: &mut World) -> (u32, u32) {
+    world.run(300);
+    assert!(world.undone().is_empty() && world.cluster.pending().len() == 0);
+    (world.group("small").target, world.group("large").target)
+}
+
+#[test]
+fn one_node_takes_the_place_of_six_and_each_pod_moves_once() {
+    for restart_at in [None, Some(2), Some(20), Some(33)] {
+        let mut world = world(6);
+        if let Some(moment) = restart_at {
+            world.run(moment);
+            world.restart();
+        }
+        assert_eq!((sizes_at_rest(&mut world), world.nodes_bought(), world.evicted.len()), ((0, 1), 1, 6));
+    }
+}
+
+#[test]
+fn what_is_and_is_not_worth_a_merge() {
+    type Change = fn(&mut World);
+    let cases: [(&str, Change, (u32, u32)); 8] = [
+        ("just the least saving", |w| w.policy("large").hourly_price = Some(5.1), (0, 1)),
+        ("too little saving", |w| w.policy("large").hourly_price = Some(5.2), (6, 0)),
+        ("no price", |w| w.policy("large").hourly_price = None, (6, 0)),
+        ("lower priority", |w| w.policy("large").priority = -1, (6, 0)),
+        ("a minimum leaves enough", |w| w.group("small").bounds.min = 1, (1, 1)),
+        ("a minimum leaves too few", |w| w.group("small").bounds.min = 2, (6, 0)),
+        ("a budget leaves too few", |w| w.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(4))], (6, 0)),
+        ("no room under the limit", |w| w.config.max_nodes = Some(6), (6, 0)),
+    ];
+    for (case, change, sizes) in cases {
+        let mut world = world(6);
+        change(&mut world);
+        assert_eq!(sizes_at_rest(&mut world), sizes, "{case}");
+    }
+}
+
+#[test]
+fn a_node_that_cannot_be_merged_stops_no_other() {
+    let awkward = [
+        app("pinned", 10).with(|pod| pod.eviction.safe_to_evict = Some(SafeToEvict::No)),
+        app("zonal", 10).select(ZONE_LABEL, "small"),
+        app("lone", 10).avoid("web", HOSTNAME_LABEL),
+    ];
+    for pod in awkward {
+        let mut world = world(7);
+        world.run_on(pod, &["small-3"]);
+        assert_eq!(sizes_at_rest(&mut world), (1, 1));
+        assert!(!world.gone().contains(&"small-3"));
+    }
+}
+
+#[test]
+fn several_merges_are_ordered_together() {
+    let mut world = world(14);
+    world.tick();
+    assert_eq!(world.group("large").target, 2);
+    assert_eq!((sizes_at_rest(&mut world), world.evicted.len()), ((0, 2), 14));
+}
+
+#[test]
+fn the_new_node_must_hold_its_daemon_sets_too() {
+    let mut world = world(7);
+    let agent = testing::class("agent", 1500, 64).daemon().build();
+    world.cluster.daemon_sets.insert(Key::new("default", "agent"), DaemonSet { pod: agent.0 });
+    world.tick();
+    assert_eq!(world.plan.kept.iter().filter(|(_, why)| why.reason() == "AwaitingReplacement").count(), 6);
+}
+
+#[test]
+fn drains_take_turns_at_a_disruption_budget() {
+    let mut world = world(6);
+    world.min_available.insert("web", 5);
+    assert_eq!((sizes_at_rest(&mut world), world.nodes_bought()), ((0, 1), 1));
+}
