@@ -13,6 +13,7 @@ pub mod actuator;
 pub mod autoscaler;
 pub mod cloud;
 pub mod cluster;
+pub mod cost;
 mod eviction;
 pub mod model;
 pub mod node_group;

@@ -4,7 +4,8 @@ pub(super) const NODETIDE: &str = "\
 Examples:
   nodetide explain pod web-0 -n shop    Why is this pod pending?
   nodetide explain node ip-10-0-1-7     Why is this node still there?
-  nodetide plan --live -f change.yaml   What would this change do?";
+  nodetide plan --live -f change.yaml   What would this change do?
+  nodetide cost                         Where does the money go?";
 
 pub(super) const RUN: &str = "\
 Examples:
@@ -21,6 +22,11 @@ Examples:
   nodetide plan --live -f deployment.yaml
   nodetide plan -f snapshot.json -f policy.yaml -f manifests/ --fail-on-pending
   kubectl get nodes,pods,daemonsets,pdb,pvc,pv,storageclasses -A -o json | nodetide plan -f -";
+
+pub(super) const COST: &str = "\
+Examples:
+  nodetide cost
+  nodetide cost -f snapshot.json -o json";
 
 pub(super) const EXPLAIN: &str = "\
 Examples:

@@ -17,7 +17,7 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::{
-    inspect::{explain, plan, snapshot},
+    inspect::{cost, explain, plan, snapshot},
     output::{escape_controls, print},
     request::{Request, Unfinished},
 };
@@ -57,6 +57,9 @@ enum Command {
     /// Show what would be added and removed, and what would stay pending, without changing anything
     #[command(after_help = examples::PLAN)]
     Plan(plan::Options),
+    /// Show what the nodes cost, who requests them, what is idle, and which changes would save how much
+    #[command(after_help = examples::COST)]
+    Cost(cost::Options),
     /// Have a node replaced: a new one first, then a drain
     #[command(subcommand, after_help = examples::REPLACE)]
     Replace(request::Subject),
@@ -106,6 +109,7 @@ impl Command {
             Self::Import(options) => import::run(options),
             Self::Explain(subject) => explain::run(subject),
             Self::Plan(options) => plan::run(options),
+            Self::Cost(options) => cost::run(options),
             Self::Replace(subject) => block_on(request::run(Request::Replace, subject)),
             Self::Remove(subject) => block_on(request::run(Request::Remove, subject)),
             Self::Snapshot => snapshot::run(),

@@ -4,6 +4,6 @@ pub(crate) mod capacity;
 pub(crate) mod destinations;
 pub(crate) mod disruption;
 pub(crate) mod headroom;
-mod price;
+pub(crate) mod price;
 pub mod scale_up;
 mod stopping;

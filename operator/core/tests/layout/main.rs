@@ -25,6 +25,7 @@ const CORE: Layers = &[
     ("planner", &["eviction"]),
     ("actuator", &["eviction"]),
     ("autoscaler", &["planner", "actuator"]),
+    ("cost", &["planner"]),
     ("testing", &["actuator"]),
 ];
 

@@ -1,12 +1,13 @@
-//! The commands that only look: `plan`, `explain` and `snapshot`. Nothing here writes to a cluster or calls a cloud.
+//! The commands that only look: `plan`, `explain`, `cost` and `snapshot`. None writes to a cluster or calls a cloud.
 //!
 //! ```text
 //! cluster ─► snapshot ─┐
-//! files ─────► input ──┴─► load ─► Autoscaler::preview ─► Preview ─► plan, explain
+//! files ─────► input ──┴─► load ─► Autoscaler::preview ─► Preview ─► plan, explain, cost
 //! ```
 //!
 //! A live cluster goes through the same objects that `snapshot` prints, so a plan on a snapshot is the live plan.
 
+pub(super) mod cost;
 pub(super) mod explain;
 mod kinds;
 mod load;
@@ -15,12 +16,22 @@ pub(super) mod plan;
 pub(super) mod snapshot;
 mod source;
 
+use clap::ValueEnum;
 use jiff::Timestamp;
-use nodetide_core::{autoscaler::Report, cloud::GroupId, cluster::Cluster, model::Name};
+use nodetide_core::{
+    autoscaler::Report, cloud::GroupId, cluster::Cluster, model::Name, plan::Inputs, settings::Config,
+};
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
 
 /// One plan, with what it was made from.
 struct Preview {
     cluster: Cluster,
+    config: Config,
     report: Report,
     now: Timestamp,
     /// Whether the groups and their policies were made up from the nodes' labels.
@@ -30,6 +41,10 @@ struct Preview {
 }
 
 impl Preview {
+    fn inputs(&self) -> Inputs<'_> {
+        Inputs { cluster: &self.cluster, node_groups: &self.report.node_groups, config: &self.config, now: self.now }
+    }
+
     /// The policy that manages a group, unless the group was inferred.
     fn policy_of(&self, group: &GroupId) -> Option<Name> {
         if self.inferred {

@@ -13,6 +13,8 @@ pub(super) const REMOVED: Style = AnsiColor::Yellow.on_default();
 pub(super) const PROBLEM: Style = AnsiColor::Red.on_default();
 pub(super) const DIM: Style = Style::new().dimmed();
 
+/// The most rows that a section lists.
+pub(super) const MAX_ROWS: usize = 20;
 /// The most names on one line.
 const MAX_NAMES: usize = 3;
 
@@ -44,6 +46,13 @@ impl Page {
             self.text.push('\n');
         }
         self.line(HEADING, line);
+    }
+
+    /// Ends a section that has so many rows, and lists no more than [`MAX_ROWS`] of them.
+    pub fn rows_left_out(&mut self, rows: usize) {
+        if rows > MAX_ROWS {
+            self.line(DIM, format_args!("  and {} more, which -o json lists", rows - MAX_ROWS));
+        }
     }
 
     /// Indented rows, with their columns lined up.

@@ -1,4 +1,4 @@
-//! The options with which `plan` and `explain` choose what to plan for: the live cluster, files, or both.
+//! The options with which `plan`, `explain` and `cost` choose what to plan for: the live cluster, files, or both.
 
 use std::{
     io::{self, Write},

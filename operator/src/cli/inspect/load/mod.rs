@@ -182,9 +182,10 @@ impl Loader {
                 policy.scale_up.new_pod_delay = SignedDuration::ZERO;
             }
         }
+        let config = settings.config.clone();
         let report = Autoscaler::preview(settings, groups, &self.cluster, now);
         notes.extend(resources::problems(&report));
-        Ok(Preview { cluster: self.cluster, report, now, inferred, notes })
+        Ok(Preview { cluster: self.cluster, config, report, now, inferred, notes })
     }
 
     fn notes_on_input(&self) -> Vec<String> {

@@ -4,10 +4,10 @@ mod summary;
 mod text;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use self::summary::Summary;
-use super::source::Source;
+use super::{Format, source::Source};
 use crate::{
     cli::output::{print, wants_colour},
     text::count,
@@ -24,12 +24,6 @@ pub(crate) struct Options {
     /// Exit with 3 if a pod would stay pending
     #[arg(long)]
     fail_on_pending: bool,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 /// The failure that `--fail-on-pending` asks for. It has an exit code of its own.

@@ -4,13 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::summary::{Cost, Due, GroupSummary, ScaleDown, ScaleUp, ScaleUpCause, Summary, WaitReason};
 use crate::{
-    cli::inspect::page::{ADDED, DIM, PLAIN, PROBLEM, Page, REMOVED, list},
+    cli::inspect::page::{ADDED, DIM, MAX_ROWS, PLAIN, PROBLEM, Page, REMOVED, list},
     report::due::Stage,
     text::{count, format_price},
 };
-
-/// The most nodes, or kinds of pod, that a section lists.
-const MAX_ROWS: usize = 20;
 
 pub(super) fn render(summary: &Summary, colour: bool) -> String {
     let mut page = Page::new(colour);
@@ -49,7 +46,7 @@ fn write_changes(page: &mut Page, Summary { scale_up, scale_down, .. }: &Summary
         if !nodes.is_empty() {
             page.heading(format_args!("Remove {} {when}", count(nodes.len(), "node")));
             page.table(nodes.iter().take(MAX_ROWS).map(|down| (REMOVED, scale_down_row(down))));
-            write_rows_left_out(page, nodes.len());
+            page.rows_left_out(nodes.len());
         }
     }
 }
@@ -102,7 +99,7 @@ fn write_out_of_date(page: &mut Page, summary: &Summary) {
         let example = example(nodes.len(), &nodes[0].node, &nodes[0].evidence);
         (PLAIN, [nodes.len().to_string(), (*group).clone(), example])
     }));
-    write_rows_left_out(page, by_group.len());
+    page.rows_left_out(by_group.len());
 }
 
 /// What is true of the first of so many nodes.
@@ -125,7 +122,7 @@ fn write_unplaced(page: &mut Page, Summary { unplaced, headroom_short, .. }: &Su
             }
         }
     }
-    write_rows_left_out(page, by_reasons.len());
+    page.rows_left_out(by_reasons.len());
     for (policy, replicas) in headroom_short {
         let replicas = count(*replicas, "replica");
         page.heading(format_args!("Policy {policy} would be short of headroom for {replicas}"));
@@ -171,12 +168,6 @@ fn write_kept(page: &mut Page, summary: &Summary) {
         let example = example(nodes.len(), &nodes[0].node, &nodes[0].why.message);
         (PLAIN, [nodes.len().to_string(), reason.to_owned(), example])
     }));
-}
-
-fn write_rows_left_out(page: &mut Page, rows: usize) {
-    if rows > MAX_ROWS {
-        page.line(DIM, format_args!("  and {} more, which -o json lists", rows - MAX_ROWS));
-    }
 }
 
 fn group_row(group: &GroupSummary) -> [String; 5] {

@@ -1,0 +1,18 @@
+//! What the nodes cost, who requests them, and how little they could cost. Nothing here bears on a decision.
+//!
+//! Every amount is for one hour, in the currency of the prices. A node with no known price is counted apart, and its
+//! price is never guessed.
+
+mod bill;
+mod covering;
+mod floor;
+mod group;
+mod shares;
+mod workload;
+
+pub use self::{
+    bill::{Bill, WorkloadCost},
+    floor::floor,
+    group::{GroupCost, increase_cost, node_price, target_cost},
+    workload::Workload,
+};

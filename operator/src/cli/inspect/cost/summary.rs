@@ -1,0 +1,149 @@
+//! The cost as `nodetide cost` shows it. These types are its JSON, which scripts rely on: only add to them.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use nodetide_core::{
+    cost::{Bill, GroupCost, WorkloadCost, floor},
+    model::Name,
+    node_group::Group,
+};
+use serde::Serialize;
+
+use crate::{cli::inspect::Preview, text::round_price};
+
+/// The whole answer. Each list has the dearest first, and an amount that is not known is `null`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Summary {
+    pub at: Timestamp,
+    pub nodes: usize,
+    pub pods: usize,
+    pub hourly_cost: Option<Totals>,
+    pub not_counted: NotCounted,
+    pub groups: Vec<GroupSummary>,
+    pub namespaces: Vec<NamespaceSummary>,
+    pub workloads: Vec<WorkloadSummary>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Totals {
+    pub total: f64,
+    pub requested: f64,
+    pub idle: f64,
+    pub floor: f64,
+    pub above_floor: f64,
+}
+
+/// What is in none of the amounts.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct NotCounted {
+    pub nodes_without_price: u32,
+    pub unmanaged_nodes: usize,
+    pub pods_without_price: usize,
+    pub pending_pods: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct GroupSummary {
+    pub group: String,
+    pub policy: Option<Name>,
+    pub nodes: u32,
+    pub nodes_without_price: u32,
+    pub hourly_cost: Option<f64>,
+    pub hourly_idle_cost: Option<f64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct NamespaceSummary {
+    pub namespace: Name,
+    pub pods: u32,
+    pub hourly_cost: f64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct WorkloadSummary {
+    pub namespace: Name,
+    pub kind: Name,
+    pub name: Name,
+    pub pods: u32,
+    pub hourly_cost: f64,
+}
+
+impl Summary {
+    pub(super) fn of(preview: &Preview) -> Self {
+        let bill = Bill::of(&preview.inputs());
+        let costs = preview.report.node_groups.groups.iter().zip(&bill.groups);
+        let groups = costs.map(|(group, cost)| group_summary(preview, group, cost));
+        Self {
+            at: preview.now,
+            nodes: preview.cluster.nodes().len(),
+            pods: preview.cluster.pods().len(),
+            hourly_cost: bill.is_known().then(|| totals(&bill.total, floor(&preview.inputs()))),
+            not_counted: NotCounted {
+                nodes_without_price: bill.total.unpriced,
+                unmanaged_nodes: bill.unmanaged_nodes,
+                pods_without_price: bill.unpriced_pods,
+                pending_pods: bill.pending_pods,
+            },
+            groups: dearest_first(groups, |group| group.hourly_cost.unwrap_or(0.0)),
+            namespaces: namespaces(&bill),
+            workloads: workloads(&bill),
+            notes: preview.notes.clone(),
+        }
+    }
+}
+
+fn dearest_first<T>(items: impl Iterator<Item = T>, cost: fn(&T) -> f64) -> Vec<T> {
+    let mut items: Vec<T> = items.collect();
+    items.sort_by(|left, right| cost(right).total_cmp(&cost(left)));
+    items
+}
+
+fn totals(cost: &GroupCost, floor: f64) -> Totals {
+    let (total, idle, floor) = (round_price(cost.hourly), round_price(cost.idle), round_price(floor));
+    Totals { total, requested: round_price(total - idle), idle, floor, above_floor: round_price(total - floor) }
+}
+
+fn group_summary(preview: &Preview, group: &Group, cost: &GroupCost) -> GroupSummary {
+    GroupSummary {
+        group: group.id.to_string(),
+        policy: preview.policy_of(&group.id),
+        nodes: cost.priced + cost.unpriced,
+        nodes_without_price: cost.unpriced,
+        hourly_cost: cost.is_known().then(|| round_price(cost.hourly)),
+        hourly_idle_cost: cost.is_known().then(|| round_price(cost.idle)),
+    }
+}
+
+fn namespaces(bill: &Bill) -> Vec<NamespaceSummary> {
+    let mut sums = BTreeMap::<&Name, WorkloadCost>::new();
+    for (workload, cost) in &bill.workloads {
+        let sum = sums.entry(&workload.key.namespace).or_default();
+        sum.pods += cost.pods;
+        sum.hourly += cost.hourly;
+    }
+    let namespaces = sums.into_iter().map(|(namespace, sum)| NamespaceSummary {
+        namespace: namespace.clone(),
+        pods: sum.pods,
+        hourly_cost: round_price(sum.hourly),
+    });
+    dearest_first(namespaces, |namespace| namespace.hourly_cost)
+}
+
+fn workloads(bill: &Bill) -> Vec<WorkloadSummary> {
+    let workloads = bill.workloads.iter().map(|(workload, cost)| WorkloadSummary {
+        namespace: workload.key.namespace.clone(),
+        kind: workload.kind.clone(),
+        name: workload.key.name.clone(),
+        pods: cost.pods,
+        hourly_cost: round_price(cost.hourly),
+    });
+    dearest_first(workloads, |workload| workload.hourly_cost)
+}

@@ -1,0 +1,57 @@
+//! `nodetide cost`.
+
+use serde_json::{Value, json};
+
+use crate::{AT, nodetide};
+
+const RELEASED_SNAPSHOT: &str = "../release-681ec07/snapshot.json";
+
+fn cost(file: &str) -> Value {
+    nodetide(&["cost", "-o", "json", "-f", file], "").json()
+}
+
+#[test]
+fn groups_namespaces_and_workloads_each_add_up() {
+    for (file, total) in [("version-1.json", 0.5), (RELEASED_SNAPSHOT, 1.536)] {
+        let cost = cost(file);
+        let amount = |name: &str| cost["hourlyCost"][name].as_f64().unwrap();
+        let sum = |list: &str, field: &str| -> f64 {
+            cost[list].as_array().unwrap().iter().map(|entry| entry[field].as_f64().unwrap()).sum()
+        };
+        for (parts, whole) in [
+            (amount("total"), total),
+            (sum("groups", "hourlyCost"), total),
+            (sum("groups", "hourlyIdleCost"), amount("idle")),
+            (sum("namespaces", "hourlyCost") + amount("idle"), total),
+            (sum("workloads", "hourlyCost"), amount("requested")),
+            (amount("floor") + amount("aboveFloor"), total),
+        ] {
+            assert!((parts - whole).abs() < 1e-5, "{parts} is not {whole} in {cost:#}");
+        }
+        assert!(amount("floor") > 0.0 && amount("aboveFloor") > 0.0);
+    }
+}
+
+#[test]
+fn with_no_price_no_amount_is_given() {
+    let cost = cost("scenarios/trial-on-a-dump.yaml");
+    assert_eq!((&cost["hourlyCost"], &cost["groups"][0]["hourlyCost"]), (&json!(null), &json!(null)));
+    assert_eq!(
+        cost["notCounted"],
+        json!({"nodesWithoutPrice": 3, "unmanagedNodes": 1, "podsWithoutPrice": 4, "pendingPods": 2})
+    );
+    let text = nodetide(&["cost", "-f", "scenarios/trial-on-a-dump.yaml"], "").succeeded().stdout;
+    assert!(text.contains("No node has a known price"), "{text}");
+}
+
+#[test]
+fn an_empty_cluster_costs_nothing() {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}).to_string();
+    let cost = nodetide(&["cost", AT, "-o", "json", "-f", "-"], &namespace).json();
+    assert_eq!(
+        cost["hourlyCost"],
+        json!({"total": 0.0, "requested": 0.0, "idle": 0.0, "floor": 0.0, "aboveFloor": 0.0})
+    );
+    let text = nodetide(&["cost", AT, "-f", "-"], &namespace).succeeded().stdout;
+    assert!(text.contains("Total") && !text.contains("NaN") && !text.contains("-0.0"), "{text}");
+}
