@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{AT, nodetide};
+use crate::{AT, fixtures, nodetide};
 
 const RELEASED_SNAPSHOT: &str = "../release-681ec07/snapshot.json";
 
@@ -54,4 +54,22 @@ fn an_empty_cluster_costs_nothing() {
     );
     let text = nodetide(&["cost", AT, "-f", "-"], &namespace).succeeded().stdout;
     assert!(text.contains("Total") && !text.contains("NaN") && !text.contains("-0.0"), "{text}");
+}
+
+#[test]
+fn advice_names_the_change_the_nodes_and_the_saving() {
+    let mut pinned = snapshot_item("version-1.json", "spare-3");
+    pinned["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
+    let run = |format| nodetide(&["cost", "-o", format, "-f", "version-1.json", "-f", "-"], pinned.to_string());
+    let advice = &run("json").json()["advice"];
+    let saving = &advice["savings"][0];
+    assert_eq!((&advice["hourlyCostAtRest"], &saving["hourlySaving"]), (&json!(0.5), &json!(0.1)), "{advice:#}");
+    assert_eq!((&saving["changes"][0]["kind"], &saving["nodes"]), (&json!("NodeAnnotation"), &json!(["spare-3"])));
+    let text = run("text").succeeded().stdout;
+    assert!(text.contains("To save 0.100 an hour (73.00 a month):\n    remove the annotation karpenter"), "{text}");
+}
+
+fn snapshot_item(file: &str, name: &str) -> Value {
+    let snapshot: Value = serde_json::from_slice(&std::fs::read(fixtures().join(file)).unwrap()).unwrap();
+    snapshot["items"].as_array().unwrap().iter().find(|item| item["metadata"]["name"] == name).unwrap().clone()
 }

@@ -3,6 +3,7 @@
 //! Every amount is for one hour, in the currency of the prices. A node with no known price is counted apart, and its
 //! price is never guessed.
 
+pub mod advice;
 mod bill;
 mod covering;
 mod floor;

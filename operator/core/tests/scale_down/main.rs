@@ -1,5 +1,6 @@
 //! Scale-down against a small model of a cluster and a cloud, in virtual time.
 
+mod advice;
 mod choice;
 mod drains;
 mod force;

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use nodetide_core::{
-    cost::{Bill, GroupCost, WorkloadCost, floor},
+    cost::{
+        Bill, GroupCost, WorkloadCost,
+        advice::{Advice, Resized, Saving},
+        floor,
+    },
     model::Name,
     node_group::Group,
 };
@@ -24,6 +28,7 @@ pub(super) struct Summary {
     pub groups: Vec<GroupSummary>,
     pub namespaces: Vec<NamespaceSummary>,
     pub workloads: Vec<WorkloadSummary>,
+    pub advice: AdviceSummary,
     notes: Vec<String>,
 }
 
@@ -76,6 +81,40 @@ pub(super) struct WorkloadSummary {
     pub hourly_cost: f64,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct AdviceSummary {
+    /// Whether the forecast with no change came to rest. If not, no change was tried.
+    pub comes_to_rest: bool,
+    pub hourly_cost_at_rest: Option<f64>,
+    pub savings: Vec<SavingSummary>,
+    pub untried: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SavingSummary {
+    pub changes: Vec<ChangeSummary>,
+    pub hourly_saving: Option<f64>,
+    pub nodes_without_price: u32,
+    pub partial: bool,
+    pub nodes: Vec<Name>,
+    pub groups: Vec<ResizedGroup>,
+}
+
+#[derive(Serialize)]
+pub(super) struct ChangeSummary {
+    pub kind: &'static str,
+    pub message: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct ResizedGroup {
+    pub group: String,
+    pub from: u32,
+    pub to: u32,
+}
+
 impl Summary {
     pub(super) fn of(preview: &Preview) -> Self {
         let bill = Bill::of(&preview.inputs());
@@ -95,6 +134,7 @@ impl Summary {
             groups: dearest_first(groups, |group| group.hourly_cost.unwrap_or(0.0)),
             namespaces: namespaces(&bill),
             workloads: workloads(&bill),
+            advice: advice(Advice::of(&preview.inputs()), &bill),
             notes: preview.notes.clone(),
         }
     }
@@ -146,4 +186,27 @@ fn workloads(bill: &Bill) -> Vec<WorkloadSummary> {
         hourly_cost: round_price(cost.hourly),
     });
     dearest_first(workloads, |workload| workload.hourly_cost)
+}
+
+fn advice(advice: Advice, bill: &Bill) -> AdviceSummary {
+    AdviceSummary {
+        comes_to_rest: advice.hourly_cost_at_rest.is_some(),
+        hourly_cost_at_rest: advice.hourly_cost_at_rest.filter(|_| bill.is_known()).map(round_price),
+        savings: advice.savings.into_iter().map(saving).collect(),
+        untried: advice.untried,
+    }
+}
+
+fn saving(saving: Saving) -> SavingSummary {
+    let changes =
+        saving.changes.iter().map(|change| ChangeSummary { kind: change.kind(), message: change.to_string() });
+    let resized = |Resized { group, from, to }| ResizedGroup { group: group.to_string(), from, to };
+    SavingSummary {
+        changes: changes.collect(),
+        hourly_saving: (saving.hourly > 0.0).then(|| round_price(saving.hourly)),
+        nodes_without_price: saving.unpriced_nodes,
+        partial: saving.is_partial,
+        nodes: saving.nodes,
+        groups: saving.resized.into_iter().map(resized).collect(),
+    }
 }

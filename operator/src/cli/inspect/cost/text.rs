@@ -1,8 +1,8 @@
 //! The cost for people. Long lists are cut short; the JSON has them whole.
 
-use super::summary::{GroupSummary, NotCounted, Summary, Totals};
+use super::summary::{AdviceSummary, GroupSummary, NotCounted, SavingSummary, Summary, Totals};
 use crate::{
-    cli::inspect::page::{DIM, MAX_ROWS, PLAIN, Page},
+    cli::inspect::page::{ADDED, DIM, MAX_ROWS, PLAIN, Page, list},
     text::count,
 };
 
@@ -30,6 +30,7 @@ pub(super) fn render(summary: &Summary, colour: bool) -> String {
         row(&name, workload.pods, workload.hourly_cost, total)
     });
     write_section(&mut page, "By workload", ["WORKLOAD", "PODS", "PER HOUR", "PER MONTH", "SHARE"], workloads);
+    write_advice(&mut page, &summary.advice, total);
     page.text
 }
 
@@ -71,6 +72,53 @@ fn write_section(page: &mut Page, heading: &str, titles: [&str; 5], rows: impl E
         page.table([(DIM, titles.map(String::from))].into_iter().chain(rows.take(MAX_ROWS).map(|row| (PLAIN, row))));
         page.rows_left_out(length);
     }
+}
+
+fn write_advice(page: &mut Page, advice: &AdviceSummary, total: f64) {
+    page.heading("Advice");
+    if !advice.comes_to_rest {
+        return page.line(PLAIN, "  There is too much left to do with no change at all. Ask again once that is done.");
+    }
+    if let Some(cost) = advice.hourly_cost_at_rest.filter(|cost| *cost != total) {
+        let cost = hourly(cost);
+        page.line(
+            PLAIN,
+            format_args!("  With no change, the total comes to rest at {cost}. Savings count from there."),
+        );
+    }
+    if advice.savings.is_empty() {
+        page.line(PLAIN, "  No change that was tried would save anything.");
+    }
+    for saving in advice.savings.iter().take(MAX_ROWS) {
+        write_saving(page, saving);
+    }
+    page.rows_left_out(advice.savings.len());
+    if advice.savings.len() > 1 {
+        page.line(DIM, "  Each saving was worked out by itself, so they do not add up.");
+    }
+    if advice.untried > 0 {
+        page.line(DIM, format_args!("  To save time, {} went untried.", count(advice.untried, "further change")));
+    }
+}
+
+fn write_saving(page: &mut Page, saving: &SavingSummary) {
+    let mut amounts = Vec::new();
+    if let Some(amount) = saving.hourly_saving {
+        amounts.push(format!("{} an hour ({} a month)", hourly(amount), monthly(amount)));
+    }
+    if saving.nodes_without_price > 0 {
+        amounts.push(count(saving.nodes_without_price, "node") + " with no known price");
+    }
+    let at_least = if saving.partial { "at least " } else { "" };
+    page.line(ADDED, format_args!("  To save {at_least}{}:", amounts.join(" and ")));
+    for (index, change) in saving.changes.iter().enumerate() {
+        page.line(PLAIN, format_args!("    {}{}", if index > 0 { "and " } else { "" }, change.message));
+    }
+    if !saving.nodes.is_empty() {
+        page.line(DIM, format_args!("    Nodes that go: {}", list(&saving.nodes)));
+    }
+    let sizes = saving.groups.iter().map(|it| format!("{} {} -> {}", it.group, it.from, it.to));
+    page.line(DIM, format_args!("    Sizes: {}", list(sizes)));
 }
 
 fn row(name: &str, pods: u32, cost: f64, total: f64) -> [String; 5] {
