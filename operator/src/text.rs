@@ -55,6 +55,12 @@ pub(crate) fn format_price(price: f64) -> String {
     (round_price(price) + 0.0).to_string()
 }
 
+/// What a decision does to the bill, as in ` (+0.2 an hour)`. It is empty if the price is not known.
+pub(crate) fn cost_suffix(change: Option<f64>) -> String {
+    let Some(change) = change else { return String::new() };
+    format!(" ({}{} an hour)", if round_price(change) < 0.0 { "" } else { "+" }, format_price(change))
+}
+
 /// The time as Kubernetes keeps it.
 pub(crate) fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)

@@ -69,6 +69,13 @@ fn advice_names_the_change_the_nodes_and_the_saving() {
     assert!(text.contains("To save 0.100 an hour (73.00 a month):\n    remove the annotation karpenter"), "{text}");
 }
 
+#[test]
+fn each_decision_of_a_plan_carries_its_cost() {
+    let plan = nodetide(&["plan", "-o", "json", "-f", "version-1.json", "-f", "changes/raise-the-maximum.yaml"], "");
+    let plan = plan.json();
+    assert_eq!((&plan["scaleUp"][0]["hourlyCost"], &plan["scaleDown"][0]["hourlyCost"]), (&json!(0.2), &json!(0.1)));
+}
+
 fn snapshot_item(file: &str, name: &str) -> Value {
     let snapshot: Value = serde_json::from_slice(&std::fs::read(fixtures().join(file)).unwrap()).unwrap();
     snapshot["items"].as_array().unwrap().iter().find(|item| item["metadata"]["name"] == name).unwrap().clone()

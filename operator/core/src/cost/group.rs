@@ -3,9 +3,8 @@
 use super::shares::Shares;
 use crate::{
     cluster::Cluster,
-    model::{Name, Node},
-    node_group::{Group, Hold, MemberState, NodeGroups},
-    plan::Increase,
+    model::Node,
+    node_group::{Group, Hold, MemberState},
 };
 
 /// An instance that is not being terminated.
@@ -75,16 +74,4 @@ pub fn target_cost(group: &Group, cluster: &Cluster) -> Option<f64> {
         cost += price - next_price;
     }
     Some(cost.max(0.0))
-}
-
-/// What the nodes of an increase will cost.
-pub fn increase_cost(increase: &Increase, node_groups: &NodeGroups) -> Option<f64> {
-    let price = node_groups.group(&increase.group)?.hourly_price()?;
-    Some(price * f64::from(increase.to.saturating_sub(increase.from)))
-}
-
-/// What a managed node costs.
-pub fn node_price(node: &Name, node_groups: &NodeGroups, cluster: &Cluster) -> Option<f64> {
-    let (group, _) = node_groups.member(node)?;
-    group.hourly_price_of(cluster.node(node)?)
 }

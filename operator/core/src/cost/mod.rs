@@ -6,6 +6,7 @@
 pub mod advice;
 mod bill;
 mod covering;
+mod decisions;
 mod floor;
 mod group;
 mod shares;
@@ -13,7 +14,8 @@ mod workload;
 
 pub use self::{
     bill::{Bill, WorkloadCost},
+    decisions::{increase_cost, node_price, unneeded_cost},
     floor::floor,
-    group::{GroupCost, increase_cost, node_price, target_cost},
+    group::{GroupCost, target_cost},
     workload::Workload,
 };

@@ -3,6 +3,7 @@
 
 use nodetide_core::{
     cloud::GroupId,
+    cost::{increase_cost, node_price},
     model::{DisruptionReason, Key, Name, TroubledZone, Uid},
     node_group::{
         Backoff, BackoffCause,
@@ -15,23 +16,24 @@ use nodetide_core::{
 };
 
 use super::event::{InvolvedObject, Message};
-use crate::text::count;
+use crate::{
+    report::RenderInput,
+    text::{cost_suffix, count},
+};
 
 /// A notice's message, and the objects that get it as an event. A purchase that was not in vain has none.
-pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject>)> {
+pub(super) fn for_notice(notice: &Notice, input: &RenderInput) -> Option<(Message, Vec<InvolvedObject>)> {
     let on_policy = |policy: &Name| vec![InvolvedObject::Policy(policy.clone())];
     let on_config = || vec![InvolvedObject::Config];
     let on_pod = |pod: &Key, uid: &Uid| vec![InvolvedObject::Pod(pod.clone(), uid.clone())];
     let on_node = |node: &Name| vec![InvolvedObject::Node(node.clone())];
     Some(match notice {
-        Notice::ScaledUp { policy, increase, max } => (
-            Message::normal("ScaledUpGroup", format!("scaled up {}", describe_increase(increase, *max))),
-            on_policy(policy),
-        ),
-        Notice::WouldScaleUp { policy, increase, max } => (
-            Message::normal("WouldScaleUp", format!("would scale up {}", describe_increase(increase, *max))),
-            on_policy(policy),
-        ),
+        Notice::ScaledUp { policy, increase, max } => {
+            (scale_up("ScaledUpGroup", "scaled up", increase, *max, input), on_policy(policy))
+        }
+        Notice::WouldScaleUp { policy, increase, max } => {
+            (scale_up("WouldScaleUp", "would scale up", increase, *max, input), on_policy(policy))
+        }
         Notice::BackedOff { policy, group, backoff } => (backed_off(group, backoff), on_policy(policy)),
         Notice::PurchaseEnded { policy, group, reason, outcome, nodes } => {
             (in_vain(group, reason, outcome, *nodes)?, on_policy(policy))
@@ -51,11 +53,11 @@ pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject
             (Message::warning("DeleteUnregisteredFailed", note), on_policy(policy))
         }
         Notice::DrainStarted { removal, .. } => {
-            (Message::normal("ScaleDown", format!("draining {}", describe_removal(removal))), on_node(&removal.node))
+            (scale_down("ScaleDown", "draining", removal, input), on_node(&removal.node))
         }
         Notice::WouldScaleDown { policy, removal } => {
             let objects = [on_policy(policy), on_node(&removal.node)].concat();
-            (Message::normal("WouldScaleDown", format!("would remove {}", describe_removal(removal))), objects)
+            (scale_down("WouldScaleDown", "would remove", removal, input), objects)
         }
         Notice::ForceDeleted { pod, uid, node } => {
             (force_deleted(pod, node), [on_pod(pod, uid), on_node(node)].concat())
@@ -70,7 +72,7 @@ pub(super) fn for_notice(notice: &Notice) -> Option<(Message, Vec<InvolvedObject
         }
         Notice::ScaledDown { policy, removal } => {
             let reason = if removal.reason == DisruptionReason::Empty { "ScaleDownEmpty" } else { "ScaleDown" };
-            (Message::normal(reason, format!("removed {}", describe_removal(removal))), on_policy(policy))
+            (scale_down(reason, "removed", removal, input), on_policy(policy))
         }
         Notice::ZoneInTrouble(zone) => (zone_in_trouble(zone), on_config()),
         Notice::ZoneTroubleEnded { zone, has_failed_nodes } => {
@@ -150,17 +152,20 @@ fn demand_backed_off(backoff: &DemandBackoff) -> Message {
     Message::warning("DemandBackedOff", note)
 }
 
-fn describe_increase(Increase { group, from, to, cause, pods }: &Increase, max: u32) -> String {
+fn scale_up(event_reason: &'static str, verb: &str, increase: &Increase, max: u32, input: &RenderInput) -> Message {
+    let Increase { group, from, to, cause, pods } = increase;
     let why = match cause {
         IncreaseCause::Pods => format!("for {}", count(pods.len(), "pending pod")),
         IncreaseCause::Minimum => "to reach its minimum".to_owned(),
         IncreaseCause::Headroom => "to keep its policy's headroom".to_owned(),
         IncreaseCause::Replacement => "to replace existing nodes".to_owned(),
     };
-    format!("{group} from {from} to {to} (max {max}) {why}")
+    let cost = cost_suffix(increase_cost(increase, &input.report.node_groups));
+    Message::normal(event_reason, format!("{verb} {group} from {from} to {to} (max {max}) {why}{cost}"))
 }
 
-fn describe_removal(Removal { node, group, reason, pods }: &Removal) -> String {
+fn scale_down(event_reason: &'static str, verb: &str, removal: &Removal, input: &RenderInput) -> Message {
+    let Removal { node, group, reason, pods } = removal;
     let why = match reason {
         DisruptionReason::Empty => "empty",
         DisruptionReason::Underutilized => "underused",
@@ -177,7 +182,8 @@ fn describe_removal(Removal { node, group, reason, pods }: &Removal) -> String {
         DisruptionReason::Expired => "too old",
     };
     let moving = if pods.is_empty() { String::new() } else { format!(", with {} to move", count(pods.len(), "pod")) };
-    format!("node {node} of {group}: {why}{moving}")
+    let cost = cost_suffix(node_price(node, &input.report.node_groups, input.cluster).map(|price| -price));
+    Message::normal(event_reason, format!("{verb} node {node} of {group}: {why}{moving}{cost}"))
 }
 
 /// The message for the pods that an increase is for, in the form that the Cluster Autoscaler gives them.

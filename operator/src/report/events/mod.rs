@@ -71,7 +71,7 @@ impl EventRecorder {
     }
 
     fn record_notice(&mut self, notice: &Notice, input: &RenderInput) {
-        let Some((message, objects)) = messages::for_notice(notice) else { return };
+        let Some((message, objects)) = messages::for_notice(notice, input) else { return };
         let message = Arc::new(message);
         log(&message);
         let queue = if matches!(notice, Notice::Evicted { .. } | Notice::EvictionFailed { .. } | Notice::Release { .. })

@@ -83,10 +83,22 @@ fn a_decision_says_what_and_why() {
     scene.leave_pending(1, NoScaleUpReason::Limit { resource: "nodes".into(), limit: 2 });
     let notice = Notice::ScaledUp { policy: "general".into(), increase: increase(&["web-0"]), max: 10 };
     let sent = step(&mut events, &scene, &[notice]);
-    assert_eq!(sent[0].note, "scaled up aws/us-east-1/general from 1 to 3 (max 10) for 1 pending pod");
+    assert_eq!(sent[0].note, "scaled up aws/us-east-1/general from 1 to 3 (max 10) for 1 pending pod (+0.384 an hour)");
     assert_eq!(brief(&sent)[1], "AutoscalerConfig/default MaxNodesTotalReached!");
     assert_eq!(sent[2].note, "pod triggered scale-up: [{general 1->3 (max: 10)}]");
     assert_eq!(events.decisions()[0].message, sent[0].note);
+}
+
+#[test]
+fn a_removal_carries_its_cost_only_if_that_is_known() {
+    let mut scene = Scene::new();
+    let (node, reason) = ("general-0".into(), DisruptionReason::Empty);
+    let removal = Removal { node, group: id("general"), reason, pods: Vec::new() };
+    let notices = [Notice::ScaledDown { policy: "general".into(), removal }];
+    let note = |scene: &Scene| step(&mut EventRecorder::default(), scene, &notices).remove(0).note;
+    let priced = note(&scene);
+    scene.change_group(|group| Arc::make_mut(&mut group.description).hourly_price = None);
+    assert_eq!(priced, note(&scene) + " (-0.192 an hour)");
 }
 
 #[test]

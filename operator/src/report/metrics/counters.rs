@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use nodetide_core::{
     actuator::calls::CloudCall,
     cloud::{CloudError, CloudErrorKind, GroupId},
+    cost::{increase_cost, node_price},
     model::DisruptionReason,
     node_group::{
         BackoffCause,
@@ -33,6 +34,8 @@ pub(super) struct Counters {
     failed_scale_ups: Family<Labels, Counter>,
     last_activity: Family<Labels, Gauge<f64, AtomicU64>>,
     purchased: Family<Labels, Counter>,
+    added_cost: Family<Labels, Counter<f64, AtomicU64>>,
+    removed_cost: Family<Labels, Counter<f64, AtomicU64>>,
     undone_drains: Counter,
     force_deleted: Counter,
     stuck_removed: Counter,
@@ -70,6 +73,8 @@ impl Counters {
             failed_scale_ups,
             last_activity,
             purchased: register(ours, "purchased_nodes", "Bought nodes that have been judged", Family::default()),
+            added_cost: register(ours, "added_hourly_cost", "Prices of the nodes asked for", Family::default()),
+            removed_cost: register(ours, "removed_hourly_cost", "Prices of the nodes removed", Family::default()),
             undone_drains: register(ours, "undone_drains", "Drains given up", Counter::default()),
             force_deleted: register(ours, "force_deleted_pods", "Pods deleted after forceAfter", Counter::default()),
             stuck_removed: register(ours, "stuck_instances_removed", "Removals of non-nodes", Counter::default()),
@@ -88,6 +93,11 @@ impl Counters {
         start(&self.scaled_up, gpu_labels("", ""));
         for cause in DisruptionReason::ALL {
             start(&self.scaled_down, [label("reason", removal_reason(cause)), gpu_labels("", "")].concat());
+            self.removed_cost.get_or_create(&label("reason", cause.as_str())).inc_by(0.0);
+        }
+        for cause in [IncreaseCause::Pods, IncreaseCause::Minimum, IncreaseCause::Headroom, IncreaseCause::Replacement]
+        {
+            self.added_cost.get_or_create(&label("reason", cause.as_str())).inc_by(0.0);
         }
         for result in ["succeeded", "failed"] {
             start(&self.evicted, label("eviction_result", result));
@@ -123,6 +133,9 @@ impl Counters {
             Notice::ScaledUp { increase, .. } => {
                 let nodes = increase.to.saturating_sub(increase.from);
                 self.scaled_up.get_or_create(&gpu_labels_of(&increase.group, input)).inc_by(nodes.into());
+                if let Some(cost) = increase_cost(increase, &input.report.node_groups) {
+                    self.added_cost.get_or_create(&label("reason", increase.cause.as_str())).inc_by(cost);
+                }
                 let oldest = increase.pods.iter().filter_map(|key| input.cluster.pod(key)).map(|pod| pod.created).min();
                 if let Some(created) = oldest {
                     self.reaction_seconds.observe(input.now.duration_since(created).as_secs_f64().max(0.0));
@@ -132,6 +145,9 @@ impl Counters {
                 let labels =
                     [label("reason", removal_reason(removal.reason)), gpu_labels_of(&removal.group, input)].concat();
                 self.scaled_down.get_or_create(&labels).inc();
+                if let Some(price) = node_price(&removal.node, &input.report.node_groups, input.cluster) {
+                    self.removed_cost.get_or_create(&label("reason", removal.reason.as_str())).inc_by(price);
+                }
             }
             Notice::BackedOff { backoff, .. } => {
                 self.failed_scale_ups.get_or_create(&label("reason", failure_reason(backoff.cause))).inc();

@@ -8,6 +8,7 @@ use std::{
 };
 
 use nodetide_core::{
+    cost::{GroupCost, target_cost, unneeded_cost},
     model::{Placement, Resources},
     node_group::{Blocked, Group, MemberState},
     settings::Mode,
@@ -21,6 +22,7 @@ use crate::{
         due::{GroupProgress, out_of_date_nodes},
     },
     spec::ConfigState,
+    text::round_price,
 };
 
 /// What the Cluster Autoscaler reports when no limit is set. Alerts compare with these, so they cannot be left out.
@@ -47,7 +49,7 @@ impl Gauges {
     }
 
     pub(super) fn replace(&self, input: &RenderInput) {
-        let gauges = [cluster(input), capacity(input), groups(input), due_nodes(input), policies(input)];
+        let gauges = [cluster(input), capacity(input), groups(input), cost(input), due_nodes(input), policies(input)];
         *self.lock() = gauges.into_iter().flatten().collect();
     }
 }
@@ -200,8 +202,27 @@ fn groups(input: &RenderInput) -> Vec<Gauge> {
             &|group| Some(backed_off_demands(group, input)),
         ),
         per_group("nodetide_group_hourly_cost", "What the target costs an hour, where the price is known.", &|group| {
-            Some(group.hourly_price()? * f64::from(group.target))
+            target_cost(group, input.cluster).map(round_price)
         }),
+    ]
+}
+
+/// This goes by each node's sum of requests, and looks at no pod.
+fn cost(input: &RenderInput) -> Vec<Gauge> {
+    let (node_groups, cluster) = (&input.report.node_groups, input.cluster);
+    let (mut idle, mut unpriced) = (Vec::new(), Vec::new());
+    for group in &node_groups.groups {
+        let cost = GroupCost::of(group, cluster);
+        if cost.is_known() {
+            idle.push((group_labels(group), round_price(cost.idle)));
+        }
+        unpriced.push((group_labels(group), cost.unpriced.into()));
+    }
+    let unneeded = round_price(unneeded_cost(&input.report.plan.down, node_groups, cluster));
+    vec![
+        Gauge { name: "nodetide_group_idle_hourly_cost", help: "The cost of what no pod requests.", series: idle },
+        Gauge { name: "nodetide_group_unpriced_nodes", help: "Nodes with no known price.", series: unpriced },
+        single("nodetide_unneeded_hourly_cost", "What removing the unneeded nodes will save an hour.", unneeded),
     ]
 }
 

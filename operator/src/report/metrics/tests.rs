@@ -70,6 +70,9 @@ fn the_values_are_right() {
         (&format!("cluster_autoscaler_node_group_target_count{GROUP}"), 2.0),
         (&format!("nodetide_group_backed_off{GROUP}"), 1.0),
         (&format!("nodetide_group_hourly_cost{GROUP}"), 0.384),
+        (r#"nodetide_added_hourly_cost_total{reason="Pods"}"#, 3.0 * 0.192),
+        (r#"nodetide_removed_hourly_cost_total{reason="Empty"}"#, 0.192),
+        (r#"nodetide_removed_hourly_cost_total{reason="Replaced"}"#, 0.0),
         (r#"nodetide_policy_ready{policy="general"}"#, 1.0),
         ("nodetide_config_invalid", 0.0),
         (r#"nodetide_cloud_calls_total{cloud="aws",call="read",result="denied"}"#, 1.0),
@@ -79,6 +82,24 @@ fn the_values_are_right() {
     ] {
         assert_eq!(value(&metrics, series), Some(expected), "{series}");
     }
+}
+
+#[test]
+fn idle_and_unneeded_cost_follow_the_pods_and_the_plan() {
+    let (metrics, mut scene) = busy();
+    let allocatable = scene.cluster.node(&"general-0".into()).unwrap().allocatable.clone();
+    let whole_node = nodetide_core::testing::class("large", 0, 0).with(|pod| pod.requests = allocatable);
+    scene.cluster.put_pod(whole_node.build().on("large-0", "general-0"));
+    scene.report.plan.down.draining = vec!["general-1".into()];
+    let values = |scene: &Scene| {
+        metrics.update_gauges(&scene.input());
+        let idle = value(&metrics, &format!("nodetide_group_idle_hourly_cost{GROUP}"));
+        let unpriced = value(&metrics, &format!("nodetide_group_unpriced_nodes{GROUP}"));
+        [idle, unpriced, value(&metrics, "nodetide_unneeded_hourly_cost")]
+    };
+    assert_eq!(values(&scene), [Some(0.192), Some(0.0), Some(0.192)]);
+    scene.change_group(|group| Arc::make_mut(&mut group.description).hourly_price = None);
+    assert_eq!(values(&scene), [None, Some(2.0), Some(0.0)]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, rc::Rc};
 use jiff::Timestamp;
 use nodetide_core::{
     cloud::GroupId,
+    cost::{increase_cost, node_price, target_cost},
     model::{Key, Name, Placement, Resources, units::format_amount},
     node_group::{Group, MemberState, purchases::IncreaseCause},
     plan::{DueNode, Increase, Rejection, Removal, UnremovableReason, WaitsFor},
@@ -55,6 +56,7 @@ pub(super) struct GroupSummary {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct ScaleUp {
     pub group: String,
     pub policy: Option<Name>,
@@ -62,6 +64,7 @@ pub(super) struct ScaleUp {
     pub to: u32,
     pub cause: ScaleUpCause,
     pub pods: Vec<String>,
+    pub hourly_cost: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -83,6 +86,7 @@ pub(super) struct ScaleDown {
     pub pods: Vec<String>,
     /// The timer or the budget that it waits for, unless it goes now.
     pub waits_for: Option<KeepReason>,
+    pub hourly_cost: Option<f64>,
 }
 
 /// A node that must go even if it is needed. It is in `scaleDown` or `kept` too.
@@ -188,7 +192,7 @@ impl Summary {
             at: preview.now,
             nodes: preview.cluster.nodes().len(),
             pods: preview.cluster.pods().len(),
-            hourly_cost: cost(&groups),
+            hourly_cost: cost(preview, &groups, &scale_up, &scale_down),
             groups,
             scale_up,
             scale_down,
@@ -213,7 +217,8 @@ fn pod_names(keys: &[Key]) -> Vec<String> {
     keys.iter().map(Key::to_string).collect()
 }
 
-fn scale_up(preview: &Preview, Increase { group, from, to, cause, pods }: &Increase) -> ScaleUp {
+fn scale_up(preview: &Preview, increase: &Increase) -> ScaleUp {
+    let Increase { group, from, to, cause, pods } = increase;
     let cause = match cause {
         IncreaseCause::Pods => ScaleUpCause::Pods,
         IncreaseCause::Minimum => ScaleUpCause::Minimum,
@@ -227,6 +232,7 @@ fn scale_up(preview: &Preview, Increase { group, from, to, cause, pods }: &Incre
         to: *to,
         cause,
         pods: pod_names(pods),
+        hourly_cost: increase_cost(increase, &preview.report.node_groups).map(round_price),
     }
 }
 
@@ -272,6 +278,7 @@ fn scale_down(preview: &Preview) -> (Vec<ScaleDown>, Vec<KeptNode>) {
         cause,
         pods: pod_names(pods),
         waits_for,
+        hourly_cost: node_price(node, &preview.report.node_groups, &preview.cluster),
     };
     let mut going = Vec::new();
     for node in &plan.draining {
@@ -343,11 +350,16 @@ fn group_summary(preview: &Preview, group: &Group, up: &[ScaleUp], down: &[Scale
     }
 }
 
-fn cost(groups: &[GroupSummary]) -> Cost {
-    let sum = |size: fn(&GroupSummary) -> u32| {
-        let costs = groups.iter().filter_map(|group| Some(group.hourly_price? * f64::from(size(group))));
-        costs.reduce(|sum, cost| sum + cost).map(round_price)
-    };
+fn cost(preview: &Preview, groups: &[GroupSummary], up: &[ScaleUp], down: &[ScaleDown]) -> Cost {
+    let costs = preview.report.node_groups.groups.iter().filter_map(|group| target_cost(group, &preview.cluster));
+    let before = costs.reduce(|sum, cost| sum + cost);
+    let is_priced = |id: &String| groups.iter().any(|group| group.group == *id && group.hourly_price.is_some());
+    let added: f64 = up.iter().filter_map(|up| up.hourly_cost).sum();
+    let removed: f64 = down.iter().filter(|down| is_priced(&down.group)).filter_map(|down| down.hourly_cost).sum();
     let unpriced = groups.iter().filter(|group| group.hourly_price.is_none() && group.before.max(group.after) > 0);
-    Cost { before: sum(|group| group.before), after: sum(|group| group.after), groups_without_price: unpriced.count() }
+    Cost {
+        before: before.map(round_price),
+        after: before.map(|before| round_price((before + added - removed).max(0.0))),
+        groups_without_price: unpriced.count(),
+    }
 }

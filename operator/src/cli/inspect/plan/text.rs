@@ -6,7 +6,7 @@ use super::summary::{Cost, Due, GroupSummary, ScaleDown, ScaleUp, ScaleUpCause, 
 use crate::{
     cli::inspect::page::{ADDED, DIM, MAX_ROWS, PLAIN, PROBLEM, Page, REMOVED, list},
     report::due::Stage,
-    text::{count, format_price},
+    text::{cost_suffix, count, format_price},
 };
 
 pub(super) fn render(summary: &Summary, colour: bool) -> String {
@@ -191,14 +191,17 @@ fn scale_up_row(up: &ScaleUp) -> [String; 3] {
         ScaleUpCause::Replacement => "to take the pods of nodes that are being replaced".to_owned(),
         ScaleUpCause::Pods => format!("for {}: {}", count(up.pods.len(), "pod"), list(&up.pods)),
     };
-    [up.group.clone(), format!("{} -> {}", up.from, up.to), why]
+    [up.group.clone(), format!("{} -> {}", up.from, up.to), why + &cost_suffix(up.hourly_cost)]
 }
 
 fn scale_down_row(down: &ScaleDown) -> [String; 4] {
     let moves =
         if down.pods.is_empty() { String::new() } else { format!(", {} to move", count(down.pods.len(), "pod")) };
-    let wait = down.waits_for.as_ref().map(|why| why.message.clone()).unwrap_or_default();
-    [down.node.to_string(), down.group.clone(), format!("{}{moves}", down.cause), wait]
+    let mut cause = format!("{}{moves}", down.cause);
+    let mut wait = down.waits_for.as_ref().map(|why| why.message.clone()).unwrap_or_default();
+    let last_cell = if wait.is_empty() { &mut cause } else { &mut wait };
+    last_cell.push_str(&cost_suffix(down.hourly_cost.map(|cost| -cost)));
+    [down.node.to_string(), down.group.clone(), cause, wait]
 }
 
 fn cost(cost: &Cost) -> String {
