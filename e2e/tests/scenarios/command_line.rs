@@ -1,4 +1,4 @@
-//! `explain`, `plan` and `snapshot` against a live cluster, with no cloud credentials.
+//! `explain`, `plan`, `cost` and `snapshot` against a live cluster, with no cloud credentials.
 
 use std::{fs, process::Command};
 
@@ -64,6 +64,8 @@ async fn a_cluster_is_explained_and_its_snapshot_replays() -> Result<()> {
     let (snapshot, plan) = world.eventually("a snapshot gives the live plan", replays).await?;
     assert_eq!(plan["unplaced"][0]["pod"], format!("default/{pending}"));
     assert_eq!(plan["hourlyCost"], json!({"before": 0.5, "after": 0.4, "groupsWithoutPrice": 0}));
+    let cost: Value = serde_json::from_str(&nodetide(&world, &["cost", "-o", "json"]).await?)?;
+    assert_eq!((&cost["hourlyCost"]["total"], &cost["advice"]["hourlyCostAtRest"]), (&json!(0.5), &json!(0.4)));
     for unwanted in [SECRET, "managedFields", "resourceVersion"] {
         assert!(!snapshot.contains(unwanted), "the snapshot holds {unwanted}");
     }

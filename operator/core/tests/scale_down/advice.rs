@@ -169,9 +169,13 @@ fn replace_is_turned_on() {
 #[test]
 fn a_group_of_another_teams_machine_type_is_added() {
     let mut world = dear_and_cheap();
-    let template = &mut world.group("cheap").template.as_mut().unwrap().node;
-    template.labels = template.labels.with([(INSTANCE_TYPE_LABEL, "c1.small")]);
-    template.taints.push(Taint::new("team", "other", Effect::NoSchedule));
+    add_priced_group(&mut world, "middling", 0, 0.7);
+    for (group, machine_type) in [("cheap", "c1.small"), ("middling", "m1.small")] {
+        let template = &mut world.group(group).template.as_mut().unwrap().node;
+        template.labels = template.labels.with([(INSTANCE_TYPE_LABEL, machine_type)]);
+        template.taints.push(Taint::new("team", "other", Effect::NoSchedule));
+    }
+    assert_eq!(advice(&mut world).savings.len(), 1, "only the better type is advised");
     let saving = follow_best_advice(&mut world, |world, changes| {
         let [Change::Consolidation(Consolidation::Replace), Change::AddGroups { like, machine }] = changes else {
             panic!("{changes:?}");

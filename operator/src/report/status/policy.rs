@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use nodetide_core::{cloud::GroupId, model::Name, node_group::memory::GroupMemory};
+use nodetide_core::{cloud::GroupId, cost::target_cost, model::Name, node_group::memory::GroupMemory};
 use nodetide_crds::{GroupState, GroupStatus, NodeGroupPolicy, NodeGroupPolicyStatus, Totals, WorkingState};
 
 use super::{
@@ -27,7 +27,7 @@ pub fn policy_status(policy: &NodeGroupPolicy, input: &RenderInput) -> NodeGroup
     groups.add_managed();
     let conditions = policy_conditions::render(&name, generation, previous, &groups.entries, input);
     let entries: Vec<_> = groups.entries.into_values().collect();
-    let totals = totals(&entries);
+    let totals = totals(&entries, input);
     let mut status = NodeGroupPolicyStatus {
         observed_generation: generation,
         summary: policy_conditions::summary(&conditions, &totals),
@@ -135,10 +135,14 @@ fn without_expired_backoffs(entry: &GroupStatus, now: Timestamp) -> GroupStatus 
     entry
 }
 
-fn totals(groups: &[GroupStatus]) -> Totals {
+fn totals(groups: &[GroupStatus], input: &RenderInput) -> Totals {
     let sum = |field: fn(&GroupStatus) -> u32| groups.iter().map(field).fold(0, u32::saturating_add);
-    let group_cost =
-        |group: &GroupStatus| Some(group.hourly_price.as_ref()?.parse::<f64>().ok()? * f64::from(group.target));
+    let managed: BTreeMap<_, _> =
+        input.report.node_groups.groups.iter().map(|group| (group.id.to_string(), group)).collect();
+    let group_cost = |entry: &GroupStatus| match managed.get(&entry.id) {
+        Some(group) => target_cost(group, input.cluster),
+        None => Some(entry.hourly_price.as_ref()?.parse::<f64>().ok()? * f64::from(entry.target)),
+    };
     let cost: Option<f64> = groups.iter().filter(|group| group.target > 0).map(group_cost).sum();
     Totals {
         groups: groups.len() as u32,

@@ -24,7 +24,7 @@ const THRESHOLDS: [f64; 3] = [0.7, 1.0, 0.85];
 /// A smaller difference between two sums of prices is a rounding error.
 const PRICE_TOLERANCE: f64 = 1e-6;
 /// The number of plans times the number of pods and nodes stays below this, which bounds the time that advice takes.
-const MAX_WORK: usize = 6_000_000;
+const MAX_WORK: usize = 12_000_000;
 const MIN_PLANS: usize = 24;
 const MAX_PLANS: usize = 600;
 /// One trial may use this part of all the plans.
@@ -105,8 +105,20 @@ impl Advice {
         advice.savings.sort_by(|left, right| {
             right.hourly.total_cmp(&left.hourly).then(right.unpriced_nodes.cmp(&left.unpriced_nodes))
         });
+        keep_best_machine_types(&mut advice.savings);
         advice
     }
+}
+
+/// Of new groups that would take the place of the same groups or nodes, keeps those that come first.
+fn keep_best_machine_types(savings: &mut Vec<Saving>) {
+    let mut seen: Vec<(Vec<GroupId>, Vec<Name>)> = Vec::new();
+    savings.retain(|saving| {
+        let Some(Change::AddGroups { like, .. }) = saving.changes.last() else { return true };
+        let is_new = seen.iter().all(|(groups, nodes)| groups != like && *nodes != saving.nodes);
+        seen.push((like.clone(), saving.nodes.clone()));
+        is_new
+    });
 }
 
 /// The sets of changes to try. The kinds take turns, so that each has some of the plans.
