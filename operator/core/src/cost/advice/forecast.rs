@@ -24,7 +24,7 @@ use crate::{
         scale_up,
     },
     scheduler::{Simulation, daemon_requests},
-    settings::{Config, DrainBudget, Mode, NodeCount},
+    settings::{Config, DrainBudget, Mode},
 };
 
 /// The cluster and its groups at some point in the future.
@@ -63,7 +63,7 @@ impl Forecast {
             now: inputs.now,
             bought: FxHashSet::default(),
         };
-        forecast.config.budgets.retain(is_a_ban);
+        forecast.config.budgets.retain(always_applies);
         forecast.node_groups.groups.iter_mut().for_each(remove_waits);
         for budget in forecast.cluster.budgets.values_mut().filter(|budget| budget.allowed > 0) {
             budget.allowed = u32::MAX;
@@ -197,9 +197,9 @@ impl Forecast {
     }
 }
 
-/// Whether a budget forbids drains for good. Any other only spreads them over time.
-fn is_a_ban(budget: &DrainBudget) -> bool {
-    budget.window.is_none() && matches!(budget.nodes, NodeCount::Exactly(0) | NodeCount::Percent(0))
+/// A budget with a schedule only delays drains. Any other also limits how many nodes one new node can replace.
+fn always_applies(budget: &DrainBudget) -> bool {
+    budget.window.is_none()
 }
 
 fn remove_waits(group: &mut Group) {
@@ -212,7 +212,7 @@ fn remove_waits(group: &mut Group) {
 
     let policy = Arc::make_mut(&mut group.policy);
     policy.scale_up.new_pod_delay = SignedDuration::ZERO;
-    policy.budgets.retain(is_a_ban);
+    policy.budgets.retain(always_applies);
     // A roll takes many plans, and ends with nodes like those that it began with.
     (policy.lifecycle.replace_out_of_date, policy.lifecycle.max_age) = (false, None);
 }
