@@ -1,4 +1,5 @@
-//! Azure's face over the emulated cloud: Resource Manager's routes for scale sets, and both kinds of token issuer.
+//! Azure's face over the emulated cloud: Resource Manager's routes for scale sets, both kinds of token issuer, and the
+//! price list.
 //!
 //! It is as awkward as the real one. Writes are operations that can fail or be preempted, each set has a write budget,
 //! lists come in pages of uneven size, and ids spell the resource group in yet another case.
@@ -6,6 +7,7 @@
 mod identity;
 mod json;
 mod operations;
+mod prices;
 mod routes;
 
 use std::{
@@ -20,13 +22,14 @@ use axum::{
     routing::{get, post},
 };
 pub use identity::{CLIENT, Grant, IDENTITY_HEADER, TENANT};
+pub use prices::PRICE_LOOKUP;
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::cloud::Cloud;
 
-/// Changes a scale set, a VM or a SKU just before it is sent.
+/// Changes a scale set, a VM, a SKU or a price just before it is sent.
 pub type Edit = Box<dyn Fn(&mut Value) + Send>;
 
 /// What only Azure has, for a test to set and to inspect.
@@ -86,13 +89,14 @@ impl Endpoint {
         let router = Router::new()
             .route("/identity", get(identity::managed))
             .route("/{tenant}/oauth2/v2.0/token", post(identity::entra))
+            .route("/api/retail/prices", get(prices::serve))
             .fallback(routes::serve)
             .with_state(face.clone());
         let server = tokio::spawn(axum::serve(listener, router).into_future());
         Ok(Self { url, face, _server: AbortOnDropHandle::new(server) })
     }
 
-    /// Its address, which serves as Resource Manager's and as the authority's.
+    /// Its address, which serves as Resource Manager's, the authority's and the price list's.
     pub fn url(&self) -> &str {
         &self.url
     }
@@ -101,6 +105,7 @@ impl Endpoint {
     pub fn env(&self) -> Vec<(String, String)> {
         [
             ("AZURE_RESOURCE_MANAGER_ENDPOINT", self.url.clone()),
+            ("AZURE_RETAIL_PRICES_ENDPOINT", self.url.clone()),
             ("AZURE_AUTHORITY_HOST", self.url.clone()),
             ("IDENTITY_ENDPOINT", format!("{}/identity", self.url)),
             ("IDENTITY_HEADER", IDENTITY_HEADER.to_owned()),

@@ -84,6 +84,14 @@ impl Unknown {
         matches!(self, Self::Failed(error) if error.kind == kind)
     }
 
+    /// Whether the value may come with nobody's help.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Pending => true,
+            Self::Failed(error) => matches!(error.kind, CloudErrorKind::Unavailable | CloudErrorKind::Throttled(_)),
+        }
+    }
+
     /// A warning that says what is lost and why.
     pub fn warning(&self, loss: &str) -> String {
         match self {

@@ -114,6 +114,7 @@ impl Region {
                 description.template = Machines::default().template(owner.is_some());
                 description.mixes_types = overrides(group).len() > 1;
                 description.failed_lookups.push("instance types".into());
+                description.is_price_awaited = unknown.may_pass();
                 description.warnings.push(unknown.warning("the size of a new node is unknown"));
             }
         }
@@ -167,7 +168,7 @@ impl Region {
             Err(unknown) if unknown.is(CloudErrorKind::Denied) => {
                 description.price_denied = Some(unknown.warning("AWS gives no price"))
             }
-            Err(_) => {}
+            Err(unknown) => description.is_price_awaited = unknown.may_pass(),
         }
     }
 }

@@ -12,6 +12,8 @@ const TOKEN_FILE: &str = "AZURE_FEDERATED_TOKEN_FILE";
 const CLIENT_SECRET: &str = "AZURE_CLIENT_SECRET";
 const CLIENT: &str = "AZURE_CLIENT_ID";
 const IDENTITY_ENDPOINT: &str = "IDENTITY_ENDPOINT";
+const PRICES_ENDPOINT: &str = "AZURE_RETAIL_PRICES_ENDPOINT";
+const PUBLIC_PRICES: &str = "https://prices.azure.com/";
 
 struct Cloud {
     /// What the Azure CLI calls it, and what the Go SDK does.
@@ -46,6 +48,8 @@ pub struct Config {
     /// What tokens are issued for.
     pub audience: String,
     pub credential: Credential,
+    /// Where list prices come from, if they are looked up. A wrong address costs only the prices.
+    pub prices_endpoint: Option<Result<Url, String>>,
 }
 
 /// How to get a token.
@@ -107,8 +111,19 @@ impl Config {
             Credential::Node { client }
         };
         let audience = named.map_or(endpoint.as_str(), |cloud| cloud.endpoint).trim_end_matches('/').to_owned();
-        Ok(Self { endpoint, audience, credential })
+        let prices_endpoint = prices_endpoint(var(PRICES_ENDPOINT), cloud, &endpoint);
+        Ok(Self { endpoint, audience, credential, prices_endpoint })
     }
+}
+
+/// The list has only the public cloud's prices, and another Resource Manager is not known to be that cloud's.
+fn prices_endpoint(setting: Option<&str>, cloud: &Cloud, resource_manager: &Url) -> Option<Result<Url, String>> {
+    let public = CLOUDS[0].endpoint;
+    if cloud.endpoint != public || setting == Some("none") {
+        return None;
+    }
+    let default = (resource_manager.as_str() == public).then_some(PUBLIC_PRICES);
+    setting.or(default).map(|text| origin(PRICES_ENDPOINT, text))
 }
 
 fn cloud_named(name: &str) -> Result<&'static Cloud, String> {
@@ -155,6 +170,24 @@ mod tests {
                 assert_eq!((config.endpoint.as_str(), app.authority.as_str()), (cloud.endpoint, cloud.authority));
                 assert_eq!(format!("{}/", config.audience), cloud.endpoint);
             }
+        }
+    }
+
+    #[test]
+    fn prices_come_from_the_public_list_only_for_the_public_cloud() {
+        let (emulator, mirror) = ((ENDPOINT, "http://127.0.0.1:1"), (PRICES_ENDPOINT, "http://127.0.0.1:2/"));
+        for (vars, expected) in [
+            (&[][..], Some(PUBLIC_PRICES)),
+            (&[(ENDPOINT, "https://management.azure.com")], Some(PUBLIC_PRICES)),
+            (&[(PRICES_ENDPOINT, "none")], None),
+            (&[emulator], None),
+            (&[emulator, (CLOUD, "AzureCloud")], None),
+            (&[emulator, mirror], Some(mirror.1)),
+            (&[(CLOUD, "AzureChinaCloud")], None),
+            (&[(CLOUD, "AzureUSGovernment"), mirror], None),
+        ] {
+            let found = config(&[&APP[..], vars].concat()).unwrap().prices_endpoint;
+            assert_eq!(found.map(|url| url.unwrap().to_string()).as_deref(), expected, "{vars:?}");
         }
     }
 

@@ -3,6 +3,7 @@
 //! ```text
 //! Provider ─► reader (what to read, and when) ─► compute (routes) ─► transport (the one way out) ─► Resource Manager
 //!                 └► describe, instance, state, sizes, pools └► wire     └► identity
+//!                 └► prices ─► the public price list
 //! ```
 
 mod aks;
@@ -17,6 +18,7 @@ mod instance;
 mod operation;
 mod out_of_date;
 mod pools;
+mod prices;
 mod reader;
 mod reply;
 mod sizes;
@@ -34,7 +36,7 @@ use nodetide_provider::{
 };
 use tokio::sync::OnceCell;
 
-use crate::{compute::Compute, config::Config, reader::Reader};
+use crate::{compute::Compute, config::Config, prices::Prices, reader::Reader};
 
 type Result<T, E = CloudError> = std::result::Result<T, E>;
 
@@ -59,7 +61,8 @@ impl Azure {
     pub fn from_vars<K: Into<String>, V: Into<String>>(vars: impl IntoIterator<Item = (K, V)>) -> Self {
         let vars = vars.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
         let config = Config::from_vars(&vars).map_err(|problem| CloudError::new(CloudErrorKind::Denied, problem));
-        Self { config, compute: OnceCell::new(), reader: Reader::default() }
+        let prices = Prices::new(config.as_ref().ok().and_then(|config| config.prices_endpoint.clone()));
+        Self { config, compute: OnceCell::new(), reader: Reader::new(prices) }
     }
 
     async fn compute(&self) -> Result<&Compute> {

@@ -26,6 +26,7 @@ use crate::{
     instance::{VmList, identity},
     lock,
     pools::Pools,
+    prices::Prices,
     sizes::{SizeCache, Urgency},
     wire::{Item, ScaleSet, is_terminal, tags_in},
 };
@@ -41,11 +42,11 @@ const MAX_CONCURRENT_READS: usize = 8;
 const LISTING_TIMEOUT: Duration = Duration::from_secs(40);
 
 /// Reads scale sets, and caches what it has read.
-#[derive(Default)]
 pub struct Reader {
     cached: Mutex<HashMap<GroupId, Cached>>,
     sizes: SizeCache,
     pools: Pools,
+    prices: Prices,
 }
 
 #[derive(Clone)]
@@ -91,6 +92,10 @@ impl Cached {
 }
 
 impl Reader {
+    pub fn new(prices: Prices) -> Self {
+        Self { cached: Mutex::default(), sizes: SizeCache::default(), pools: Pools::default(), prices }
+    }
+
     pub async fn list(&self, compute: &Compute, scope: &Scope, selectors: &[GroupSelector]) -> Result<Listing> {
         let started = Instant::now();
         let mut selected = BTreeMap::new();
@@ -192,7 +197,7 @@ impl Reader {
         self.to_reading(compute, id, Arc::new(observation), Urgency::Routine).await
     }
 
-    /// Describes what was observed, with the help of the VM sizes and of AKS.
+    /// Describes what was observed, with the help of the VM sizes, their prices and AKS.
     async fn to_reading(
         &self,
         compute: &Compute,
@@ -210,6 +215,7 @@ impl Reader {
         let resource_group = ResourceGroupId::of(&id.scope)?.resource_group;
         let mut description =
             describe(set, sizes.as_deref(), Pool { resource_group, properties: pool.properties.as_ref() });
+        self.prices.describe(set, sizes.as_deref().ok(), &mut description);
         if pool.is_unknown {
             description.failed_lookups.push("node pool".into());
         }

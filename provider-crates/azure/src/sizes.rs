@@ -23,6 +23,8 @@ const RETRY_AFTER: Duration = Duration::from_mins(1);
 /// A VM size.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Size {
+    /// As Azure spells it, which a scale set need not.
+    pub name: String,
     pub vcpus: u32,
     pub memory_mib: u32,
     pub nvidia_gpus: u32,
@@ -62,6 +64,7 @@ impl Size {
             || name.starts_with("standard_nv") && name.ends_with("as_v4")
             || ["_v620_", "_v710_", "_mi300x_"].iter().any(|card| name.contains(card));
         equals(&sku.resource_type, "virtualMachines").then_some(Self {
+            name: sku.name.clone(),
             vcpus: count("vCPUsAvailable").or_else(|| count("vCPUs"))?,
             memory_mib: (text("MemoryGB")?.parse::<f64>().ok()? * 1024.0) as u32,
             nvidia_gpus: count("GPUs").filter(|_| !other_make).unwrap_or(0),

@@ -8,7 +8,7 @@ use nodetide_core::{
 use crate::{
     aks::{self, Pool},
     sizes::Size,
-    wire::{ScaleSet, VmProfile, equals},
+    wire::{ScaleSet, VmProfile},
 };
 
 pub const DISK_ZONE_LABEL: &str = "topology.disk.csi.azure.com/zone";
@@ -38,7 +38,7 @@ pub fn template(
     pool: Pool,
 ) -> NodeTemplate {
     let disk = &profile.storage_profile.os_disk;
-    let windows = profile.os_profile.windows_configuration.is_some() || equals(&disk.os_type, "Windows");
+    let windows = profile.is_windows();
     let region = set.location.to_lowercase();
     let os = Some(if windows { "windows" } else { "linux" });
     let architecture = size.map(|size| if size.arm { "arm64" } else { "amd64" });

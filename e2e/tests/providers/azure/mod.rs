@@ -3,6 +3,7 @@
 mod identity;
 mod inspection;
 mod out_of_date;
+mod prices;
 mod reads;
 mod stopped;
 mod templates;
@@ -19,11 +20,19 @@ use nodetide_provider::Scope;
 
 use crate::conformance::Subject;
 
+const PRICES_ENDPOINT: &str = "AZURE_RETAIL_PRICES_ENDPOINT";
+/// Stands for the emulator's address in the value of a variable.
+const EMULATOR: &str = "$EMULATOR";
+
 /// A provider whose variables are the emulator's, with these on top.
+///
+/// It looks up prices only if `vars` sets their endpoint to [`EMULATOR`]. They arrive in the background, and would
+/// change descriptions and counts of calls at any moment of a test that is about something else.
 async fn connect_with(vars: &[(&str, &str)]) -> (Subject, Arc<Endpoint>) {
     let cloud = Cloud::default();
     let endpoint = Arc::new(Endpoint::start(cloud.clone()).await.unwrap());
-    let vars = vars.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
+    let vars = [(PRICES_ENDPOINT, "")].iter().chain(vars);
+    let vars = vars.map(|(name, value)| ((*name).to_owned(), value.replace(EMULATOR, endpoint.url())));
     let provider = Box::new(Azure::from_vars(endpoint.env().into_iter().chain(vars)));
     let scope = Scope::new("azure", &format!("{SUBSCRIPTION}/{RESOURCE_GROUP}"));
     (Subject { cloud, kind: Provider::Azure, scope, provider, _endpoint: endpoint.clone() }, endpoint)

@@ -11,6 +11,8 @@ use crate::{
 
 /// The least time between listings of one scope, however many policies arrive or groups are changing.
 const MIN_LIST_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
+/// No listing waits long for prices, so the first one that lacks them is followed by another after this time.
+const PRICE_LOOKUP_TIME: SignedDuration = SignedDuration::from_secs(2);
 
 /// What is known of one scope.
 #[derive(Debug, Default)]
@@ -27,6 +29,10 @@ pub(super) struct Discovery {
     pub launch_denial: Denial,
     /// Whether the next listing is wanted as soon as possible, rather than after the refresh interval.
     pub list_early: bool,
+    /// Whether the last listing lacked a price that may yet come.
+    awaits_prices: bool,
+    /// When to list again for those prices.
+    prices_due: Option<Timestamp>,
     last_started: Option<Timestamp>,
     in_flight: bool,
 }
@@ -65,7 +71,8 @@ impl Discovery {
         if self.list_early || has_new_selector {
             return Some(last_started + MIN_LIST_INTERVAL);
         }
-        Some(last_started + refresh_interval.max(MIN_LIST_INTERVAL))
+        let routine = last_started + refresh_interval.max(MIN_LIST_INTERVAL);
+        Some(self.prices_due.map_or(routine, |due| due.min(routine)))
     }
 
     /// Records that a listing begins.
@@ -80,6 +87,9 @@ impl Discovery {
         self.in_flight = false;
         // A read may have been throttled while this listing was in flight, and that pause still holds.
         self.retry.take_if(|retry| !retry.is_throttling() || retry.retry_at <= now);
+        let awaits_prices = listing.groups.iter().any(|group| group.description.is_price_awaited);
+        self.prices_due = (awaits_prices && !self.awaits_prices).then(|| now + PRICE_LOOKUP_TIME);
+        self.awaits_prices = awaits_prices;
         let readable = listing.groups.iter().map(|group| (&group.id, &group.description.tags));
         let unreadable = listing.unreadable.iter().map(|group| (&group.id, &group.tags));
         let groups = readable.chain(unreadable).map(|(id, tags)| (id.clone(), tags.clone())).collect();
@@ -93,5 +103,33 @@ impl Discovery {
     pub fn failed(&mut self, error: CloudError, now: Timestamp, rng: &mut fastrand::Rng) {
         self.in_flight = false;
         RetryState::record(&mut self.retry, error, now, rng);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::cloud::{Description, GroupReading, Scope};
+
+    #[test]
+    fn prices_that_are_awaited_cost_one_more_listing() {
+        let group = GroupReading {
+            id: GroupId { scope: Scope::new("cloud", "here"), name: "a".into() },
+            size: 0,
+            version: None,
+            instances: Vec::new(),
+            launch_failures: Vec::new(),
+            description: Arc::new(Description { is_price_awaited: true, ..Description::default() }),
+        };
+        let listing = Listing { groups: vec![group], unreadable: Vec::new() };
+        let (mut discovery, mut now) = (Discovery::default(), Timestamp::UNIX_EPOCH);
+        for expected in [2, 62, 122] {
+            discovery.start(now);
+            discovery.succeeded(Vec::new(), &listing, now);
+            now = discovery.next_due(SignedDuration::from_mins(1)).unwrap();
+            assert_eq!(now.as_second(), expected);
+        }
     }
 }

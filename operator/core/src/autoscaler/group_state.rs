@@ -33,6 +33,8 @@ pub(super) struct NodeGroupState {
     pub spot_notices: SpotNotices,
     /// The latest read.
     pub observation: Option<Observation>,
+    /// The cloud's price before a restart. It stands in until the cloud tells again, so that a cost limit holds.
+    pub restored_price: Option<f64>,
     pub read_retry: Option<RetryState>,
     /// Whether a read of this group alone is in flight.
     pub read_in_flight: bool,
@@ -69,8 +71,13 @@ impl NodeGroupState {
     }
 
     /// Takes a read, unless a later one has been answered first.
-    pub fn observe(&mut self, observation: Observation) {
+    pub fn observe(&mut self, mut observation: Observation) {
         if self.observation.as_ref().is_none_or(|latest| latest.call <= observation.call) {
+            let description = &mut observation.reading.description;
+            self.restored_price.take_if(|_| !description.is_price_awaited);
+            if self.restored_price.is_some() {
+                Arc::make_mut(description).hourly_price = self.restored_price;
+            }
             self.ledger.observe(&observation, self.observation.as_ref());
             self.observation = Some(observation);
         }

@@ -165,6 +165,13 @@ impl Autoscaler {
         self.templates.restore_declared(group, node);
     }
 
+    /// Restores the cloud's last price for a group whose memory has been restored. Call it before the first step.
+    pub fn restore_price(&mut self, group: &GroupId, hourly_price: f64) {
+        if let Some(state) = self.groups.get_mut(group) {
+            state.restored_price = Some(hourly_price);
+        }
+    }
+
     /// Replaces the settings. Writes that were planned under the old ones and have not been sent are dropped.
     pub fn configure(&mut self, settings: Settings) {
         if settings.config == self.config && settings.policies.iter().eq(self.policies.iter().map(Arc::as_ref)) {

@@ -33,9 +33,11 @@ pub struct Description {
     pub failed_lookups: Vec<Name>,
     /// For a group in several zones, the values that the location labels take in each.
     pub zone_labels: Vec<Labels>,
-    /// What a node costs an hour, if the cloud tells.
+    /// What its next node is expected to cost an hour, if the cloud tells.
     pub hourly_price: Option<f64>,
-    /// Why the price is unknown, if a permission is missing. It is worth a warning only if the policy gives no price.
+    /// Whether the price is missing only because its look-up is under way, or has failed in a way that may pass.
+    pub is_price_awaited: bool,
+    /// Why the price is unknown, if a person can mend that. It is worth a warning only if the policy gives no price.
     pub price_denied: Option<String>,
     /// The scale-down options in its tags.
     pub options: TagOptions,

@@ -4,6 +4,7 @@
 //! nothing. The items of a list are decoded one by one.
 
 mod aks;
+mod prices;
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-pub use self::aks::{AgentPool, PoolProperties, ResourceGroup};
+pub use self::{
+    aks::{AgentPool, PoolProperties, ResourceGroup},
+    prices::{PricePage, PriceRow},
+};
 use crate::image::ImageReference;
 
 /// Whether an optional field has this value. Azure does not keep to one case.
@@ -101,6 +105,13 @@ impl ScaleSet {
         profile.is_some_and(|profile| is_spot(&profile.priority))
     }
 
+    /// The share of its new VMs that are spot, from 0 to 1.
+    pub fn spot_share(&self) -> f64 {
+        let mix = self.properties.priority_mix_policy.as_ref();
+        let regular_percent = mix.and_then(|mix| mix.regular_priority_percentage_above_base).unwrap_or(0);
+        if self.is_spot() { f64::from(100 - regular_percent.min(100)) / 100.0 } else { 0.0 }
+    }
+
     /// Whether Azure picks among several VM sizes.
     pub fn mixes_sizes(&self) -> bool {
         self.properties.sku_profile.as_ref().is_some_and(|mix| mix.vm_sizes.len() > 1)
@@ -150,7 +161,14 @@ pub struct SetProperties {
     pub automatic_repairs_policy: Option<Switch>,
     pub spot_restore_policy: Option<Switch>,
     pub sku_profile: Option<SkuProfile>,
+    pub priority_mix_policy: Option<PriorityMix>,
     pub virtual_machine_profile: Option<VmProfile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PriorityMix {
+    pub regular_priority_percentage_above_base: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -188,6 +206,7 @@ pub struct Named {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VmProfile {
+    pub license_type: Option<String>,
     pub priority: Option<String>,
     pub eviction_policy: Option<String>,
     #[serde(deserialize_with = "or_default")]
@@ -196,6 +215,17 @@ pub struct VmProfile {
     pub storage_profile: StorageProfile,
     #[serde(deserialize_with = "or_default")]
     pub network_profile: NetworkProfile,
+}
+
+impl VmProfile {
+    pub fn is_windows(&self) -> bool {
+        self.os_profile.windows_configuration.is_some() || equals(&self.storage_profile.os_disk.os_type, "Windows")
+    }
+
+    /// Whether the price includes a licence for Windows. Under Azure Hybrid Benefit, the owner brings one.
+    pub fn pays_for_windows(&self) -> bool {
+        self.is_windows() && !equals(&self.license_type, "Windows_Server")
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -33,6 +33,11 @@ pub fn restore(autoscaler: &mut Autoscaler, policy: &NodeGroupPolicy) {
     for (group, node) in declared_nodes(policy) {
         autoscaler.restore_declared(group, node);
     }
+    for (group, state) in policy.status.iter().flat_map(groups) {
+        if let Some(price) = StoredReading::parse(&state.reading).and_then(|stored| stored.hourly_price()) {
+            autoscaler.restore_price(&group, price);
+        }
+    }
 }
 
 /// The memory of each of a policy's groups. A part that cannot be read is left out.

@@ -178,6 +178,10 @@ fn out_of_date_nodes(group: &Group) -> BTreeMap<Name, String> {
     digests.into_iter().map(|(difference, digests)| (difference, digests.into_iter().collect())).collect()
 }
 
+fn parse_price(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0)
+}
+
 /// Whether some policy selects by this tag, or commonly would. Other tags may hold anything, so they are not stored.
 fn is_selector_tag(key: &str, group: &GroupId, policies: &[Policy]) -> bool {
     let mut selectors = policies.iter().filter(|policy| policy.scope == group.scope).map(|policy| &policy.selector);
@@ -189,6 +193,10 @@ fn is_selector_tag(key: &str, group: &GroupId, policies: &[Policy]) -> bool {
 impl StoredReading {
     pub(super) fn parse(json: &str) -> Option<Self> {
         serde_json::from_str(json).ok()
+    }
+
+    pub(super) fn hourly_price(&self) -> Option<f64> {
+        parse_price(self.hourly_price.as_ref()?)
     }
 
     /// The group's description, with the policy's `shared_conventions` unless it has its own.
@@ -206,7 +214,7 @@ impl StoredReading {
             failed_lookups: self.failed_lookups.clone(),
             template: node_shape::decode(&self.template)?,
             zone_labels: self.zone_labels.iter().map(|line| node_shape::decode_labels(line)).collect::<Option<_>>()?,
-            hourly_price: self.hourly_price.as_ref().and_then(|price| price.parse().ok()),
+            hourly_price: self.hourly_price(),
             options: self.options.clone(),
             cannot_launch: self.cannot_launch.clone(),
             cannot_roll: self.cannot_roll.clone(),
