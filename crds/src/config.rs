@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Amount, AutoscalerConfigStatus, Budget, Consolidation, Duration, Lifecycle, is_default,
-    schema::{amounts, at_least_a_second},
+    schema::{amounts, at_least_a_second, rule},
 };
 
 /// The only name that an [`AutoscalerConfig`] may have.
@@ -147,6 +147,11 @@ pub struct Limits {
     #[schemars(transform = amounts)]
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: BTreeMap<String, Amount>,
+    /// The most that the nodes may cost an hour, such as `"120"`. A price that is unknown is guessed from the size.
+    #[schemars(length(max = 32))]
+    #[schemars(transform = rule("self.matches('^[0-9]+([.][0-9]+)?$')", "must be a plain number such as 120"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hourly_cost: Option<String>,
 }
 
 /// Which groups are similar.

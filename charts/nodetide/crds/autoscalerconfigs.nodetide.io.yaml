@@ -267,6 +267,16 @@ spec:
               limits:
                 description: Caps on the whole cluster. Nodes that no policy manages count too.
                 properties:
+                  hourlyCost:
+                    description: >-
+                      The most that the nodes may cost an hour, such as `"120"`. A price that is
+                      unknown is guessed from the size.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a plain number such as 120
+                      rule: self.matches('^[0-9]+([.][0-9]+)?$')
                   nodes:
                     description: The most nodes.
                     maximum: 4294967295

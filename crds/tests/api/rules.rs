@@ -25,7 +25,7 @@ fn sound_resources_pass() {
     let night = json!({"nodes": "0", "schedule": "0 22 * * *", "duration": "8h", "timeZone": "Europe/Berlin"});
     let full = json!({
         "scanInterval": "1.5s",
-        "limits": {"nodes": 500, "resources": {"cpu": 2000, "memory": "8Ti"}},
+        "limits": {"nodes": 500, "resources": {"cpu": 2000, "memory": "8Ti"}, "hourlyCost": "120"},
         "scaleDown": {"utilizationThreshold": 1, "unneededTime": "0", "budgets": [{"nodes": "10"}, {"nodes": "100%"}, night]},
     });
     for spec in [json!({}), full] {
@@ -56,6 +56,7 @@ fn a_bad_config_is_refused_in_plain_words() {
         (json!({"scanInterval": "10"}), "must be a duration such as 90s or 1h30m"),
         (json!({"scaleDown": {"unneededTime": "-5m"}}), "must be a duration such as 90s or 1h30m"),
         (json!({"cloud": {"refreshInterval": "10ms"}}), "must be at least 1s"),
+        (json!({"limits": {"hourlyCost": "$120"}}), "must be a plain number such as 120"),
         (json!({"limits": {"resources": {"memory": "8GB"}}}), "must be a quantity such as 500m, 2 or 8Gi"),
         (budget(json!({"nodes": "101%"})), "must be a count such as 5, or a share from 0% to 100%"),
         (budget(json!({"nodes": "1", "schedule": "0 0 * * *"})), "schedule and duration go together"),

@@ -33,6 +33,7 @@ mod interruptions;
 mod launches;
 mod new_pod_first;
 mod pod_states;
+mod prices;
 mod purchases;
 mod requests;
 mod reserves;

@@ -152,5 +152,5 @@ fn is_breaker(why: &UnremovableReason) -> bool {
 
 fn is_full(why: &UnremovableReason) -> bool {
     matches!(why, UnremovableReason::CannotSurge(why)
-        if matches!(**why, NoScaleUpReason::AtMaximum(_) | NoScaleUpReason::Limit { .. }))
+        if matches!(**why, NoScaleUpReason::AtMaximum(_)) || why.is_cluster_limit())
 }

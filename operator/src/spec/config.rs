@@ -11,7 +11,7 @@ use super::{
     errors::{FOREVER, FieldErrors},
     lifecycle,
     scaling::{budgets, scale_down, scale_up},
-    values::{amount, interval, names, require},
+    values::{amount, interval, money, names, require},
 };
 
 pub(super) fn parse(resource: &api::AutoscalerConfig, errors: &mut FieldErrors) -> Config {
@@ -28,6 +28,8 @@ pub(super) fn parse(resource: &api::AutoscalerConfig, errors: &mut FieldErrors) 
         (resource.as_str().into(), limit.unwrap_or(0))
     };
     let max_resources = spec.limits.resources.iter().map(limit).collect();
+    let cost_limit = |text| errors.check(money("spec.limits.hourlyCost", text), "no node is bought").unwrap_or(0.0);
+    let max_hourly_cost = spec.limits.hourly_cost.as_deref().map(cost_limit);
     Config {
         mode: match spec.mode {
             Some(api::Mode::Active) => Mode::Active,
@@ -43,6 +45,7 @@ pub(super) fn parse(resource: &api::AutoscalerConfig, errors: &mut FieldErrors) 
         ),
         max_nodes: spec.limits.nodes,
         max_resources,
+        max_hourly_cost,
         balancing: spec.balancing.enabled.unwrap_or(defaults.balancing),
         ignore_labels: names(&spec.balancing.ignore_labels),
         only_labels: names(&spec.balancing.only_labels),

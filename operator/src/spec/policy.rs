@@ -13,7 +13,7 @@ use super::{
     lifecycle,
     scaling::{budgets, scale_down, scale_up},
     selector,
-    values::{FieldError, FieldResult, amount, names, optional_window, require, window},
+    values::{FieldError, FieldResult, amount, money, names, optional_window, require, window},
 };
 use crate::providers::{Cloud, SelectorSpec};
 
@@ -49,7 +49,10 @@ fn check_sizes(path: &str, min_size: Option<u32>, max_size: Option<u32>) -> Fiel
 /// Lays the spec over a policy that has only what it inherits from the config.
 fn with_settings(inherited: Policy, spec: &api::NodeGroupPolicySpec, mut errors: FieldErrors) -> Policy {
     let scale_down = scale_down(&spec.scale_down, &inherited.scale_down, &mut errors);
-    let price = spec.hourly_price.as_deref().and_then(|text| errors.check(price(text), "the cloud's price holds"));
+    let price = spec
+        .hourly_price
+        .as_deref()
+        .and_then(|text| errors.check(money("spec.hourlyPrice", text), "the cloud's price holds"));
     let mut policy = Policy {
         min_size: spec.min_size,
         max_size: spec.max_size,
@@ -121,11 +124,6 @@ fn pinned_options(spec: &api::PolicyScaleDown, parsed: &ScaleDownSettings) -> Ta
         unready_time: spec.unready_time.is_some().then_some(parsed.unready_time),
         ignore_daemon_sets_utilization: spec.ignore_daemon_sets_utilization,
     }
-}
-
-fn price(text: &str) -> FieldResult<f64> {
-    let price = text.parse().ok().filter(|price: &f64| price.is_finite() && price.is_sign_positive());
-    price.ok_or_else(|| FieldError::new("spec.hourlyPrice", format!("{text:?} is not a plain number such as 0.192")))
 }
 
 fn template(spec: &api::Template, errors: &mut FieldErrors) -> TemplateOverrides {

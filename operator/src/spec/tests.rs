@@ -81,12 +81,13 @@ fn every_field_with_a_default_moves_a_setting_of_its_own() {
 #[test]
 fn fields_without_defaults_reach_the_config() {
     let spec = json!({
-        "limits": {"nodes": 500, "resources": {"cpu": 2000, "memory": "8Ti"}},
+        "limits": {"nodes": 500, "resources": {"cpu": 2000, "memory": "8Ti"}, "hourlyCost": "120.5"},
         "balancing": {"ignoreLabels": ["a"], "onlyLabels": ["b"]}, "startupTaints": ["c/"], "statusTaints": ["d"],
         "scaleDown": {"drain": {"maxGracePeriod": "10m", "systemPodTimeout": "0s"}},
     });
     let expected = Config {
         max_nodes: Some(500),
+        max_hourly_cost: Some(120.5),
         max_resources: [("cpu".into(), 2_000_000), ("memory".into(), 8 << 40)].into(),
         ignore_labels: vec!["a".into()],
         only_labels: vec!["b".into()],
@@ -107,7 +108,7 @@ fn without_a_config_nothing_is_carried_out() {
 #[test]
 fn a_bad_value_in_the_config_changes_one_setting_to_the_safe_side() {
     let budget = |nodes, zone| json!([{"nodes": nodes, "schedule": "0 0 * * *", "duration": "1h", "timeZone": zone}]);
-    let cases: [Case<Config>; 8] = [
+    let cases: [Case<Config>; 9] = [
         (json!({"scaleDown": {"budgets": budget("1", "Europe/Berln")}}), "scaleDown.budgets[0]", |config| {
             config.budgets = vec![DrainBudget::of(NodeCount::Exactly(1))];
         }),
@@ -130,6 +131,7 @@ fn a_bad_value_in_the_config_changes_one_setting_to_the_safe_side() {
         (json!({"limits": {"resources": {"nvidia.com/gpu": "few"}}}), "limits.resources.nvidia.com/gpu", |config| {
             config.max_resources.insert("nvidia.com/gpu".into(), 0);
         }),
+        (json!({"limits": {"hourlyCost": "NaN"}}), "limits.hourlyCost", |config| config.max_hourly_cost = Some(0.0)),
         (json!({"scaleUp": {"newPodDelay": "9999999999h"}}), "scaleUp.newPodDelay", |_| {}),
         (json!({"expanders": []}), "expanders", |_| {}),
     ];

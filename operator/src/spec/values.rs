@@ -32,6 +32,12 @@ pub(super) fn require(holds: bool, path: &str, problem: impl Display) -> FieldRe
     if holds { Ok(()) } else { Err(FieldError::new(path, problem)) }
 }
 
+/// An amount of money, which is never negative.
+pub(super) fn money(path: &str, text: &str) -> FieldResult<f64> {
+    let amount = text.parse().ok().filter(|amount: &f64| amount.is_finite() && amount.is_sign_positive());
+    amount.ok_or_else(|| FieldError::new(path, format!("{text:?} is not a plain number such as 0.192")))
+}
+
 pub(super) fn duration(path: &str, value: &Duration) -> FieldResult<SignedDuration> {
     parse_duration(&value.0).map_err(|error| FieldError::new(path, error))
 }

@@ -11,7 +11,7 @@ use crate::{
     cluster::Cluster,
     model::Name,
     node_group::{
-        Group, Hold, NodeGroups, Upgrade,
+        Group, Hold, NodeGroups, UnattendedMachines, Upgrade,
         account::EndedPurchase,
         ledger::{LedgerInputs, NodeIndex, ScaleUpFailure},
     },
@@ -176,8 +176,13 @@ impl Autoscaler {
             let until = since.checked_add(settings.max_node_provision_time).unwrap_or(Timestamp::MAX);
             let machines = state.ledger.outstanding(state.reading(), node_index);
             if machines > 0 && now < until {
-                let declared = state.reading().map(|reading| &reading.description.template);
-                node_groups.unattended.push((self.templates.capacity(id, declared, policy), machines));
+                let description = state.reading().map(|reading| &reading.description);
+                let cloud_price = description.map_or(state.restored_price, |description| description.hourly_price);
+                node_groups.unattended.push(UnattendedMachines {
+                    count: machines,
+                    capacity: self.templates.capacity(id, description.map(|it| &it.template), policy),
+                    hourly_price: policy.and_then(|policy| policy.hourly_price).or(cloud_price),
+                });
                 self.timer.reconcile_by(until);
             }
         }

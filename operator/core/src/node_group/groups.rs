@@ -39,6 +39,17 @@ impl<T> IndexMut<GroupIx> for Vec<T> {
     }
 }
 
+/// The machines that were on their way in one group that plans no longer see.
+#[derive(Debug, Clone, PartialEq)]
+pub struct UnattendedMachines {
+    /// How many.
+    pub count: u32,
+    /// What each has.
+    pub capacity: Resources,
+    /// What each costs an hour, if that is known.
+    pub hourly_price: Option<f64>,
+}
+
 /// Every managed group.
 #[derive(Debug, Clone, Default)]
 pub struct NodeGroups {
@@ -47,8 +58,8 @@ pub struct NodeGroups {
     /// What nodes that were bought in vain mean for the next purchases.
     pub restrictions: PurchaseRestrictions,
     /// The machines that were on their way in groups that are missing from `groups`, because they cannot be read or
-    /// are no longer managed: the capacity of one, and how many. No pod can count on them, but limits do.
-    pub unattended: Vec<(Resources, u32)>,
+    /// are no longer managed. No pod can count on them, but limits do.
+    pub unattended: Vec<UnattendedMachines>,
     /// The pods that scheduled maximums have displaced, for each group that has any.
     pub displaced: Vec<Displacement>,
     /// The zones that are in trouble, by name. [`Self::set_troubled_zones`] sets them.

@@ -29,7 +29,7 @@ mod troubled_zones;
 pub use backoff::{Backoff, BackoffCause};
 pub use digest::digest;
 pub use group::{Blocked, Group, Upgrade};
-pub use groups::{GroupIx, NodeGroups};
+pub use groups::{GroupIx, NodeGroups, UnattendedMachines};
 pub use learned::{Difference, Learned};
 pub use member::{Hold, Member, MemberState};
 pub use template::{Similarity, Template, TemplateSource};

@@ -35,6 +35,15 @@ pub enum NoScaleUpReason {
         /// The limit.
         limit: i64,
     },
+    /// One more node would pass the limit on the cluster's hourly cost.
+    CostLimit {
+        /// The limit.
+        limit: f64,
+        /// What that node counts for.
+        price: f64,
+        /// Whether its price, or that of any node that is counted, is a guess.
+        has_guesses: bool,
+    },
     /// The group cannot grow now.
     Blocked(Blocked),
     /// Nothing tells what a new node of the group would have.
@@ -67,7 +76,7 @@ impl NoScaleUpReason {
             Self::AtMaximum(_) => "AtMaximum",
             Self::AtScheduledMaximum(_) => "AtScheduledMaximum",
             Self::Displaced { .. } => "DisplacedBySchedule",
-            Self::Limit { .. } => "LimitReached",
+            Self::Limit { .. } | Self::CostLimit { .. } => "LimitReached",
             Self::Blocked(Blocked::BackedOff(_)) => "BackedOff",
             Self::Blocked(Blocked::CannotLaunch(_)) => "CannotLaunch",
             Self::Blocked(Blocked::Unreadable(_)) => "GroupUnreadable",
@@ -85,15 +94,21 @@ impl NoScaleUpReason {
         }
     }
 
+    /// Whether it is one of the config's limits on the whole cluster.
+    pub fn is_cluster_limit(&self) -> bool {
+        matches!(self, Self::Limit { .. } | Self::CostLimit { .. })
+    }
+
     /// Whether it is a bound on size, so that removing a node would make room for another.
     pub(crate) fn is_for_size(&self) -> bool {
-        matches!(self, Self::AtMaximum(_) | Self::AtScheduledMaximum(_) | Self::Limit { .. })
+        matches!(self, Self::AtMaximum(_) | Self::AtScheduledMaximum(_)) || self.is_cluster_limit()
     }
 
     /// What would change it, in a few words.
     pub fn remedy(&self) -> String {
         let words = match self {
             Self::Limit { resource, .. } => return format!("raise the config's limit on {resource}"),
+            Self::CostLimit { .. } => "raise the config's limits.hourlyCost",
             Self::FilterFailure(_) | Self::Unexplained => "change the pod, or add a group whose nodes suit it",
             Self::AtMaximum(_) => "raise the policy's maxSize, and the cloud's maximum if that is lower",
             Self::AtScheduledMaximum(_) | Self::Displaced { .. } => {
@@ -134,6 +149,10 @@ impl fmt::Display for NoScaleUpReason {
                     "one more node would pass the cluster's limit of {} {resource}",
                     format_amount(resource, *limit)
                 )
+            }
+            Self::CostLimit { limit, price, has_guesses } => {
+                write!(f, "one more node, at {price}, would pass the cluster's hourly cost limit of {limit}")?;
+                f.write_str(if *has_guesses { " (prices that are unknown are guessed)" } else { "" })
             }
             Self::Blocked(Blocked::BackedOff(backoff)) => {
                 write!(f, "backed off until {:.0} ({})", backoff.until, backoff.cause.as_str())

@@ -1,5 +1,6 @@
 //! How many more nodes each group may get. Scale-up and replacements both ask here, so they keep to the same bounds.
 
+use super::cost_limit::CostLimit;
 use crate::{
     cloud::GroupId,
     model::{DRAINING_TAINT, Name, Node, Resources},
@@ -14,6 +15,7 @@ pub(crate) struct Capacity<'a> {
     /// How many nodes the plan buys in each group.
     bought: Vec<u32>,
     limits: Vec<Limit>,
+    cost_limit: Option<CostLimit>,
 }
 
 impl<'a> Capacity<'a> {
@@ -28,18 +30,23 @@ impl<'a> Capacity<'a> {
         for (resource, max) in &config.max_resources {
             limits.push(Limit { resource: Some(resource.clone()), max: *max, used: 0 });
         }
-        let mut capacity = Self { node_groups, bought: vec![0; node_groups.groups.len()], limits };
-        if capacity.limits.is_empty() {
+        let cost_limit = config.max_hourly_cost.map(CostLimit::new);
+        let mut capacity = Self { node_groups, bought: vec![0; node_groups.groups.len()], limits, cost_limit };
+        if capacity.limits.is_empty() && capacity.cost_limit.is_none() {
             return capacity;
         }
-        for resources in cluster.nodes().filter_map(|node| counted_resources(node_groups, node)) {
-            capacity.count(resources, 1);
+        for node in cluster.nodes() {
+            if let Some(resources) = counted_resources(node_groups, node) {
+                let price = node_groups.member(&node.name).and_then(|(group, _)| group.hourly_price_of(node));
+                capacity.count(resources, price, 1);
+            }
         }
         for group in &node_groups.groups {
-            capacity.count(new_node_resources(group), group.upcoming.saturating_add(group.uncertain));
+            let machines = group.upcoming.saturating_add(group.uncertain);
+            capacity.count(new_node_resources(group), group.hourly_price(), machines);
         }
-        for (resources, machines) in &node_groups.unattended {
-            capacity.count(resources, *machines);
+        for machines in &node_groups.unattended {
+            capacity.count(&machines.capacity, machines.hourly_price, machines.count);
         }
         capacity
     }
@@ -80,6 +87,9 @@ impl<'a> Capacity<'a> {
                 return Err(NoScaleUpReason::Limit { resource, limit: limit.max });
             }
         }
+        if let Some(limit) = &self.cost_limit {
+            remaining = remaining.min(limit.nodes_that_fit(group.hourly_price(), new_node_resources(group))?);
+        }
         Ok(if group.is_retested() { 1 } else { remaining })
     }
 
@@ -92,7 +102,8 @@ impl<'a> Capacity<'a> {
     /// Records that the plan buys these nodes.
     pub(crate) fn buy(&mut self, group: GroupIx, nodes: u32) {
         self.bought[group] += nodes;
-        self.count(new_node_resources(&self.node_groups[group]), nodes);
+        let group = &self.node_groups[group];
+        self.count(new_node_resources(group), group.hourly_price(), nodes);
     }
 
     /// How many nodes the plan buys in the group.
@@ -100,14 +111,17 @@ impl<'a> Capacity<'a> {
         self.bought[group]
     }
 
-    fn count(&mut self, resources: &Resources, nodes: u32) {
+    fn count(&mut self, resources: &Resources, price: Option<f64>, nodes: u32) {
+        if let Some(limit) = &mut self.cost_limit {
+            limit.count(price, resources, nodes);
+        }
         for limit in &mut self.limits {
             limit.used = limit.used.saturating_add(limit.use_by(resources).saturating_mul(nodes.into()));
         }
     }
 }
 
-/// One of the config's limits on the whole cluster.
+/// One of the config's limits on the cluster's nodes or resources.
 #[derive(Debug, Clone)]
 struct Limit {
     /// The resource that is limited, or `None` for the number of nodes.

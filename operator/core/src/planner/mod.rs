@@ -1,6 +1,7 @@
 //! Decides which nodes to add and which to remove. Nothing here makes a call.
 
 pub(crate) mod capacity;
+mod cost_limit;
 pub(crate) mod destinations;
 pub(crate) mod disruption;
 pub(crate) mod headroom;

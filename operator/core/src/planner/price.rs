@@ -33,7 +33,7 @@ pub(crate) fn node_price_or_guess(group: &Group, node: &Node) -> f64 {
 }
 
 /// Of the extended resources only GPUs count, because nodes also list free ones, such as network interfaces.
-fn guess_price(capacity: &Resources) -> f64 {
+pub(super) fn guess_price(capacity: &Resources) -> f64 {
     let gpus = capacity.accelerator_count();
     (worth_of_cpu_and_memory(capacity) + worth_of_devices(gpus)) * CORE_HOURLY_PRICE
 }

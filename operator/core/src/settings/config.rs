@@ -53,6 +53,8 @@ pub struct Config {
     pub max_nodes: Option<u32>,
     /// The most capacity in the cluster, by resource.
     pub max_resources: BTreeMap<Name, i64>,
+    /// The most that the cluster's nodes may cost an hour.
+    pub max_hourly_cost: Option<f64>,
     /// Whether similar groups grow and shrink evenly.
     pub balancing: bool,
     /// Labels that may differ between similar groups.
@@ -101,6 +103,7 @@ impl Default for Config {
             refresh_interval: SignedDuration::from_mins(1),
             max_nodes: None,
             max_resources: BTreeMap::new(),
+            max_hourly_cost: None,
             balancing: true,
             ignore_labels: Vec::new(),
             only_labels: Vec::new(),

@@ -180,6 +180,41 @@ fn cluster_limits_count_unmanaged_and_upcoming_nodes() {
 }
 
 #[test]
+fn the_cost_limit_is_filled_exactly_and_counts_what_runs_and_what_is_coming() {
+    let mut world = World::new([group("small", SMALL, "a").price(0.1).size(1)]);
+    world.config.max_hourly_cost = Some(0.3);
+    world.create(&big("web"), 9);
+    assert_eq!(world.order().increases[0].to, 3);
+    let plan = world.plan();
+    assert!(plan.increases.is_empty());
+    let expected = "small: one more node, at 0.1, would pass the cluster's hourly cost limit of 0.3";
+    assert_eq!((plan.unplaced[0].to_string().as_str(), reasons(&plan)), (expected, vec!["LimitReached"]));
+}
+
+#[test]
+fn what_the_cost_limit_leaves_goes_to_a_cheaper_group_and_a_free_one_is_never_held() {
+    let priced = |name, price, priority| group(name, SMALL, "a").price(price).priority(priority);
+    let mut world = World::new([priced("a", 1.0, 2), priced("b", 0.2, 1), priced("c", 0.0, 0).max(1)]);
+    world.config.max_hourly_cost = Some(2.5);
+    world.create(&big("web"), 9);
+    assert_eq!(world.grown(), [2, 2, 1]);
+    world.config.max_hourly_cost = Some(0.0);
+    assert_eq!(world.grown(), [0, 0, 1]);
+}
+
+#[test]
+fn the_cost_limit_guesses_the_prices_of_unpriced_and_unmanaged_nodes() {
+    // Four cores with their memory are guessed at a little under 0.2.
+    let mut world = World::new([group("small", SMALL, "a")]);
+    world.config.max_hourly_cost = Some(0.6);
+    world.create(&big("web"), 9);
+    assert_eq!(world.grown(), [3]);
+    world.cluster.put_node(node("control", 4000, 16384).taint("control", "").build());
+    assert_eq!(world.grown(), [2]);
+    assert!(world.plan().unplaced[0].to_string().ends_with("(prices that are unknown are guessed)"));
+}
+
+#[test]
 fn groups_with_one_reason_are_named_together() {
     let unknown = group("unknown", SMALL, "a").with(|spec| spec.description.template = Default::default());
     let mut world = World::new(zonal("small", SMALL).into_iter().chain([group("medium", MEDIUM, "a").max(0), unknown]));

@@ -19,13 +19,27 @@ fn limited(group: Group) -> World {
     world
 }
 
-/// Runs, and demands that the groups never have or aim for more machines than the limit.
+/// The same with a limit on cost, which leaves room for four nodes of this group or two of `spare`.
+fn limited_by_cost(group: Group) -> World {
+    let mut world = limited(group);
+    (world.settings.config.max_nodes, world.settings.config.max_hourly_cost) = (None, Some(LIMIT.into()));
+    (world.settings.policies[0].hourly_price, world.settings.policies[1].hourly_price) = (Some(1.0), Some(2.0));
+    world
+}
+
+/// What the machines that the groups have or aim for use of the limit. Without a price, each counts as one.
+fn used(world: &World) -> f64 {
+    let groups = world.groups.iter().zip(&world.settings.policies);
+    groups.map(|(group, policy)| f64::from(group.size.max(group.counted())) * policy.hourly_price.unwrap_or(1.0)).sum()
+}
+
+/// Runs, and demands that the groups never pass the limit.
 #[track_caller]
 fn run_within_limit(world: &mut World, time: Millis) {
     for _ in 0..time / SECOND {
         world.tick();
         let sizes = Vec::from_iter(world.groups.iter().map(|group| group.size.max(group.counted())));
-        assert!(sizes.iter().sum::<u32>() <= LIMIT, "{sizes:?} at {} s", world.now / SECOND);
+        assert!(used(world) <= LIMIT.into(), "{sizes:?} at {} s", world.now / SECOND);
     }
 }
 
@@ -109,25 +123,48 @@ fn machines_of_a_group_that_is_not_read_after_a_restart_count_for_as_long_as_a_b
 }
 
 #[test]
+fn machines_that_boot_in_a_group_whose_policy_turns_invalid_keep_their_price() {
+    let mut world = limited_by_cost(with(Group::new("a", Kind::Goal, 0), |it| it.boot_time = 3 * MINUTE));
+    world.start();
+    run_within_limit(&mut world, 20 * SECOND);
+    assert_eq!(world.groups[0].size, LIMIT);
+    world.settings.policies[0].invalid = Some("a bad pattern".to_owned());
+    world.reconfigure();
+    run_within_limit(&mut world, 2 * MINUTE);
+}
+
+/// Runs a world through stock-outs that come and go, restarts and lost replies, and then lets it settle.
+fn after_stock_outs(seed: u64, limited: fn(Group) -> World) -> World {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut world = limited(Group::new("a", if rng.bool() { Kind::Goal } else { Kind::Counted }, 0));
+    (world.groups[0].capacity, world.groups[0].supports_launch) = (0, world.groups[0].kind == Kind::Goal && rng.bool());
+    world.start();
+    for _ in 0..20 {
+        match rng.u8(..6) {
+            0 => world.start(),
+            1 => world.faults.lost_replies = rng.f64() / 2.0,
+            2 => world.faults.deletions_fail ^= true,
+            3 => world.faults.slow ^= true,
+            _ => world.groups[rng.usize(..2)].capacity = rng.usize(..3),
+        }
+        run_within_limit(&mut world, rng.i64(1..20) * SECOND);
+    }
+    (world.faults, world.groups[1].capacity) = (Faults::default(), usize::MAX);
+    run_within_limit(&mut world, 15 * MINUTE);
+    world
+}
+
+#[test]
 fn stock_outs_that_come_and_go_beside_restarts_and_lost_replies_never_pass_the_limit() {
     for seed in 0..40 {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let mut world = limited(Group::new("a", if rng.bool() { Kind::Goal } else { Kind::Counted }, 0));
-        (world.groups[0].capacity, world.groups[0].supports_launch) =
-            (0, world.groups[0].kind == Kind::Goal && rng.bool());
-        world.start();
-        for _ in 0..20 {
-            match rng.u8(..6) {
-                0 => world.start(),
-                1 => world.faults.lost_replies = rng.f64() / 2.0,
-                2 => world.faults.deletions_fail ^= true,
-                3 => world.faults.slow ^= true,
-                _ => world.groups[rng.usize(..2)].capacity = rng.usize(..3),
-            }
-            run_within_limit(&mut world, rng.i64(1..20) * SECOND);
-        }
-        (world.faults, world.groups[1].capacity) = (Faults::default(), usize::MAX);
-        run_within_limit(&mut world, 15 * MINUTE);
-        assert_eq!(world.kube.pending(), 1, "seed {seed}");
+        assert_eq!(after_stock_outs(seed, limited).kube.pending(), 1, "seed {seed}");
+    }
+}
+
+#[test]
+fn stock_outs_never_pass_a_cost_limit_when_the_fallback_is_dearer() {
+    for seed in 0..40 {
+        let used = used(&after_stock_outs(seed, limited_by_cost));
+        assert!(used + 2.0 > LIMIT.into(), "seed {seed} leaves room for a spare node at {used}");
     }
 }

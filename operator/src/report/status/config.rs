@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use nodetide_core::{
     model::{Placement, ZoneEvidence},
-    plan::NoScaleUpReason,
     settings::Mode,
 };
 use nodetide_crds::{AutoscalerConfig, AutoscalerConfigStatus, Decision, NodeCounts, PodCounts};
@@ -171,7 +170,7 @@ fn nodes(input: &RenderInput) -> NodeCounts {
 fn limit_reached(input: &RenderInput) -> Option<Cause> {
     let mut limits = BTreeSet::new();
     for rejection in input.report.plan.up.unplaced.iter().flat_map(|unplaced| &unplaced.reasons) {
-        if matches!(rejection.why, NoScaleUpReason::Limit { .. }) {
+        if rejection.why.is_cluster_limit() {
             limits.insert(rejection.why.to_string());
         }
     }
