@@ -179,6 +179,7 @@ fn describe_instance(instance: &Instance, group: &Group, extras: &Extras) -> Val
     let description = json!({
         "instanceId": instance.id,
         "instanceType": group.machine.name,
+        "instanceLifecycle": instance.spot.then_some("spot"),
         "instanceState": {"name": if instance.is_terminating() { "shutting-down" } else { "running" }},
         "launchTime": launched,
         "placement": {"availabilityZone": instance.zone},

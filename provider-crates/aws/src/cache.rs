@@ -64,6 +64,16 @@ pub(crate) enum Wait {
     Until(Instant),
 }
 
+impl Wait {
+    /// Starts the same look-ups, and waits for none.
+    pub fn without_delay(self) -> Self {
+        match self {
+            Self::CachedOnly => Self::CachedOnly,
+            Self::Until(_) => Self::Until(Instant::now()),
+        }
+    }
+}
+
 /// Why a value is not known.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Unknown {
@@ -164,8 +174,11 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static, V: Clone + Send + 'static> Ca
                 keys.iter().filter_map(|key| entries.get(key)?.in_flight.clone()).collect()
             };
             for InFlight { mut done, wait_until } in in_flight {
-                // Whether it has ended or is late, the entry says what is known.
-                let _ = timeout_at(deadline.min(wait_until), done.changed()).await;
+                let until = deadline.min(wait_until);
+                if Instant::now() < until {
+                    // Whether it has ended or is late, the entry says what is known.
+                    let _ = timeout_at(until, done.changed()).await;
+                }
             }
         }
         let entries = lock(&self.0.entries);

@@ -18,7 +18,7 @@ use crate::{
     groups::tags,
     launch_instances, lock,
     machine::{DEFAULT_MAX_PODS, Machines, overrides},
-    prices::PriceQuery,
+    prices::{PriceQuery, spot_share},
     region::Region,
 };
 
@@ -88,7 +88,7 @@ pub(crate) struct CachedDescription {
 /// A description that can still be added to.
 pub(crate) struct Draft {
     pub description: Description,
-    machines: Result<Machines, Unknown>,
+    pub machines: Result<Machines, Unknown>,
 }
 
 impl Region {
@@ -155,12 +155,7 @@ impl Region {
         machines: &Machines,
         wait: Wait,
     ) {
-        let distribution = group.mixed_instances_policy().and_then(|policy| policy.instances_distribution());
-        let spot_share =
-            match distribution.and_then(|distribution| distribution.on_demand_percentage_above_base_capacity) {
-                Some(on_demand) => f64::from(100 - on_demand.clamp(0, 100)) / 100.0,
-                None => f64::from(machines.kinds.iter().all(|machine| machine.launch.spot)),
-            };
+        let spot_share = spot_share(group, machines);
         let types = machines.type_names().cloned().collect();
         let query = PriceQuery { types, zones: &description.zones, windows: machines.windows(), spot_share };
         match self.prices.hourly(&query, wait).await {

@@ -1,7 +1,7 @@
 //! Finds groups, and reads their sizes and instances.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Duration,
 };
 
@@ -103,7 +103,12 @@ impl Region {
         let (launch_failures, (), mut draft, comparison) =
             join4(failures, relaunches, self.describe(&id.name, group, wait), self.compare(&id.name, group, wait))
                 .await;
+        let prices = match &draft.machines {
+            Ok(machines) => self.prices.of_instances(group, machines, wait).await,
+            Err(_) => HashMap::new(),
+        };
         for instance in &mut instances {
+            instance.hourly_price = prices.get(&*instance.id).copied();
             instance.out_of_date = comparison.out_of_date.get(&*instance.id).cloned();
         }
         draft.description.launch_version = comparison.launch_version;
@@ -148,6 +153,7 @@ fn instance(listed: &types::Instance) -> Option<Instance> {
         refuses_protection: protection::is_refused(lifecycle),
         relaunched_at: None,
         out_of_date: None,
+        hourly_price: None,
     })
 }
 

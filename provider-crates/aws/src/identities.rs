@@ -7,7 +7,7 @@ use aws_sdk_ec2::{
     types::{Filter, Instance},
 };
 use jiff::Timestamp;
-use nodetide_provider::{CloudError, Identity, Name};
+use nodetide_provider::{CloudError, CloudErrorKind, Identity, Name};
 
 use crate::call::call_if_permitted;
 
@@ -21,8 +21,14 @@ pub(crate) async fn fetch(ec2: &Client, group: &str, ids: &[Name]) -> Result<Opt
     Ok(Some(instances.iter().filter_map(|instance| identity(instance, group)).collect()))
 }
 
+/// Those of these instances that EC2 knows. A denial is an error, which a cache remembers.
+pub(crate) async fn require_instances(ec2: &Client, ids: &[Name]) -> Result<Vec<Instance>, CloudError> {
+    let denied = || CloudError::new(CloudErrorKind::Denied, format!("{ACTION} is denied"));
+    describe_instances(ec2, ids).await?.ok_or_else(denied)
+}
+
 /// Those of these instances that EC2 knows, or `None` if IAM does not permit asking.
-pub(crate) async fn describe_instances(ec2: &Client, ids: &[Name]) -> Result<Option<Vec<Instance>>, CloudError> {
+async fn describe_instances(ec2: &Client, ids: &[Name]) -> Result<Option<Vec<Instance>>, CloudError> {
     let mut instances = Vec::new();
     for batch in ids.chunks(BATCH) {
         // An unknown id fails a request that lists it, but merely matches nothing as a filter.

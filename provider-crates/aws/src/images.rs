@@ -55,8 +55,7 @@ impl Images {
 }
 
 async fn fetch_in_use(ec2: Client, ids: Vec<Name>) -> Result<HashMap<Name, Name>, CloudError> {
-    let denied = || CloudError::new(CloudErrorKind::Denied, format!("{} is denied", identities::ACTION));
-    let instances = identities::describe_instances(&ec2, &ids).await?.ok_or_else(denied)?;
+    let instances = identities::require_instances(&ec2, &ids).await?;
     Ok(instances
         .iter()
         .filter_map(|instance| Some((instance.instance_id()?.into(), instance.image_id()?.into())))

@@ -1,11 +1,14 @@
-//! What a node costs an hour: the list price on demand, the current price on the spot market, or a blend.
+//! What a node costs an hour: the list price on demand, or the current price on the spot market. The next node has a
+//! blend of what it may turn out to be, and one that runs has its own.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
+use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, InstancesDistribution};
+use aws_sdk_ec2::types::InstanceLifecycleType;
 use aws_sdk_pricing::types::{Filter, FilterType};
 use futures::future::join;
 use nodetide_provider::{CloudError, CloudErrorKind, Name};
@@ -14,6 +17,8 @@ use serde_json::Value;
 use crate::{
     cache::{Cache, CachePolicy, Unknown, Wait},
     call::call,
+    identities,
+    machine::Machines,
 };
 
 /// Prices only rank groups, so they are barely waited for, and many accounts deny them for good.
@@ -25,6 +30,8 @@ const ON_DEMAND: CachePolicy = CachePolicy {
     denied_by_key: false,
 };
 const SPOT: CachePolicy = CachePolicy { ttl: Duration::from_hours(1), ..ON_DEMAND };
+/// An instance never changes between spot and on demand.
+const PURCHASE_OPTION: CachePolicy = CachePolicy::with_ttl(Duration::from_hours(100 * 365 * 24));
 /// Requirements can match hundreds of types. The first few are the smallest, and the likeliest to be launched.
 const SPOT_TYPES: usize = 10;
 
@@ -49,6 +56,8 @@ pub(crate) struct Prices {
     pricing: Option<aws_sdk_pricing::Client>,
     on_demand: Cache<Product, f64>,
     spot: Cache<Product, ByZone>,
+    /// By instance id.
+    is_spot: Cache<Name, bool>,
 }
 
 /// Where a region's price list is served, if its partition serves one. Credentials are good in one partition only.
@@ -60,9 +69,28 @@ pub(crate) fn price_list_region(region: &str) -> Option<&'static str> {
     }
 }
 
+fn distribution(group: &AutoScalingGroup) -> Option<&InstancesDistribution> {
+    group.mixed_instances_policy()?.instances_distribution()
+}
+
+/// The share of the group's new instances that are spot, from 0 to 1.
+pub(crate) fn spot_share(group: &AutoScalingGroup, machines: &Machines) -> f64 {
+    match distribution(group).and_then(InstancesDistribution::on_demand_percentage_above_base_capacity) {
+        Some(on_demand) => f64::from(100 - on_demand.clamp(0, 100)) / 100.0,
+        None => f64::from(machines.kinds.iter().all(|machine| machine.launch.spot)),
+    }
+}
+
 impl Prices {
     pub fn new(region: &str, ec2: aws_sdk_ec2::Client, pricing: Option<aws_sdk_pricing::Client>) -> Self {
-        Self { region: region.to_owned(), ec2, pricing, on_demand: Cache::new(ON_DEMAND), spot: Cache::new(SPOT) }
+        Self {
+            region: region.to_owned(),
+            ec2,
+            pricing,
+            on_demand: Cache::new(ON_DEMAND),
+            spot: Cache::new(SPOT),
+            is_spot: Cache::new(PURCHASE_OPTION),
+        }
     }
 
     /// The expected price of the next node.
@@ -74,12 +102,76 @@ impl Prices {
         Ok(on_demand? * (1.0 - share) + spot? * share)
     }
 
+    /// The price of each of the group's instances by its id, as far as it is known now. What is missing is looked up
+    /// for a later call, so that the listing that shows a new instance is not held up.
+    pub async fn of_instances<'a>(
+        &self,
+        group: &'a AutoScalingGroup,
+        machines: &Machines,
+        wait: Wait,
+    ) -> HashMap<&'a str, f64> {
+        let wait = wait.without_delay();
+        let (spot, on_demand) = self.split_by_purchase_option(group, machines, wait).await;
+        let products = |instances: &[&Instance]| -> Vec<Product> {
+            let types: BTreeSet<&str> = instances.iter().filter_map(|instance| instance.instance_type()).collect();
+            types.into_iter().map(|name| (name.to_owned(), machines.windows())).collect()
+        };
+        let mut prices = HashMap::new();
+        for product in products(&on_demand) {
+            let Ok(price) = self.list_price(product.clone(), wait).await else { continue };
+            let of_type = on_demand.iter().filter(|instance| instance.instance_type() == Some(&product.0));
+            prices.extend(of_type.filter_map(|instance| Some((instance.instance_id()?, price))));
+        }
+        let spot_products = products(&spot);
+        let fetch = |due| fetch_spot(self.ec2.clone(), due, machines.windows());
+        for ((name, _), by_zone) in spot_products.iter().zip(self.spot.get_many(&spot_products, wait, fetch).await) {
+            let Ok(by_zone) = by_zone else { continue };
+            for instance in spot.iter().filter(|instance| instance.instance_type() == Some(name)) {
+                let price = instance.availability_zone().and_then(|zone| by_zone.get(zone).copied());
+                prices.extend(instance.instance_id().zip(price));
+            }
+        }
+        prices
+    }
+
+    /// The instances that are known to be spot, and those known to be on demand. Auto Scaling does not tell, so EC2 is
+    /// asked if the group launches both.
+    async fn split_by_purchase_option<'a>(
+        &self,
+        group: &'a AutoScalingGroup,
+        machines: &Machines,
+        wait: Wait,
+    ) -> (Vec<&'a Instance>, Vec<&'a Instance>) {
+        let instances: Vec<&Instance> = group.instances().iter().filter(|it| it.instance_id.is_some()).collect();
+        let share = spot_share(group, machines);
+        let base = distribution(group).and_then(InstancesDistribution::on_demand_base_capacity).unwrap_or(0);
+        if share == 0.0 {
+            return (Vec::new(), instances);
+        }
+        if share == 1.0 && base == 0 {
+            return (instances, Vec::new());
+        }
+        let ids: Vec<Name> = instances.iter().filter_map(|instance| instance.instance_id()).map(Name::from).collect();
+        let answers = self.is_spot.get_many(&ids, wait, |due| fetch_is_spot(self.ec2.clone(), due)).await;
+        let (mut spot, mut on_demand) = (Vec::new(), Vec::new());
+        for (instance, is_spot) in instances.into_iter().zip(answers) {
+            match is_spot {
+                Ok(true) => spot.push(instance),
+                Ok(false) => on_demand.push(instance),
+                Err(_) => {}
+            }
+        }
+        (spot, on_demand)
+    }
+
     /// On demand, AWS launches the first type that it has.
     async fn on_demand(&self, query: &PriceQuery<'_>, wait: Wait) -> Result<f64, Unknown> {
-        let (Some(pricing), Some(name)) = (&self.pricing, query.types.first()) else {
-            return Err(Unknown::missing("there is no price list"));
-        };
-        let product = (name.clone(), query.windows);
+        let name = query.types.first().ok_or_else(|| Unknown::missing("its instance type is unknown"))?;
+        self.list_price((name.clone(), query.windows), wait).await
+    }
+
+    async fn list_price(&self, product: Product, wait: Wait) -> Result<f64, Unknown> {
+        let pricing = self.pricing.as_ref().ok_or_else(|| Unknown::missing("there is no price list"))?;
         self.on_demand.get(product.clone(), wait, fetch_on_demand(pricing.clone(), self.region.clone(), product)).await
     }
 
@@ -96,6 +188,12 @@ impl Prices {
         }
         if prices.is_empty() { Err(unknown) } else { Ok(prices.iter().sum::<f64>() / prices.len() as f64) }
     }
+}
+
+async fn fetch_is_spot(ec2: aws_sdk_ec2::Client, ids: Vec<Name>) -> Result<HashMap<Name, bool>, CloudError> {
+    let instances = identities::require_instances(&ec2, &ids).await?;
+    let spot = Some(InstanceLifecycleType::Spot);
+    Ok(instances.iter().filter_map(|it| Some((it.instance_id()?.into(), it.instance_lifecycle == spot))).collect())
 }
 
 async fn fetch_on_demand(

@@ -20,8 +20,17 @@ pub struct VmList {
     pub is_changing: bool,
     /// How many VMs could not be decoded, and so are held.
     pub malformed: usize,
+    /// What the price of each of the instances depends on.
+    pub purchases: Vec<Purchase>,
     /// What each of the instances was made from, until they have been compared with their set.
     models: Vec<VmModel>,
+}
+
+/// What one VM was bought as.
+#[derive(Debug)]
+pub struct Purchase {
+    pub size: Option<String>,
+    pub spot: bool,
 }
 
 impl VmList {
@@ -47,10 +56,11 @@ impl VmList {
                 }
             };
             if let Some(instance) = instance(&vm, state) {
-                by_key.insert(instance.node_key.clone(), (instance, VmModel::of(&vm)));
+                let purchase = Purchase { size: vm.size().map(str::to_owned), spot: vm.properties.is_spot_in(set) };
+                by_key.insert(instance.node_key.clone(), (instance, purchase, VmModel::of(&vm)));
             }
         }
-        (vms.instances, vms.models) = by_key.into_values().unzip();
+        (vms.instances, vms.purchases, vms.models) = by_key.into_values().collect();
         vms
     }
 

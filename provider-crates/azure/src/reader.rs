@@ -238,7 +238,7 @@ impl Reader {
             id: id.clone(),
             size: set.sku.capacity,
             version: set.etag.as_deref().map(Into::into),
-            instances: vms.instances.clone(),
+            instances: self.prices.priced_instances(set, sizes.as_deref().ok(), vms),
             // A launch that fails leaves a failed VM or fails its operation; there is no log to look in.
             launch_failures: Vec::new(),
             description,

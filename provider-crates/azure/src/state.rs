@@ -8,7 +8,7 @@ use nodetide_core::cloud::{InstanceState, LaunchFault};
 
 use crate::{
     errors::{ErrorBody, one_line},
-    wire::{ScaleSet, VmProperties, equals, is_spot},
+    wire::{ScaleSet, VmProperties, equals},
 };
 
 const FAILURE: &str = "ProvisioningState/failed/";
@@ -46,12 +46,10 @@ pub fn state(vm: &VmProperties, set: &ScaleSet, now: Timestamp) -> InstanceState
 
 /// Whether an eviction is what would have left this VM deallocated. None hibernates a VM.
 fn may_be_evicted(vm: &VmProperties, set: &ScaleSet) -> bool {
-    // A Flexible set can hold regular VMs beside spot ones, by a priority mix or because someone attached them.
-    let spot = if set.is_flexible() { is_spot(&vm.priority) } else { set.is_spot() };
     let of_set = set.properties.virtual_machine_profile.as_ref().and_then(|profile| profile.eviction_policy.clone());
     let policy = vm.eviction_policy.clone().or(of_set);
     let deallocates = policy.is_none() || equals(&policy, "Deallocate");
-    spot && deallocates && vm.status("HibernationState/").is_none()
+    vm.is_spot_in(set) && deallocates && vm.status("HibernationState/").is_none()
 }
 
 /// Whether Azure found no room for a VM when it was created, so that its disk holds nothing that anyone could miss.

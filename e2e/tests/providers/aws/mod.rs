@@ -8,6 +8,7 @@ mod launches;
 mod moto;
 mod out_of_date;
 mod permissions;
+mod prices;
 mod protection;
 mod templates;
 mod writes;

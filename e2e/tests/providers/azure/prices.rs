@@ -77,6 +77,20 @@ async fn each_kind_of_set_has_its_own_price_from_one_look_up() {
 }
 
 #[tokio::test]
+async fn each_vm_of_a_mixed_set_has_its_own_price_and_the_next_one_the_mean() {
+    let (subject, endpoint) = connect_with_prices().await;
+    subject.add("mixed", 2, |group| (group.flexible, group.spot) = (true, true));
+    subject.cloud.with("mixed", |group| group.instances[0].spot = false);
+    let sizes = json!([{"name": "Standard_D2s_v5"}, {"name": "Standard_D4s_v5"}]);
+    edit(&endpoint, "etag", json!({"sku": {"name": "Mix"}, "properties": {"skuProfile": {"vmSizes": sizes}}}));
+    let reading = list_until(&subject, "mixed", |it| !it.description.is_price_awaited).await;
+    let mut prices: Vec<_> = reading.instances.iter().map(|vm| vm.hourly_price.unwrap()).collect();
+    prices.sort_by(f64::total_cmp);
+    assert_eq!(prices, [PRICE / 4.0, PRICE]);
+    assert!((reading.description.hourly_price.unwrap() - (0.096 + PRICE) / 2.0 / 4.0).abs() < 1e-9);
+}
+
+#[tokio::test]
 async fn a_list_that_hangs_holds_up_neither_reads_nor_writes() {
     let (subject, _) = connect_with_prices().await;
     fail(&subject, Fault::Slow(Duration::from_hours(1)));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
 
 use super::{Problem, ProblemKind, discovery::Discovery, owners::GroupOwner, spot_notices::SpotNotices};
 use crate::{
@@ -106,6 +107,7 @@ impl NodeGroupState {
             upgrade: self.upgrade(description, &states.members, inputs),
             target: states.target,
             members: states.members,
+            node_prices: node_prices(&observation.reading, inputs),
             upcoming: states.upcoming,
             uncertain: states.uncertain,
             last_increase: self.ledger.last_increase,
@@ -213,6 +215,20 @@ impl NodeGroupState {
     fn read_interval(&self) -> Option<SignedDuration> {
         self.reading()?.description.conventions.read_interval
     }
+}
+
+/// The prices of the nodes that do not cost what the group's next one is expected to.
+fn node_prices(reading: &GroupReading, inputs: &LedgerInputs) -> FxHashMap<Name, f64> {
+    let mut prices = FxHashMap::default();
+    for instance in &reading.instances {
+        if let Some(price) = instance.hourly_price
+            && Some(price) != reading.description.hourly_price
+            && let Some(node) = inputs.nodes.of(instance)
+        {
+            prices.insert(node.name.clone(), price);
+        }
+    }
+    prices
 }
 
 /// The maximum of the policy's open schedules, as far as the cloud's own minimum allows.

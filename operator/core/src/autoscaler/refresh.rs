@@ -225,6 +225,7 @@ fn is_same_for_plans(new: &NodeGroups, old: &NodeGroups, rolling: &BTreeSet<Grou
             && new.blocked == old.blocked
             && new.is_being_reclaimed == old.is_being_reclaimed
             && new.members == old.members
+            && new.node_prices == old.node_prices
             && new.description == old.description
             && is_upgrading(new) == is_upgrading(old)
             && (new.upgrade == old.upgrade || !rolling.contains(&new.id))

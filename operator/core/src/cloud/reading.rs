@@ -45,7 +45,7 @@ pub struct GroupReading {
 }
 
 /// A machine in a group.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Instance {
     /// The id that the cloud's calls take. A later instance may have the same.
     pub id: Name,
@@ -65,6 +65,8 @@ pub struct Instance {
     pub relaunched_at: Option<Timestamp>,
     /// How it differs from what the group launches now, in a few words, if it is known to differ.
     pub out_of_date: Option<Name>,
+    /// What it costs an hour by its own type, zone and purchase option, if that is known.
+    pub hourly_price: Option<f64>,
 }
 
 impl Instance {

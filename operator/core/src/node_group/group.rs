@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rustc_hash::FxHashMap;
 
 use super::{
     backoff::Backoff,
@@ -32,6 +33,8 @@ pub struct Group {
     pub target: u32,
     /// Its instances.
     pub members: Vec<Member>,
+    /// The cloud's price for each of its nodes that does not cost what the next one is expected to.
+    pub node_prices: FxHashMap<Name, f64>,
     /// How many nodes are on their way and have not registered, with or without an instance. Those that we have given
     /// up on are not among them, and those that have registered are members in [`MemberState::Starting`].
     pub upcoming: u32,
@@ -65,6 +68,7 @@ impl Group {
             scheduled_maximum: None,
             target: 0,
             members: Vec::new(),
+            node_prices: FxHashMap::default(),
             upcoming: 0,
             uncertain: 0,
             blocked: None,
@@ -85,9 +89,11 @@ impl Group {
         self.policy.hourly_price.or(self.description.hourly_price)
     }
 
-    /// What this one of its nodes costs an hour, if that is known.
-    pub fn hourly_price_of(&self, _node: &Node) -> Option<f64> {
-        self.hourly_price()
+    /// What this one of its nodes costs an hour, if that is known. The policy's price comes first, then the cloud's
+    /// for the node's own type, zone and purchase option, and then that of the next node.
+    pub fn hourly_price_of(&self, node: &Node) -> Option<f64> {
+        let own_price = || self.node_prices.get(&node.name).copied();
+        self.policy.hourly_price.or_else(own_price).or(self.description.hourly_price)
     }
 
     /// Whether it balances with this other group.

@@ -192,6 +192,18 @@ fn the_cost_limit_is_filled_exactly_and_counts_what_runs_and_what_is_coming() {
 }
 
 #[test]
+fn the_cost_limit_counts_a_node_at_its_own_price() {
+    let mut world =
+        World::new([group("small", SMALL, "a").with(|spec| spec.description.hourly_price = Some(0.1)).size(1)]);
+    world.config.max_hourly_cost = Some(0.5);
+    world.create(&big("web"), 9);
+    assert_eq!(world.grown(), [4]);
+    let node = world.group("small").members[0].node.clone().unwrap();
+    world.group("small").node_prices.insert(node, 0.3);
+    assert_eq!(world.grown(), [2]);
+}
+
+#[test]
 fn what_the_cost_limit_leaves_goes_to_a_cheaper_group_and_a_free_one_is_never_held() {
     let priced = |name, price, priority| group(name, SMALL, "a").price(price).priority(priority);
     let mut world = World::new([priced("a", 1.0, 2), priced("b", 0.2, 1), priced("c", 0.0, 0).max(1)]);

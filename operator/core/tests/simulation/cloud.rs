@@ -403,6 +403,7 @@ impl Group {
                 protected,
                 refuses_protection,
                 relaunched_at: None,
+                hourly_price: None,
                 out_of_date: self.is_out_of_date(machine).then(|| "it has another image".into()),
             }
         };

@@ -3,9 +3,9 @@
 mod cache;
 mod list;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use nodetide_core::cloud::Description;
+use nodetide_core::cloud::{Description, Instance};
 use url::Url;
 
 use self::{
@@ -13,6 +13,7 @@ use self::{
     list::Offer,
 };
 use crate::{
+    instance::VmList,
     sizes::Sizes,
     wire::{ScaleSet, VmProfile},
 };
@@ -59,6 +60,19 @@ impl Prices {
         }
         let prices: Vec<f64> = entries.iter().filter_map(|entry| expected_price(entry, set)).collect();
         description.hourly_price = (!prices.is_empty()).then(|| prices.iter().sum::<f64>() / prices.len() as f64);
+    }
+
+    /// The set's instances, each with the price of its own size and priority if that is known now.
+    pub fn priced_instances(&self, set: &ScaleSet, sizes: Option<&Sizes>, vms: &VmList) -> Vec<Instance> {
+        let mut instances = vms.instances.clone();
+        let (Self::Listed(cache), Some(sizes)) = (self, sizes) else { return instances };
+        let mut entries = HashMap::new();
+        for (instance, purchase) in instances.iter_mut().zip(&vms.purchases) {
+            let Some(size) = &purchase.size else { continue };
+            let entry = entries.entry(size).or_insert_with(|| look_up(cache, set, sizes, size));
+            instance.hourly_price = entry.as_ref().and_then(|entry| price(entry, set, purchase.spot));
+        }
+        instances
     }
 }
 

@@ -29,7 +29,7 @@ pub fn is_terminal(provisioning_state: &Option<String>) -> bool {
 }
 
 /// Whether a VM of this priority can be evicted.
-pub fn is_spot(priority: &Option<String>) -> bool {
+fn is_spot(priority: &Option<String>) -> bool {
     equals(priority, "Spot") || equals(priority, "Low")
 }
 
@@ -346,6 +346,11 @@ impl VmProperties {
             let (start, rest) = status.code.as_ref()?.split_at_checked(prefix.len())?;
             start.eq_ignore_ascii_case(prefix).then_some((rest, status))
         })
+    }
+
+    /// A Flexible set can hold regular VMs beside spot ones, by a priority mix or because someone attached them.
+    pub fn is_spot_in(&self, set: &ScaleSet) -> bool {
+        if set.is_flexible() { is_spot(&self.priority) } else { set.is_spot() }
     }
 
     pub fn is_protected(&self) -> bool {

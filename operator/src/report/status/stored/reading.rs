@@ -59,6 +59,9 @@ pub(super) struct StoredReading {
     /// As text, since JSON does not promise to give a float back exactly.
     #[serde(skip_serializing_if = "Option::is_none")]
     hourly_price: Option<String>,
+    /// The digests of the nodes that cost something else, concatenated, by their price.
+    #[serde(default, skip_serializing_if = "is_default")]
+    node_prices: BTreeMap<String, String>,
     #[serde(default, with = "StoredOptions", skip_serializing_if = "is_default")]
     options: TagOptions,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -157,6 +160,7 @@ pub fn encode(group: &Group, shared: &Conventions, policies: &[Policy]) -> Strin
         template: node_shape::encode(&description.template),
         zone_labels: description.zone_labels.iter().map(node_shape::encode_labels).collect(),
         hourly_price: description.hourly_price.map(|price| price.to_string()),
+        node_prices: digests_by(group.node_prices.iter().map(|(node, price)| (price.to_string(), node))),
         options: description.options.clone(),
         cannot_launch: match &group.blocked {
             Some(Blocked::CannotLaunch(why)) => Some(why.clone()),
@@ -169,13 +173,16 @@ pub fn encode(group: &Group, shared: &Conventions, policies: &[Policy]) -> Strin
 }
 
 fn out_of_date_nodes(group: &Group) -> BTreeMap<Name, String> {
-    let mut digests: BTreeMap<Name, BTreeSet<String>> = BTreeMap::new();
-    for member in &group.members {
-        if let (Some(difference), Some(node)) = (&member.out_of_date, &member.node) {
-            digests.entry(difference.clone()).or_default().insert(node_digest(node));
-        }
+    digests_by(group.members.iter().filter_map(|member| Some((member.out_of_date.clone()?, member.node.as_ref()?))))
+}
+
+/// For each key, the digests of its nodes, sorted and concatenated.
+fn digests_by<'a, K: Ord>(nodes: impl Iterator<Item = (K, &'a Name)>) -> BTreeMap<K, String> {
+    let mut digests: BTreeMap<K, BTreeSet<String>> = BTreeMap::new();
+    for (key, node) in nodes {
+        digests.entry(key).or_default().insert(node_digest(node));
     }
-    digests.into_iter().map(|(difference, digests)| (difference, digests.into_iter().collect())).collect()
+    digests.into_iter().map(|(key, digests)| (key, digests.into_iter().collect())).collect()
 }
 
 fn parse_price(text: &str) -> Option<f64> {
@@ -239,6 +246,11 @@ impl StoredReading {
         for (difference, digests) in &self.out_of_date {
             out_of_date.extend(nodes.all(digests).map(|node| (&node.name, difference)));
         }
+        let mut prices = FxHashMap::default();
+        for (price, digests) in &self.node_prices {
+            let price = parse_price(price);
+            prices.extend(nodes.all(digests).map(|node| (&node.name, price)));
+        }
         let instance = |uid: &Name, node: Option<&Node>, state| Instance {
             id: uid.clone(),
             uid: uid.clone(),
@@ -252,6 +264,7 @@ impl StoredReading {
                 StoredState::Live => InstanceState::Live,
             },
             out_of_date: node.and_then(|node| out_of_date.get(&node.name).copied().cloned()),
+            hourly_price: node.and_then(|node| *prices.get(&node.name)?),
             ..Instance::default()
         };
         let mut instances: Vec<_> =

@@ -160,6 +160,22 @@ fn a_preview_from_status_sees_the_same_groups_and_can_plan() {
 }
 
 #[test]
+fn a_preview_from_status_knows_what_each_node_costs_unless_the_policy_has_a_price() {
+    let mut scene = Scene::new();
+    scene.change_group(|group| group.node_prices.extend([("general-1".into(), 0.1 + 0.2)]));
+    scene.write();
+    let prices = |scene: &Scene| {
+        let groups = readings(std::slice::from_ref(&scene.policy), &scene.cluster);
+        let report = Autoscaler::preview(scene.specs.settings.clone(), groups, &scene.cluster, scene.now);
+        let group = &report.node_groups.groups[0];
+        ["general-0", "general-1"].map(|name| group.hourly_price_of(scene.cluster.node(&name.into()).unwrap()))
+    };
+    assert_eq!(prices(&scene), [Some(0.192), Some(0.1 + 0.2)]);
+    scene.edit_policy(json!({"hourlyPrice": "0.5"}));
+    assert_eq!(prices(&scene), [Some(0.5); 2]);
+}
+
+#[test]
 fn a_preview_from_status_knows_which_nodes_are_out_of_date() {
     let mut scene = Scene::new();
     scene.edit_policy(json!({"maxSize": 10, "lifecycle": {"outOfDate": "Replace"}}));
