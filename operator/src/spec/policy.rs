@@ -13,7 +13,7 @@ use super::{
     lifecycle,
     scaling::{budgets, scale_down, scale_up},
     selector,
-    values::{FieldError, FieldResult, amount, money, names, optional_window, require, window},
+    values::{FieldResult, amount, money, names, optional_window, require, window},
 };
 use crate::providers::{Cloud, SelectorSpec};
 

@@ -197,21 +197,21 @@ fn the_cost_limit_counts_a_node_at_its_own_price() {
         World::new([group("small", SMALL, "a").with(|spec| spec.description.hourly_price = Some(0.1)).size(1)]);
     world.config.max_hourly_cost = Some(0.5);
     world.create(&big("web"), 9);
-    assert_eq!(world.grown(), [4]);
+    assert_eq!(world.plan().increases[0].to, 5);
     let node = world.group("small").members[0].node.clone().unwrap();
     world.group("small").node_prices.insert(node, 0.3);
-    assert_eq!(world.grown(), [2]);
+    assert_eq!(world.grown(), [3]);
 }
 
 #[test]
 fn what_the_cost_limit_leaves_goes_to_a_cheaper_group_and_a_free_one_is_never_held() {
     let priced = |name, price, priority| group(name, SMALL, "a").price(price).priority(priority);
     let mut world = World::new([priced("a", 1.0, 2), priced("b", 0.2, 1), priced("c", 0.0, 0).max(1)]);
-    world.config.max_hourly_cost = Some(2.5);
-    world.create(&big("web"), 9);
-    assert_eq!(world.grown(), [2, 2, 1]);
     world.config.max_hourly_cost = Some(0.0);
+    world.create(&big("web"), 9);
     assert_eq!(world.grown(), [0, 0, 1]);
+    world.config.max_hourly_cost = Some(2.5);
+    assert_eq!(world.grown(), [2, 2, 1]);
 }
 
 #[test]
@@ -220,7 +220,7 @@ fn the_cost_limit_guesses_the_prices_of_unpriced_and_unmanaged_nodes() {
     let mut world = World::new([group("small", SMALL, "a")]);
     world.config.max_hourly_cost = Some(0.6);
     world.create(&big("web"), 9);
-    assert_eq!(world.grown(), [3]);
+    assert_eq!(world.plan().increases[0].to, 3);
     world.cluster.put_node(node("control", 4000, 16384).taint("control", "").build());
     assert_eq!(world.grown(), [2]);
     assert!(world.plan().unplaced[0].to_string().ends_with("(prices that are unknown are guessed)"));

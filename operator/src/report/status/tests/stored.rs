@@ -171,7 +171,7 @@ fn a_preview_from_status_knows_what_each_node_costs_unless_the_policy_has_a_pric
         ["general-0", "general-1"].map(|name| group.hourly_price_of(scene.cluster.node(&name.into()).unwrap()))
     };
     assert_eq!(prices(&scene), [Some(0.192), Some(0.1 + 0.2)]);
-    scene.edit_policy(json!({"hourlyPrice": "0.5"}));
+    scene.edit_policy(json!({"maxSize": 10, "hourlyPrice": "0.5"}));
     assert_eq!(prices(&scene), [Some(0.5); 2]);
 }
 
