@@ -149,6 +149,15 @@ pub(super) fn match_requirements(request: &Request, extras: &Extras) -> Result<V
     request.page("instanceTypeSet", found.collect(), (1000, 1000), extras)
 }
 
+pub(super) fn describe_reservations(request: &Request, extras: &Extras) -> Result<Value, Refusal> {
+    let describe = |id: &str| {
+        let missing = || Refusal::new("InvalidCapacityReservationId.NotFound", format!("The ID '{id}' was not found"));
+        Ok(with_fields(json!({"capacityReservationId": id}), Some(extras.reservations.get(id).ok_or_else(missing)?)))
+    };
+    let found: Result<Vec<_>, Refusal> = request.list("CapacityReservationId").into_iter().map(describe).collect();
+    Ok(json!({"capacityReservationSet": found?}))
+}
+
 pub(super) fn describe_instances(request: &Request, groups: &Groups, extras: &Extras) -> Result<Value, Refusal> {
     let mut found = Vec::new();
     for group in own(groups, request) {

@@ -52,6 +52,8 @@ pub struct Extras {
     pub member_fields: BTreeMap<String, Value>,
     /// By instance id, fields that replace those of EC2's description.
     pub instance_fields: BTreeMap<String, Value>,
+    /// Capacity reservations as EC2 describes them, by id. Launches do not draw on them.
+    pub reservations: BTreeMap<String, Value>,
     /// By group, the status of each of its instance refreshes, oldest first.
     pub refreshes: BTreeMap<String, Vec<&'static str>>,
     /// How `LaunchInstances` behaves.
@@ -226,6 +228,7 @@ fn act(request: &Request, account: &mut Account, extras: &mut Extras) -> Result<
         },
         (Service::Ec2, "DescribeLaunchTemplateVersions") => ec2::describe_versions(request, &account.groups, extras),
         (Service::Ec2, "DescribeInstances") => ec2::describe_instances(request, account.visible(), extras),
+        (Service::Ec2, "DescribeCapacityReservations") => ec2::describe_reservations(request, extras),
         (Service::Ec2, "DescribeImages") => ec2::describe_images(request),
         (Service::Ec2, "DescribeInstanceTypes") => ec2::describe_types(request, extras),
         (Service::Ec2, "GetInstanceTypesFromInstanceRequirements") => ec2::match_requirements(request, extras),

@@ -1,7 +1,7 @@
 //! Finds groups, and reads their sizes and instances.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
@@ -103,12 +103,18 @@ impl Region {
         let (launch_failures, (), mut draft, comparison) =
             join4(failures, relaunches, self.describe(&id.name, group, wait), self.compare(&id.name, group, wait))
                 .await;
-        let prices = match &draft.machines {
-            Ok(machines) => self.prices.of_instances(group, machines, wait).await,
-            Err(_) => HashMap::new(),
-        };
+        if let Ok(machines) = &draft.machines {
+            let prices = self.prices.of_instances(group, machines, wait).await;
+            let first_seen = |instance: &Name| self.sightings.first_seen(&id.name, instance);
+            let reserved = self.reservations.of_group(group, machines, &instances, first_seen, wait).await;
+            for instance in &mut instances {
+                instance.hourly_price = prices.get(&*instance.id).copied();
+                instance.is_reserved = reserved.instances.contains(&instance.id);
+            }
+            draft.description.reserved_size = reserved.size;
+            draft.description.warnings.extend(reserved.warnings);
+        }
         for instance in &mut instances {
-            instance.hourly_price = prices.get(&*instance.id).copied();
             instance.out_of_date = comparison.out_of_date.get(&*instance.id).cloned();
         }
         draft.description.launch_version = comparison.launch_version;
@@ -154,6 +160,7 @@ fn instance(listed: &types::Instance) -> Option<Instance> {
         relaunched_at: None,
         out_of_date: None,
         hourly_price: None,
+        is_reserved: false,
     })
 }
 

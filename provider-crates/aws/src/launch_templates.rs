@@ -40,6 +40,8 @@ pub(crate) struct LaunchSpec {
     /// The vCPUs that its CPU options leave.
     pub vcpus: Option<u32>,
     pub spot: bool,
+    /// The id of the capacity reservation that it targets.
+    pub reservation: Option<String>,
 }
 
 impl LaunchSpec {
@@ -188,6 +190,9 @@ fn from_version(version: &LaunchTemplateVersion, asked_at: Instant) -> Arc<Launc
             .collect(),
         vcpus: data.cpu_options().and_then(|cpu| count(cpu.core_count)?.checked_mul(count(cpu.threads_per_core)?)),
         spot: data.instance_market_options().is_some_and(|market| market.market_type == Some(MarketType::Spot)),
+        reservation: data
+            .capacity_reservation_specification()
+            .and_then(|spec| spec.capacity_reservation_target()?.capacity_reservation_id.clone()),
     })
 }
 

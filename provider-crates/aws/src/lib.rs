@@ -27,6 +27,7 @@ mod protection;
 mod queue;
 mod region;
 mod requirements;
+mod reservations;
 mod writes;
 
 use std::{

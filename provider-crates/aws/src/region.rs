@@ -18,6 +18,7 @@ use crate::{
     prices::{Prices, price_list_region},
     queue::Queues,
     requirements::MatchingTypes,
+    reservations::Reservations,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -56,6 +57,7 @@ pub(crate) struct Region {
     pub instance_types: InstanceTypes,
     pub node_groups: NodeGroups,
     pub prices: Prices,
+    pub reservations: Reservations,
     pub queues: Queues,
     pub denials: Denials,
     pub sightings: Sightings,
@@ -81,6 +83,7 @@ impl Region {
             instance_types: InstanceTypes::new(ec2.clone()),
             node_groups: NodeGroups::new(client!(aws_sdk_eks, config, name)),
             prices: Prices::new(&name, ec2.clone(), pricing),
+            reservations: Reservations::new(ec2.clone()),
             queues: Queues::new(client!(aws_sdk_sqs, config, name)),
             denials: Denials::default(),
             sightings: Sightings::default(),

@@ -10,6 +10,7 @@ mod out_of_date;
 mod permissions;
 mod prices;
 mod protection;
+mod reservations;
 mod templates;
 mod writes;
 

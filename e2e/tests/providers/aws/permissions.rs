@@ -24,6 +24,7 @@ async fn varied_account() -> Fixture {
     fixture.set_fields("configured", json!({"LaunchTemplate": null, "LaunchConfigurationName": "old"}));
     fixture.endpoint.extras().launch_configurations.insert("old".to_owned(), json!({"InstanceType": "m5.large"}));
     fixture.endpoint.extras().node_groups.insert("prod/web".to_owned(), json!({"labels": {"team": "web"}}));
+    super::reservations::reserve(&fixture, "managed", 1);
     fixture
 }
 
@@ -38,7 +39,8 @@ fn allowed(conditional: bool) -> BTreeSet<String> {
 #[tokio::test]
 async fn the_policy_allows_what_is_called_and_nothing_more() {
     let fixture = varied_account().await;
-    let groups = fixture.list_until(|groups| groups.iter().all(|it| it.description.hourly_price.is_some())).await;
+    let is_priced = |group: &GroupReading| group.description.hourly_price.is_some();
+    let groups = fixture.list_until(|all| all.iter().all(is_priced) && all[1].description.reserved_size > 0).await;
     let (managed, instance) = (id("managed"), [groups[1].instances[0].id.clone()]);
     fixture.aws.inspect(&managed, &instance).await.unwrap();
     fixture.endpoint.permit_launches();
@@ -79,6 +81,7 @@ async fn a_denied_look_up_is_reported_and_loses_only_what_it_adds() {
         ("DescribeImages", [(2, true), (4, true), (4, true)]),
         ("DescribeNodegroup", [(2, true), (4, true), (4, true)]),
         ("DescribeScalingActivities", [(2, true), (4, true), (4, true)]),
+        ("DescribeCapacityReservations", [(2, true), (4, true), (4, true)]),
         ("DescribeSpotPriceHistory", [(2, true), (4, true), (4, false)]),
         ("GetProducts", [(2, false), (4, false), (4, true)]),
     ] {

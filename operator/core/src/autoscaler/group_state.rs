@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Problem, ProblemKind, discovery::Discovery, owners::GroupOwner, spot_notices::SpotNotices};
 use crate::{
@@ -108,6 +108,7 @@ impl NodeGroupState {
             target: states.target,
             members: states.members,
             node_prices: node_prices(&observation.reading, inputs),
+            reserved_nodes: reserved_nodes(&observation.reading, inputs),
             upcoming: states.upcoming,
             uncertain: states.uncertain,
             last_increase: self.ledger.last_increase,
@@ -229,6 +230,11 @@ fn node_prices(reading: &GroupReading, inputs: &LedgerInputs) -> FxHashMap<Name,
         }
     }
     prices
+}
+
+fn reserved_nodes(reading: &GroupReading, inputs: &LedgerInputs) -> FxHashSet<Name> {
+    let reserved = reading.instances.iter().filter(|instance| instance.is_reserved);
+    reserved.filter_map(|instance| Some(inputs.nodes.of(instance)?.name.clone())).collect()
 }
 
 /// The maximum of the policy's open schedules, as far as the cloud's own minimum allows.

@@ -226,6 +226,7 @@ fn is_same_for_plans(new: &NodeGroups, old: &NodeGroups, rolling: &BTreeSet<Grou
             && new.is_being_reclaimed == old.is_being_reclaimed
             && new.members == old.members
             && new.node_prices == old.node_prices
+            && new.reserved_nodes == old.reserved_nodes
             && new.description == old.description
             && is_upgrading(new) == is_upgrading(old)
             && (new.upgrade == old.upgrade || !rolling.contains(&new.id))

@@ -39,6 +39,8 @@ pub struct Description {
     pub is_price_awaited: bool,
     /// Why the price is unknown, if a person can mend that. It is worth a warning only if the policy gives no price.
     pub price_denied: Option<String>,
+    /// The size up to which it would grow into reserved capacity, which is paid for whether it is used or not.
+    pub reserved_size: u32,
     /// The scale-down options in its tags.
     pub options: TagOptions,
     /// Why it cannot be scaled safely, if it cannot.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     backoff::Backoff,
@@ -35,6 +35,8 @@ pub struct Group {
     pub members: Vec<Member>,
     /// The cloud's price for each of its nodes that does not cost what the next one is expected to.
     pub node_prices: FxHashMap<Name, f64>,
+    /// Those of its nodes that run in reserved capacity.
+    pub reserved_nodes: FxHashSet<Name>,
     /// How many nodes are on their way and have not registered, with or without an instance. Those that we have given
     /// up on are not among them, and those that have registered are members in [`MemberState::Starting`].
     pub upcoming: u32,
@@ -69,6 +71,7 @@ impl Group {
             target: 0,
             members: Vec::new(),
             node_prices: FxHashMap::default(),
+            reserved_nodes: FxHashSet::default(),
             upcoming: 0,
             uncertain: 0,
             blocked: None,

@@ -48,6 +48,8 @@ pub enum UnremovableReason {
     UnreadyDisabled,
     /// Its group is at this minimum.
     AtMinimum(u32),
+    /// It runs in reserved capacity, so removing it would save nothing.
+    Reserved,
     /// It has this many pods to move, and only empty nodes may go.
     NotEmpty(u32),
     /// This share of its fullest resource is requested, which is above the threshold. Both run from 0 to 1.
@@ -124,6 +126,7 @@ impl UnremovableReason {
             Self::Disabled => "ScaleDownDisabled",
             Self::UnreadyDisabled => "ScaleDownUnreadyDisabled",
             Self::AtMinimum(_) => "NodeGroupMinSizeReached",
+            Self::Reserved => "ReservedCapacity",
             Self::NotEmpty(_) => "NotEmpty",
             Self::Utilized { .. } => "NotUnderutilized",
             Self::BlockedByPod { .. } => "BlockedByPod",
@@ -178,6 +181,7 @@ impl UnremovableReason {
             Self::Disabled => "set scaleDown.enabled",
             Self::UnreadyDisabled => "set scaleDown.unreadyEnabled, or remove the node by hand",
             Self::AtMinimum(_) => "lower minSize, a schedule's minSize or the cloud's own minimum",
+            Self::Reserved => "none is needed while the reservation lasts; cordon the node to let it go",
             Self::NotEmpty(_) => "set scaleDown.consolidation to Underutilized",
             Self::Utilized { resource, .. } if resource != "cpu" && resource != "memory" => {
                 "raise scaleDown.gpuUtilizationThreshold"
@@ -247,6 +251,7 @@ impl fmt::Display for UnremovableReason {
             Self::Disabled => write!(f, "scale-down is off for its group"),
             Self::UnreadyDisabled => write!(f, "it is not ready, and the removal of unready nodes is off"),
             Self::AtMinimum(minimum) => write!(f, "its group needs it for its minimum of {minimum}"),
+            Self::Reserved => write!(f, "it runs in reserved capacity, which is paid for whether it is used or not"),
             Self::NotEmpty(1) => write!(f, "it has a pod to move, and only empty nodes are removed"),
             Self::NotEmpty(pods) => write!(f, "it has {pods} pods to move, and only empty nodes are removed"),
             Self::Utilized { resource, share, threshold } => write_utilization(f, resource, *share, *threshold),
@@ -255,9 +260,7 @@ impl fmt::Display for UnremovableReason {
                 write!(f, "the PodDisruptionBudget {budget} has no disruption to spare for pod {pod}")
             }
             Self::NoRoom { pod, failure: None } => write!(f, "no other node stays to take pod {pod}"),
-            Self::NoRoom { pod, failure: Some(failure) } => {
-                write!(f, "pod {pod} fits on no node that stays: {failure}")
-            }
+            Self::NoRoom { pod, failure: Some(why) } => write!(f, "pod {pod} fits on no node that stays: {why}"),
             Self::NeededForOtherPods => write!(f, "its room is needed for pods that are pending or on nodes that go"),
             Self::LastNodeFor { service, pod } => write!(f, "it is the last node that can run {service} (pod {pod})"),
             Self::PendingPod(pod) => write!(f, "its room is needed for the pending pod {pod}"),
@@ -288,9 +291,7 @@ impl fmt::Display for UnremovableReason {
                 write!(f, "it waits until {until:.0} for the room of pods that are terminating on node {node}")
             }
             Self::ReplacementUnsuitable(node) => write!(f, "its pods do not fit on node {node}, bought for them"),
-            Self::ReplacementExpired(until) => {
-                write!(f, "a node was bought for it, so the next waits until {until:.0}")
-            }
+            Self::ReplacementExpired(end) => write!(f, "a node was bought for it, so the next waits until {end:.0}"),
             Self::NewNodesFailing { why, until: None } => {
                 write!(f, "it waits for its group's new nodes to work: {why}")
             }

@@ -99,6 +99,12 @@ impl<'a> Capacity<'a> {
         self.node_groups[group].blocked.is_none() && self.remaining(group).is_ok()
     }
 
+    /// Whether the group may get one more node, and that would run in capacity that is already paid for.
+    pub(crate) fn has_reserved_room(&self, index: GroupIx) -> bool {
+        let group = &self.node_groups[index];
+        group.target.saturating_add(self.bought[index]) < group.description.reserved_size && self.can_grow(index)
+    }
+
     /// Records that the plan buys these nodes.
     pub(crate) fn buy(&mut self, group: GroupIx, nodes: u32) {
         self.bought[group] += nodes;

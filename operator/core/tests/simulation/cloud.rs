@@ -112,6 +112,8 @@ pub struct Group {
     pub kind: Kind,
     pub size: u32,
     pub hard_min: u32,
+    /// How many of its machines, the oldest first, run in reserved capacity.
+    pub reserved: u32,
     pub hard_max: u32,
     pub machines: Vec<Machine>,
     /// Launches fail beyond this many running machines.
@@ -175,6 +177,7 @@ impl Group {
             kind,
             size,
             hard_min: 0,
+            reserved: 0,
             hard_max: 1000,
             machines: Vec::new(),
             capacity: usize::MAX,
@@ -383,7 +386,7 @@ impl Group {
     }
 
     fn reading(&mut self, now: Millis) -> GroupReading {
-        let instance = |machine: &Machine| {
+        let instance = |(index, machine): (u32, &Machine)| {
             let uid = Name::from(machine.uid.as_str());
             let state = match machine.life {
                 Life::Running => InstanceState::Live,
@@ -404,10 +407,11 @@ impl Group {
                 refuses_protection,
                 relaunched_at: None,
                 hourly_price: None,
+                is_reserved: index < self.reserved,
                 out_of_date: self.is_out_of_date(machine).then(|| "it has another image".into()),
             }
         };
-        let instances = self.machines.iter().map(instance).collect();
+        let instances = (0..).zip(&self.machines).map(instance).collect();
         let wanted = (self.hard_max, self.launch_version());
         let is_current = |it: &Arc<Description>| (it.hard_bounds.max, it.launch_version.clone()) == wanted;
         let description = self.description.take().filter(is_current).unwrap_or_else(|| Arc::new(self.describe()));
@@ -432,6 +436,7 @@ impl Group {
             hard_bounds: Bounds { min: self.hard_min, max: self.hard_max },
             zones: vec![if self.has_moved { "elsewhere" } else { &self.zone }.into()],
             template: self.node("template").template(),
+            reserved_size: self.reserved,
             protects_new_instances: self.protects_new,
             supports_launch: self.supports_launch,
             launch_version: self.launch_version(),

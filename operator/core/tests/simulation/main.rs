@@ -33,6 +33,7 @@ mod races;
 mod reclaimed_groups;
 mod reclaiming;
 mod recovery;
+mod reservations;
 mod rolls;
 mod settling;
 mod sleep;

@@ -40,6 +40,12 @@ impl Candidate<'_> {
         DrainRequest::new(self.group, self.rules.reason, pods, moves_work)
     }
 
+    /// Consolidation saves nothing on a node that is paid for anyway. A cordoned one only blocks its reservation.
+    pub(super) fn check_not_reserved(&self) -> Result<(), UnremovableReason> {
+        let is_reserved = !self.node.unschedulable && self.group.reserved_nodes.contains(&self.node.name);
+        if self.rules.is_consolidation && is_reserved { Err(UnremovableReason::Reserved) } else { Ok(()) }
+    }
+
     pub(super) fn check_utilization(&self) -> Result<(), UnremovableReason> {
         if self.rules.needs_low_utilization { self.utilization.check(self.group) } else { Ok(()) }
     }

@@ -81,6 +81,8 @@ struct Packer<'p, 'a, 's> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum NodeSource {
     Upcoming,
+    /// Purchases that fill reserved capacity. That is paid for, so it comes before what the expanders would choose.
+    Reserved,
     Purchase,
 }
 
@@ -102,6 +104,9 @@ impl Packer<'_, '_, '_> {
                     self.try_single_zones(stage, tier);
                 }
                 self.pack_stage(stage, tier, NodeSource::Upcoming);
+                if self.new_nodes.options.iter().any(|option| self.new_nodes.capacity.has_reserved_room(option.group)) {
+                    self.pack_stage(stage, tier, NodeSource::Reserved);
+                }
                 self.pack_stage(stage, tier, NodeSource::Purchase);
                 self.try_single_zones(stage, tier);
             }
@@ -186,6 +191,10 @@ impl Packer<'_, '_, '_> {
         let new_nodes = &*self.new_nodes;
         let has_node = |option: OptionIx| match source {
             NodeSource::Upcoming => new_nodes.size_of(option).upcoming > 0,
+            NodeSource::Reserved => {
+                let group = new_nodes.options[option].group;
+                new_nodes.capacity.has_reserved_room(group) && new_nodes.can_buy(group)
+            }
             NodeSource::Purchase => new_nodes.can_buy(new_nodes.options[option].group),
         };
         let is_usable =

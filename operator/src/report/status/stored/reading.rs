@@ -16,7 +16,7 @@ use nodetide_core::{
     settings::Policy,
 };
 use nodetide_crds::NodeShape;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{conventions, is_default};
@@ -62,6 +62,11 @@ pub(super) struct StoredReading {
     /// The digests of the nodes that cost something else, concatenated, by their price.
     #[serde(default, skip_serializing_if = "is_default")]
     node_prices: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    reserved_size: u32,
+    /// The digests of the nodes that run in reserved capacity, concatenated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    reserved_nodes: String,
     #[serde(default, with = "StoredOptions", skip_serializing_if = "is_default")]
     options: TagOptions,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -161,6 +166,8 @@ pub fn encode(group: &Group, shared: &Conventions, policies: &[Policy]) -> Strin
         zone_labels: description.zone_labels.iter().map(node_shape::encode_labels).collect(),
         hourly_price: description.hourly_price.map(|price| price.to_string()),
         node_prices: digests_by(group.node_prices.iter().map(|(node, price)| (price.to_string(), node))),
+        reserved_size: description.reserved_size,
+        reserved_nodes: digests(&group.reserved_nodes),
         options: description.options.clone(),
         cannot_launch: match &group.blocked {
             Some(Blocked::CannotLaunch(why)) => Some(why.clone()),
@@ -176,13 +183,19 @@ fn out_of_date_nodes(group: &Group) -> BTreeMap<Name, String> {
     digests_by(group.members.iter().filter_map(|member| Some((member.out_of_date.clone()?, member.node.as_ref()?))))
 }
 
-/// For each key, the digests of its nodes, sorted and concatenated.
+/// The digests of these nodes, sorted and concatenated.
+fn digests<'a>(nodes: impl IntoIterator<Item = &'a Name>) -> String {
+    let sorted: BTreeSet<String> = nodes.into_iter().map(|node| node_digest(node)).collect();
+    sorted.into_iter().collect()
+}
+
+/// For each key, the [`digests`] of its nodes.
 fn digests_by<'a, K: Ord>(nodes: impl Iterator<Item = (K, &'a Name)>) -> BTreeMap<K, String> {
-    let mut digests: BTreeMap<K, BTreeSet<String>> = BTreeMap::new();
+    let mut by_key: BTreeMap<K, Vec<&Name>> = BTreeMap::new();
     for (key, node) in nodes {
-        digests.entry(key).or_default().insert(node_digest(node));
+        by_key.entry(key).or_default().push(node);
     }
-    digests.into_iter().map(|(key, digests)| (key, digests.into_iter().collect())).collect()
+    by_key.into_iter().map(|(key, nodes)| (key, digests(nodes))).collect()
 }
 
 fn parse_price(text: &str) -> Option<f64> {
@@ -222,6 +235,7 @@ impl StoredReading {
             template: node_shape::decode(&self.template)?,
             zone_labels: self.zone_labels.iter().map(|line| node_shape::decode_labels(line)).collect::<Option<_>>()?,
             hourly_price: self.hourly_price(),
+            reserved_size: self.reserved_size,
             options: self.options.clone(),
             cannot_launch: self.cannot_launch.clone(),
             cannot_roll: self.cannot_roll.clone(),
@@ -251,6 +265,7 @@ impl StoredReading {
             let price = parse_price(price);
             prices.extend(nodes.all(digests).map(|node| (&node.name, price)));
         }
+        let reserved: FxHashSet<&Name> = nodes.all(&self.reserved_nodes).map(|node| &node.name).collect();
         let instance = |uid: &Name, node: Option<&Node>, state| Instance {
             id: uid.clone(),
             uid: uid.clone(),
@@ -265,6 +280,7 @@ impl StoredReading {
             },
             out_of_date: node.and_then(|node| out_of_date.get(&node.name).copied().cloned()),
             hourly_price: node.and_then(|node| *prices.get(&node.name)?),
+            is_reserved: node.is_some_and(|node| reserved.contains(&node.name)),
             ..Instance::default()
         };
         let mut instances: Vec<_> =

@@ -106,6 +106,7 @@ fn a_description_comes_back_without_foreign_tags() {
         default_max: Some(7),
         zone_labels: vec![template().labels],
         hourly_price: Some(0.1 + 0.2),
+        reserved_size: 3,
         options: TagOptions { unneeded_time: Some(SignedDuration::from_secs(90)), ..TagOptions::default() },
         cannot_launch: Some("Launch is suspended".into()),
         conventions: Arc::new(Conventions { pool_labels: vec!["agentpool".into()], ..Conventions::default() }),
@@ -173,6 +174,16 @@ fn a_preview_from_status_knows_what_each_node_costs_unless_the_policy_has_a_pric
     assert_eq!(prices(&scene), [Some(0.192), Some(0.1 + 0.2)]);
     scene.edit_policy(json!({"maxSize": 10, "hourlyPrice": "0.5"}));
     assert_eq!(prices(&scene), [Some(0.5); 2]);
+}
+
+#[test]
+fn a_preview_from_status_knows_which_nodes_are_reserved() {
+    let mut scene = Scene::new();
+    scene.change_group(|group| group.reserved_nodes.extend(["general-1".into()]));
+    scene.write();
+    let groups = readings(std::slice::from_ref(&scene.policy), &scene.cluster);
+    let report = Autoscaler::preview(scene.specs.settings.clone(), groups, &scene.cluster, scene.now);
+    assert_eq!(report.node_groups.groups[0].reserved_nodes, scene.report.node_groups.groups[0].reserved_nodes);
 }
 
 #[test]

@@ -88,6 +88,7 @@ impl<'a> Pass<'a> {
         }
 
         check_really_broken(candidate.rules.reason, node, self.pods_on(node))?;
+        candidate.check_not_reserved()?;
         candidate.check_utilization()?;
         self.bindings.check(node)?;
         self.check_not_a_replacement(candidate)?;

@@ -134,11 +134,12 @@ impl Burst {
     }
 
     /// The upcoming nodes must leave the model room for more. Headroom needs the packer, which leaves the free room in
-    /// one piece.
+    /// one piece. So does reserved capacity, which it fills first.
     fn has_plain_groups(&self, new_nodes: &NewNodes) -> bool {
         let upcoming: u64 = self.groups(new_nodes).map(|group| u64::from(new_nodes.sizes[group].upcoming)).sum();
         let has_headroom = |group| new_nodes.group(group).policy.headroom_at(new_nodes.inputs.now).next().is_some();
-        upcoming <= MAX_NODES as u64 / 2 && !self.groups(new_nodes).any(has_headroom)
+        upcoming <= MAX_NODES as u64 / 2
+            && !self.groups(new_nodes).any(|group| has_headroom(group) || new_nodes.capacity.has_reserved_room(group))
     }
 
     /// The model has one node type for a whole family, so a pod must be able to use all of a family's options or none.
