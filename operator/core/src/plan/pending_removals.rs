@@ -54,6 +54,8 @@ pub(crate) struct Replacement {
     pub group: GroupId,
     /// How many ready nodes that group has once the new one is there.
     pub ready_nodes: u32,
+    /// When another node that the same one replaces was last drained. It is not in the annotation.
+    pub last_progress: Option<Timestamp>,
 }
 
 impl Replacement {
@@ -68,7 +70,7 @@ impl Replacement {
         let ordered_at = time_in_taint(parts.next()?, inputs.now)?;
         let ready_nodes = parts.next()?.parse().ok()?;
         let group = managed_group(parts.next()?, inputs)?;
-        Some(Self { old_node_uid: old_node.uid.clone(), ordered_at, group, ready_nodes })
+        Some(Self { old_node_uid: old_node.uid.clone(), ordered_at, group, ready_nodes, last_progress: None })
     }
 }
 

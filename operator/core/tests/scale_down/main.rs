@@ -11,6 +11,7 @@ mod landing;
 mod marks;
 mod merge;
 mod new_pod_first;
+mod preemption;
 mod repair;
 mod replace;
 mod requests;

@@ -6,7 +6,7 @@ use nodetide_core::{
     testing,
 };
 
-use crate::world::{World, app};
+use crate::world::{World, app, seconds};
 
 /// Nodes that are just over half full and cost 1 each, and an empty group whose nodes cost 3.5 and hold seven of them.
 fn world(nodes: u32) -> World {
@@ -96,4 +96,28 @@ fn drains_take_turns_at_a_disruption_budget() {
     let mut world = world(6);
     world.min_available.insert("web", 5);
     assert_eq!((sizes_at_rest(&mut world), world.nodes_bought()), ((0, 1), 1));
+}
+
+#[test]
+fn slow_turns_do_not_run_out_the_time_of_the_last_nodes() {
+    let mut world = world(6);
+    world.min_available.insert("web", 5);
+    world.policy("large").scale_up.max_node_provision_time = seconds(60);
+    world.starts_ready = false;
+    for _ in 0..8 {
+        world.run(200);
+        world.edit_pods("web", |pod| pod.ready = true);
+    }
+    assert_eq!((world.gone().len(), world.nodes_bought()), (6, 1));
+}
+
+#[test]
+fn nothing_is_bought_for_more_drains_than_a_job_has_retries() {
+    let mut world = world(6);
+    let job = app("export", 10).with(|pod| pod.owner.as_mut().unwrap().kind = OwnerKind::Job);
+    let key = job.clone().build().controller_key().unwrap();
+    world.run_on(job, &["small-0", "small-1", "small-2", "small-3", "small-4", "small-5"]);
+    let retries = JobRetries { left: 2, ..JobRetries::default() };
+    world.cluster.controllers.insert(key, Controller { retries: Some(retries), ..Controller::default() });
+    assert_eq!((sizes_at_rest(&mut world), world.evicted.len()), ((6, 0), 0));
 }

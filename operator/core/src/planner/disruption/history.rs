@@ -105,12 +105,16 @@ impl History {
         }
     }
 
-    pub(super) fn drain_completed(&mut self, removal: &Removal) {
+    pub(super) fn drain_completed(&mut self, removal: &Removal, now: Timestamp) {
         if removal.reason.is_roll() {
             self.lifecycle.rolled(&removal.group);
         }
-        if let Some(replacement) = self.pending.replacements.get(&removal.node) {
-            self.replacement_backoff.succeeded(&replacement.group);
+        let Some(done) = self.pending.replacements.get(&removal.node).cloned() else { return };
+        self.replacement_backoff.succeeded(&done.group);
+        for other in self.pending.replacements.values_mut() {
+            if (&other.group, other.ordered_at, other.ready_nodes) == (&done.group, done.ordered_at, done.ready_nodes) {
+                other.last_progress = Some(now);
+            }
         }
     }
 

@@ -191,7 +191,7 @@ impl DisruptionPlanner {
     pub(crate) fn handle(&mut self, event: &DrainEvent, now: Timestamp) {
         match event {
             // Nothing changes for the planner until the node has gone.
-            DrainEvent::Drained(removal) => return self.history.drain_completed(removal),
+            DrainEvent::Drained(removal) => return self.history.drain_completed(removal, now),
             DrainEvent::Ended(node) => self.history.drain_ended(node),
             DrainEvent::Undone { node, undo } => self.history.drain_undone(node, undo, now),
             DrainEvent::AwaitsReview => {}

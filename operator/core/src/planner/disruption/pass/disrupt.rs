@@ -164,6 +164,7 @@ impl<'a> Pass<'a> {
                     ordered_at: self.inputs.now,
                     group: increase.group.clone(),
                     ready_nodes: increase.to,
+                    last_progress: None,
                 };
                 self.result.proposed_replacements.push((node.name.clone(), replacement));
                 self.kept.insert(&node.name, UnremovableReason::AwaitsReplacement(increase.group.clone()));

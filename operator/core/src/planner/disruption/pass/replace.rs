@@ -90,7 +90,10 @@ impl<'a> Pass<'a> {
             let Reservations { simulator, budgets, .. } = reserved;
             let mut may_go = |nodes: &[Candidate]| {
                 let drains: Vec<DrainRequest> = nodes.iter().map(|node| node.drain_request(&[])).collect();
-                budgets.has_places_for(&drains) && self.remaining.can_spare(nodes)
+                let pods = nodes.iter().flat_map(|old| &self.inputs.cluster.node_pods(&old.node.name).pods);
+                budgets.has_places_for(&drains)
+                    && self.remaining.can_spare(nodes)
+                    && self.drainability.job_retries.check(pods.map(|pod| &**pod)).is_ok()
             };
             let Some((increase, nodes)) = self.replacement_options.order_merge(&old_nodes, simulator, &mut may_go)
             else {

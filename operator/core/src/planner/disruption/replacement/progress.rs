@@ -52,7 +52,9 @@ pub(crate) fn is_alive(replacement: &Replacement, old_node: &Node, old_group: &G
     let Some(new_group) = inputs.node_groups.group(&replacement.group) else { return false };
     let is_wanted = old_group.scale_down.consolidation == Consolidation::Replace
         && new_group.policy.priority >= old_group.policy.priority;
-    if !is_wanted || inputs.now >= drain_deadline(replacement.ordered_at, new_group) {
+    // The drains of several nodes that one replaces may have to take turns at a PodDisruptionBudget.
+    let waits_since = replacement.last_progress.unwrap_or(replacement.ordered_at);
+    if !is_wanted || inputs.now >= drain_deadline(waits_since, new_group) {
         return false;
     }
     let is_ordered =

@@ -13,7 +13,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::preemption::VictimsByNode;
+use self::preemption::Preemptible;
 pub(super) use self::{surge::Move, turns::DisplacedPod};
 use crate::{
     eviction::{DrainAction, new_pod_first::NewPodFirst},
@@ -84,7 +84,7 @@ pub(super) struct RemovalSimulator<'a, 's, 'c> {
     /// The pods that will be gone sooner than a new node could boot, once a due node has asked for their room.
     stopping: Option<BTreeMap<NodeIx, Vec<&'a Pod>>>,
     /// The expendable pods, once a pod has found no room without theirs.
-    victims: Option<VictimsByNode<'a>>,
+    preemptible: Option<Preemptible<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -124,7 +124,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
             upcoming: Vec::new(),
             hints: FxHashMap::default(),
             stopping: None,
-            victims: None,
+            preemptible: None,
         }
     }
 

@@ -1,21 +1,32 @@
 //! The room of expendable pods, for the pods that the scheduler would let preempt them.
+//!
+//! It is the scheduler that chooses the victims. It reads no annotation, honours a PodDisruptionBudget only if it can,
+//! and in a large cluster looks at only some of the nodes. So a drain counts on preemption only if every pod that could
+//! be chosen is one that may go.
 
 use std::collections::BTreeMap;
 
 use super::{PodKind, PodToMove, RemovalSimulator};
 use crate::{
+    cluster::Cluster,
     eviction::budgets::budgets_covering,
-    model::{Class, Pod, PodClass, Resources, Role, SafeToEvict},
+    model::{Class, Pod, PodClass, Resources, Role, SafeToEvict, after},
     plan::Inputs,
     planner::stopping::DEFAULT_BOOT,
     scheduler::NodeIx,
 };
 
-/// For each destination that still has such room, the pods that could be preempted there.
-pub(super) type VictimsByNode<'a> = BTreeMap<NodeIx, Victims<'a>>;
+/// The pods that may be preempted.
+#[derive(Default)]
+pub(super) struct Preemptible<'a> {
+    /// For each destination that still has such room.
+    by_node: BTreeMap<NodeIx, Victims<'a>>,
+    /// The lowest priority of the pods that are not expendable. A pod above it could preempt one of those instead.
+    lowest_other_priority: i32,
+}
 
 #[derive(Default)]
-pub(super) struct Victims<'a> {
+struct Victims<'a> {
     pods: Vec<&'a Pod>,
     requests: Resources,
 }
@@ -30,10 +41,11 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
         if !can_preempt || matches!(pod.kind, PodKind::Headroom(_)) || self.inputs.config.is_expendable(class) {
             return None;
         }
-        if self.victims.is_none() {
-            self.victims = Some(self.find_victims());
+        if self.preemptible.is_none() {
+            self.preemptible = Some(self.find_preemptible());
         }
-        for (&node, victims) in self.victims.as_ref()? {
+        let preemptible = self.preemptible.as_ref().filter(|found| class.priority <= found.lowest_other_priority)?;
+        for (&node, victims) in &preemptible.by_node {
             let is_allowed = self.destinations.is_open(node) && !(avoids_rolled && self.rolled.contains(&node));
             if !is_allowed || !victims.leave_room_for(class, self.simulation.free(node)) {
                 continue;
@@ -56,23 +68,28 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
     /// Stops trying a node once it could not take another pod like the last. That keeps a pass linear, at the price of
     /// a little room.
     pub(super) fn forget_victims_if_full(&mut self, node: NodeIx, last: &Class) {
-        if let Some(by_node) = &mut self.victims
+        if let Some(Preemptible { by_node, .. }) = &mut self.preemptible
             && by_node.get(&node).is_some_and(|victims| !victims.leave_room_for(last, self.simulation.free(node)))
         {
             by_node.remove(&node);
         }
     }
 
-    fn find_victims(&self) -> VictimsByNode<'a> {
-        let Inputs { cluster, config, .. } = self.inputs;
-        let mut by_node = VictimsByNode::new();
-        for class in cluster.pod_index.classes().filter(|class| config.is_expendable(class)) {
-            // It is the scheduler that chooses the victims, and it reads no annotation.
-            if is_protected(class) {
-                return VictimsByNode::new();
-            }
-            if !is_quickly_preempted(class, &self.inputs) {
+    fn find_preemptible(&self) -> Preemptible<'a> {
+        let Inputs { cluster, config, now, .. } = self.inputs;
+        let is_stuck = |pod: &Pod| pod.deleting.is_some_and(|deadline| now >= after(deadline, DEFAULT_BOOT));
+        if cluster.stopping().any(|pod| config.is_expendable(&pod.class) && is_stuck(pod)) {
+            return Preemptible::default();
+        }
+        let mut by_node = BTreeMap::<_, Victims>::new();
+        let mut lowest_other_priority = i32::MAX;
+        for class in cluster.pod_index.classes() {
+            if !config.is_expendable(class) {
+                lowest_other_priority = lowest_other_priority.min(class.priority);
                 continue;
+            }
+            if !may_be_preempted(class, cluster) {
+                return Preemptible::default();
             }
             for (name, _) in cluster.pod_index.nodes_of(class) {
                 let Some(node) = self.simulation.find(name) else { continue };
@@ -83,7 +100,7 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
                 }
             }
         }
-        by_node
+        Preemptible { by_node, lowest_other_priority }
     }
 }
 
@@ -95,14 +112,12 @@ impl Victims<'_> {
     }
 }
 
-fn is_protected(class: &PodClass) -> bool {
-    class.eviction.do_not_disrupt.is_some()
-        || matches!(class.eviction.safe_to_evict, Some(SafeToEvict::No | SafeToEvict::OnCompletion))
-}
-
-/// Preemption honours a PodDisruptionBudget only if it can. And scale-up buys for a pod whose victims stop slowly.
-fn is_quickly_preempted(class: &PodClass, inputs: &Inputs) -> bool {
+/// A victim must also stop quickly, or scale-up would buy a node for the pod that waits for its room.
+fn may_be_preempted(class: &PodClass, cluster: &Cluster) -> bool {
+    let eviction = &class.eviction;
     class.role == Role::Workload
-        && class.eviction.grace_period <= DEFAULT_BOOT
-        && budgets_covering(inputs.cluster, class).next().is_none()
+        && eviction.do_not_disrupt.is_none()
+        && !matches!(eviction.safe_to_evict, Some(SafeToEvict::No | SafeToEvict::OnCompletion))
+        && eviction.grace_period <= DEFAULT_BOOT
+        && budgets_covering(cluster, class).next().is_none()
 }
