@@ -19,6 +19,9 @@ use crate::{
     settings::Mode,
 };
 
+/// A plan, with what it decides about the drains in progress.
+type Decided = (ScaleDownPlan, DrainDecisions);
+
 /// Passes plans to the drainer, and what becomes of the drains back to the planner. It decides nothing itself.
 #[derive(Debug, Default)]
 pub struct DisruptionController {
@@ -78,7 +81,7 @@ impl DisruptionController {
         inputs: &Inputs,
         simulation: &mut Simulation,
         halt: Option<Halt>,
-        plan: impl FnOnce(&mut DisruptionPlanner, PlanInputs, &mut Simulation) -> Option<(ScaleDownPlan, DrainDecisions)>,
+        plan: impl FnOnce(&mut DisruptionPlanner, PlanInputs, &mut Simulation) -> Option<Decided>,
     ) -> Option<ScaleDownPlan> {
         self.catch_up(inputs);
         self.drainer.prepare_for_plan(inputs);

@@ -124,8 +124,8 @@ impl<'a> StoppingPods<'a> {
         result
     }
 
-    /// Takes the `pending` pods that have preempted others off their nominated nodes, if their victims are slow to go. Returns
-    /// those pods, since they now need a node like any other pending pod.
+    /// Takes the `pending` pods that have preempted others off their nominated nodes, if their victims are slow to go.
+    /// Returns those pods, since they now need a node like any other pending pod.
     pub(super) fn release_preemptors(
         &self,
         pending: impl Iterator<Item = &'a Pod>,
