@@ -51,6 +51,8 @@ pub struct Checker {
     pub impaired_at: Millis,
     /// When that spell began.
     impaired_since: Millis,
+    /// When a read of a cloud could last be stale.
+    pub stale_reads_at: Millis,
     /// When each group last lost a node through no doing of the operator.
     pub losses: Vec<(String, Millis)>,
     /// When it was last in `Active` mode with no rival about.
@@ -80,6 +82,7 @@ impl Checker {
             written_at: 0,
             impaired_at: Millis::MIN / 2,
             impaired_since: Millis::MIN / 2,
+            stale_reads_at: Millis::MIN / 2,
             active_at: 0,
             due: DueRecords::default(),
             bought: 0,

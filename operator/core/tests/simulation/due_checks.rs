@@ -68,11 +68,14 @@ impl World {
         let buys = match call {
             CloudCall::Launch { .. } => true,
             // A stale read can still show a machine that has gone.
-            CloudCall::Resize { .. } if self.faults.read_lag.1 > 0 => false,
+            CloudCall::Resize { .. } if self.now < self.checker.stale_reads_at + WRITE_WINDOW => false,
             CloudCall::Resize { group, clearance } => {
                 // A second Node with some instance's providerID may run on a late launch that no read lists yet.
                 let twins = self.kube.nodes.keys().filter(|name| name.starts_with("twin")).count() as u32;
-                self.groups.iter().any(|it| it.id() == *group && clearance.size > it.size.max(it.counted() + twins))
+                // A machine may also have gone since the read that the call rests on.
+                let is_recent = |(name, at): &&(String, Millis)| group.name == name.as_str() && *at > self.now - MINUTE;
+                let unseen = twins + self.checker.losses.iter().filter(is_recent).count() as u32;
+                self.groups.iter().any(|it| it.id() == *group && clearance.size > it.size.max(it.counted() + unseen))
             }
             _ => false,
         };

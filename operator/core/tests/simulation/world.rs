@@ -184,6 +184,9 @@ impl World {
         if self.process.is_none() || self.faults != Faults::default() {
             self.checker.impaired(self.now);
         }
+        if self.faults.read_lag.1 > 0 {
+            self.checker.stale_reads_at = self.now;
+        }
         if self.faults.hung_watches.contains(&true) {
             self.checker.blind(self.now);
         }
