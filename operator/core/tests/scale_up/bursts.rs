@@ -3,9 +3,9 @@
 use nodetide_core::{model::OTHER_SCHEDULER_LABEL, plan::WaitsFor, settings::Expander, testing::class};
 
 use crate::{
-    packing::{Deployment, burst, deployments},
+    packing::{burst, deployments},
     planning::big,
-    world::{SMALL, World, group},
+    world::{Deployment, SMALL, World, group},
 };
 
 /// A burst of so many deployments.

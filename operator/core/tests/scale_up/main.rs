@@ -13,6 +13,8 @@ mod packing;
 mod planning;
 mod properties;
 mod scheduler;
+#[path = "../common/scoring.rs"]
+mod scoring;
 mod shapes;
 mod stopping;
 mod templates;

@@ -6,18 +6,7 @@ use nodetide_core::{
     testing::class,
 };
 
-use crate::world::{MACHINES, World, zonal};
-
-/// What the DaemonSet takes of each node.
-const AGENT_MILLICORES: i64 = 200;
-const AGENT_MEBIBYTES: i64 = 300;
-
-#[derive(Clone, Copy)]
-pub struct Deployment {
-    pub replicas: usize,
-    pub millicores: i64,
-    pub mebibytes: i64,
-}
+use crate::world::{AGENT_MEBIBYTES, AGENT_MILLICORES, Deployment, MACHINES, World, floor, zonal};
 
 /// Two dozen deployments of assorted shapes.
 pub fn deployments(rng: &mut fastrand::Rng) -> Vec<Deployment> {
@@ -46,32 +35,10 @@ pub fn burst(deployments: &[Deployment], rng: &mut fastrand::Rng) -> World {
     world
 }
 
-/// What the nodes cost, over the cheapest fractional mix of two machine types that covers all CPU and memory.
+/// What the nodes cost, over the floor.
 fn over_floor(world: &World, deployments: &[Deployment]) -> f64 {
-    let (mut cpu, mut memory) = (0.0, 0.0);
-    for deployment in deployments {
-        cpu += deployment.replicas as f64 * deployment.millicores as f64;
-        memory += deployment.replicas as f64 * deployment.mebibytes as f64;
-    }
-    let types = MACHINES.map(|machine| {
-        let free = machine.template("a").allocatable;
-        ((free.cpu - AGENT_MILLICORES) as f64, ((free.memory >> 20) - AGENT_MEBIBYTES) as f64, machine.hourly_price)
-    });
-    let mut floor = f64::INFINITY;
-    for (cpu_a, memory_a, price_a) in types {
-        floor = floor.min(price_a * (cpu / cpu_a).max(memory / memory_a));
-        for (cpu_b, memory_b, price_b) in types {
-            // The numbers of nodes of the two types that cover both resources exactly.
-            let determinant = cpu_a * memory_b - cpu_b * memory_a;
-            let nodes_a = (cpu * memory_b - memory * cpu_b) / determinant;
-            let nodes_b = (memory * cpu_a - cpu * memory_a) / determinant;
-            if determinant != 0.0 && nodes_a >= 0.0 && nodes_b >= 0.0 {
-                floor = floor.min(nodes_a * price_a + nodes_b * price_b);
-            }
-        }
-    }
     let groups = world.node_groups.groups.iter();
-    groups.map(|group| f64::from(group.target) * group.hourly_price().unwrap()).sum::<f64>() / floor
+    groups.map(|group| f64::from(group.target) * group.hourly_price().unwrap()).sum::<f64>() / floor(deployments)
 }
 
 #[derive(Debug)]

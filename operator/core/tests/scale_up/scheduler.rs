@@ -1,16 +1,13 @@
 //! A model of how the default scheduler places pods: one at a time, each on the node that scores best.
-//!
-//! The scores are those that bear on plain pods: least allocated, balanced allocation, and the built-in soft spread of
-//! a ReplicaSet over hosts and zones, which has twice the weight.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
 
 use nodetide_core::{
-    model::{Class, Placement, Pod, ZONE_LABEL},
-    scheduler::{NodeIx, Simulation},
+    model::{Placement, Pod},
+    scheduler::Simulation,
 };
 
-use crate::world::World;
+use crate::{scoring::best_node, world::World};
 
 /// When the scheduler gets to the pod at this place. As with the real one, pods stray by a tenth of the queue or so,
 /// and some of the first are tried before their nodes have joined, and so come last.
@@ -32,7 +29,7 @@ impl World {
         loop {
             let waiting = queue.len();
             queue.retain(|pod| {
-                let Some(node) = self.best_node(&mut simulation, &pod.class, &mut rng) else { return true };
+                let Some(node) = best_node(&self.cluster, &mut simulation, &pod.class, &mut rng) else { return true };
                 simulation.place(&pod.class, node);
                 bound.push(Pod { placement: Placement::Bound(simulation.node(node).name.clone()), ..Pod::clone(pod) });
                 false
@@ -44,35 +41,6 @@ impl World {
         for pod in bound {
             self.cluster.put_pod(pod);
         }
-    }
-
-    fn best_node(&self, simulation: &mut Simulation, class: &Class, rng: &mut fastrand::Rng) -> Option<NodeIx> {
-        let all: Vec<_> = simulation.nodes().collect();
-        let mut feasible: Vec<_> = all.iter().copied().filter(|&node| simulation.fits(class, node)).collect();
-        rng.shuffle(&mut feasible);
-        let zone = |node| simulation.node(node).labels.value(ZONE_LABEL);
-        let siblings = |node| {
-            let residents = self.cluster.node_pods(&simulation.node(node).name).pods.iter().map(|pod| &pod.class);
-            residents.chain(simulation.placed(node)).filter(|other| *other == class).count() as f64
-        };
-        let mut in_zone: BTreeMap<_, f64> = feasible.iter().map(|&node| (zone(node), 0.0)).collect();
-        for &node in &all {
-            in_zone.entry(zone(node)).and_modify(|count| *count += siblings(node));
-        }
-        let weight = |domains: usize| (domains as f64 + 2.0).ln();
-        let crowding = |&node: &NodeIx| {
-            (siblings(node) * weight(feasible.len()) + 2.0 + in_zone[&zone(node)] * weight(in_zone.len()) + 4.0).round()
-        };
-        let crowding: Vec<_> = feasible.iter().map(crowding).collect();
-        let (least, most) = (crowding.iter().copied().reduce(f64::min)?, crowding.iter().copied().reduce(f64::max)?);
-        let score = |&(node, crowding): &(NodeIx, f64)| {
-            let (free, size) = (simulation.free(node), &simulation.node(node).allocatable);
-            let cpu = (free.cpu - class.requests.cpu) as f64 / size.cpu as f64;
-            let memory = (free.memory - class.requests.memory) as f64 / size.memory as f64;
-            let spread = (100.0 * (most + least - crowding) / most) as i64;
-            (50.0 * (cpu + memory)) as i64 + (100.0 - 50.0 * (cpu - memory).abs()) as i64 + 2 * spread
-        };
-        feasible.into_iter().zip(crowding).max_by_key(score).map(|(node, _)| node)
     }
 
     /// Schedules, plans and boots until a plan buys nothing, and returns how many boots that took.

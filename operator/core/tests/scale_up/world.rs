@@ -1,51 +1,22 @@
 //! Node groups and a cluster that follow the plans.
 
+#[path = "../common/machines.rs"]
+mod machines;
+
 use nodetide_core::{
     SignedDuration, Timestamp,
     cloud::Description,
     cluster::Cluster,
-    model::{HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Labels, Name, Node, NodeTemplate, Placement, Pod, ZONE_LABEL},
+    model::{HOSTNAME_LABEL, Labels, Name, Node, NodeTemplate, Placement, Pod, ZONE_LABEL},
     node_group::{Group, MemberState, NodeGroups, Template, templates::Templates},
     plan::{Inputs, ScaleUpPlan},
     planner::scale_up,
     scheduler::Simulation,
     settings::{Config, Policy},
-    testing::{self, Replicas, node, resources},
+    testing::{self, Replicas, node},
 };
 
-pub const ZONES: [&str; 3] = ["a", "b", "c"];
-
-/// A machine type.
-#[derive(Clone, Copy)]
-pub struct Machine {
-    pub name: &'static str,
-    cores: i64,
-    gibibytes: i64,
-    max_pods: i64,
-    pub hourly_price: f64,
-}
-
-pub const SMALL: Machine = Machine { name: "m5.xlarge", cores: 4, gibibytes: 16, max_pods: 58, hourly_price: 0.192 };
-pub const MEDIUM: Machine = Machine { name: "m5.2xlarge", cores: 8, gibibytes: 32, max_pods: 58, hourly_price: 0.384 };
-pub const LARGE: Machine = Machine { name: "m5.4xlarge", cores: 16, gibibytes: 64, max_pods: 234, hourly_price: 0.768 };
-pub const COMPUTE: Machine = Machine { name: "c5.2xlarge", cores: 8, gibibytes: 16, max_pods: 58, hourly_price: 0.34 };
-const LARGE_COMPUTE: Machine =
-    Machine { name: "c5.4xlarge", cores: 16, gibibytes: 32, max_pods: 234, hourly_price: 0.68 };
-pub const MEMORY: Machine = Machine { name: "r5.2xlarge", cores: 8, gibibytes: 64, max_pods: 58, hourly_price: 0.504 };
-pub const MACHINES: [Machine; 6] = [SMALL, MEDIUM, LARGE, COMPUTE, LARGE_COMPUTE, MEMORY];
-
-impl Machine {
-    /// Its node, with the reservations of EKS.
-    pub fn template(self, zone: &str) -> NodeTemplate {
-        let Self { name, cores, gibibytes, max_pods, .. } = self;
-        let visible = gibibytes * 1024 * 955 / 1000;
-        NodeTemplate {
-            capacity: resources(cores * 1000, visible, max_pods),
-            allocatable: resources(cores * 1000 - 70 - cores * 5 / 2, visible - 355 - 11 * max_pods, max_pods),
-            ..node("", 0, 0).zone(zone).label(INSTANCE_TYPE_LABEL, name).template()
-        }
-    }
-}
+pub use self::machines::*;
 
 /// A group that is being described.
 pub struct Spec {
