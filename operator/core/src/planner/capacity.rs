@@ -1,6 +1,6 @@
 //! How many more nodes each group may get. Scale-up and replacements both ask here, so they keep to the same bounds.
 
-use super::cost_limit::CostLimit;
+use super::cost_limit::{CostLimit, NodeCost};
 use crate::{
     cloud::GroupId,
     model::{DRAINING_TAINT, Name, Node, Resources},
@@ -38,15 +38,16 @@ impl<'a> Capacity<'a> {
         for node in cluster.nodes() {
             if let Some(resources) = counted_resources(node_groups, node) {
                 let price = node_groups.member(&node.name).and_then(|(group, _)| group.hourly_price_of(node));
-                capacity.count(resources, price, 1);
+                capacity.count(resources, NodeCost::of(price, resources), 1);
             }
         }
         for group in &node_groups.groups {
             let machines = group.upcoming.saturating_add(group.uncertain);
-            capacity.count(new_node_resources(group), group.hourly_price(), machines);
+            capacity.count_new_nodes(group, machines);
         }
         for machines in &node_groups.unattended {
-            capacity.count(&machines.capacity, machines.hourly_price, machines.count);
+            let cost = NodeCost::of(machines.hourly_price, &machines.capacity);
+            capacity.count(&machines.capacity, cost, machines.count);
         }
         capacity
     }
@@ -88,7 +89,7 @@ impl<'a> Capacity<'a> {
             }
         }
         if let Some(limit) = &self.cost_limit {
-            remaining = remaining.min(limit.nodes_that_fit(group.hourly_price(), new_node_resources(group))?);
+            remaining = remaining.min(limit.nodes_that_fit(NodeCost::of_next_node(group, new_node_resources(group)))?);
         }
         Ok(if group.is_retested() { 1 } else { remaining })
     }
@@ -108,8 +109,7 @@ impl<'a> Capacity<'a> {
     /// Records that the plan buys these nodes.
     pub(crate) fn buy(&mut self, group: GroupIx, nodes: u32) {
         self.bought[group] += nodes;
-        let group = &self.node_groups[group];
-        self.count(new_node_resources(group), group.hourly_price(), nodes);
+        self.count_new_nodes(&self.node_groups[group], nodes);
     }
 
     /// How many nodes the plan buys in the group.
@@ -117,9 +117,14 @@ impl<'a> Capacity<'a> {
         self.bought[group]
     }
 
-    fn count(&mut self, resources: &Resources, price: Option<f64>, nodes: u32) {
+    fn count_new_nodes(&mut self, group: &Group, nodes: u32) {
+        let resources = new_node_resources(group);
+        self.count(resources, NodeCost::of_next_node(group, resources), nodes);
+    }
+
+    fn count(&mut self, resources: &Resources, cost: NodeCost, nodes: u32) {
         if let Some(limit) = &mut self.cost_limit {
-            limit.count(price, resources, nodes);
+            limit.count(cost, nodes);
         }
         for limit in &mut self.limits {
             limit.used = limit.used.saturating_add(limit.use_by(resources).saturating_mul(nodes.into()));

@@ -215,6 +215,20 @@ fn what_the_cost_limit_leaves_goes_to_a_cheaper_group_and_a_free_one_is_never_he
 }
 
 #[test]
+fn the_cost_limit_takes_gpus_for_dear_ones_while_their_price_is_looked_up() {
+    for (is_awaited, nodes) in [(true, 2), (false, 10)] {
+        let gpus = group("gpus", SMALL, "a").nodes(|node| node.capacity.set("nvidia.com/gpu", 1));
+        let mut world = World::new([gpus.with(|spec| {
+            (spec.description.hourly_price, spec.description.is_price_awaited) = (None, is_awaited);
+        })]);
+        world.config.max_hourly_cost = Some(40.0);
+        world.create(&class("train", 3000, 64).build(), 10);
+        assert_eq!(world.order().increases[0].to, nodes);
+        assert_eq!(world.order().increases, []);
+    }
+}
+
+#[test]
 fn the_cost_limit_guesses_the_prices_of_unpriced_and_unmanaged_nodes() {
     // Four cores with their memory are guessed at a little under 0.2.
     let mut world = World::new([group("small", SMALL, "a")]);
