@@ -164,6 +164,11 @@ impl DisruptionController {
         !self.drainer.is_idle()
     }
 
+    /// Whether some evictions wait for a plan to see that other pods have been scheduled.
+    pub(super) fn has_pods_waiting_their_turn(&self) -> bool {
+        self.drainer.has_pods_waiting_their_turn()
+    }
+
     /// Takes back its part of a group's memory after a restart.
     pub(super) fn restore(&mut self, group: GroupId, memory: &mut GroupMemory) {
         if let Some(top_up) = memory.top_up.take() {

@@ -160,6 +160,15 @@ impl PlanTimer {
         }
     }
 
+    /// Whether a full scale-down pass has been due, and has had to give way to scale-up.
+    pub fn has_given_way(&self) -> bool {
+        self.down_due_since.is_some()
+    }
+
+    pub fn is_down_outdated(&self) -> bool {
+        self.down_is_outdated
+    }
+
     pub fn has_new_interruption(&self) -> bool {
         self.has_new_interruption
     }

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Autoscaler, Report, StepInput, dry_run::DryRunEvents, plan_timer::ScaleDownPass};
 use crate::{
     node_group::purchases::LaunchReason,
-    plan::{Increase, Inputs, PlannedPurchase, ScaleDownPlan, WaitsFor},
+    plan::{Increase, Inputs, PlannedPurchase, WaitsFor},
     planner::scale_up,
     scheduler::Simulation,
     settings::Mode,
@@ -73,18 +73,18 @@ impl Autoscaler {
 
     /// Plans scale-down, and returns whether it got to the end without being interrupted.
     fn plan_down(&mut self, mut pass: ScaleDownPass, input: &StepInput, simulation: &mut Simulation) -> bool {
-        let is_slice = pass == ScaleDownPass::Slice && self.config.mode == Mode::Active;
-        let last = if is_slice { std::mem::take(&mut self.report.plan.down) } else { ScaleDownPlan::default() };
+        let mut interrupted = input.interrupted;
+        // A dry run has no scale-up to delay, and slices would announce the same removals again in every round.
+        if pass == ScaleDownPass::Slice && self.config.mode == Mode::DryRun {
+            pass = ScaleDownPass::Full;
+            interrupted = &|| false;
+        }
+        let last = (pass == ScaleDownPass::Slice).then(|| std::mem::take(&mut self.report.plan.down));
         let (node_groups, halt) = (&self.report.node_groups, self.report.halt());
         let inputs = Inputs { cluster: input.cluster, node_groups, config: &self.config, now: input.now };
-        let down = match (pass, self.config.mode) {
-            (ScaleDownPass::Full, _) => self.scale_down.plan(&inputs, simulation, halt, input.interrupted),
-            (ScaleDownPass::Slice, Mode::Active) => Some(self.scale_down.plan_slice(&inputs, simulation, halt, last)),
-            // A dry run has no scale-up to delay, and slices would announce the same removals again in every round.
-            (ScaleDownPass::Slice, Mode::DryRun) => {
-                pass = ScaleDownPass::Full;
-                self.scale_down.plan(&inputs, simulation, halt, &|| false)
-            }
+        let down = match last {
+            Some(last) => Some(self.scale_down.plan_slice(&inputs, simulation, halt, last)),
+            None => self.scale_down.plan(&inputs, simulation, halt, interrupted),
         };
         let Some(down) = down else {
             self.timer.down_interrupted();
@@ -132,7 +132,10 @@ impl Autoscaler {
     }
 
     fn down_due(&self, input: &StepInput) -> Timestamp {
-        let requested = self.scale_down.next_plan();
+        let mut requested = self.scale_down.next_plan();
+        if self.scale_down.has_pods_waiting_their_turn() && self.timer.is_down_outdated() {
+            requested = Some(input.now);
+        }
         self.timer.down_due(self.report.planned_down, requested, self.config.scan_interval, input.cluster)
     }
 
@@ -143,9 +146,11 @@ impl Autoscaler {
         let due = self.planning_held_until.unwrap_or_else(|| self.up_due().min(self.down_due(input)));
         if due > now {
             self.timer.reconcile_by(due);
-        } else {
-            // A plan was due and had to give way. Asking for the next step at once would spin.
+        } else if self.timer.has_given_way() {
+            // Asking for the next step at once would spin.
             self.timer.reconcile_debounced(input.cluster);
+        } else {
+            self.timer.reconcile_soon(input.cluster);
         }
         for backoff in self.groups.values().filter_map(|state| state.ledger.backoff(now)) {
             self.timer.reconcile_by(backoff.until);

@@ -16,6 +16,8 @@ pub(crate) const REPLACEMENT_ANNOTATION: &str = "nodetide.io/replacement";
 /// Takes a node out of the load balancers of Services.
 pub(crate) const BALANCERS_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub(crate) const UNNEEDED: &str = "Unneeded";
+/// The value of the soft taint on a node that waits for its short pods to end.
+pub(crate) const SHORT_PODS: &str = "ShortPods";
 pub(crate) const DUE: &str = "Due";
 pub(crate) const TERMINATING: &str = "Terminating";
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     Inputs,
@@ -22,6 +22,8 @@ pub(crate) struct PendingRemovals {
     pub timers: FxHashMap<Name, UnneededTimer>,
     pub replacements: BTreeMap<Name, Replacement>,
     pub due: BTreeMap<Name, DueTimer>,
+    /// The nodes that will be unneeded once their short pods have ended, if they get no new ones.
+    pub steered: FxHashSet<Name>,
 }
 
 impl PendingRemovals {
@@ -45,16 +47,16 @@ pub(crate) struct UnneededTimer {
     pub rank: usize,
 }
 
-/// A node that has been ordered to take the pods of an old one.
+/// The nodes that have been ordered to take the pods of an old one.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Replacement {
     pub old_node_uid: Uid,
     pub ordered_at: Timestamp,
     /// The group that is grown.
     pub group: GroupId,
-    /// How many ready nodes that group has once the new one is there.
+    /// How many ready nodes that group has once the new ones are there.
     pub ready_nodes: u32,
-    /// When another node that the same one replaces was last drained. It is not in the annotation.
+    /// When another node of the same swap was last drained. It is not in the annotation.
     pub last_progress: Option<Timestamp>,
 }
 

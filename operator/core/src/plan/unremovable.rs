@@ -96,8 +96,8 @@ pub enum UnremovableReason {
     NoSaferGroup,
     /// Its group may get no further node until this other node has been replaced.
     AwaitsOtherReplacement(Name),
-    /// Its pods will have room once others have stopped, as on this node. If not, a node is bought at this time.
-    AwaitsStoppingPods { node: Name, until: Timestamp },
+    /// Its pods will have room once others have stopped, as on this node. A due node waits only until this time.
+    AwaitsStoppingPods { node: Name, until: Option<Timestamp> },
     /// This node was bought for its pods, and they do not fit there.
     ReplacementUnsuitable(Name),
     /// The node that was bought for its pods is no longer free, and no other is bought until this time.
@@ -221,8 +221,7 @@ impl UnremovableReason {
             Self::Unneeded(until) | Self::Unready(until) => Some(*until),
             Self::RecentlyGrown(until) | Self::RecentlyAdded(until) => Some(*until),
             Self::RecentlyFailed { until, .. } | Self::ReplacementExpired(until) => Some(*until),
-            Self::AwaitsStoppingPods { until, .. } => Some(*until),
-            Self::NewNodesFailing { until, .. } => *until,
+            Self::AwaitsStoppingPods { until, .. } | Self::NewNodesFailing { until, .. } => *until,
             Self::BlockedByPod {
                 why: BlockingPodReason::DoNotDisrupt(until) | BlockingPodReason::SystemPod(until),
                 ..
@@ -287,7 +286,10 @@ impl fmt::Display for UnremovableReason {
             Self::CannotSurge(why) => write!(f, "it needs a new node first, and its group has none to give: {why}"),
             Self::NoSaferGroup => write!(f, "a new node would be at the same risk"),
             Self::AwaitsOtherReplacement(node) => write!(f, "it waits for node {node} to be replaced first"),
-            Self::AwaitsStoppingPods { node, until } => {
+            Self::AwaitsStoppingPods { node, until: None } => {
+                write!(f, "it waits for the room of pods that are terminating on node {node}")
+            }
+            Self::AwaitsStoppingPods { node, until: Some(until) } => {
                 write!(f, "it waits until {until:.0} for the room of pods that are terminating on node {node}")
             }
             Self::ReplacementUnsuitable(node) => write!(f, "its pods do not fit on node {node}, bought for them"),

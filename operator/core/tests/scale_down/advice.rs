@@ -172,9 +172,9 @@ fn replace_is_turned_on_to_merge_nodes_if_the_drain_budget_allows_that() {
     add_priced_group(&mut world, "small", 6, 1.0);
     add_priced_group(&mut world, "large", 0, 3.5);
     (0..6).for_each(|node| world.run_on(app("web", 2100), &[&format!("small-{node}")]));
-    world.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(4))];
+    world.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(0))];
     assert_eq!(advice(&mut world).savings, []);
-    world.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(6))];
+    world.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(1))];
     let saving = follow_best_advice(&mut world, |world, _| turn_on_replace(world));
     assert_eq!((saving.hourly, saving.nodes.len()), (2.5, 6));
 }

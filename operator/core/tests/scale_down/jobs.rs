@@ -90,7 +90,7 @@ fn a_failure_before_the_second_look_spares_every_pod_of_the_node() {
     world.until(20, |world| world.is_draining("a-0"));
     set_job(&mut world, left(1));
     world.run(10);
-    assert!(world.evicted.is_empty() && world.is_unmarked("a-0"));
+    assert!(world.evicted.is_empty() && !world.is_draining("a-0"));
 }
 
 #[test]

@@ -35,16 +35,24 @@ pub fn run_interrupted(seed: u64) -> Tally {
 
 /// The last group's nodes are large and cheap for their size, so that several others can be replaced by one of them.
 pub fn run_with_large_nodes(seed: u64) -> Tally {
+    torment(with_large_nodes(seed, 0, 4.0))
+}
+
+/// The last group starts with large nodes that are dear for their size, so that several others can replace one.
+pub fn run_with_dear_nodes(seed: u64) -> Tally {
+    torment(with_large_nodes(seed, 2, 16.0))
+}
+
+fn with_large_nodes(seed: u64, size: u32, hourly_price: f64) -> World {
     let mut world = populate(seed);
     world.settings.config.scale_down.consolidation = Consolidation::Replace;
-    world.settings.config.budgets[0].nodes = NodeCount::Exactly(5);
-    let mut large = Group::new("large", Kind::Goal, 0);
+    let mut large = Group::new("large", Kind::Goal, size);
     (large.cpu, large.pool) = (4 * NODE_CPU, world.groups[0].pool.clone());
-    world.add(large, 0, MAX_SIZE).hourly_price = Some(4.0);
+    world.add(large, 0, MAX_SIZE).hourly_price = Some(hourly_price);
     for policy in &mut world.settings.policies {
         (policy.priority, policy.scale_down.consolidation) = (0, Consolidation::Replace);
     }
-    torment(world)
+    world
 }
 
 fn torment(mut world: World) -> Tally {

@@ -48,7 +48,8 @@ pub struct App {
     pub renamed: bool,
     /// Whether its pods are expendable, so that any other may preempt them.
     pub is_filler: bool,
-    /// How long each of its pods works, if they end by themselves. They are then to be left to finish.
+    /// How long each of its pods works, if they end by themselves. Unless they are pinned, they are then to be left to
+    /// finish.
     pub lasts: Option<Millis>,
 }
 
@@ -100,7 +101,7 @@ impl Kube {
             class.eviction.safe_to_evict = Some(if app.pinned { SafeToEvict::No } else { SafeToEvict::Yes });
             class.eviction.grace_period = SignedDuration::from_millis(GRACE);
             class.priority = if app.is_filler { -100 } else { 0 };
-            if app.lasts.is_some() {
+            if app.lasts.is_some() && !app.pinned {
                 class.eviction.safe_to_evict = Some(SafeToEvict::OnCompletion);
             }
             if let Some(owner) = class.owner.as_mut().filter(|_| app.job) {

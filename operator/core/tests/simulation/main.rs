@@ -26,6 +26,7 @@ mod limits;
 mod misleading;
 mod new_pod_first;
 mod people;
+mod preferred;
 mod process;
 mod purchases;
 mod quirks;
@@ -73,6 +74,11 @@ fn the_same_holds_when_every_whole_scale_down_pass_is_interrupted() {
 #[test]
 fn the_same_holds_when_several_nodes_can_be_replaced_by_one() {
     run_all(chaos::run_with_large_nodes, QUICK_BATCH, &["increases", "removals", "evictions", "crashes"]);
+}
+
+#[test]
+fn the_same_holds_when_one_node_can_be_replaced_by_several() {
+    run_all(chaos::run_with_dear_nodes, SMALL_BATCH, &["increases", "removals", "evictions", "crashes"]);
 }
 
 #[test]

@@ -73,10 +73,10 @@ fn no_drain_counts_on_preempting_a_protected_filler() {
 
 #[test]
 fn a_stream_of_short_pods_is_steered_to_as_few_nodes_as_it_needs() {
-    for (pods, nodes) in [(4, 1), (12, 2)] {
+    for (pods, nodes, pinned) in [(4, 1, false), (12, 2, false), (4, 1, true), (12, 2, true)] {
         let mut world = World::new(1);
         world.add(Group::new("a", Kind::Goal, 4), 0, 5);
-        world.kube.add_app(App { cpu: 500, lasts: Some(15 * SECOND), ..App::default() });
+        world.kube.add_app(App { cpu: 500, lasts: Some(15 * SECOND), pinned, job: pinned, ..App::default() });
         for started in 1..=pods {
             world.kube.apps[0].replicas = started;
             world.run(SECOND);

@@ -1,10 +1,11 @@
 //! Scale-down where a scale-up is always waiting, so that no whole pass gets to its end.
 
-use nodetide_core::settings::Mode;
+use nodetide_core::{model::DRAINING_TAINT, settings::Mode};
 
 use crate::{
     cases::world_of,
     cloud::{Group, Kind},
+    kube::App,
     world::{MINUTE, SECOND, World},
 };
 
@@ -33,6 +34,17 @@ fn an_overdue_pass_judges_a_slice_and_the_first_quiet_moment_brings_a_whole_one(
     let whole = world.report().planned_down;
     world.run(10 * SECOND);
     assert_eq!((judged(&world), world.report().planned_down), (130, whole));
+}
+
+#[test]
+fn a_plan_that_has_not_had_to_give_way_reviews_a_drain_at_once() {
+    let mut world = World::new(1);
+    world.add(Group::new("a", Kind::Goal, 2), 0, 5);
+    world.kube.add_app(App { replicas: 2, cpu: 500, ..App::default() });
+    world.run(3 * SECOND);
+    world.start();
+    world.run_until(MINUTE, |world| world.kube.nodes.values().any(|node| node.taint(DRAINING_TAINT).is_some()));
+    world.run_until(2 * SECOND, |world| world.tally("evictions") == 1);
 }
 
 #[test]

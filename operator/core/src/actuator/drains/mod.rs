@@ -164,6 +164,10 @@ impl Drainer {
         }
     }
 
+    pub(crate) fn has_pods_waiting_their_turn(&self) -> bool {
+        self.eviction_order.values().any(|turn| *turn == Turn::Later)
+    }
+
     /// Calls off a drain whose node scale-up needs, unless the node's termination may have been sent.
     pub(crate) fn call_off(&mut self, node: &Name, reason: &UnremovableReason) {
         if let Some(drain) = self.drains.get_mut(node)

@@ -11,7 +11,7 @@ use crate::{
     node_group::MemberState,
     plan::{
         Inputs,
-        marks::{DUE, Marks, TERMINATING, UNNEEDED, taint_value},
+        marks::{DUE, Marks, SHORT_PODS, TERMINATING, UNNEEDED, taint_value},
         notice::Notice,
     },
     settings::Mode,
@@ -140,6 +140,7 @@ impl Drainer {
         let needs_marks = step.pending.timers.contains_key(name)
             || step.pending.replacements.contains_key(name)
             || step.pending.due.contains_key(name)
+            || step.pending.steered.contains(name)
             || self.drains.contains_key(name);
         let may_have_marks = known != Some(&Marks::default());
         (needs_marks || may_have_marks).then_some(Ownership::Managed)
@@ -195,10 +196,11 @@ impl Drainer {
         if let Some(drain) = self.drains.get(&node.name) {
             return drain.has_sent_taint().then(|| DesiredMarks { marks: drain.marks(annotations), scope });
         }
-        // The soft taint of a node that is only due has no time in it, so that no restart takes it for a timer.
+        // The soft taint of a node that is not unneeded yet has no time in it, so that no restart takes it for a timer.
         let (mut unneeded, state) = match (step.pending.timers.get(&node.name), step.pending.due.get(&node.name)) {
             (Some(timer), _) => (Some(taint_value(timer.since)), UNNEEDED),
-            (None, due) => (due.map(|due| due.reason.as_str().into()), DUE),
+            (None, Some(due)) => (Some(due.reason.as_str().into()), DUE),
+            (None, None) => (step.pending.steered.contains(&node.name).then(|| SHORT_PODS.into()), UNNEEDED),
         };
         if is_halted && unneeded.is_some() {
             unneeded = self.current_marks(node, step.inputs).only_ours().unneeded;

@@ -197,7 +197,7 @@ impl Forecast {
     }
 }
 
-/// A budget with a schedule only delays drains. Any other also limits how many nodes one new node can replace.
+/// A budget with a schedule only delays drains. Any other may allow none at all.
 fn always_applies(budget: &DrainBudget) -> bool {
     budget.window.is_none()
 }

@@ -140,19 +140,6 @@ impl<'a> DisruptionBudgets<'a> {
         Ok(())
     }
 
-    /// Whether the drain budgets have places for all of these drains together. None may be of a due node.
-    pub(super) fn has_places_for(&self, drains: &[DrainRequest]) -> bool {
-        let has_places = |allowance: &Allowance, policy: Option<&Name>| {
-            let of_policy = drains.iter().filter(|drain| policy.is_none_or(|name| drain.group.policy.name == *name));
-            let wanted = of_policy.filter(|drain| allowance.covers(**drain)).count() as u32;
-            wanted <= allowance.allowed.saturating_sub(allowance.used)
-        };
-        let mut policies = drains.iter().map(|drain| &drain.group.policy.name);
-        self.removals + drains.len() as u32 <= MAX_REMOVALS
-            && self.cluster.iter().all(|allowance| has_places(allowance, None))
-            && policies.all(|name| self.policies[name].iter().all(|allowance| has_places(allowance, Some(name))))
-    }
-
     /// No budget holds maintenance back. But one notice can name every node, days ahead, and they must not go at once.
     pub(super) fn check_pace_of_maintenance(&self) -> Result<(), UnremovableReason> {
         self.at_risk.check(None).map_err(|_| UnremovableReason::Queued(self.at_risk.used))

@@ -29,14 +29,10 @@ pub(super) struct Candidate<'a> {
 }
 
 impl Candidate<'_> {
-    /// Whether the first step is to buy a node, and the drain comes in a later plan.
-    pub(super) fn must_order_replacement(&self) -> bool {
-        self.rules.needs_replacement && self.replacement.is_none()
-    }
-
     /// What its drain asks of the budgets, if it evicts these pods.
     pub(super) fn drain_request<'r>(&'r self, pods: &'r [&'r Pod]) -> DrainRequest<'r> {
-        let moves_work = self.utilization.pods_to_evict > 0 || self.must_order_replacement();
+        let is_about_to_buy = self.rules.needs_replacement && self.replacement.is_none();
+        let moves_work = self.utilization.pods_to_evict > 0 || is_about_to_buy;
         DrainRequest::new(self.group, self.rules.reason, pods, moves_work)
     }
 

@@ -70,9 +70,10 @@ impl History {
             .replacements
             .retain(|name, replacement| exists(name, &replacement.old_node_uid) && node_groups.member(name).is_some());
         self.pending.due.retain(|name, timer| exists(name, &timer.node_uid));
+        self.pending.steered.retain(|name| node_groups.member(name).is_some());
         self.stopped_timers.retain(|name, _| cluster.node(name).is_some());
         self.failures.retain(|name, _| cluster.node(name).is_some());
-        self.replacement_backoff.drop_outdated(inputs);
+        self.replacement_backoff.update(inputs);
         self.lifecycle.update(inputs);
     }
 
@@ -110,7 +111,7 @@ impl History {
             self.lifecycle.rolled(&removal.group);
         }
         let Some(done) = self.pending.replacements.get(&removal.node).cloned() else { return };
-        self.replacement_backoff.succeeded(&done.group);
+        self.replacement_backoff.succeeded(&done, now);
         for other in self.pending.replacements.values_mut() {
             if (&other.group, other.ordered_at, other.ready_nodes) == (&done.group, done.ordered_at, done.ready_nodes) {
                 other.last_progress = Some(now);

@@ -1,8 +1,8 @@
 //! Decides which nodes to remove or replace, and says why every other node stays.
 //!
 //! Each reason to remove a node has a file in `reasons`, which says what nodes it applies to and on what terms they go.
-//! A `pass` takes the candidates of all reasons down one path: check, simulate, budget. What comes out is a
-//! `Disruption`, which goes into the plan. Nothing here taints or evicts; the actuator does that.
+//! A `pass` takes the candidates of all reasons down one path: check, simulate, budget. What comes out goes
+//! into the plan. Nothing here taints or evicts; the actuator does that.
 
 mod budgets;
 mod candidate;
@@ -108,6 +108,7 @@ impl DisruptionPlanner {
             // We check no node during a halt. If another autoscaler lifts the taint meanwhile, the node was needed.
             let has_taint = |name: &Name| inputs.cluster.node(name).is_some_and(|n| n.taint(UNNEEDED_TAINT).is_some());
             self.history.pending.timers.retain(|name, _| has_taint(name));
+            self.history.pending.steered.retain(has_taint);
         }
         self.proposed.clear();
         self.next_plan = None;
@@ -160,6 +161,7 @@ impl DisruptionPlanner {
     fn record(&mut self, result: PassResult, now: Timestamp) -> (ScaleDownPlan, DrainDecisions) {
         self.history.replace_timers(result.timers, now);
         self.history.held_for_headroom = result.held_for_headroom;
+        self.history.pending.steered = result.steered;
         self.history.pending.due = result.due_timers;
         self.history.lifecycle = result.lifecycle;
         for node in &result.abandoned_replacements {

@@ -19,6 +19,7 @@ struct WithSameOptions {
 }
 
 /// A copy of a pod group's main requests, which is much quicker to scan than the pod groups are.
+#[derive(Clone, Copy)]
 struct Requests {
     cpu: i64,
     memory: i64,
@@ -40,7 +41,8 @@ impl Unfinished {
         Self(by_options.into_values().collect())
     }
 
-    /// The pod groups, in order, that can use this option and whose CPU and memory fit in what is `free`.
+    /// The pod groups, in order, that can use this option and whose CPU and memory fit in what is `free`. Those
+    /// that turn out to be finished are dropped on the way.
     pub(super) fn fitting(
         &mut self,
         option: OptionIx,
@@ -51,17 +53,19 @@ impl Unfinished {
         for same in self.0.iter_mut().filter(|same| same.options.contains(option)) {
             // A pod that requests none of a resource fits even where that is overcommitted.
             let too_large = same.pod_groups.partition_point(|requests| requests.cpu > free.cpu.max(0));
-            let is_finished = |requests: &mut Requests| {
-                if requests.memory > free.memory.max(0) {
-                    return false;
-                }
-                let has_pods_left = pod_groups[requests.pod_group].unplaced > 0;
-                if has_pods_left {
+            let mut kept = too_large;
+            for position in too_large..same.pod_groups.len() {
+                let requests = same.pod_groups[position];
+                if requests.memory <= free.memory.max(0) {
+                    if pod_groups[requests.pod_group].unplaced == 0 {
+                        continue;
+                    }
                     fitting.push(requests.pod_group);
                 }
-                !has_pods_left
-            };
-            same.pod_groups.extract_if(too_large.., is_finished).for_each(drop);
+                same.pod_groups[kept] = requests;
+                kept += 1;
+            }
+            same.pod_groups.truncate(kept);
         }
         fitting.sort_unstable();
         fitting

@@ -10,7 +10,7 @@ use crate::{
     model::{Name, Node},
     planner::{
         destinations::may_take_evicted_pods,
-        disruption::{candidate::Candidate, order},
+        disruption::{candidate::Candidate, order, replacement},
     },
 };
 
@@ -26,14 +26,25 @@ impl<'a> Pass<'a> {
     /// The nodes that are surest to stay come first. Starting nodes are not among them, so no node is removed on the
     /// strength of one that was just bought.
     pub(super) fn destinations(&self, candidates: &[Candidate<'a>]) -> Vec<&'a Node> {
-        let candidate_names: FxHashSet<&Name> = candidates.iter().map(|candidate| &candidate.node.name).collect();
+        let mut likely_to_go: Vec<&Node> =
+            self.kept_by_short_pods.iter().rev().map(|kept| kept.candidate.node).collect();
+        let all_candidates = candidates.iter().map(|candidate| candidate.node);
+        let later: FxHashSet<&Name> = all_candidates.chain(likely_to_go.clone()).map(|node| &node.name).collect();
+        likely_to_go.extend(self.candidates_as_destinations(candidates));
         let mut destinations = Vec::new();
         for node in self.inputs.cluster.nodes() {
-            if !candidate_names.contains(&node.name) && !self.unneeded_outside_slice.contains_key(&node.name) {
+            if !later.contains(&node.name) && !self.unneeded_outside_slice.contains_key(&node.name) {
                 destinations.push(node);
             }
         }
-        destinations.extend(self.candidates_as_destinations(candidates));
+        let replacements = &self.history.pending.replacements;
+        if !replacements.is_empty() {
+            // A swap was planned with its new nodes filled first, as the scheduler will fill them.
+            let new_nodes = replacements.values().flat_map(|ordered| replacement::new_nodes(ordered, &self.inputs));
+            let new_nodes: FxHashSet<&Name> = new_nodes.map(|node| &node.name).collect();
+            destinations.sort_by_key(|node| !new_nodes.contains(&node.name));
+        }
+        destinations.extend(likely_to_go);
         let node_groups = self.inputs.node_groups;
         destinations.retain(|node| may_take_evicted_pods(node_groups, node) && !self.drains.contains_key(&node.name));
         if !self.due.is_empty() {

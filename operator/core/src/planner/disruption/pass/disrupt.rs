@@ -1,29 +1,23 @@
 //! The one path that every candidate takes, whatever its reason: check, simulate, budget, and then into the plan.
 
-use jiff::SignedDuration;
-
 use super::{Pass, Reservations};
 use crate::{
-    eviction::{DrainAction, pods::SpentBudgets},
-    model::{DisruptionReason, Pod, after},
+    eviction::DrainAction,
+    model::{DisruptionReason, Name, Pod},
     node_group::MemberState,
-    plan::{Increase, Inputs, Removal, UnremovableReason, pending_removals::Replacement},
+    plan::{Removal, UnremovableReason, pending_removals::Replacement},
     planner::disruption::{candidate::Candidate, replacement, simulator::RemovalSimulator},
 };
 
-/// A pod that has run for longer than this is not taken for one of a stream.
-const SHORT_POD_AGE: SignedDuration = SignedDuration::from_mins(30);
-
-/// Nodes that go together, and the nodes that must be bought first.
-pub(super) struct Disruption<'a> {
-    pub reason: DisruptionReason,
-    pub nodes: Vec<Candidate<'a>>,
-    /// If there are any, only they are ordered now. The nodes are drained once their replacements are ready.
-    pub replacements: Vec<Increase>,
+/// When a candidate's pods have room on the nodes that stay.
+enum HasRoom {
+    Now,
+    /// Once pods have stopped, as on this node. That is enough for the timer to run, but not for a drain.
+    AfterStoppingPods(Name),
 }
 
 impl<'a> Pass<'a> {
-    /// Decides whether a candidate is unneeded and, if so, whether its disruption begins now.
+    /// Decides whether a candidate is unneeded and, if so, whether its drain begins now.
     pub(super) fn try_to_disrupt(&mut self, candidate: &Candidate<'a>, reserved: &mut Reservations<'a, '_, '_>) {
         let pods: Vec<&Pod> = self.pods_on(candidate.node).collect();
         if self.is_held_for_headroom(candidate) {
@@ -32,25 +26,20 @@ impl<'a> Pass<'a> {
         if let Err(reason) = self.check(candidate, &pods, reserved) {
             return self.keep(candidate, reason);
         }
-        let replacements = match self.simulate(candidate, &pods, &mut reserved.simulator) {
-            Ok(replacements) => replacements,
+        let has_room = match self.simulate(candidate, &pods, &mut reserved.simulator) {
+            Ok(has_room) => has_room,
             Err(reason) => return self.keep(candidate, reason),
         };
         self.count_as_going(candidate);
-
-        let disruption = Disruption { reason: candidate.rules.reason, nodes: vec![*candidate], replacements };
-        // Where a replacement is ordered, `check` has seen to the budgets already.
-        if disruption.replacements.is_empty()
-            && let Err(reason) = self.admit_drain(candidate, &pods, reserved)
-        {
+        if let Err(reason) = self.admit_drain(candidate, &pods, has_room, reserved) {
             return self.postpone(candidate, reason, reserved);
         }
         reserved.budgets.add(candidate.drain_request(&pods), &mut self.drainability);
-        self.begin(disruption);
+        self.result.plan.removals.push(self.removal(candidate, candidate.rules.reason));
     }
 
     /// Checks what may have changed since the screening, through the candidates that were chosen before this one.
-    pub(super) fn check(
+    fn check(
         &mut self,
         candidate: &Candidate,
         pods: &[&Pod],
@@ -64,65 +53,50 @@ impl<'a> Pass<'a> {
         if self.is_held_for_headroom(candidate) && !has_timer {
             reserved.headroom.check(&node.name, pods)?;
         }
-        if candidate.must_order_replacement() {
-            // A new node costs money from its first minute, so it is bought only for a drain that could begin now.
-            self.bindings.check(node)?;
-            self.drainability.check(pods.iter().copied(), SpentBudgets::Block)?;
-            self.check_budgets(candidate, pods, reserved)?;
-            reserved.headroom.check(&node.name, pods)?;
-        }
         Ok(())
     }
 
-    /// Moves the node's pods in the simulation, and returns the nodes that must be bought for that.
+    /// Moves the node's pods in the simulation.
     fn simulate(
         &mut self,
         candidate: &Candidate,
         pods: &[&Pod],
-        simulator: &mut RemovalSimulator,
-    ) -> Result<Vec<Increase>, UnremovableReason> {
-        if candidate.must_order_replacement() {
-            return match self.replacement_options.order(candidate, pods, simulator) {
-                Some(increase) => Ok(vec![increase]),
-                // The node stays for the reason that made it worth trying to replace.
-                None => Err(self.kept[&candidate.node.name].clone()),
-            };
+        simulator: &mut RemovalSimulator<'a, '_, '_>,
+    ) -> Result<HasRoom, UnremovableReason> {
+        if let Some(ordered) = candidate.replacement {
+            return self.move_to_replacement(candidate, ordered, pods, simulator).map(|()| HasRoom::Now);
         }
-        if let Some(ordered) = candidate.replacement
-            && !replacement::has_arrived(ordered, candidate.node, &self.inputs)
+        if self.move_with_next_pods(candidate, pods, simulator)? {
+            return Ok(HasRoom::Now);
+        }
+        let Err(reason) = move_pods(candidate, pods, simulator) else { return Ok(HasRoom::Now) };
+        if candidate.rules.is_consolidation
+            && let Some(node) = simulator.vacate_after_stopping_pods(&candidate.node.name, pods)
         {
-            return Err(UnremovableReason::AwaitsReplacement(ordered.group.clone()));
+            return Ok(HasRoom::AfterStoppingPods(node));
         }
-        if !self.move_with_next_pods(candidate, pods, simulator)? {
-            move_pods(candidate, pods, simulator)?;
-        }
-        Ok(Vec::new())
+        Err(reason)
     }
 
-    /// Short pods that are left to finish tend to be followed by more. If all their nodes counted as unneeded, the soft
-    /// taint would steer those nowhere, and no node would ever be empty. So room is kept for them on nodes that stay.
-    /// Says whether it has been.
-    fn move_with_next_pods(
-        &mut self,
+    /// Moves the pods of a node for which new ones have been ordered, once those are there.
+    fn move_to_replacement(
+        &self,
         candidate: &Candidate,
+        ordered: &Replacement,
         pods: &[&Pod],
         simulator: &mut RemovalSimulator,
-    ) -> Result<bool, UnremovableReason> {
-        let Inputs { config, now, .. } = self.inputs;
-        let mut finishing = pods.to_vec();
-        finishing.retain(|pod| {
-            DrainAction::of(pod, config) == DrainAction::AwaitCompletion && now < after(pod.created, SHORT_POD_AGE)
-        });
-        if finishing.is_empty() || !candidate.rules.is_consolidation {
-            return Ok(false);
+    ) -> Result<(), UnremovableReason> {
+        if replacement::has_arrived(ordered, candidate.node, &self.inputs) {
+            let moved = move_pods(candidate, pods, simulator);
+            // The group may have been grown for pending pods as well, and those may have filled the first nodes.
+            if moved.is_ok() || replacement::have_all_come(ordered, &self.inputs) {
+                return moved;
+            }
         }
-        match simulator.vacate_with(&candidate.node.name, pods, &finishing) {
-            Ok(()) => self.steers_short_pods = true,
-            // The node must then take the next pods itself, or they would go to the nodes that are to empty.
-            Err(reason) if self.steers_short_pods => return Err(reason),
-            Err(_) => return Ok(false),
+        if let Some(group) = self.inputs.node_groups.position(&ordered.group) {
+            simulator.keep_room_for_swap(&candidate.node.name, pods, group);
         }
-        Ok(true)
+        Err(UnremovableReason::AwaitsReplacement(ordered.group.clone()))
     }
 
     /// Runs the node's timer, and checks that its drain may begin now.
@@ -130,15 +104,19 @@ impl<'a> Pass<'a> {
         &mut self,
         candidate: &Candidate,
         pods: &[&Pod],
+        has_room: HasRoom,
         reserved: &mut Reservations,
     ) -> Result<(), UnremovableReason> {
         let unneeded_since = self.run_timer(candidate.node);
         candidate.check_waits(unneeded_since, self.inputs.now)?;
+        if let HasRoom::AfterStoppingPods(node) = has_room {
+            return Err(UnremovableReason::AwaitsStoppingPods { node, until: None });
+        }
         self.check_budgets(candidate, pods, reserved)?;
         reserved.headroom.admit(&candidate.node.name, pods)
     }
 
-    fn check_budgets(
+    pub(super) fn check_budgets(
         &mut self,
         candidate: &Candidate,
         pods: &[&Pod],
@@ -149,40 +127,8 @@ impl<'a> Pass<'a> {
         reserved.budgets.check_pod_budgets(candidate.drain_request(pods), &mut self.drainability)
     }
 
-    /// Puts a disruption into the plan.
-    pub(super) fn begin(&mut self, disruption: Disruption<'a>) {
-        let Disruption { reason, nodes, replacements } = disruption;
-        if replacements.is_empty() {
-            for candidate in &nodes {
-                self.result.plan.removals.push(self.removal(candidate, reason));
-            }
-        }
-        for increase in replacements {
-            for Candidate { node, .. } in &nodes {
-                let replacement = Replacement {
-                    old_node_uid: node.uid.clone(),
-                    ordered_at: self.inputs.now,
-                    group: increase.group.clone(),
-                    ready_nodes: increase.to,
-                    last_progress: None,
-                };
-                self.result.proposed_replacements.push((node.name.clone(), replacement));
-                self.kept.insert(&node.name, UnremovableReason::AwaitsReplacement(increase.group.clone()));
-            }
-            let ordered = &mut self.result.plan.replacements;
-            match ordered.iter_mut().find(|earlier| earlier.group == increase.group) {
-                Some(earlier) => earlier.to = increase.to,
-                None => ordered.push(increase),
-            }
-        }
-    }
-
     /// Keeps a candidate that failed the check or the simulation.
     fn keep(&mut self, candidate: &Candidate<'a>, reason: UnremovableReason) {
-        // This was the node's second try, and users are told why it failed the first.
-        if candidate.must_order_replacement() {
-            return;
-        }
         match reason {
             UnremovableReason::AwaitsReplacement(_) => {
                 self.count_as_going(candidate);

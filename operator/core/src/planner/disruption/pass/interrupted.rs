@@ -31,13 +31,15 @@ impl<'a> Pass<'a> {
         // A pod that has no room yet serves its users for as long as it can.
         for pod in self.make_what_room_there_is(candidate, &pods, &mut reserved.simulator) {
             let last_moment = last_moment(pod, candidate.node, self.inputs.config);
-            if self.may_sit_out(candidate.node) {
-                // Its eviction would let us remove the only node that it can run on, and perhaps its data.
-                self.result.decisions.eviction_order.insert(pod.uid.clone(), Turn::Later);
-            } else if self.inputs.now < last_moment {
-                self.result.decisions.eviction_order.insert(pod.uid.clone(), Turn::Later);
+            // A pod that sits out a maintenance has no last moment. Its eviction would let us remove the only node that
+            // it can run on, and perhaps its data.
+            if !self.may_sit_out(candidate.node) {
+                if self.inputs.now >= last_moment {
+                    continue;
+                }
                 keep_earliest(&mut self.result.next_plan, last_moment);
             }
+            self.result.decisions.eviction_order.insert(pod.uid.clone(), Turn::Later);
         }
     }
 

@@ -129,7 +129,9 @@ impl<'a> Pass<'a> {
             Room::Coming(group) => {
                 Some(UnremovableReason::AwaitsReplacement(self.inputs.node_groups[group].id.clone()))
             }
-            Room::BeingFreed { node, until } => Some(UnremovableReason::AwaitsStoppingPods { node, until }),
+            Room::BeingFreed { node, until } => {
+                Some(UnremovableReason::AwaitsStoppingPods { node, until: Some(until) })
+            }
             Room::Ready if is_forced => self.check_budgets_are_not_in_use(&pods, reserved).err(),
             // Our other drains have the PodDisruptionBudget for now. New nodes boot meanwhile.
             Room::Ready => {

@@ -6,8 +6,8 @@
 //!    `interrupted` takes those that cannot wait, `keep_size` counts new nodes against old ones, and `follow_up` judges
 //!    earlier purchases.
 //! 4. `disrupt` takes each other candidate through check, simulate and budget.
-//! 5. `replace` gives the nodes that could not simply go a second try, this time with a new node for their pods:
-//!    first each by itself, and then several together.
+//! 5. `replace` gives the nodes that could not simply go a second try, this time with new nodes for their pods.
+//! 6. `steer` keeps new pods off the nodes that only short pods hold.
 
 mod destinations;
 mod disrupt;
@@ -19,12 +19,14 @@ mod lifecycle;
 mod make_room;
 mod replace;
 mod screen;
+mod steer;
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::steer::KeptByShortPods;
 use super::{
     PlanInputs,
     budgets::{DisruptionBudgets, next_window_change},
@@ -59,6 +61,7 @@ pub(super) struct PassResult {
     pub plan: ScaleDownPlan,
     pub decisions: DrainDecisions,
     pub timers: FxHashMap<Name, UnneededTimer>,
+    pub steered: FxHashSet<Name>,
     pub held_for_headroom: FxHashSet<Name>,
     pub due_timers: BTreeMap<Name, DueTimer>,
     pub lifecycle: LifecycleHistory,
@@ -94,6 +97,7 @@ pub(super) struct Pass<'a> {
     draining: Vec<DrainingNode<'a>>,
     /// The nodes that stay for being busy or for want of room, unless a better node can be had.
     replaceable: Vec<Candidate<'a>>,
+    kept_by_short_pods: Vec<KeptByShortPods<'a>>,
     /// The ready nodes outside the slice that were unneeded when they last had their turn.
     unneeded_outside_slice: FxHashMap<&'a Name, (GroupIx, &'a Node)>,
     /// Whether a node has lost its timer in this pass because its pods could take headroom.
@@ -147,6 +151,7 @@ impl<'a> Pass<'a> {
             candidates: Vec::new(),
             draining: Vec::new(),
             replaceable: Vec::new(),
+            kept_by_short_pods: Vec::new(),
             unneeded_outside_slice: FxHashMap::default(),
             has_yielded_to_headroom: false,
             steers_short_pods: false,
@@ -175,11 +180,12 @@ impl<'a> Pass<'a> {
                 self.carry_over(node, group, member);
             }
         }
-        self.replaceable.retain(|candidate| self.replacement_options.has_better_than(candidate));
+        self.sort_nodes_with_short_pods();
         if self.candidates.is_empty()
             && self.due_candidates.is_empty()
             && self.draining.is_empty()
             && self.replaceable.is_empty()
+            && self.kept_by_short_pods.is_empty()
         {
             return Some(self.finish());
         }
@@ -188,14 +194,7 @@ impl<'a> Pass<'a> {
         order::sort(&mut candidates, self.remaining.totals(), &inputs);
         // A drain that may never start must not keep other nodes for its pods, so it has the last claim on room.
         candidates.sort_by_key(|candidate| self.is_held_for_headroom(candidate));
-        let destinations = self.destinations(&candidates);
-        let successors = self.recent_evictions.unscheduled_successors(inputs.cluster);
-        // This comes before headroom is placed, because the scheduler knows nothing of headroom.
-        self.order_evictions(simulation, &destinations, &successors);
-
-        let mut reserved = self.reserve_headroom(simulation, destinations);
-        self.follow_drains(&successors, &mut reserved, interrupted)?;
-        self.try_due_nodes(&mut reserved, interrupted)?;
+        let mut reserved = self.plan_drains_and_due_nodes(simulation, &candidates, interrupted)?;
         candidates.retain(|candidate| !self.is_in_replacement(candidate));
         // These count as going only now, so that no drain is undone for the sake of a node that merely may go.
         for (group, node) in self.unneeded_outside_slice.values() {
@@ -208,6 +207,7 @@ impl<'a> Pass<'a> {
             self.try_to_disrupt(candidate, &mut reserved);
         }
         self.try_replacements(&mut reserved, interrupted)?;
+        self.steer(&mut reserved, interrupted)?;
         Some(self.finish())
     }
 
@@ -219,13 +219,25 @@ impl<'a> Pass<'a> {
             }
         }
         self.due_candidates.retain(|candidate| candidate.rules.reason == DisruptionReason::Interrupted);
+        self.plan_drains_and_due_nodes(simulation, &[], &|| false);
+        self.finish()
+    }
+
+    /// Gives room to all that comes before the `candidates`. Returns `None` as soon as it is `interrupted`.
+    fn plan_drains_and_due_nodes<'s, 'c>(
+        &mut self,
+        simulation: &'s mut Simulation<'c>,
+        candidates: &[Candidate<'a>],
+        interrupted: &dyn Fn() -> bool,
+    ) -> Option<Reservations<'a, 's, 'c>> {
+        let destinations = self.destinations(candidates);
         let successors = self.recent_evictions.unscheduled_successors(self.inputs.cluster);
-        let destinations = self.destinations(&[]);
+        // This comes before headroom is placed, because the scheduler knows nothing of headroom.
         self.order_evictions(simulation, &destinations, &successors);
         let mut reserved = self.reserve_headroom(simulation, destinations);
-        self.follow_drains(&successors, &mut reserved, &|| false);
-        self.try_due_nodes(&mut reserved, &|| false);
-        self.finish()
+        self.follow_drains(&successors, &mut reserved, interrupted)?;
+        self.try_due_nodes(&mut reserved, interrupted)?;
+        Some(reserved)
     }
 
     /// Places each policy's headroom, which has the first claim on the room that scale-up has left.

@@ -56,6 +56,9 @@ impl<'a> Pass<'a> {
         if self.history.held_for_headroom.contains(&node.name) {
             self.result.held_for_headroom.insert(node.name.clone());
         }
+        if self.history.pending.steered.contains(&node.name) {
+            self.result.steered.insert(node.name.clone());
+        }
         if !self.history.pending.timers.contains_key(&node.name) {
             return;
         }
@@ -107,7 +110,7 @@ impl<'a> Pass<'a> {
     }
 
     /// A node that was bought as a replacement is empty until the old node is drained, and must not go for that.
-    fn check_not_a_replacement(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
+    pub(super) fn check_not_a_replacement(&self, candidate: &Candidate) -> Result<(), UnremovableReason> {
         if candidate.rules.is_consolidation {
             for (old_node, replacement) in &self.history.pending.replacements {
                 if replacement.group == candidate.group.id {
@@ -134,7 +137,15 @@ impl<'a> Pass<'a> {
             _ if self.history.pending.replacements.contains_key(name) => {
                 self.result.abandoned_replacements.push(name.clone());
             }
-            UnremovableReason::Utilized { .. } => self.note_replaceable(candidate),
+            UnremovableReason::Utilized { .. } => {
+                self.note_replaceable(candidate);
+                self.note_short_pods(candidate);
+            }
+            UnremovableReason::NotEmpty(_)
+            | UnremovableReason::BlockedByPod { .. }
+            | UnremovableReason::PodBeingBound(_) => {
+                self.note_short_pods(candidate);
+            }
             _ => {}
         }
         self.kept.insert(name, reason);

@@ -1,7 +1,7 @@
-//! A node whose pods all fit on one cheaper or preferred node, alone or with those of others, under
+//! A node whose pods all fit on cheaper or preferred nodes, alone or with those of others, under
 //! `consolidation: Replace`.
 //!
-//! The node takes the path twice: once to have its replacement ordered, and again to be drained when that is ready.
+//! One plan orders the new nodes, and a later one drains the old node when they are ready.
 
 use super::{DisruptionRules, Trigger, Wait};
 use crate::model::DisruptionReason;

@@ -1,17 +1,17 @@
-//! `consolidation: Replace`: buys one better node for all the pods of a dearer one, or of several.
+//! `consolidation: Replace`: buys better nodes for the pods of dearer ones.
 //!
 //! Every replacement raises the priority, or keeps it and lowers the price, so no series of them can come full circle.
 
 mod backoff;
-mod merge;
 mod options;
 mod progress;
+mod sets;
 
 pub(super) use self::{
     backoff::ReplacementBackoff,
-    merge::OldNode,
     options::ReplacementOptions,
-    progress::{CLOCK_SKEW, drain_deadline, has_arrived, is_alive},
+    progress::{CLOCK_SKEW, drain_deadline, has_arrived, have_all_come, is_alive, new_nodes},
+    sets::SetSearch,
 };
 use crate::{
     eviction::DrainAction,

@@ -1,8 +1,8 @@
-//! Follows a replacement from its order until the new node is ready.
+//! Follows a replacement from its order until the new nodes are ready.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{must_move, total_requests};
+use super::must_move;
 use crate::{
     model::{Node, Pod, after},
     node_group::{Group, MemberState},
@@ -18,33 +18,32 @@ const ORDER_TIME: SignedDuration = SignedDuration::from_mins(2);
 /// How long the old node's drain may take to start, beyond the time that the new node has to become usable.
 const START_TIME: SignedDuration = SignedDuration::from_mins(5);
 
-/// Whether a node has joined since the order that can take the pods of the old one.
+/// The ready nodes that have joined the group since the order.
+pub(crate) fn new_nodes<'a>(replacement: &Replacement, inputs: &Inputs<'a>) -> Vec<&'a Node> {
+    let Some(group) = inputs.node_groups.group(&replacement.group) else { return Vec::new() };
+    let ready = group.members.iter().filter(|member| member.state == MemberState::Ready);
+    let nodes = ready.filter_map(|member| inputs.cluster.node(member.node.as_ref()?));
+    nodes.filter(|node| after(node.created, CLOCK_SKEW) >= replacement.ordered_at).collect()
+}
+
+/// Whether the group has taken the order, and has no more nodes on their way.
+pub(crate) fn have_all_come(replacement: &Replacement, inputs: &Inputs) -> bool {
+    inputs.node_groups.group(&replacement.group).is_some_and(|group| {
+        group.target >= replacement.ready_nodes && group.upcoming == 0 && group.count(MemberState::Starting) == 0
+    })
+}
+
+/// Whether the nodes that were ordered are there, and some new node can take a pod of the old one.
 pub(crate) fn has_arrived(replacement: &Replacement, old_node: &Node, inputs: &Inputs) -> bool {
     let Some(group) = inputs.node_groups.group(&replacement.group) else { return false };
-    let all_have_come =
-        group.target >= replacement.ready_nodes && group.upcoming == 0 && group.count(MemberState::Starting) == 0;
-    if !all_have_come && group.count(MemberState::Ready) < replacement.ready_nodes {
+    if !have_all_come(replacement, inputs) && group.count(MemberState::Ready) < replacement.ready_nodes {
         return false;
     }
-    let pods = inputs.cluster.node_pods(&old_node.name).pods.iter().map(|pod| &**pod);
-    let moving: Vec<&Pod> = pods.filter(|pod| must_move(pod, inputs)).collect();
-    let requests = total_requests(&moving, inputs);
-    for member in group.members.iter().filter(|member| member.state == MemberState::Ready) {
-        let Some(node) = member.node.as_ref().and_then(|name| inputs.cluster.node(name)) else { continue };
-        if after(node.created, CLOCK_SKEW) < replacement.ordered_at {
-            continue;
-        }
-        let mut room = node.allocatable.clone();
-        // The group may have been grown for pending pods as well. While more nodes are to come, one that those pods
-        // have filled is not ours.
-        if !all_have_come {
-            room -= &inputs.cluster.node_pods(&node.name).requested;
-        }
-        if requests.fits_in(&room) && moving.iter().all(|pod| admits(node, &pod.class.constraints)) {
-            return true;
-        }
-    }
-    false
+    let pods = inputs.cluster.node_pods(&old_node.name).pods.iter().filter(|pod| must_move(pod, inputs));
+    let moving: Vec<&Pod> = pods.map(|pod| &**pod).collect();
+    let takes =
+        |node: &Node, pod: &Pod| pod.class.requests.fits_in(&node.allocatable) && admits(node, &pod.class.constraints);
+    new_nodes(replacement, inputs).iter().any(|node| moving.is_empty() || moving.iter().any(|pod| takes(node, pod)))
 }
 
 /// Whether the replacement is still wanted, and can still come about.
@@ -52,7 +51,7 @@ pub(crate) fn is_alive(replacement: &Replacement, old_node: &Node, old_group: &G
     let Some(new_group) = inputs.node_groups.group(&replacement.group) else { return false };
     let is_wanted = old_group.scale_down.consolidation == Consolidation::Replace
         && new_group.policy.priority >= old_group.policy.priority;
-    // The drains of several nodes that one replaces may have to take turns at a PodDisruptionBudget.
+    // The drains of one swap may have to take turns at a budget.
     let waits_since = replacement.last_progress.unwrap_or(replacement.ordered_at);
     if !is_wanted || inputs.now >= drain_deadline(waits_since, new_group) {
         return false;

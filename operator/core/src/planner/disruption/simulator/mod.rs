@@ -3,6 +3,7 @@
 //! Each pod takes the first node that it fits, and the nodes that are surest to stay come first.
 
 mod preemption;
+mod stopping;
 mod surge;
 mod swap;
 #[cfg(test)]
@@ -81,8 +82,10 @@ pub(super) struct RemovalSimulator<'a, 's, 'c> {
     upcoming: Vec<UpcomingNode>,
     /// The destination that each of these pods tries first.
     hints: FxHashMap<Uid, NodeIx>,
-    /// The pods that will be gone sooner than a new node could boot, once a due node has asked for their room.
+    /// The pods that will be gone sooner than a new node could boot, once a node has asked for their room.
     stopping: Option<BTreeMap<NodeIx, Vec<&'a Pod>>>,
+    /// How many candidates have asked for that room.
+    tries_after_stopping_pods: usize,
     /// The expendable pods, once a pod has found no room without theirs.
     preemptible: Option<Preemptible<'a>>,
 }
@@ -124,6 +127,7 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
             upcoming: Vec::new(),
             hints: FxHashMap::default(),
             stopping: None,
+            tries_after_stopping_pods: 0,
             preemptible: None,
         }
     }
@@ -146,10 +150,18 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
         }
     }
 
+    /// Puts no more pods on this node.
+    pub(super) fn close(&mut self, node: &Name) {
+        if let Some(index) = self.simulation.find(node) {
+            self.destinations.close(index);
+            self.destinations.commit();
+        }
+    }
+
     /// Moves all of a node's pods elsewhere, or none. `pods` are those that it really has, which the watch may not
     /// show yet. The node stays in the simulation, empty and tainted, as the scheduler sees it during a drain.
     pub(super) fn vacate(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), UnremovableReason> {
-        self.vacate_with(node, pods, &[])
+        self.vacate_onto(node, pods, &[], &[])
     }
 
     /// The same, with room also for pods like the `finishing` ones, which are not moved.
@@ -159,6 +171,17 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
         pods: &[&Pod],
         finishing: &[&Pod],
     ) -> Result<(), UnremovableReason> {
+        self.vacate_onto(node, pods, finishing, &[])
+    }
+
+    /// The same, with these `new_nodes` filled before any destination.
+    fn vacate_onto(
+        &mut self,
+        node: &Name,
+        pods: &[&Pod],
+        finishing: &[&Pod],
+        new_nodes: &[NodeIx],
+    ) -> Result<(), UnremovableReason> {
         let Some(index) = self.simulation.find(node) else { return Ok(()) };
         let checkpoint = self.simulation.checkpoint();
         self.destinations.close(index);
@@ -166,6 +189,9 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
         assumed.extend(finishing.iter().map(|pod| pod.class.clone()));
         let mut placements = Vec::new();
         for pod in self.pods_to_move(node, pods, assumed) {
+            if self.place_on_emptiest(&pod, new_nodes) {
+                continue;
+            }
             let Some(destination) = self.place(&pod, false) else {
                 let reason = self.why_no_room(&pod);
                 self.simulation.undo(checkpoint);

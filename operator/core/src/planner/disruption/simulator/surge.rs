@@ -6,10 +6,7 @@ use crate::{
     model::{Name, NodeTemplate, Pod},
     node_group::GroupIx,
     plan::UnremovableReason,
-    planner::{
-        price::worth,
-        stopping::{Gone, StoppingPods},
-    },
+    planner::price::worth,
     scheduler::{Checkpoint, FilterFailure, NodeIx},
 };
 
@@ -17,10 +14,10 @@ use crate::{
 pub(crate) struct Move<'p> {
     checkpoint: Checkpoint,
     upcoming_before: Vec<UpcomingNode>,
-    avoids_rolled: bool,
+    pub(super) avoids_rolled: bool,
     /// The pods that have room on a ready node.
-    placed: Vec<(NodeIx, PodKind<'p>)>,
-    unplaced: Vec<PodToMove<'p>>,
+    pub(super) placed: Vec<(NodeIx, PodKind<'p>)>,
+    pub(super) unplaced: Vec<PodToMove<'p>>,
 }
 
 impl<'p> Move<'p> {
@@ -112,39 +109,6 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
             if self.fill(moving, index, group) {
                 awaited = Some(group);
             }
-        }
-        awaited
-    }
-
-    /// Gives pods the room that stopping pods are about to free. Returns a node that took any.
-    pub(crate) fn place_after_stopping_pods(&mut self, moving: &mut Move) -> Option<Name> {
-        let find = || StoppingPods::new(&self.inputs, self.simulation).by_node(Gone::Soon);
-        let mut awaited = None;
-        for (&node, stopping) in &*self.stopping.get_or_insert_with(find) {
-            if moving.is_complete() {
-                break;
-            }
-            if !self.destinations.is_open(node) || (moving.avoids_rolled && self.rolled.contains(&node)) {
-                continue;
-            }
-            for pod in stopping {
-                self.simulation.evict(pod, node);
-            }
-            let policy = self.headroom_policies.get(&node).copied();
-            for pod in std::mem::take(&mut moving.unplaced) {
-                if pod.kind.may_be_under(policy) && self.simulation.fits(&pod.class, node) {
-                    self.simulation.place(&pod.class, node);
-                    moving.placed.push((node, pod.kind));
-                    awaited = Some(self.simulation.node(node).name.clone());
-                } else {
-                    moving.unplaced.push(pod);
-                }
-            }
-            // No drain may begin on the strength of that room.
-            for pod in stopping {
-                self.simulation.restore(pod, node);
-            }
-            self.destinations.refresh(node, self.simulation);
         }
         awaited
     }

@@ -1,4 +1,4 @@
-//! `consolidation: Replace` with several old nodes for one new one.
+//! `consolidation: Replace` with several nodes on either side, or with the help of free room.
 
 use nodetide_core::{
     model::*,
@@ -49,7 +49,7 @@ fn what_is_and_is_not_worth_a_merge() {
         ("lower priority", |w| w.policy("large").priority = -1, (6, 0)),
         ("a minimum leaves enough", |w| w.group("small").bounds.min = 1, (1, 1)),
         ("a minimum leaves too few", |w| w.group("small").bounds.min = 2, (6, 0)),
-        ("a budget leaves too few", |w| w.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(4))], (6, 0)),
+        ("a closed budget", |w| w.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(0))], (6, 0)),
         ("no room under the limit", |w| w.config.max_nodes = Some(6), (6, 0)),
     ];
     for (case, change, sizes) in cases {
@@ -120,4 +120,105 @@ fn nothing_is_bought_for_more_drains_than_a_job_has_retries() {
     let retries = JobRetries { left: 2, ..JobRetries::default() };
     world.cluster.controllers.insert(key, Controller { retries: Some(retries), ..Controller::default() });
     assert_eq!((sizes_at_rest(&mut world), world.evicted.len()), ((6, 0), 0));
+}
+
+#[test]
+fn drains_take_turns_at_the_default_drain_budget() {
+    let mut world = world(6);
+    world.config.budgets = vec![DrainBudget::of(NodeCount::Percent(10))];
+    world.until(200, |world| {
+        assert!(world.cluster.nodes().filter(|node| world.is_draining(&node.name)).count() <= 1);
+        world.gone().len() == 6
+    });
+    assert_eq!((sizes_at_rest(&mut world), world.nodes_bought(), world.evicted.len()), ((0, 1), 1, 6));
+}
+
+/// Large nodes that cost 4 and run so many pods each, and an empty group whose nodes cost 1 and hold one such pod.
+fn large_nodes(pods: &[usize]) -> World {
+    let mut world = World::new();
+    world.config.scale_down.consolidation = Consolidation::Replace;
+    for (group, size, price) in [("small", 0, 1.0), ("large", pods.len() as u32, 4.0)] {
+        world.add_group(group, size);
+        world.policy(group).hourly_price = Some(price);
+    }
+    for (node, &pods) in pods.iter().enumerate() {
+        world.run_on(app("web", 3500), &vec![&*format!("large-{node}"); pods]);
+    }
+    world
+}
+
+#[test]
+fn several_small_nodes_take_the_place_of_a_large_one() {
+    type Change = fn(&mut World);
+    let cases: [(&str, usize, Change, (u32, u32)); 7] = [
+        ("cheaper", 3, |_| {}, (3, 0)),
+        ("no cheaper", 4, |_| {}, (0, 1)),
+        ("preferred", 4, |w| w.policy("small").priority = 1, (4, 0)),
+        (
+            "preferred and unpriced",
+            4,
+            |w| (w.policy("small").priority, w.policy("small").hourly_price) = (1, None),
+            (4, 0),
+        ),
+        ("too low a maximum", 3, |w| w.group("small").bounds.max = 2, (0, 1)),
+        ("too low a cost limit", 3, |w| w.config.max_hourly_cost = Some(6.0), (0, 1)),
+        ("being reclaimed", 3, |w| w.group("small").is_being_reclaimed = true, (0, 1)),
+    ];
+    for (case, pods, change, sizes) in cases {
+        let mut world = large_nodes(&[pods]);
+        change(&mut world);
+        assert_eq!((sizes_at_rest(&mut world), world.nodes_bought()), (sizes, sizes.0), "{case}");
+    }
+}
+
+#[test]
+fn five_nodes_make_way_for_two_where_no_single_new_node_would_pay() {
+    for restart_at in [0, 2, 20, 33] {
+        let mut world = World::new();
+        world.config.scale_down.consolidation = Consolidation::Replace;
+        for (group, size, price) in [("large", 5, 1.0), ("large-cheap", 0, 1.0), ("small", 0, 9.0)] {
+            world.add_group(group, size);
+            world.policy(group).hourly_price = Some(price);
+        }
+        world.group("large").scale_down.utilization_threshold = 0.1;
+        world.group("large").scale_down.replace_min_saving = 0.6;
+        (0..5).for_each(|node| world.run_on(app("web", 3100), &[&*format!("large-{node}"); 2]));
+        world.run(restart_at);
+        world.restart();
+        assert_eq!(sizes_at_rest(&mut world), (0, 0));
+        assert_eq!((world.group("large-cheap").target, world.nodes_bought(), world.evicted.len()), (2, 2, 10));
+    }
+}
+
+/// The two pods of `large-0` need one small node besides the room on `large-1`, which cannot go itself.
+fn with_free_room() -> World {
+    let mut world = large_nodes(&[2, 3]);
+    world.policy("small").hourly_price = Some(2.0);
+    world.annotate("large-1", "cluster-autoscaler.kubernetes.io/scale-down-disabled", "true");
+    world
+}
+
+#[test]
+fn free_room_takes_what_the_new_node_does_not() {
+    type Change = fn(&mut World);
+    let cases: [(&str, Change, (u32, u32)); 3] = [
+        ("half the price", |_| {}, (1, 1)),
+        ("over half the price", |w| w.policy("small").hourly_price = Some(2.1), (0, 2)),
+        ("above the threshold", |w| w.group("large").scale_down.utilization_threshold = 0.4, (0, 2)),
+    ];
+    for (case, change, sizes) in cases {
+        let mut world = with_free_room();
+        change(&mut world);
+        assert_eq!((sizes_at_rest(&mut world), world.nodes_bought()), (sizes, sizes.0), "{case}");
+    }
+}
+
+#[test]
+fn that_room_is_promised_to_no_other_node_while_the_new_one_boots() {
+    let mut world = with_free_room();
+    world.run(2);
+    world.add_group("other", 1);
+    world.group("other").scale_down.utilization_threshold = 1.0;
+    world.run_on(app("job", 3500), &["other-0"]);
+    assert_eq!((sizes_at_rest(&mut world), world.gone()), ((1, 1), vec!["large-0"]));
 }
