@@ -67,6 +67,11 @@ fn faults_harm_no_pod_and_the_cluster_settles() {
 }
 
 #[test]
+fn a_drain_whose_pods_fit_in_only_one_order_is_not_begun_and_cancelled_for_ever() {
+    assert!(chaos::run(270).contains_key("evictions"));
+}
+
+#[test]
 fn the_same_holds_when_every_whole_scale_down_pass_is_interrupted() {
     run_all(chaos::run_interrupted, QUICK_BATCH, &EVERY_WRITE);
 }

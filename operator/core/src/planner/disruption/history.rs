@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{lifecycle::LifecycleHistory, replacement::ReplacementBackoff};
+use super::{lifecycle::LifecycleHistory, replacement::ReplacementBackoff, simulator::Hints};
 use crate::{
     cloud::retry::doubling_pause,
     model::{Name, Node, Uid, after},
@@ -26,6 +26,8 @@ pub(super) struct History {
     pub stopped_timers: FxHashMap<Name, StoppedTimer>,
     /// The candidates whose pods were found to threaten headroom when their drain was due.
     pub held_for_headroom: FxHashSet<Name>,
+    /// For each node that is being drained, where its pods had room when that began.
+    pub hints: FxHashMap<Name, Hints>,
     pub failures: FxHashMap<Name, DrainFailure>,
     pub replacement_backoff: ReplacementBackoff,
     pub lifecycle: LifecycleHistory,

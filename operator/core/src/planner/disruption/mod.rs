@@ -161,6 +161,7 @@ impl DisruptionPlanner {
     fn record(&mut self, result: PassResult, now: Timestamp) -> (ScaleDownPlan, DrainDecisions) {
         self.history.replace_timers(result.timers, now);
         self.history.held_for_headroom = result.held_for_headroom;
+        self.history.hints = result.hints;
         self.history.pending.steered = result.steered;
         self.history.pending.due = result.due_timers;
         self.history.lifecycle = result.lifecycle;

@@ -10,7 +10,6 @@ use crate::{
     model::{ControllerKey, DisruptionReason, Name, Node, after},
     node_group::{Group, memory::TopUp},
     plan::{Inputs, UnremovableReason, pending_removals::Surge},
-    planner::disruption::simulator::Hints,
     settings::Policy,
 };
 
@@ -28,8 +27,6 @@ pub(crate) struct LifecycleHistory {
     groups: BTreeMap<GroupId, GroupHistory>,
     /// These alone are saved for a restart, with the groups' memory.
     pub top_ups: BTreeMap<GroupId, TopUp>,
-    /// For each due node that is being drained, where its pods had room when that began.
-    pub hints: BTreeMap<Name, Hints>,
     /// Until when each due node may wait for the room of stopping pods.
     pub waits_for_stopping_pods: BTreeMap<Name, Timestamp>,
     /// The nodes that were bought for a due node and became due before it went. Their groups need none in their place.

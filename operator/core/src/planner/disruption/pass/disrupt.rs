@@ -6,12 +6,16 @@ use crate::{
     model::{DisruptionReason, Name, Pod},
     node_group::MemberState,
     plan::{Removal, UnremovableReason, pending_removals::Replacement},
-    planner::disruption::{candidate::Candidate, replacement, simulator::RemovalSimulator},
+    planner::disruption::{
+        candidate::Candidate,
+        replacement,
+        simulator::{Placements, RemovalSimulator},
+    },
 };
 
 /// When a candidate's pods have room on the nodes that stay.
-enum HasRoom {
-    Now,
+enum HasRoom<'a> {
+    Now(Placements<'a>),
     /// Once pods have stopped, as on this node. That is enough for the timer to run, but not for a drain.
     AfterStoppingPods(Name),
 }
@@ -31,8 +35,11 @@ impl<'a> Pass<'a> {
             Err(reason) => return self.keep(candidate, reason),
         };
         self.count_as_going(candidate);
-        if let Err(reason) = self.admit_drain(candidate, &pods, has_room, reserved) {
+        if let Err(reason) = self.admit_drain(candidate, &pods, &has_room, reserved) {
             return self.postpone(candidate, reason, reserved);
+        }
+        if let HasRoom::Now(placements) = has_room {
+            self.result.hints.insert(candidate.node.name.clone(), reserved.simulator.hints_of(&placements));
         }
         reserved.budgets.add(candidate.drain_request(&pods), &mut self.drainability);
         self.result.plan.removals.push(self.removal(candidate, candidate.rules.reason));
@@ -60,22 +67,24 @@ impl<'a> Pass<'a> {
     fn simulate(
         &mut self,
         candidate: &Candidate,
-        pods: &[&Pod],
+        pods: &[&'a Pod],
         simulator: &mut RemovalSimulator<'a, '_, '_>,
-    ) -> Result<HasRoom, UnremovableReason> {
+    ) -> Result<HasRoom<'a>, UnremovableReason> {
         if let Some(ordered) = candidate.replacement {
-            return self.move_to_replacement(candidate, ordered, pods, simulator).map(|()| HasRoom::Now);
+            return self.move_to_replacement(candidate, ordered, pods, simulator).map(HasRoom::Now);
         }
         if self.move_with_next_pods(candidate, pods, simulator)? {
-            return Ok(HasRoom::Now);
+            // No drain begins while pods must finish, so it does not matter where the others went.
+            return Ok(HasRoom::Now(Placements::default()));
         }
-        let Err(reason) = move_pods(candidate, pods, simulator) else { return Ok(HasRoom::Now) };
-        if candidate.rules.is_consolidation
+        let moved = move_pods(candidate, pods, simulator);
+        if moved.is_err()
+            && candidate.rules.is_consolidation
             && let Some(node) = simulator.vacate_after_stopping_pods(&candidate.node.name, pods)
         {
             return Ok(HasRoom::AfterStoppingPods(node));
         }
-        Err(reason)
+        moved.map(HasRoom::Now)
     }
 
     /// Moves the pods of a node for which new ones have been ordered, once those are there.
@@ -83,9 +92,9 @@ impl<'a> Pass<'a> {
         &self,
         candidate: &Candidate,
         ordered: &Replacement,
-        pods: &[&Pod],
-        simulator: &mut RemovalSimulator,
-    ) -> Result<(), UnremovableReason> {
+        pods: &[&'a Pod],
+        simulator: &mut RemovalSimulator<'a, '_, '_>,
+    ) -> Result<Placements<'a>, UnremovableReason> {
         if replacement::has_arrived(ordered, candidate.node, &self.inputs) {
             let moved = move_pods(candidate, pods, simulator);
             // The group may have been grown for pending pods as well, and those may have filled the first nodes.
@@ -104,13 +113,13 @@ impl<'a> Pass<'a> {
         &mut self,
         candidate: &Candidate,
         pods: &[&Pod],
-        has_room: HasRoom,
+        has_room: &HasRoom,
         reserved: &mut Reservations,
     ) -> Result<(), UnremovableReason> {
         let unneeded_since = self.run_timer(candidate.node);
         candidate.check_waits(unneeded_since, self.inputs.now)?;
         if let HasRoom::AfterStoppingPods(node) = has_room {
-            return Err(UnremovableReason::AwaitsStoppingPods { node, until: None });
+            return Err(UnremovableReason::AwaitsStoppingPods { node: node.clone(), until: None });
         }
         self.check_budgets(candidate, pods, reserved)?;
         reserved.headroom.admit(&candidate.node.name, pods)
@@ -185,14 +194,14 @@ impl<'a> Pass<'a> {
 }
 
 /// Moves a node's pods to the nodes that stay, in the simulation.
-pub(super) fn move_pods(
+pub(super) fn move_pods<'p, 'a: 'p>(
     candidate: &Candidate,
-    pods: &[&Pod],
-    simulator: &mut RemovalSimulator,
-) -> Result<(), UnremovableReason> {
+    pods: &[&'p Pod],
+    simulator: &mut RemovalSimulator<'a, '_, '_>,
+) -> Result<Placements<'p>, UnremovableReason> {
     if candidate.rules.needs_room_for_pods {
         return simulator.vacate(&candidate.node.name, pods);
     }
     simulator.vacate_anyway(&candidate.node.name, pods);
-    Ok(())
+    Ok(Placements::default())
 }

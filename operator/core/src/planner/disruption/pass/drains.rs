@@ -187,7 +187,7 @@ impl<'a> Pass<'a> {
         if candidate.utilization.pods_to_evict > 0 && !drain.evicts_workloads {
             return Err(UnremovableReason::NeededForOtherPods);
         }
-        move_pods(&candidate, pods, simulator)
+        move_pods(&candidate, pods, simulator).map(drop)
     }
 
     /// Calls off the drains that would take a group below its minimum, in the given order. Uncordoned nodes are put

@@ -19,7 +19,6 @@ impl<'a> Pass<'a> {
             }
         }
         let lifecycle = &mut self.result.lifecycle;
-        lifecycle.hints.retain(|node, _| self.drains.contains_key(node));
         lifecycle.waits_for_stopping_pods.retain(|node, _| self.due.get(node).is_some());
         self.review_new_nodes();
         let surged: Vec<Due> = self.due.iter().filter(|due| due.timer.surge.is_some()).cloned().collect();

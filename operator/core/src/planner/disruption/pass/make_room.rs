@@ -76,8 +76,8 @@ impl<'a> Pass<'a> {
 
     /// Keeps the room that has been found, and remembers where it is in case the drain begins.
     fn commit_move(&mut self, candidate: &Candidate, moving: Move, simulator: &mut RemovalSimulator) {
-        self.result.lifecycle.hints.insert(candidate.node.name.clone(), simulator.hints_of(&moving));
-        simulator.commit(moving);
+        let placements = simulator.commit(moving);
+        self.result.hints.insert(candidate.node.name.clone(), simulator.hints_of(&placements));
     }
 
     /// Whether the group is to keep its size, and has no node yet in place of this one.

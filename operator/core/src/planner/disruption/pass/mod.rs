@@ -37,7 +37,7 @@ use super::{
     minimum::ReadyCounts,
     order,
     replacement::ReplacementOptions,
-    simulator::RemovalSimulator,
+    simulator::{Hints, RemovalSimulator},
     sleep,
     slice::Slice,
 };
@@ -61,6 +61,7 @@ pub(super) struct PassResult {
     pub plan: ScaleDownPlan,
     pub decisions: DrainDecisions,
     pub timers: FxHashMap<Name, UnneededTimer>,
+    pub hints: FxHashMap<Name, Hints>,
     pub steered: FxHashSet<Name>,
     pub held_for_headroom: FxHashSet<Name>,
     pub due_timers: BTreeMap<Name, DueTimer>,
@@ -125,6 +126,8 @@ impl<'a> Pass<'a> {
     pub(super) fn new(state: PlanInputs<'a>, history: &'a History, planned_growth: &'a [(GroupId, u32)]) -> Self {
         let PlanInputs { inputs, drains, recent_evictions } = state;
         let backoff = &history.replacement_backoff;
+        let mut hints = history.hints.clone();
+        hints.retain(|node, _| drains.contains_key(node));
         let capacity = Capacity::after(planned_growth, &inputs);
         Self {
             inputs,
@@ -156,7 +159,7 @@ impl<'a> Pass<'a> {
             has_yielded_to_headroom: false,
             steers_short_pods: false,
             kept: FxHashMap::default(),
-            result: PassResult { lifecycle: history.lifecycle.clone(), ..PassResult::default() },
+            result: PassResult { hints, lifecycle: history.lifecycle.clone(), ..PassResult::default() },
         }
     }
 
@@ -264,7 +267,7 @@ impl<'a> Pass<'a> {
         destinations: &[&'a Node],
     ) -> RemovalSimulator<'a, 's, 'c> {
         let mut simulator = RemovalSimulator::new(self.inputs, simulation, destinations.iter().copied());
-        for hints in self.result.lifecycle.hints.values() {
+        for hints in self.result.hints.values() {
             simulator.follow_hints(hints);
         }
         simulator

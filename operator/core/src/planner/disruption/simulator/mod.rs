@@ -66,6 +66,10 @@ impl PodKind<'_> {
 /// The node on which each pod was given room, by the pod's UID.
 pub(super) type Hints = FxHashMap<Uid, Name>;
 
+/// The destinations that a node's pods have been given.
+#[derive(Default)]
+pub(super) struct Placements<'p>(Vec<(NodeIx, PodKind<'p>)>);
+
 /// Moves pods off nodes in a simulation, onto a list of destinations.
 pub(super) struct RemovalSimulator<'a, 's, 'c> {
     inputs: Inputs<'a>,
@@ -132,6 +136,17 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
         }
     }
 
+    /// The nodes on which a node's own pods have been given room.
+    pub(super) fn hints_of(&self, placements: &Placements) -> Hints {
+        let mut hints = Hints::default();
+        for (destination, kind) in &placements.0 {
+            if let PodKind::Running(pod) = kind {
+                hints.insert(pod.uid.clone(), self.simulation.node(*destination).name.clone());
+            }
+        }
+        hints
+    }
+
     /// Has pods try the nodes first that an earlier plan found for them. The order of the destinations changes when a
     /// drain begins, and pods that fit only just may not fit in another order.
     pub(super) fn follow_hints(&mut self, hints: &Hints) {
@@ -160,7 +175,10 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
 
     /// Moves all of a node's pods elsewhere, or none. `pods` are those that it really has, which the watch may not
     /// show yet. The node stays in the simulation, empty and tainted, as the scheduler sees it during a drain.
-    pub(super) fn vacate(&mut self, node: &Name, pods: &[&Pod]) -> Result<(), UnremovableReason> {
+    pub(super) fn vacate<'p>(&mut self, node: &Name, pods: &[&'p Pod]) -> Result<Placements<'p>, UnremovableReason>
+    where
+        'a: 'p,
+    {
         self.vacate_onto(node, pods, &[], &[])
     }
 
@@ -171,18 +189,21 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
         pods: &[&Pod],
         finishing: &[&Pod],
     ) -> Result<(), UnremovableReason> {
-        self.vacate_onto(node, pods, finishing, &[])
+        self.vacate_onto(node, pods, finishing, &[]).map(drop)
     }
 
     /// The same, with these `new_nodes` filled before any destination.
-    fn vacate_onto(
+    fn vacate_onto<'p>(
         &mut self,
         node: &Name,
-        pods: &[&Pod],
+        pods: &[&'p Pod],
         finishing: &[&Pod],
         new_nodes: &[NodeIx],
-    ) -> Result<(), UnremovableReason> {
-        let Some(index) = self.simulation.find(node) else { return Ok(()) };
+    ) -> Result<Placements<'p>, UnremovableReason>
+    where
+        'a: 'p,
+    {
+        let Some(index) = self.simulation.find(node) else { return Ok(Placements::default()) };
         let checkpoint = self.simulation.checkpoint();
         self.destinations.close(index);
         let mut assumed = self.drain(node, index);
@@ -200,11 +221,16 @@ impl<'a, 's, 'c> RemovalSimulator<'a, 's, 'c> {
             };
             placements.push((destination, pod.kind));
         }
-        for (destination, kind) in placements {
+        Ok(self.keep(Placements(placements)))
+    }
+
+    /// Keeps the room that pods have been given.
+    fn keep<'p>(&mut self, placements: Placements<'p>) -> Placements<'p> {
+        for &(destination, kind) in &placements.0 {
             self.mark_needed(destination, kind);
         }
         self.destinations.commit();
-        Ok(())
+        placements
     }
 
     /// The same for a node that goes in any case: as many of its pods as can find room take it.

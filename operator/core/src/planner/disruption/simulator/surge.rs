@@ -1,7 +1,7 @@
 //! Finds room for the pods of a due node in steps: on the nodes that are ready, on those that are on their way, where
 //! other pods are stopping, and on new nodes. The caller decides after each step whether to go on.
 
-use super::{Hints, PodKind, PodToMove, RemovalSimulator, UpcomingNode};
+use super::{Placements, PodKind, PodToMove, RemovalSimulator, UpcomingNode};
 use crate::{
     model::{Name, NodeTemplate, Pod},
     node_group::GroupIx,
@@ -159,23 +159,9 @@ impl<'a> RemovalSimulator<'a, '_, '_> {
         }
     }
 
-    /// The ready nodes on which the node's own pods have been given room.
-    pub(crate) fn hints_of(&self, moving: &Move) -> Hints {
-        let mut hints = Hints::default();
-        for (destination, kind) in &moving.placed {
-            if let PodKind::Running(pod) = kind {
-                hints.insert(pod.uid.clone(), self.simulation.node(*destination).name.clone());
-            }
-        }
-        hints
-    }
-
     /// Keeps the room that the pods have been given.
-    pub(crate) fn commit(&mut self, moving: Move) {
-        for (destination, kind) in moving.placed {
-            self.mark_needed(destination, kind);
-        }
-        self.destinations.commit();
+    pub(crate) fn commit<'p>(&mut self, moving: Move<'p>) -> Placements<'p> {
+        self.keep(Placements(moving.placed))
     }
 
     /// Puts the pods back on their node.

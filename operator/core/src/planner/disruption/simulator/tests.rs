@@ -89,7 +89,7 @@ fn every_pod_goes_to_the_first_node_that_takes_it() {
                 continue;
             }
             let pods: Vec<&Pod> = cluster.node_pods(name).pods.iter().map(|pod| &**pod).collect();
-            match (fast.vacate(name, &pods), vacate_slowly(&mut slow, name, &pods, &open)) {
+            match (fast.vacate(name, &pods).map(drop), vacate_slowly(&mut slow, name, &pods, &open)) {
                 (Ok(()), None) => {
                     open.retain(|node| slow.simulation.find(name) != Some(*node));
                     vacated += 1;
@@ -117,5 +117,5 @@ fn a_pod_that_needs_a_feature_keeps_no_other_pod_from_the_nodes_without_it() {
     let mut simulation = Simulation::new(&cluster);
     let mut simulator = RemovalSimulator::new(inputs, &mut simulation, cluster.nodes());
     assert!(simulator.vacate(&"a".into(), &[&needy]).is_err());
-    assert_eq!(simulator.vacate(&"b".into(), &[&plain]), Ok(()));
+    assert!(simulator.vacate(&"b".into(), &[&plain]).is_ok());
 }
