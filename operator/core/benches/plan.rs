@@ -193,9 +193,9 @@ mod scale_down {
     use nodetide_core::{
         SignedDuration,
         actuator::calls::Effects,
-        model::{DisruptionBudget, Selector},
+        model::{DisruptionBudget, Pod, Selector},
         plan::ScaleDownPlan,
-        settings::Headroom,
+        settings::{Consolidation, Headroom},
         testing::resources,
     };
 
@@ -359,6 +359,47 @@ mod scale_down {
             run(&mut world, follower, &format!("follower-{node}"), &node);
         }
         bench_pass(bencher, &world, "NotUnneededLongEnough");
+    }
+
+    /// A bare pod has just started on every node.
+    #[divan::bench(args = SIZES)]
+    fn short_pods_on_every_node(bencher: Bencher, nodes: usize) {
+        let mut world = cluster(nodes, FILL);
+        let build = class("build", 100, 256).with(|class| class.owner = None).build();
+        for node in world.cluster.nodes().map(|node| node.name.clone()).collect::<Vec<_>>() {
+            world.cluster.put_pod(Pod { created: world.now, ..build.on(&format!("build-{node}"), &node) });
+        }
+        bench_pass(bencher, &world, "BlockedByPod");
+    }
+
+    /// Every node is old enough to be replaced.
+    fn with_replace(mut world: World, threshold: f64) -> World {
+        for group in &mut world.node_groups.groups {
+            group.scale_down.consolidation = Consolidation::Replace;
+            group.scale_down.utilization_threshold = threshold;
+            (group.scale_down.replace_min_node_age, group.scale_down.delay_after_add) = Default::default();
+        }
+        world
+    }
+
+    #[divan::bench(args = SIZES)]
+    fn many_nodes_are_worth_replacing(bencher: Bencher, nodes: usize) {
+        let world = with_replace(cluster(nodes, FILL), 0.0);
+        assert!(!pass(&world).replacements.is_empty());
+        bench_pass(bencher, &world, "NotUnderutilized");
+    }
+
+    /// Sums of requests promise swaps everywhere, but no two nodes can share a new one.
+    #[divan::bench(args = SIZES)]
+    fn no_set_can_be_replaced(bencher: Bencher, nodes: usize) {
+        let mut world = with_replace(cluster(nodes, 55..60), 1.0);
+        for node in world.cluster.nodes().map(|node| node.name.clone()).collect::<Vec<_>>() {
+            run(&mut world, class("lone", 10, 16).avoid("lone", HOSTNAME_LABEL), &format!("lone-{node}"), &node);
+        }
+        for group in &mut world.node_groups.groups {
+            group.scale_down.replace_min_saving = 0.35;
+        }
+        bench_pass(bencher, &world, "NoPlaceToMovePods");
     }
 
     /// Every timer has run out, so each drain that may start is tried against the headroom.
