@@ -168,10 +168,17 @@ impl<'a> ReplacementOptions<'a> {
         let needs_same_policy = simulator.has_headroom_on(&old.node.name, &old.group.policy);
         let mut suitable = Vec::new();
         for (index, option) in self.options.iter().enumerate() {
-            if option.nodes_paid_for_by(old, least_saving).is_some_and(|nodes| is_paid_for(1, nodes))
+            if !requests.fits_in(&option.template.allocatable) {
+                continue;
+            }
+            let Some(paid_for) = option.nodes_paid_for_by(old, least_saving) else { continue };
+            // The options after this one are dearer still, or of a lower priority.
+            if !is_paid_for(1, paid_for) && option.group.policy.priority == old.group.policy.priority {
+                break;
+            }
+            if is_paid_for(1, paid_for)
                 && self.available(index) > 0
                 && (!needs_same_policy || option.group.policy.name == old.group.policy.name)
-                && requests.fits_in(&option.template.allocatable)
                 && moving.iter().all(|pod| admits_new(option.template, &pod.class.constraints))
             {
                 suitable.push(index);
