@@ -18,7 +18,7 @@ use crate::{
     groups::tags,
     launch_instances, lock,
     machine::{DEFAULT_MAX_PODS, Machines, overrides},
-    prices::{PriceQuery, spot_share},
+    prices::{PriceQuery, next_spot_share},
     region::Region,
 };
 
@@ -155,7 +155,7 @@ impl Region {
         machines: &Machines,
         wait: Wait,
     ) {
-        let spot_share = spot_share(group, machines);
+        let spot_share = next_spot_share(group, machines);
         let types = machines.type_names().cloned().collect();
         let query = PriceQuery { types, zones: &description.zones, windows: machines.windows(), spot_share };
         match self.prices.hourly(&query, wait).await {

@@ -73,7 +73,17 @@ fn distribution(group: &AutoScalingGroup) -> Option<&InstancesDistribution> {
     group.mixed_instances_policy()?.instances_distribution()
 }
 
-/// The share of the group's new instances that are spot, from 0 to 1.
+/// How many of the group's instances are on demand whatever the share of spot is.
+fn on_demand_base(group: &AutoScalingGroup) -> i32 {
+    distribution(group).and_then(InstancesDistribution::on_demand_base_capacity).unwrap_or(0)
+}
+
+/// How likely the group's next instance is to be spot, from 0 to 1.
+pub(crate) fn next_spot_share(group: &AutoScalingGroup, machines: &Machines) -> f64 {
+    if group.desired_capacity.unwrap_or(0) < on_demand_base(group) { 0.0 } else { spot_share(group, machines) }
+}
+
+/// The share of the group's instances above its base that are spot, from 0 to 1.
 pub(crate) fn spot_share(group: &AutoScalingGroup, machines: &Machines) -> f64 {
     match distribution(group).and_then(InstancesDistribution::on_demand_percentage_above_base_capacity) {
         Some(on_demand) => f64::from(100 - on_demand.clamp(0, 100)) / 100.0,
@@ -144,11 +154,10 @@ impl Prices {
     ) -> (Vec<&'a Instance>, Vec<&'a Instance>) {
         let instances: Vec<&Instance> = group.instances().iter().filter(|it| it.instance_id.is_some()).collect();
         let share = spot_share(group, machines);
-        let base = distribution(group).and_then(InstancesDistribution::on_demand_base_capacity).unwrap_or(0);
         if share == 0.0 {
             return (Vec::new(), instances);
         }
-        if share == 1.0 && base == 0 {
+        if share == 1.0 && on_demand_base(group) == 0 {
             return (instances, Vec::new());
         }
         let ids: Vec<Name> = instances.iter().filter_map(|instance| instance.instance_id()).map(Name::from).collect();

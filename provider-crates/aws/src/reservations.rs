@@ -37,7 +37,7 @@ const UNKEPT: &str = "nodes in its capacity reservation may be consolidated";
 pub(crate) struct Reserved {
     /// The size up to which it would grow into them.
     pub size: u32,
-    /// The ids of its instances that run in them.
+    /// The ids of its instances that run in them, or may until a look-up has answered.
     pub instances: HashSet<Name>,
     pub warnings: Vec<String>,
 }
@@ -92,8 +92,15 @@ impl Reservations {
                         unused = unused.saturating_add(available.saturating_sub(newer));
                     }
                 }
-                Err(unknown @ Unknown::Failed(_)) => reserved.warnings.push(unknown.warning(UNUSED)),
-                Ok(_) | Err(Unknown::Pending) => {}
+                Ok(_) => {}
+                Err(unknown) => {
+                    if unknown.may_pass() {
+                        reserved.instances.extend(instances.iter().map(|instance| instance.id.clone()));
+                    }
+                    if matches!(unknown, Unknown::Failed(_)) {
+                        reserved.warnings.push(unknown.warning(UNUSED));
+                    }
+                }
             }
         }
         if unused > 0 {
@@ -121,6 +128,7 @@ impl Reservations {
         for (instance, answer) in ids.iter().zip(answers.await) {
             match answer {
                 Ok(Some(id)) if active.contains(&*id) => drop(reserved.instances.insert(instance.clone())),
+                Err(unknown) if unknown.may_pass() => drop(reserved.instances.insert(instance.clone())),
                 Err(unknown) if unknown.is(CloudErrorKind::Denied) => reserved.warnings.push(unknown.warning(UNKEPT)),
                 _ => {}
             }

@@ -59,3 +59,20 @@ async fn if_ec2_does_not_tell_only_the_blend_is_known() {
         assert_eq!(fixture.count("DescribeInstances"), 1);
     }
 }
+
+#[tokio::test]
+async fn the_next_node_is_on_demand_until_the_base_is_filled() {
+    for (base, is_on_demand) in [(3, true), (2, false)] {
+        let fixture = Fixture::new([Group { size: 2, ..group("a") }]).await;
+        fixture.set_template("lt-base", 1, [json!({"imageId": "ami-x86_64", "instanceType": "m5.xlarge"})]);
+        let policy = json!({
+            "LaunchTemplate": {"LaunchTemplateSpecification": {"LaunchTemplateId": "lt-base"}},
+            "InstancesDistribution": {"OnDemandPercentageAboveBaseCapacity": 0, "OnDemandBaseCapacity": base},
+        });
+        fixture.set_fields("a", json!({"LaunchTemplate": null, "MixedInstancesPolicy": policy}));
+        let has_price = |groups: &[GroupReading]| {
+            groups[0].description.hourly_price.is_some_and(|price| (price == 0.192) == is_on_demand)
+        };
+        fixture.list_until(has_price).await;
+    }
+}

@@ -94,3 +94,14 @@ async fn a_launch_template_can_name_the_reservation() {
     fixture.set_fields("a", json!({"LaunchTemplate": {"LaunchTemplateId": "lt-own", "Version": "1"}}));
     until_reserved(&fixture, 5, 1).await;
 }
+
+#[tokio::test]
+async fn every_instance_may_be_reserved_until_ec2_has_answered() {
+    for action in [LOOKUP, "DescribeInstances"] {
+        let fixture = reserved().await;
+        fixture.fail(action, Fault::Unavailable);
+        fixture.list_until(|_| fixture.count(action) > 0).await;
+        let groups = fixture.list().await;
+        assert!(groups[0].instances.iter().all(|instance| instance.is_reserved), "{action}");
+    }
+}

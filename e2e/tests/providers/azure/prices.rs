@@ -64,6 +64,7 @@ async fn each_kind_of_set_has_its_own_price_from_one_look_up() {
         ("regular", json!({"sku": {"name": "standard_d4S_V5"}}), 1.0),
         ("spot", json!({}), 0.25),
         ("spot", mix, 0.625),
+        ("spot", json!({"properties": {"priorityMixPolicy": {"baseRegularPriorityCount": 1}}}), 1.0),
         ("regular", profile(json!({"storageProfile": windows})), 2.0),
         ("spot", profile(json!({"storageProfile": windows})), 0.5),
         ("regular", profile(json!({"storageProfile": windows, "licenseType": "Windows_Server"})), 1.0),

@@ -67,7 +67,7 @@ pub struct Instance {
     pub out_of_date: Option<Name>,
     /// What it costs an hour by its own type, zone and purchase option, if that is known.
     pub hourly_price: Option<f64>,
-    /// Whether it is known to run in reserved capacity, so that removing it would save nothing.
+    /// Whether it runs in reserved capacity, so that removing it would save nothing, or is still being looked up there.
     pub is_reserved: bool,
 }
 

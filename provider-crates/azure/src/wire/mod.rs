@@ -105,11 +105,16 @@ impl ScaleSet {
         profile.is_some_and(|profile| is_spot(&profile.priority))
     }
 
-    /// The share of its new VMs that are spot, from 0 to 1.
+    /// How likely its next VM is to be spot, from 0 to 1.
     pub fn spot_share(&self) -> f64 {
         let mix = self.properties.priority_mix_policy.as_ref();
         let regular_percent = mix.and_then(|mix| mix.regular_priority_percentage_above_base).unwrap_or(0);
-        if self.is_spot() { f64::from(100 - regular_percent.min(100)) / 100.0 } else { 0.0 }
+        let base = mix.and_then(|mix| mix.base_regular_priority_count).unwrap_or(0);
+        if self.is_spot() && self.sku.capacity >= base {
+            f64::from(100 - regular_percent.min(100)) / 100.0
+        } else {
+            0.0
+        }
     }
 
     /// Whether Azure picks among several VM sizes.
@@ -168,6 +173,7 @@ pub struct SetProperties {
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PriorityMix {
+    pub base_regular_priority_count: Option<u32>,
     pub regular_priority_percentage_above_base: Option<u32>,
 }
 
