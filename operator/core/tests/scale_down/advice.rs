@@ -2,6 +2,7 @@
 
 use nodetide_core::{
     SignedDuration,
+    cloud::{Conventions, Description},
     cost::{
         GroupCost,
         advice::{Advice, Change, Pin, Saving},
@@ -198,6 +199,25 @@ fn a_group_of_another_teams_machine_type_is_added() {
         turn_on_replace(world);
     });
     assert_eq!(saving.hourly, 4.0);
+}
+
+#[test]
+fn no_group_is_advised_for_pods_that_select_the_name_of_their_own() {
+    for (is_name, savings) in [(false, 1), (true, 0)] {
+        let mut world = World::new();
+        add_priced_group(&mut world, "dear", 1, 1.0);
+        add_priced_group(&mut world, "cheap", 0, 0.5);
+        world.run_on(app("web", 3000).select("pool", "dear"), &["dear-0"]);
+        world.edit_node("dear-0", |node| node.labels = node.labels.with([("pool", "dear")]));
+        for group in ["dear", "cheap"] {
+            let template = &mut world.group(group).template.as_mut().unwrap().node;
+            template.labels = template.labels.with([(INSTANCE_TYPE_LABEL, group), ("pool", group)]);
+        }
+        let identity_labels = Vec::from_iter(is_name.then(|| "pool".into()));
+        let conventions = Conventions { identity_labels, ..Conventions::default() }.into();
+        world.group("dear").description = Description { conventions, ..Description::default() }.into();
+        assert_eq!(advice(&mut world).savings.len(), savings);
+    }
 }
 
 #[test]

@@ -148,6 +148,13 @@ impl MachineType {
     /// An empty group that differs from the `model` in its machine type, and has no bounds.
     fn group_like(&self, model: &Group) -> Option<Group> {
         let mut node = model.template_with(&[(INSTANCE_TYPE_LABEL, &self.name)].into_iter().collect())?;
+        // The cloud would give a new group a name of its own, so the pods that select the old one would not move.
+        let conventions = &model.description.conventions;
+        for key in conventions.identity_labels.iter().chain(&conventions.pool_labels) {
+            if node.labels.value(key).is_some() {
+                node.labels = node.labels.with([(key.clone(), "new")]);
+            }
+        }
         (node.capacity, node.allocatable) = (self.capacity.clone(), self.allocatable.clone());
         let id = GroupId { name: format!("{} as {}", model.id.name, self.name).into(), ..model.id.clone() };
         let policy = Policy { hourly_price: Some(self.hourly_price), ..Policy::clone(&model.policy) };

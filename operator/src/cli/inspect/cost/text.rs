@@ -16,7 +16,10 @@ pub(super) fn render(summary: &Summary, colour: bool) -> String {
     page.heading(format_args!("Cost at {:.0}: {nodes}, {pods}, {groups}", summary.at));
     match &summary.hourly_cost {
         Some(totals) => write_totals(&mut page, totals),
-        None => page.line(PLAIN, "  No node has a known price. A NodeGroupPolicy can give one in hourlyPrice."),
+        None => page.line(
+            PLAIN,
+            "  No node has a known price. Prices come from the status that the operator writes, even in DryRun.",
+        ),
     }
     write_not_counted(&mut page, &summary.not_counted);
 
