@@ -56,11 +56,19 @@ pub(crate) struct Replacement {
     pub group: GroupId,
     /// How many ready nodes that group has once the new ones are there.
     pub ready_nodes: u32,
-    /// When another node of the same swap was last drained. It is not in the annotation.
+    /// How many nodes the swap has bought, until its first drain begins. From then on it is carried through whatever it
+    /// costs. This and the next are not in the annotation.
+    pub unused_nodes: Option<u32>,
+    /// When the node last had a good reason to wait for its drain.
     pub last_progress: Option<Timestamp>,
 }
 
 impl Replacement {
+    /// Whether both old nodes make way for the same new ones.
+    pub(crate) fn is_same_swap(&self, other: &Self) -> bool {
+        (&self.group, self.ordered_at, self.ready_nodes) == (&other.group, other.ordered_at, other.ready_nodes)
+    }
+
     /// The value of the annotation on the old node: `SECONDS READY GROUP`.
     pub(crate) fn to_annotation(&self) -> Name {
         format!("{} {} {}", self.ordered_at.as_second(), self.ready_nodes, self.group).into()
@@ -72,7 +80,14 @@ impl Replacement {
         let ordered_at = time_in_taint(parts.next()?, inputs.now)?;
         let ready_nodes = parts.next()?.parse().ok()?;
         let group = managed_group(parts.next()?, inputs)?;
-        Some(Self { old_node_uid: old_node.uid.clone(), ordered_at, group, ready_nodes, last_progress: None })
+        Some(Self {
+            old_node_uid: old_node.uid.clone(),
+            ordered_at,
+            group,
+            ready_nodes,
+            unused_nodes: None,
+            last_progress: None,
+        })
     }
 }
 

@@ -70,6 +70,8 @@ pub enum UnremovableReason {
     Headroom(Name),
     /// It waits for a node of this group to take its pods.
     AwaitsReplacement(GroupId),
+    /// Nodes of this group have come for it and others, and cost more than those of them that could go now.
+    SwapDoesNotPay(GroupId),
     /// Its group is being grown to replace this node.
     NeededForReplacement(Name),
     /// Its last drain or termination failed for this reason, and it is left alone until this time.
@@ -135,9 +137,10 @@ impl UnremovableReason {
             Self::NeededForOtherPods | Self::PodBeingBound(_) | Self::PendingPod(_) => "NeededForOtherPods",
             Self::Headroom(_) => "NeededForHeadroom",
             Self::LastNodeFor { .. } => "LastNodeForEssentialPod",
-            Self::AwaitsReplacement(_) | Self::AwaitsOtherReplacement(_) | Self::UpgradeUnknown => {
-                "AwaitingReplacement"
-            }
+            Self::AwaitsReplacement(_)
+            | Self::SwapDoesNotPay(_)
+            | Self::AwaitsOtherReplacement(_)
+            | Self::UpgradeUnknown => "AwaitingReplacement",
             Self::AwaitsStoppingPods { .. } => "AwaitingTerminatingPods",
             Self::NeededForReplacement(_) => "NeededForReplacement",
             Self::RecentlyFailed { .. } => "RecentlyFailed",
@@ -206,6 +209,7 @@ impl UnremovableReason {
             Self::ReplacementUnsuitable(_) => {
                 "compare the two nodes; where pods need a zone, use a group for each zone"
             }
+            Self::SwapDoesNotPay(_) => "wait for the other old nodes to be free to go, or for the swap to be given up",
             Self::ReplacementExpired(_) => "wait, or make room for its pods",
             Self::NewNodesFailing { .. } => "wait if they are only starting, or else mend what the group launches",
             Self::TooManyUnhealthy { .. } => {
@@ -250,7 +254,9 @@ impl fmt::Display for UnremovableReason {
             Self::Disabled => write!(f, "scale-down is off for its group"),
             Self::UnreadyDisabled => write!(f, "it is not ready, and the removal of unready nodes is off"),
             Self::AtMinimum(minimum) => write!(f, "its group needs it for its minimum of {minimum}"),
-            Self::Reserved => write!(f, "it runs in reserved capacity, which is paid for whether it is used or not"),
+            Self::Reserved => {
+                write!(f, "it runs or may run in reserved capacity, which is paid for whether it is used or not")
+            }
             Self::NotEmpty(1) => write!(f, "it has a pod to move, and only empty nodes are removed"),
             Self::NotEmpty(pods) => write!(f, "it has {pods} pods to move, and only empty nodes are removed"),
             Self::Utilized { resource, share, threshold } => write_utilization(f, resource, *share, *threshold),
@@ -293,6 +299,9 @@ impl fmt::Display for UnremovableReason {
                 write!(f, "it waits until {until:.0} for the room of pods that are terminating on node {node}")
             }
             Self::ReplacementUnsuitable(node) => write!(f, "its pods do not fit on node {node}, bought for them"),
+            Self::SwapDoesNotPay(group) => {
+                write!(f, "the new nodes in {group} cost more than the old ones that are free to go")
+            }
             Self::ReplacementExpired(end) => write!(f, "a node was bought for it, so the next waits until {end:.0}"),
             Self::NewNodesFailing { why, until: None } => {
                 write!(f, "it waits for its group's new nodes to work: {why}")

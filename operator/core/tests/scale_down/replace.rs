@@ -59,10 +59,20 @@ fn replacements_keep_to_the_drain_budget_and_the_minimum() {
 #[test]
 fn what_is_and_is_not_worth_a_swap() {
     type Change = fn(&mut World);
-    let cases: [(&str, Change, bool); 19] = [
+    let cases: [(&str, Change, bool); 20] = [
         ("just the least saving", |w| w.policy("cheap").hourly_price = Some(0.85), true),
         ("too little saving", |w| w.policy("cheap").hourly_price = Some(0.86), false),
         ("no price", |w| w.policy("cheap").hourly_price = None, false),
+        (
+            "only this node is dear",
+            |w| {
+                let group = w.group("dear");
+                group.description = Description { hourly_price: Some(0.5), ..Description::default() }.into();
+                group.node_prices.insert("dear-0".into(), 1.0);
+                w.policy("dear").hourly_price = None;
+            },
+            false,
+        ),
         ("lower priority", |w| w.policy("cheap").priority = -1, false),
         ("back to spot", |w| (w.policy("cheap").priority, w.policy("cheap").hourly_price) = (1, Some(1.0)), true),
         ("to unpriced spot", |w| (w.policy("cheap").priority, w.policy("cheap").hourly_price) = (1, None), true),
@@ -114,6 +124,27 @@ fn the_new_node_is_not_removed_while_the_old_one_waits() {
     assert!(world.gone().is_empty());
     world.min_available.insert("web", 0);
     world.until(10, |world| world.gone() == ["dear-0"]);
+}
+
+#[test]
+fn a_new_node_that_turns_out_dearer_is_given_back() {
+    let mut world = world(1);
+    world.policy("cheap").scale_up.max_node_provision_time = seconds(60);
+    world.run(5);
+    world.policy("cheap").hourly_price = Some(1.1);
+    world.run(400);
+    assert_eq!((world.group("cheap").target, world.evicted.len()), (0, 0));
+    world.policy("cheap").hourly_price = Some(0.5);
+    assert_eq!(world.reason("dear-0"), "ReplacementExpired");
+}
+
+#[test]
+fn a_swap_ends_if_the_old_node_turns_out_to_be_reserved() {
+    let mut world = world(1);
+    world.run(5);
+    world.group("dear").reserved_nodes.insert("dear-0".into());
+    world.run(120);
+    assert_eq!((world.group("cheap").target, world.evicted.len()), (0, 0));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use nodetide_core::{
     model::*,
-    settings::{Consolidation, DrainBudget, NodeCount},
+    settings::{Consolidation, DrainBudget, NodeCount, schedule::Window},
     testing,
 };
 
@@ -221,4 +221,65 @@ fn that_room_is_promised_to_no_other_node_while_the_new_one_boots() {
     world.group("other").scale_down.utilization_threshold = 1.0;
     world.run_on(app("job", 3500), &["other-0"]);
     assert_eq!((sizes_at_rest(&mut world), world.gone()), ((1, 1), vec!["large-0"]));
+}
+
+fn protected_build() -> testing::ClassBuilder {
+    app("build", 10).with(|pod| (pod.owner, pod.eviction.safe_to_evict) = (None, Some(SafeToEvict::No)))
+}
+
+#[test]
+fn a_set_waits_for_protected_pods_that_land_on_so_many_of_its_nodes_that_the_rest_would_not_pay() {
+    let mut world = world(6);
+    world.run(5);
+    world.run_on(protected_build(), &["small-0", "small-1", "small-2"]);
+    world.run(120);
+    assert!(world.evicted.is_empty() && world.node("small-0").taint(UNNEEDED_TAINT).is_some());
+    assert!(world.kept("small-3").unwrap().to_string().contains("cost more than the old ones"));
+    for pod in world.cluster.pods().filter(|pod| pod.class.owner.is_none()).cloned().collect::<Vec<_>>() {
+        world.cluster.remove_pod(&pod.key);
+    }
+    assert_eq!((sizes_at_rest(&mut world), world.nodes_bought(), world.evicted.len()), ((0, 1), 1, 6));
+}
+
+#[test]
+fn if_those_pods_stay_the_swap_is_given_up_with_no_eviction_or_goes_on_without_their_nodes() {
+    for (nodes, sizes, evictions) in [(&["small-0", "small-1", "small-2"][..], (6, 0), 0), (&["small-0"], (1, 1), 5)] {
+        let mut world = world(6);
+        world.policy("large").scale_up.max_node_provision_time = seconds(60);
+        world.run(5);
+        world.run_on(protected_build(), nodes);
+        world.run(300);
+        assert_eq!((sizes_at_rest(&mut world), world.nodes_bought(), world.evicted.len()), (sizes, 1, evictions));
+    }
+}
+
+#[test]
+fn neither_slow_drains_nor_a_restart_run_out_the_time_of_the_nodes_that_wait_their_turn() {
+    for restart in [false, true] {
+        let mut world = world(6);
+        world.config.budgets = vec![DrainBudget::of(NodeCount::Exactly(1))];
+        world.policy("large").scale_up.max_node_provision_time = seconds(60);
+        world.edit_pods("web", |pod| {
+            let eviction = Eviction { grace_period: seconds(600), ..pod.class.eviction.clone() };
+            pod.class = Class::new(PodClass { eviction, ..PodClass::clone(&pod.class) });
+        });
+        world.shutdown = seconds(400);
+        world.run(500);
+        if restart {
+            world.restart();
+        }
+        world.shutdown = seconds(2);
+        world.run(300);
+        assert_eq!((sizes_at_rest(&mut world), world.nodes_bought()), ((0, 1), 1), "{restart}");
+    }
+}
+
+#[test]
+fn no_set_is_bought_just_before_a_budget_closes() {
+    for (schedule, sizes) in [("15 12 * * *", (6, 0)), ("30 12 * * *", (0, 1))] {
+        let mut world = world(6);
+        let window = Window::new(schedule, seconds(3600), None).ok();
+        world.config.budgets.push(DrainBudget { window, ..DrainBudget::of(NodeCount::Exactly(0)) });
+        assert_eq!(sizes_at_rest(&mut world), sizes, "{schedule}");
+    }
 }

@@ -202,3 +202,13 @@ pub(super) fn next_window_change(inputs: &Inputs) -> Option<Timestamp> {
     let budgets = policy_budgets.chain(&inputs.config.budgets);
     budgets.filter_map(|budget| budget.window.as_ref()?.next_change(inputs.now)).min()
 }
+
+/// When the next window opens in which a budget lets none of this group's nodes be replaced.
+pub(super) fn next_ban_on_swaps(group: &Group, inputs: &Inputs) -> Option<Timestamp> {
+    let is_ban = |budget: &&DrainBudget| {
+        matches!(budget.nodes, NodeCount::Exactly(0) | NodeCount::Percent(0))
+            && (budget.reasons.is_empty() || budget.reasons.contains(&DisruptionReason::Replaced))
+    };
+    let bans = group.policy.budgets.iter().chain(&inputs.config.budgets).filter(is_ban);
+    bans.filter_map(|budget| budget.window.as_ref()?.next_change(inputs.now)).min()
+}

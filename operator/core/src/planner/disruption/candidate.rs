@@ -39,7 +39,8 @@ impl Candidate<'_> {
     /// Consolidation saves nothing on a node that is paid for anyway. A cordoned one only blocks its reservation.
     pub(super) fn check_not_reserved(&self) -> Result<(), UnremovableReason> {
         let is_reserved = !self.node.unschedulable && self.group.reserved_nodes.contains(&self.node.name);
-        if self.rules.is_consolidation && is_reserved { Err(UnremovableReason::Reserved) } else { Ok(()) }
+        let saves_money = self.rules.is_consolidation || self.rules.needs_replacement;
+        if saves_money && is_reserved { Err(UnremovableReason::Reserved) } else { Ok(()) }
     }
 
     pub(super) fn check_utilization(&self) -> Result<(), UnremovableReason> {

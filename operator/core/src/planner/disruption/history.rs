@@ -9,9 +9,9 @@ use crate::{
     model::{Name, Node, Uid, after},
     node_group::Group,
     plan::{
-        Inputs, Removal, UnremovableReason,
+        Inputs, Removal, ScaleDownPlan, UnremovableReason,
         drains::Undo,
-        pending_removals::{PendingRemovals, UnneededTimer},
+        pending_removals::{PendingRemovals, Replacement, UnneededTimer},
     },
 };
 
@@ -112,11 +112,28 @@ impl History {
         if removal.reason.is_roll() {
             self.lifecycle.rolled(&removal.group);
         }
-        let Some(done) = self.pending.replacements.get(&removal.node).cloned() else { return };
-        self.replacement_backoff.succeeded(&done, now);
-        for other in self.pending.replacements.values_mut() {
-            if (&other.group, other.ordered_at, other.ready_nodes) == (&done.group, done.ordered_at, done.ready_nodes) {
-                other.last_progress = Some(now);
+        if let Some(done) = self.pending.replacements.get(&removal.node) {
+            self.replacement_backoff.succeeded(done, now);
+        }
+    }
+
+    /// Stops the time-out of the nodes that only wait for their turn, in a swap whose drains have begun.
+    pub(super) fn note_turns(&mut self, plan: &ScaleDownPlan, now: Timestamp) {
+        let replacements = &mut self.pending.replacements;
+        if replacements.is_empty() {
+            return;
+        }
+        let draining = plan.draining.iter().chain(plan.removals.iter().map(|removal| &removal.node));
+        let under_way: Vec<Replacement> = draining.filter_map(|node| replacements.get(node).cloned()).collect();
+        for (node, reason) in &plan.kept {
+            let Some(waiting) = replacements.get_mut(node) else { continue };
+            let waits_for_budget =
+                matches!(reason, UnremovableReason::DrainBudget { .. } | UnremovableReason::Queued(_));
+            if under_way.iter().any(|other| other.is_same_swap(waiting))
+                || (waits_for_budget && waiting.unused_nodes.is_none())
+            {
+                waiting.unused_nodes = None;
+                waiting.last_progress = Some(now);
             }
         }
     }

@@ -168,6 +168,7 @@ impl DisruptionPlanner {
         for node in &result.abandoned_replacements {
             self.history.abandon_replacement(node, now);
         }
+        self.history.note_turns(&result.plan, now);
         self.proposed = result.proposed_replacements;
         self.next_plan = result.next_plan;
         (result.plan, result.decisions)
@@ -211,8 +212,12 @@ impl DisruptionPlanner {
             self.history.pending.due.insert(node.name.clone(), timer);
         }
         if let Some(annotation) = marks.replacement
-            && let Some(replacement) = Replacement::from_annotation(&annotation, node, inputs)
+            && let Some(mut replacement) = Replacement::from_annotation(&annotation, node, inputs)
         {
+            // The earlier process may have spent its time on the other drains of the swap.
+            if replacement::has_arrived(&replacement, node, inputs) {
+                replacement.last_progress = Some(inputs.now);
+            }
             self.history.pending.replacements.insert(node.name.clone(), replacement);
         }
     }

@@ -96,6 +96,7 @@ impl<'a> Pass<'a> {
         simulator: &mut RemovalSimulator<'a, '_, '_>,
     ) -> Result<Placements<'a>, UnremovableReason> {
         if replacement::has_arrived(ordered, candidate.node, &self.inputs) {
+            self.check_swap_pays(candidate, ordered)?;
             let moved = move_pods(candidate, pods, simulator);
             // The group may have been grown for pending pods as well, and those may have filled the first nodes.
             if moved.is_ok() || replacement::have_all_come(ordered, &self.inputs) {
@@ -138,8 +139,9 @@ impl<'a> Pass<'a> {
 
     /// Keeps a candidate that failed the check or the simulation.
     fn keep(&mut self, candidate: &Candidate<'a>, reason: UnremovableReason) {
+        self.kept.insert(&candidate.node.name, reason.clone());
         match reason {
-            UnremovableReason::AwaitsReplacement(_) => {
+            UnremovableReason::AwaitsReplacement(_) | UnremovableReason::SwapDoesNotPay(_) => {
                 self.count_as_going(candidate);
                 self.run_timer(candidate.node);
             }
@@ -148,7 +150,6 @@ impl<'a> Pass<'a> {
             }
             _ => {}
         }
-        self.kept.insert(&candidate.node.name, reason);
     }
 
     /// Keeps a node that is unneeded, but whose drain may not begin yet.

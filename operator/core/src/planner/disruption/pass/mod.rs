@@ -98,6 +98,8 @@ pub(super) struct Pass<'a> {
     draining: Vec<DrainingNode<'a>>,
     /// The nodes that stay for being busy or for want of room, unless a better node can be had.
     replaceable: Vec<Candidate<'a>>,
+    /// The candidates for which new nodes have been ordered.
+    free_to_swap: Vec<Candidate<'a>>,
     kept_by_short_pods: Vec<KeptByShortPods<'a>>,
     /// The ready nodes outside the slice that were unneeded when they last had their turn.
     unneeded_outside_slice: FxHashMap<&'a Name, (GroupIx, &'a Node)>,
@@ -154,6 +156,7 @@ impl<'a> Pass<'a> {
             candidates: Vec::new(),
             draining: Vec::new(),
             replaceable: Vec::new(),
+            free_to_swap: Vec::new(),
             kept_by_short_pods: Vec::new(),
             unneeded_outside_slice: FxHashMap::default(),
             has_yielded_to_headroom: false,
@@ -194,6 +197,7 @@ impl<'a> Pass<'a> {
         }
 
         let mut candidates = std::mem::take(&mut self.candidates);
+        self.free_to_swap.extend(candidates.iter().filter(|candidate| candidate.replacement.is_some()));
         order::sort(&mut candidates, self.remaining.totals(), &inputs);
         // A drain that may never start must not keep other nodes for its pods, so it has the last claim on room.
         candidates.sort_by_key(|candidate| self.is_held_for_headroom(candidate));

@@ -1,5 +1,8 @@
 //! Finds the nodes that could not simply go, but might go if better nodes were bought for their pods.
 
+use jiff::SignedDuration;
+use rustc_hash::FxHashMap;
+
 use super::{Pass, PassResult, Reservations};
 use crate::{
     cloud::retry::keep_earliest,
@@ -7,11 +10,22 @@ use crate::{
     model::{DisruptionReason, Pod, after},
     node_group::{Group, MemberState},
     plan::{Increase, UnremovableReason, pending_removals::Replacement},
-    planner::disruption::{
-        budgets::DrainRequest, candidate::Candidate, order, reasons::DisruptionRules, replacement::SetSearch,
+    planner::{
+        disruption::{
+            budgets::{DrainRequest, next_ban_on_swaps},
+            candidate::Candidate,
+            order,
+            reasons::DisruptionRules,
+            replacement::{self, SetSearch},
+        },
+        price::node_price_or_guess,
     },
     settings::Consolidation,
 };
+
+/// How long a swap is expected to take: for its new nodes to come, and then for each drain.
+const BOOT_TIME: SignedDuration = SignedDuration::from_mins(10);
+const DRAIN_TIME: SignedDuration = SignedDuration::from_mins(2);
 
 impl<'a> Pass<'a> {
     /// Notes a node that stays for being busy or for want of room, if it may be replaced now.
@@ -26,7 +40,9 @@ impl<'a> Pass<'a> {
             due = due.max(after(grown_at, settings.delay_after_add));
         }
         if let Some(until) = self.history.replacement_backoff.node_paused_until(&node.name) {
-            due = due.max(until);
+            // That says more than the reason for which the node was worth trying.
+            self.kept.insert(&node.name, UnremovableReason::ReplacementExpired(until));
+            return;
         }
         if due > self.inputs.now {
             keep_earliest(&mut self.result.next_plan, due);
@@ -100,11 +116,22 @@ impl<'a> Pass<'a> {
         interrupted: &dyn Fn() -> bool,
     ) -> Option<()> {
         let mut search = SetSearch::new(candidates, &self.replacement_options, &self.inputs);
+        let mut bans = FxHashMap::default();
         while !interrupted() {
             search.retain(|candidate| self.is_free_to_replace(candidate, reserved));
             let mut may_go = |nodes: &[Candidate]| {
                 let pods = nodes.iter().flat_map(|old| &self.inputs.cluster.node_pods(&old.node.name).pods);
-                self.remaining.can_spare(nodes) && self.drainability.job_retries.check(pods.map(|pod| &**pod)).is_ok()
+                // A set that is only half drained when a budget closes would cost more than before until that opens.
+                let done_at = after(self.inputs.now, BOOT_TIME + DRAIN_TIME * nodes.len() as i32);
+                let is_in_time = nodes.len() == 1
+                    || nodes.iter().all(|old| {
+                        let ban =
+                            bans.entry(old.group_ix).or_insert_with(|| next_ban_on_swaps(old.group, &self.inputs));
+                        ban.is_none_or(|ban| done_at < ban)
+                    });
+                is_in_time
+                    && self.remaining.can_spare(nodes)
+                    && self.drainability.job_retries.check(pods.map(|pod| &**pod)).is_ok()
             };
             let order = search.order_next(&mut self.replacement_options, &mut reserved.simulator, &mut may_go);
             let Some((increase, nodes)) = order else { return Some(()) };
@@ -182,6 +209,7 @@ impl<'a> Pass<'a> {
                 ordered_at: self.inputs.now,
                 group: increase.group.clone(),
                 ready_nodes: increase.to,
+                unused_nodes: Some(increase.to - increase.from),
                 last_progress: None,
             };
             self.result.proposed_replacements.push((node.name.clone(), replacement));
@@ -192,6 +220,33 @@ impl<'a> Pass<'a> {
             Some(earlier) => earlier.to = increase.to,
             None => ordered.push(increase),
         }
+    }
+
+    /// Checks, before the first drain of a swap that is to save money, that it still does. The new nodes may be dearer
+    /// than expected, and some of the old ones may no longer be free to go.
+    pub(super) fn check_swap_pays(
+        &self,
+        candidate: &Candidate,
+        ordered: &Replacement,
+    ) -> Result<(), UnremovableReason> {
+        let (Some(bought), Some(group)) = (ordered.unused_nodes, self.inputs.node_groups.group(&ordered.group)) else {
+            return Ok(());
+        };
+        if group.policy.priority > candidate.group.policy.priority {
+            return Ok(());
+        }
+        // Other nodes may have joined the group since, so the cheapest are taken to be the swap's.
+        let new_nodes = replacement::new_nodes(ordered, &self.inputs);
+        let mut new_prices: Vec<f64> = new_nodes.iter().filter_map(|node| group.hourly_price_of(node)).collect();
+        new_prices.sort_by(f64::total_cmp);
+        let new_price: f64 = new_prices.iter().take(bought as usize).sum();
+        let mut old_price = 0.0;
+        for old in &self.free_to_swap {
+            if old.replacement.is_some_and(|other| other.is_same_swap(ordered)) {
+                old_price += node_price_or_guess(old.group, old.node);
+            }
+        }
+        if new_price <= old_price { Ok(()) } else { Err(UnremovableReason::SwapDoesNotPay(group.id.clone())) }
     }
 
     /// Whether a group is being grown to replace some other node. It must not shrink meanwhile.

@@ -126,14 +126,22 @@ impl<'a> Pass<'a> {
 
     fn keep_screened(&mut self, candidate: &Candidate<'a>, reason: UnremovableReason) {
         let name = &candidate.node.name;
+        self.kept.insert(name, reason.clone());
         match reason {
             // Nothing is known against the node, so a timer that it has runs on.
             UnremovableReason::GroupUnreadable if self.history.pending.timers.contains_key(name) => {
                 self.run_timer(candidate.node);
             }
             UnremovableReason::GroupUnreadable | UnremovableReason::Leaving => {}
-            // A budget often closes for a moment, and the new node is paid for. The replacement's time-out still runs.
-            UnremovableReason::DisruptionBudget { .. } => {}
+            // These often last only a moment, and the new nodes are paid for. The swap's time-out still runs, and the
+            // timer keeps the soft taint on the node.
+            UnremovableReason::DisruptionBudget { .. }
+            | UnremovableReason::BlockedByPod { .. }
+            | UnremovableReason::PodBeingBound(_)
+                if candidate.replacement.is_some() =>
+            {
+                self.run_timer(candidate.node);
+            }
             _ if self.history.pending.replacements.contains_key(name) => {
                 self.result.abandoned_replacements.push(name.clone());
             }
@@ -148,6 +156,5 @@ impl<'a> Pass<'a> {
             }
             _ => {}
         }
-        self.kept.insert(name, reason);
     }
 }

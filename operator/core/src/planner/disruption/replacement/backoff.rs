@@ -35,7 +35,7 @@ struct GroupBackoff {
     /// How many times in a row the group has been paused.
     failures: u32,
     paused_until: Option<Timestamp>,
-    /// The first replacement to succeed since the last pause, until it has lasted as long as a pause.
+    /// The last replacement to succeed, until it has lasted as long as a pause.
     on_probation: Option<Success>,
 }
 
@@ -59,7 +59,7 @@ impl GroupBackoff {
 impl ReplacementBackoff {
     pub(crate) fn succeeded(&mut self, replacement: &Replacement, now: Timestamp) {
         let backoff = self.groups.entry(replacement.group.clone()).or_default();
-        backoff.on_probation.get_or_insert_with(|| Success { replacement: replacement.clone(), at: now });
+        backoff.on_probation = Some(Success { replacement: replacement.clone(), at: now });
     }
 
     pub(crate) fn failed(&mut self, old_node: &Name, group: &GroupId, now: Timestamp) {

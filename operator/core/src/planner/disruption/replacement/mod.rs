@@ -1,6 +1,7 @@
 //! `consolidation: Replace`: buys better nodes for the pods of dearer ones.
 //!
-//! Every replacement raises the priority, or keeps it and lowers the price, so no series of them can come full circle.
+//! Every replacement raises the priority, or keeps it and lowers the price of the group's next node, so no
+//! series of them can come full circle.
 
 mod backoff;
 mod options;

@@ -234,7 +234,10 @@ impl ReplacementOption<'_> {
         let is_preferred = self.group.policy.priority > old.group.policy.priority;
         let min_saving = if is_preferred { 0.0 } else { old.group.scale_down.replace_min_saving.max(LEAST_SAVING) };
         let may_spend = 1.0 - min_saving.max(least_saving);
-        match self.group.hourly_price().zip(old.group.hourly_price_of(old.node)) {
+        // A node that turned out dearer than its group's next one counts at that lower price. The new node may turn out
+        // dearer too, and two groups would then replace each other's nodes for ever.
+        let old_prices = old.group.hourly_price_of(old.node).into_iter().chain(old.group.hourly_price());
+        match self.group.hourly_price().zip(old_prices.reduce(f64::min)) {
             // A node that costs nothing may make way only for a preferred one that costs nothing either.
             Some((_, 0.0)) if !is_preferred => None,
             Some((0.0, _)) => Some(f64::INFINITY),
