@@ -102,7 +102,7 @@ fn read_data(documents: &[Document], kind: &str, namespace: Option<&str>, name: 
         object["kind"] == kind && name.is_string() && metadata["name"] == *name && in_namespace
     };
     let mut data = BTreeMap::new();
-    let Some(object) = documents.iter().map(|document| &document.value).rfind(is_wanted) else { return data };
+    let Some(object) = documents.iter().map(Document::value).rfind(is_wanted) else { return data };
     let decode = |text: String| if kind == "Secret" { from_base64(&text) } else { Some(text) };
     let stored = entries(&object["data"]).map(|(key, value)| (key, scalar(value).and_then(decode)));
     let plain = entries(&object["stringData"]).map(|(key, value)| (key, scalar(value)));

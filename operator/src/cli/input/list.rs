@@ -3,7 +3,10 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::stream;
+use super::{
+    flat::{FlatValue, Token},
+    stream,
+};
 
 const NOT_AN_OBJECT: &str =
     "expected an object with fields, but found plain text; look for a `//` comment, or a colon with no space after it";
@@ -15,23 +18,23 @@ const NOT_AN_OBJECT: &str =
 pub(super) struct ListSplitter {
     /// The `kind` and `apiVersion` of the items, if the document is a typed list.
     item_kind: Option<String>,
-    api_version: Option<Value>,
+    api_version: Option<String>,
     /// Whether the document has a kind that is not a list's.
     is_single_object: bool,
     has_sent_items: bool,
-    /// Items without a kind, which wait for the document's. They are held as JSON, which is far smaller than a `Value`.
+    /// Items without a kind, which wait for the document's. They are held as JSON, which takes the least memory.
     waiting: Vec<String>,
 }
 
 impl ListSplitter {
-    /// Takes note of one of the document's own fields.
-    pub(super) fn note_field(&mut self, key: &str, value: &Value) {
-        match (key, value.as_str()) {
+    /// Takes note of one of the document's own fields. `text` is its value, if that is a string.
+    pub(super) fn note_field(&mut self, key: &str, text: Option<&str>) {
+        match (key, text) {
             ("kind", Some(kind)) => {
                 self.item_kind = kind.strip_suffix("List").filter(|kind| !kind.is_empty()).map(Into::into);
                 self.is_single_object = !kind.ends_with("List");
             }
-            ("apiVersion", Some(_)) => self.api_version = Some(value.clone()),
+            ("apiVersion", Some(version)) => self.api_version = Some(version.into()),
             _ => {}
         }
     }
@@ -42,59 +45,62 @@ impl ListSplitter {
     }
 
     /// Sends an item, or holds it until its kind is known.
-    pub(super) fn add_item(&mut self, item: Value) -> Result<()> {
+    pub(super) fn add_item(&mut self, item: FlatValue) -> Result<()> {
         stream::count_object()?;
-        if item["kind"].is_string() || self.item_kind.is_some() {
+        if item.root().text("kind").is_some() || self.item_kind.is_some() {
             self.has_sent_items = true;
             self.send_item(item)
         } else {
-            self.waiting.push(item.to_string());
+            self.waiting.push(item.root().to_value().to_string());
             Ok(())
         }
     }
 
     /// Sends what is left once the document has ended. `document` lacks the items that were added.
-    pub(super) fn finish(self, mut document: Value) -> Result<()> {
+    pub(super) fn finish(self, document: FlatValue) -> Result<()> {
         stream::count_object()?;
         let mut waiting = self.waiting.iter().map(|json| serde_json::from_str(json).unwrap_or(Value::Null));
-        let has_kind_and_items = document["kind"].is_string() && document.get("items").is_some();
-        let is_list = document.is_array() || (self.may_be_list() && (has_kind_and_items || self.has_sent_items));
-        if is_list {
-            return waiting.try_for_each(|item| self.send_item(item));
+        let root = document.root();
+        let is_array = matches!(root.token(), Token::List(_));
+        let has_kind_and_items = root.text("kind").is_some() && root.get("items").is_some();
+        if is_array || (self.may_be_list() && (has_kind_and_items || self.has_sent_items)) {
+            return waiting.try_for_each(|item| self.send_item(FlatValue::from(&item)));
+        }
+        if self.waiting.is_empty() {
+            return Self::default().send_item(document);
         }
         // The document only has a field named `items`, as Helm values may, so it gets them back.
-        if !self.waiting.is_empty()
-            && let Some(items) = document.get_mut("items")
-        {
-            *items = waiting.collect();
-        }
-        Self::default().send_item(document)
+        let mut document = root.to_value();
+        document["items"] = waiting.collect();
+        Self::default().send_item(FlatValue::from(&document))
     }
 
-    fn send_item(&self, item: Value) -> Result<()> {
-        let mut fields = match item {
-            Value::Null => return Ok(()),
-            Value::Object(fields) => fields,
+    fn send_item(&self, mut item: FlatValue) -> Result<()> {
+        match item.root().token() {
+            Token::Null => return Ok(()),
+            Token::Map(_) => {}
             _ => bail!(NOT_AN_OBJECT),
-        };
+        }
         if let Some(kind) = &self.item_kind
-            && !fields.contains_key("kind")
+            && item.root().get("kind").is_none()
         {
-            fields.insert("kind".into(), kind.as_str().into());
+            item.set("kind", kind);
             if let Some(api_version) = &self.api_version {
-                fields.insert("apiVersion".into(), api_version.clone());
+                item.set("apiVersion", api_version);
             }
         }
         // An item may be a list in its turn.
-        let has_list_kind = fields.get("kind").and_then(Value::as_str).is_some_and(|kind| kind.ends_with("List"));
-        if has_list_kind && let Some(Value::Array(items)) = fields.get_mut("items") {
-            let items = std::mem::take(items);
+        let root = item.root();
+        if root.text("kind").is_some_and(|kind| kind.ends_with("List"))
+            && let Some(items) = root.get("items")
+            && let Token::List(_) = items.token()
+        {
             let mut inner = Self::default();
-            for (key, value) in &fields {
-                inner.note_field(key, value);
+            for key in ["kind", "apiVersion"] {
+                inner.note_field(key, root.text(key));
             }
-            return items.into_iter().try_for_each(|item| inner.send_item(item));
+            return items.content().try_for_each(|item| inner.send_item(FlatValue::from(&item.to_value())));
         }
-        stream::send(Value::Object(fields))
+        stream::send(item)
     }
 }

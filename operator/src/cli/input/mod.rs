@@ -4,6 +4,7 @@
 //! are read, so memory follows the largest object and not the file. A file may hold Secrets, so no error quotes it.
 
 mod document;
+mod flat;
 mod limits;
 mod list;
 mod mismatch;
@@ -27,8 +28,8 @@ use self::limits::{LimitExceeded, MAX_FILE_BYTES};
 
 /// The extensions of the files that are read from a directory.
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-/// How many objects the parser may be ahead by.
-const BACKLOG: usize = 64;
+/// How many batches of objects the parser may be ahead by.
+const BACKLOG: usize = 2;
 /// This is enough for [`limits::MAX_DEPTH`] in a debug build. Only the part that is used takes memory.
 const PARSER_STACK_BYTES: usize = 64 << 20;
 
@@ -77,11 +78,11 @@ fn read_file(path: &Path, each: &mut dyn FnMut(Document) -> Result<()>) -> Resul
 fn read_stream(name: &str, bytes: impl Read + Send, each: &mut dyn FnMut(Document) -> Result<()>) -> Result<()> {
     let file: Arc<str> = name.into();
     thread::scope(|scope| {
-        let (sender, values) = mpsc::sync_channel(BACKLOG);
+        let (sender, batches) = mpsc::sync_channel(BACKLOG);
         let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES);
         let parser = parser.spawn_scoped(scope, || parse::parse(bytes, sender)).context("cannot start a thread")?;
-        for (number, value) in (1..).zip(values) {
-            each(Document { file: file.clone(), number, value })?;
+        for (number, value) in (1..).zip(batches.into_iter().flatten()) {
+            each(Document::from_flat(file.clone(), number, value))?;
         }
         let outcome = parser.join().unwrap_or_else(|_| Err(anyhow!("the parser panicked; this is a bug")));
         outcome.map_err(|cause| anyhow!("{name}: {cause}"))

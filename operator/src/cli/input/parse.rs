@@ -8,10 +8,10 @@ use std::{
 use anyhow::{Result, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use serde_saphyr::{Error as YamlError, NonFiniteFloatPolicy, budget::BudgetBreach};
 
 use super::{
+    flat::FlatValue,
     limits::{LimitExceeded, MAX_ALIASED_VALUES, MAX_ANCHORED_VALUES, MAX_DEPTH, MAX_FILE_BYTES},
     stream::with_stream,
     value::SentDocument,
@@ -21,7 +21,7 @@ use super::{
 const HEAD_BYTES: u64 = 1 << 20;
 
 /// Sends every object in the stream. An error does not name the file.
-pub(super) fn parse(bytes: impl Read, sender: SyncSender<Value>) -> Result<()> {
+pub(super) fn parse(bytes: impl Read, sender: SyncSender<Vec<FlatValue>>) -> Result<()> {
     with_stream(bytes, sender, |bytes| {
         parse_text(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
     })

@@ -9,18 +9,34 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
 
-use super::limits::{LimitExceeded, MAX_FILE_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS};
+use super::{
+    flat::FlatValue,
+    limits::{LimitExceeded, MAX_FILE_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS},
+};
+
+/// Objects are sent in batches of about this size, because waking the other thread costs as much as parsing an object.
+const BATCH_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 struct Stream {
-    sender: Option<SyncSender<Value>>,
+    sender: Option<SyncSender<Vec<FlatValue>>>,
+    batch: Vec<FlatValue>,
+    batch_bytes: usize,
     objects: usize,
     bytes: u64,
     bytes_at_last_object: u64,
     /// The limit on bytes that ended the stream.
     exceeded: Option<LimitExceeded>,
+}
+
+impl Stream {
+    fn send_batch(&mut self) -> Result<()> {
+        let batch = std::mem::take(&mut self.batch);
+        self.batch_bytes = 0;
+        ensure!(self.sender.as_ref().is_some_and(|sender| sender.send(batch).is_ok()), "reading was stopped");
+        Ok(())
+    }
 }
 
 thread_local! {
@@ -30,12 +46,15 @@ thread_local! {
 /// Runs `parse` on these bytes. What it passes to [`send`] meanwhile goes to `sender`.
 pub(super) fn with_stream<R: Read>(
     bytes: R,
-    sender: SyncSender<Value>,
+    sender: SyncSender<Vec<FlatValue>>,
     parse: impl FnOnce(LimitedReader<R>) -> Result<()>,
 ) -> Result<()> {
     STREAM.set(Stream { sender: Some(sender), ..Stream::default() });
     let outcome = parse(LimitedReader(bytes));
-    match STREAM.take().exceeded {
+    let mut stream = STREAM.take();
+    // The objects before an error are sent too, so that a file's first fault is the one that is reported.
+    stream.send_batch()?;
+    match stream.exceeded {
         // Each parser has wrapped this in words of its own.
         Some(limit) => Err(limit.into()),
         None => outcome,
@@ -53,10 +72,12 @@ pub(super) fn count_object() -> Result<()> {
 }
 
 /// Hands an object on. This fails once the receiver has gone, which ends the parse.
-pub(super) fn send(object: Value) -> Result<()> {
-    let is_sent = STREAM.with_borrow(|stream| stream.sender.as_ref().is_some_and(|sender| sender.send(object).is_ok()));
-    ensure!(is_sent, "reading was stopped");
-    Ok(())
+pub(super) fn send(object: FlatValue) -> Result<()> {
+    STREAM.with_borrow_mut(|stream| {
+        stream.batch_bytes += object.bytes();
+        stream.batch.push(object);
+        if stream.batch_bytes >= BATCH_BYTES { stream.send_batch() } else { Ok(()) }
+    })
 }
 
 /// Fails when the stream, or an object in it, is too long, before a parser has buffered all of it.

@@ -53,7 +53,7 @@ impl Source {
                 namespace = api.namespace().to_owned();
                 snapshot::take(&api, |value| {
                     number += 1;
-                    add(Document { file: file.clone(), number, value })
+                    add(Document::new(file.clone(), number, &value))
                 })
                 .await
             })?;

@@ -51,7 +51,7 @@ fn is_profile(resource: &Value) -> bool {
 }
 
 pub(super) fn read(sources: &[&Document], notes: &mut Notes) -> Result<Setup> {
-    let all_resources: Vec<_> = sources.iter().flat_map(|source| resources(&source.value)).collect();
+    let all_resources: Vec<_> = sources.iter().flat_map(|source| resources(source.value())).collect();
     let mut names =
         all_resources.iter().filter(|resource| is_cluster(resource)).filter_map(|cluster| cluster["name"].as_str());
     let first = names.next();

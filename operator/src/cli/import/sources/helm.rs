@@ -72,7 +72,7 @@ pub(super) fn read(
     notes: &mut Notes,
 ) -> Result<Setup> {
     let mut values = json!({});
-    for layer in sources.iter().flat_map(|source| layers(&source.value)) {
+    for layer in sources.iter().flat_map(|source| layers(source.value())) {
         let layer = match layer.as_str() {
             // The parser's own message would quote the text.
             Some(text) => serde_saphyr::from_str(text).ok().context("the Application's helm.values are not YAML")?,

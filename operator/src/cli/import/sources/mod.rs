@@ -18,23 +18,27 @@ use crate::cli::input::Document;
 
 /// Cuts an object that cannot matter down to its kind, so that a dump of a whole cluster takes little memory.
 pub(super) fn slim(document: Document) -> Document {
-    let object = &document.value;
+    let object = document.value();
     let matters = matches!(document.kind(), None | Some("ConfigMap" | "Secret"))
         || workload::runs_autoscaler(object)
         || helm::has_values(object)
         || aks::has_settings(object);
-    if matters { document } else { Document { value: json!({"kind": document.kind()}), ..document } }
+    if matters {
+        document
+    } else {
+        Document::new(document.file.clone(), document.number, &json!({"kind": document.kind()}))
+    }
 }
 
 /// Reads the set-up. A workload is what really runs, so it is preferred to Helm values, and both to AKS's settings.
 pub(super) fn read(documents: &[Document], overrides: &Overrides, notes: &mut Notes) -> Result<Setup> {
     let select = |is_wanted: fn(&Value) -> bool| -> Vec<&Document> {
-        documents.iter().filter(|document| is_wanted(&document.value)).collect()
+        documents.iter().filter(|document| is_wanted(document.value())).collect()
     };
     let helm_values = select(helm::has_values);
     let aks_settings = select(aks::has_settings);
     let (mut setup, used) = if let Some(found) = workload::find(documents)? {
-        let namespace = found.document.value["metadata"]["namespace"].as_str();
+        let namespace = found.document.metadata("namespace");
         let setup = workload::read(found.document.to_string(), found.container, namespace, documents, notes)?;
         (setup, vec![found.document])
     } else if !helm_values.is_empty() {
@@ -59,7 +63,7 @@ pub(super) fn read(documents: &[Document], overrides: &Overrides, notes: &mut No
 
 /// Takes the priorities from a document that lies beside the set-up, or notes that it is skipped.
 fn read_other(document: &Document, setup: &mut Setup, notes: &mut Notes) -> Result<()> {
-    let object = &document.value;
+    let object = document.value();
     match object["kind"].as_str() {
         Some("ConfigMap") if priorities::is_config_map(object) => {
             let priorities = Priorities::parse(&object["data"]["priorities"]);

@@ -50,7 +50,7 @@ pub(super) fn runs_autoscaler(object: &Value) -> bool {
 pub(super) fn find(documents: &[Document]) -> Result<Option<Candidate<'_>>> {
     let mut candidates = Vec::new();
     for document in documents {
-        if let Some((rank, container)) = best_container(&document.value) {
+        if let Some((rank, container)) = best_container(document.value()) {
             candidates.push(Candidate { document, container, rank });
         }
     }
@@ -66,7 +66,7 @@ pub(super) fn find(documents: &[Document]) -> Result<Option<Candidate<'_>>> {
 impl Candidate<'_> {
     /// Whether both are versions of one object, or replicas with one command line.
     fn is_same_as(&self, other: &Self) -> bool {
-        let (metadata, other_metadata) = (&self.document.value["metadata"], &other.document.value["metadata"]);
+        let (metadata, other_metadata) = (&self.document.value()["metadata"], &other.document.value()["metadata"]);
         ["namespace", "name"].iter().all(|field| metadata[field] == other_metadata[field])
             || ["command", "args"].iter().all(|field| self.container[field] == other.container[field])
     }

@@ -33,7 +33,7 @@ fn priority_map(table: &str) -> Value {
 }
 
 fn attempt(objects: &[Value], overrides: &Overrides) -> anyhow::Result<Imported> {
-    let document = |(value, number): (&Value, usize)| Document { file: "in.yaml".into(), number, value: value.clone() };
+    let document = |(value, number): (&Value, usize)| Document::new("in.yaml".into(), number, value);
     import(&objects.iter().zip(1..).map(document).map(slim).collect::<Vec<_>>(), overrides)
 }
 

@@ -102,7 +102,7 @@ impl Loader {
             ("ReplicaSet", _) => workloads.add::<translate::ReplicaSet>(document, origin, cluster),
             ("StatefulSet", _) => workloads.add::<translate::StatefulSet>(document, origin, cluster),
             ("Job", _) => workloads.add::<translate::Job>(document, origin, cluster),
-            ("PodDisruptionBudget", _) if document.value["status"].is_null() => self.add_budget(&document),
+            ("PodDisruptionBudget", _) if document.value()["status"].is_null() => self.add_budget(&document),
             // Applying its manifest again does not unbind a claim.
             ("PersistentVolumeClaim", _) if origin == Origin::Manifest => {
                 let claim: translate::PersistentVolumeClaim = document.decode()?;
@@ -118,7 +118,7 @@ impl Loader {
 
     fn origin(&self, document: &Document) -> Origin {
         // Only an API server gives an object a uid.
-        if !document.value["metadata"]["uid"].is_string() {
+        if document.metadata("uid").is_none() {
             Origin::Manifest
         } else if self.snapshot.as_ref().is_some_and(|snapshot| snapshot.file == document.file) {
             Origin::Snapshot
@@ -204,10 +204,10 @@ impl Loader {
 /// Names an object that leaves that to the API server.
 fn ensure_name(document: &mut Document) -> Result<()> {
     if document.name().is_none() {
-        let prefix = document.value["metadata"]["generateName"].as_str().unwrap_or_default();
+        let prefix = document.metadata("generateName").unwrap_or_default();
         ensure!(!prefix.is_empty(), "{document}: metadata.name: expected a name, as a string");
         let name = format!("{prefix}{}", document.number);
-        document.value["metadata"]["name"] = name.into();
+        document.edit(|value| value["metadata"]["name"] = name.into());
     }
     Ok(())
 }

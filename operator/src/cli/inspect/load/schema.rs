@@ -23,7 +23,7 @@ pub(super) fn admit(document: &mut Document) -> Result<()> {
     let Some(crd) = CRDS.iter().find(|crd| crd["spec"]["names"]["kind"].as_str() == document.kind()) else {
         return Ok(());
     };
-    validate(&crd["spec"]["versions"][0], &mut document.value).map_err(|error| anyhow!("{document}: {error}"))
+    document.edit(|value| validate(&crd["spec"]["versions"][0], value)).map_err(|error| anyhow!("{document}: {error}"))
 }
 
 /// Validates a resource against one version of its CRD.

@@ -62,7 +62,7 @@ impl Workloads {
         let is_replica_set = kind == "ReplicaSet";
         let id = (kind, workload.key());
         let earlier = self.0.remove(&id);
-        let spec = &document.value["spec"];
+        let spec = &document.value()["spec"];
         if origin == Origin::Manifest {
             let has_containers = spec["template"]["spec"]["containers"].as_array().is_some_and(|all| !all.is_empty());
             ensure!(has_containers, "{document}: spec.template.spec.containers: required; render patches first");
@@ -75,7 +75,7 @@ impl Workloads {
         }
         // A manifest leaves the count out when a HorizontalPodAutoscaler sets it.
         if let Some(earlier) = earlier.as_ref().filter(|_| spec.is_object() && spec["replicas"].is_null()) {
-            document.value["spec"]["replicas"] = earlier.replicas.into();
+            document.edit(|value| value["spec"]["replicas"] = earlier.replicas.into());
             workload = document.decode()?;
         }
         workload.apply(cluster);
