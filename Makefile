@@ -30,8 +30,8 @@ test-oldest: build ## Run the tests that depend most on Kubernetes' version, on 
 
 bench: bench-core bench-e2e ## Run every benchmark, optimised
 
-bench-core: ## Time the planner alone
-	$(CARGO) bench $(ALL) --bench plan -- $(ONLY)
+bench-core: ## Time the planner alone, and measure the loading of a very large cluster
+	$(CARGO) bench $(ALL) --bench plan --bench load -- $(ONLY)
 
 bench-e2e: ## Measure the operator on whole workloads. ONLY="react teams" picks some
 	$(CARGO) build $(ALL) --release --bins --examples
