@@ -3,6 +3,7 @@
 pub(crate) mod daemon_pods;
 pub(crate) mod deployments;
 pub(crate) mod pod_index;
+mod pod_set;
 mod successor;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -13,6 +14,7 @@ use crate::{
     cluster::{
         daemon_pods::DaemonPods,
         pod_index::{PodCount, PodIndex},
+        pod_set::PodSet,
     },
     model::{
         Controller, ControllerKey, DaemonSet, DisruptionBudget, Key, Labels, Name, Node, Placement, Pod, Resources,
@@ -33,7 +35,7 @@ pub struct Cluster {
     stopping: BTreeMap<Key, Arc<Pod>>,
     /// The bound pods that a drain has released from their ReplicaSets.
     released: BTreeMap<Key, Arc<Pod>>,
-    pods: FxHashMap<Key, Arc<Pod>>,
+    pods: PodSet,
     /// How many pods that are neither terminating nor released each controller has.
     owned: FxHashMap<ControllerKey, u32>,
     /// The pods of each DaemonSet.
@@ -126,7 +128,7 @@ impl Cluster {
             *self.owned.entry(controller).or_default() += 1;
         }
         self.daemon_pods.insert(&pod);
-        self.pods.insert(pod.key.clone(), pod);
+        self.pods.insert(pod);
         true
     }
 
@@ -211,12 +213,12 @@ impl Cluster {
 
     /// Every pod, in no fixed order.
     pub fn pods(&self) -> impl ExactSizeIterator<Item = &Pod> {
-        self.pods.values().map(|pod| &**pod)
+        self.pods.iter()
     }
 
     /// One pod.
     pub fn pod(&self, key: &Key) -> Option<&Pod> {
-        self.pods.get(key).map(|pod| &**pod)
+        self.pods.get(key)
     }
 
     /// How many pods, other than terminating and released ones, name this controller as their owner.
