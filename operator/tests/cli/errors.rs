@@ -36,6 +36,11 @@ fn a_broken_file_is_named_but_not_quoted() {
 }
 
 #[test]
+fn the_first_fault_of_a_file_is_the_one_named() {
+    assert_refused(plan(r#"[{"kind":"Pod"},{"kind":"#), "object 1 (Pod): metadata.name: expected a name");
+}
+
+#[test]
 fn a_source_that_is_not_there_is_named() {
     assert_refused(nodetide(&["plan", "-f", "absent.yaml"], ""), "cannot read absent.yaml");
     assert_refused(nodetide(&["plan", "-f", "-", "-f", "-"], ""), "standard input can only be read once");

@@ -108,3 +108,11 @@ fn users_text_cannot_drive_the_terminal() {
         assert!(!text.contains(['\u{1b}', '\u{202e}', '\u{9b}']) && !text.contains("\nforged"), "{text}");
     }
 }
+
+#[test]
+fn the_last_value_of_a_key_that_json_repeats_counts() {
+    let text = lines(&objects()).replace(r#""replicas":5"#, r#""replicas":50,"replicas":5"#);
+    let text = text.replace(r#""kind":"Node""#, r#""kind":"Secret","kind":"Node""#);
+    assert!(text.contains(r#""replicas":50"#) && text.contains("Secret"));
+    assert_eq!(plan(text).json(), clean_plan());
+}

@@ -3,6 +3,8 @@
 mod summary;
 mod text;
 
+use std::mem::ManuallyDrop;
+
 use anyhow::Result;
 use clap::Args;
 
@@ -33,6 +35,8 @@ pub(crate) struct PodsPending(usize);
 
 pub(crate) fn run(options: Options) -> Result<()> {
     let (preview, _) = options.source.preview()?;
+    // The process is about to end, and freeing a large cluster pod by pod would add a tenth to its time.
+    let preview = ManuallyDrop::new(preview);
     let summary = Summary::of(&preview);
     print(&match options.output {
         Format::Text => text::render(&summary, wants_colour()),
