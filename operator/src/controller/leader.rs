@@ -18,6 +18,7 @@ use super::{
     clock::Clock,
     event_queue::EventQueue,
     interruptions::{LookupRequest, QueueEvent},
+    report_changes::{ReportChange, ReportTracker},
     rival::RivalDetector,
     status_writer::{Outcome, StatusWriter},
     tasks::{Reply, Tasks},
@@ -35,6 +36,8 @@ use crate::{
 
 /// How long after a step the gauges are brought up to date, and after a batch of events the next is asked for.
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// How soon statuses and gauges follow a step that made no plan. A detail, such as a template, may still have changed.
+const DETAIL_INTERVAL: Duration = Duration::from_secs(10);
 /// The pause between steps that nothing from outside has prompted, so that a fault in the core cannot spin the loop.
 const MIN_STEP_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -45,6 +48,7 @@ pub(super) struct Leader {
     autoscaler: Autoscaler,
     specs: Specs,
     tasks: Tasks,
+    report_tracker: ReportTracker,
     policy_statuses: StatusWriter<NodeGroupPolicy>,
     config_status: StatusWriter<AutoscalerConfig>,
     events: EventRecorder,
@@ -82,6 +86,7 @@ impl Leader {
             autoscaler,
             specs: spec::parse(None, &[]),
             tasks,
+            report_tracker: ReportTracker::default(),
             policy_statuses: StatusWriter::new(),
             config_status: StatusWriter::new(),
             events: EventRecorder::default(),
@@ -112,7 +117,8 @@ impl Leader {
         }
         self.answer_lookups(view);
         if changes.resources {
-            self.mark_statuses_dirty();
+            self.policy_statuses.note_versions(view.policies(), Instant::now());
+            self.config_status.note_versions(view.config(), Instant::now());
         }
         let now = self.clock.now();
         self.write_statuses(view, now, stopping);
@@ -147,6 +153,7 @@ impl Leader {
         let queues = if config.mode == Mode::Active { &config.interruption_queues[..] } else { &[] };
         self.tasks.read_queues(queues);
         self.queue_problems.retain(|queue, _| queues.contains(queue));
+        self.mark_all_dirty();
         self.needs_step = true;
     }
 
@@ -218,7 +225,6 @@ impl Leader {
             now,
             interrupted,
         };
-        let revision = self.autoscaler.report().revision;
         let effects = self.autoscaler.step(step_input);
         let took = started.elapsed();
         for (id, call) in effects.cloud {
@@ -234,16 +240,38 @@ impl Leader {
         self.shared.metrics.record_step(&effects.notices, &input, took);
         self.events.record(&effects.notices, &input);
         self.events_due = Some(started);
-        if input.report.revision != revision || !effects.notices.is_empty() {
-            self.gauges_due.get_or_insert(started + REPORT_INTERVAL);
-            self.mark_statuses_dirty();
+        if !effects.notices.is_empty() {
+            self.mark_all_dirty();
+        }
+        match self.report_tracker.update(self.autoscaler.report(), changed) {
+            ReportChange::None => {}
+            ReportChange::Minor(policies) => self.mark_policies_dirty(&policies),
+            ReportChange::Major => self.mark_all_dirty(),
         }
     }
 
-    fn mark_statuses_dirty(&mut self) {
+    fn mark_all_dirty(&mut self) {
         let now = Instant::now();
         self.policy_statuses.mark_dirty(now);
         self.config_status.mark_dirty(now);
+        self.update_gauges_by(now + REPORT_INTERVAL);
+    }
+
+    /// Has what concerns these policies brought up to date soon, and everything else in a while.
+    fn mark_policies_dirty(&mut self, policies: &[Name]) {
+        let now = Instant::now();
+        for policy in policies {
+            self.policy_statuses.mark_one_dirty(policy, now);
+            self.config_status.mark_dirty(now);
+            self.update_gauges_by(now + REPORT_INTERVAL);
+        }
+        self.policy_statuses.render_by(now + DETAIL_INTERVAL);
+        self.config_status.render_by(now + DETAIL_INTERVAL);
+        self.update_gauges_by(now + DETAIL_INTERVAL);
+    }
+
+    fn update_gauges_by(&mut self, time: Instant) {
+        self.gauges_due = Some(self.gauges_due.map_or(time, |due| due.min(time)));
     }
 
     fn write_statuses(&mut self, view: &View, now: Timestamp, stopping: bool) {

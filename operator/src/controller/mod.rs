@@ -16,6 +16,7 @@ mod interruptions;
 mod leader;
 mod releases;
 mod replica;
+mod report_changes;
 mod rival;
 mod status_writer;
 mod tasks;

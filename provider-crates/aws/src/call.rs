@@ -41,30 +41,33 @@ impl Intercept for RecordSending {
 }
 
 /// Makes the call that needs the IAM permission `action`. Its client must have [`RecordSending`].
-pub(crate) async fn call<T, E>(
+pub(crate) fn call<T, E>(
     action: &str,
     request: impl Future<Output = Result<T, SdkError<E>>>,
-) -> Result<T, CloudError>
+) -> impl Future<Output = Result<T, CloudError>>
 where
     E: ProvideErrorMetadata + Error + 'static,
 {
-    // The SDK's futures are tens of kilobytes, which would otherwise be copied into every caller's.
+    // The SDK's futures are tens of kilobytes, which would otherwise be copied into every caller's. An `async fn` would
+    // keep room for its argument even so.
     let request = Box::pin(request);
-    let watched = async { (tokio::time::timeout(DEADLINE, request).await, SENT.with(Cell::get)) };
-    let (kind, cause) = match SENT.scope(Cell::new(false), watched).await {
-        (Ok(Ok(reply)), _) => return Ok(reply),
-        (Ok(Err(error)), sent) => classify(&error, sent),
-        (Err(_), _) => (CloudErrorKind::Unavailable, format!("no answer within {DEADLINE:?}")),
-    };
-    Err(CloudError::new(kind, shorten(&format!("{action}: {cause}"))))
+    async move {
+        let watched = async { (tokio::time::timeout(DEADLINE, request).await, SENT.with(Cell::get)) };
+        let (kind, cause) = match SENT.scope(Cell::new(false), watched).await {
+            (Ok(Ok(reply)), _) => return Ok(reply),
+            (Ok(Err(error)), sent) => classify(&error, sent),
+            (Err(_), _) => (CloudErrorKind::Unavailable, format!("no answer within {DEADLINE:?}")),
+        };
+        Err(CloudError::new(kind, shorten(&format!("{action}: {cause}"))))
+    }
 }
 
 /// Makes an optional call, and gives `None` if IAM lacks its permission. Credentials that are missing or have expired
 /// are an error, since they say nothing of what is permitted.
-pub(crate) async fn call_if_permitted<T, E>(
+pub(crate) fn call_if_permitted<T, E>(
     action: &str,
     request: impl Future<Output = Result<T, SdkError<E>>>,
-) -> Result<Option<T>, CloudError>
+) -> impl Future<Output = Result<Option<T>, CloudError>>
 where
     E: ProvideErrorMetadata + Error + 'static,
 {
@@ -75,7 +78,7 @@ where
             outcome => outcome.map(Some),
         }
     };
-    call(action, optional).await
+    call(action, optional)
 }
 
 /// An error's code and message, without what must not or need not be shown.
@@ -144,6 +147,17 @@ mod tests {
     use CloudErrorKind::*;
 
     use super::*;
+
+    #[test]
+    fn a_call_does_not_hold_its_request_in_place() {
+        let request = || {
+            let ballast = [0_u8; 10_000];
+            async move { Ok::<_, SdkError<aws_sdk_autoscaling::error::ErrorMetadata>>(ballast.len()) }
+        };
+        assert!(size_of_val(&request()) >= 10_000);
+        assert!(size_of_val(&call("action", request())) < 10_000);
+        assert!(size_of_val(&call_if_permitted("action", request())) < 10_000);
+    }
 
     #[test]
     fn only_a_clear_refusal_counts_as_one() {

@@ -34,7 +34,8 @@ pub(super) struct Discovery {
     /// When to list again for those prices.
     prices_due: Option<Timestamp>,
     last_started: Option<Timestamp>,
-    in_flight: bool,
+    /// Whether a listing has begun and not ended.
+    pub in_flight: bool,
 }
 
 impl Discovery {

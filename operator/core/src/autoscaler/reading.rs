@@ -61,7 +61,8 @@ impl Autoscaler {
         if groups.len() < LIST_INSTEAD_FROM || discovery.retry.is_some() {
             return false;
         }
-        if !discovery.list_early {
+        // A listing in flight may be all that these groups need. Those that need a later one are still due after it.
+        if !discovery.list_early && !discovery.in_flight {
             discovery.list_early = true;
             for group in groups {
                 if let Some(state) = self.groups.get_mut(group) {
@@ -158,5 +159,82 @@ impl Autoscaler {
             }
         }
         RetryState::record(&mut state.read_retry, error, now, &mut self.rng);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{
+        actuator::calls::CloudReply,
+        autoscaler::StepInput,
+        cloud::{Description, GroupReading},
+        cluster::Cluster,
+        settings::{Config, Settings},
+        testing::{group_id, policy_for},
+    };
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn groups() -> Vec<GroupId> {
+        (0..LIST_INSTEAD_FROM).map(|number| group_id(&format!("group-{number}"))).collect()
+    }
+
+    /// Reconciles, and returns the listing that this starts, if it starts one.
+    fn reconcile(autoscaler: &mut Autoscaler, now: Timestamp) -> Option<CallId> {
+        let cluster = &Cluster::default();
+        autoscaler.timer.reconcile_now();
+        let input = StepInput { cluster, changed: false, stale: None, rival: None, now, interrupted: &|| false };
+        let mut listing = None;
+        for (id, call) in autoscaler.step(input).cloud {
+            assert!(matches!(call, CloudCall::List { .. }), "{call:?} is no listing");
+            listing = Some(id);
+        }
+        listing
+    }
+
+    fn answer(autoscaler: &mut Autoscaler, call: CallId, now: Timestamp) {
+        let description = Arc::new(Description { default_max: Some(1), ..Description::default() });
+        let reading = |id| GroupReading {
+            id,
+            size: 0,
+            version: None,
+            instances: Vec::new(),
+            launch_failures: Vec::new(),
+            description: description.clone(),
+        };
+        let listing = Listing { groups: groups().into_iter().map(reading).collect(), unreadable: Vec::new() };
+        autoscaler.cloud_replied(call, Ok(CloudReply::Listed(listing)), now);
+    }
+
+    fn change_all(autoscaler: &mut Autoscaler, now: Timestamp) {
+        for group in groups() {
+            autoscaler.read_again(&group, now);
+        }
+    }
+
+    #[test]
+    fn a_listing_in_flight_serves_the_reads_that_were_due_when_it_began() {
+        for changes_meanwhile in [false, true] {
+            let config = Config::default();
+            let policies = groups().iter().map(|group| policy_for(group, &config)).collect();
+            let autoscaler = &mut Autoscaler::new(0);
+            autoscaler.configure(Settings { config, policies });
+            let first = reconcile(autoscaler, at(0)).unwrap();
+            answer(autoscaler, first, at(0));
+
+            change_all(autoscaler, at(5));
+            let early = reconcile(autoscaler, at(5)).unwrap();
+            if changes_meanwhile {
+                change_all(autoscaler, at(6));
+            }
+            assert_eq!(reconcile(autoscaler, at(6)), None);
+            answer(autoscaler, early, at(7));
+            assert_eq!(reconcile(autoscaler, at(7)).is_some(), changes_meanwhile);
+        }
     }
 }

@@ -45,6 +45,8 @@ pub(super) struct StatusWriter<K: HasStatus> {
 #[derive(Debug)]
 struct ObjectState<S> {
     uid: Option<String>,
+    /// The resource version that the watch last showed.
+    watched_version: Option<String>,
     /// Our last write, which the watch may not have shown yet.
     written: Option<Written<S>>,
     writing: bool,
@@ -53,6 +55,21 @@ struct ObjectState<S> {
     rendered: Option<Instant>,
     /// While it is failing, what the object holds is unknown, and even urgent writes wait until they are due.
     backoff: Backoff,
+}
+
+impl<S> ObjectState<S> {
+    fn mark_dirty(&mut self, now: Instant) {
+        let earliest = self.rendered.map_or(now, |rendered| rendered + MIN_INTERVAL);
+        self.render_by(earliest.max(now + DEBOUNCE));
+    }
+
+    fn render_by(&mut self, time: Instant) {
+        let due = self.due.get_or_insert(time);
+        // The pause after a failed write is never cut short.
+        if !self.backoff.is_failing() {
+            *due = time.min(*due);
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -93,7 +110,15 @@ impl<K: HasStatus> StatusWriter<K> {
             let (name, uid) = (object.name_any(), object.uid());
             let known = before.remove(&name).filter(|state| state.uid == uid);
             let backoff = Backoff::default();
-            let new = ObjectState { uid, written: None, writing: false, due: None, rendered: None, backoff };
+            let new = ObjectState {
+                uid,
+                watched_version: None,
+                written: None,
+                writing: false,
+                due: None,
+                rendered: None,
+                backoff,
+            };
             self.objects.insert(name, known.unwrap_or(new));
         }
     }
@@ -101,8 +126,34 @@ impl<K: HasStatus> StatusWriter<K> {
     /// Notes that any status may have changed.
     pub(super) fn mark_dirty(&mut self, now: Instant) {
         for state in self.objects.values_mut() {
-            let earliest = state.rendered.map_or(now, |rendered| rendered + MIN_INTERVAL);
-            state.due.get_or_insert(earliest.max(now + DEBOUNCE));
+            state.mark_dirty(now);
+        }
+    }
+
+    /// Notes that one status may have changed.
+    pub(super) fn mark_one_dirty(&mut self, name: &str, now: Instant) {
+        if let Some(state) = self.objects.get_mut(name) {
+            state.mark_dirty(now);
+        }
+    }
+
+    /// Has the status of each object checked that the watch shows in a new version. Someone else may have written it.
+    pub(super) fn note_versions<'a>(&mut self, objects: impl IntoIterator<Item = &'a K>, now: Instant) {
+        for object in objects {
+            let version = &object.meta().resource_version;
+            if let Some(state) = self.objects.get_mut(&object.name_any())
+                && state.watched_version != *version
+            {
+                state.watched_version.clone_from(version);
+                state.mark_dirty(now);
+            }
+        }
+    }
+
+    /// Has every status rendered at this time, unless there is cause to do so earlier.
+    pub(super) fn render_by(&mut self, time: Instant) {
+        for state in self.objects.values_mut() {
+            state.render_by(time);
         }
     }
 

@@ -43,6 +43,35 @@ fn routine_statuses_are_rendered_only_when_due() {
 }
 
 #[test]
+fn a_change_brings_a_later_rendering_forward_but_not_a_retry() {
+    let (object, now) = (watched("9", "a"), Instant::now());
+    let mut statuses = tracking(&object);
+    statuses.render_by(now + MIN_INTERVAL * 10);
+    statuses.mark_one_dirty("another", now);
+    assert_eq!(statuses.next_due(), Some(now + MIN_INTERVAL * 10));
+    statuses.mark_one_dirty("default", now);
+    assert_eq!(statuses.next_due(), Some(now + DEBOUNCE));
+
+    let failed = write(statuses.poll(&object, true, now, |_| status("b")));
+    statuses.finished(failed, Err(ApiError::timed_out()), now + MIN_INTERVAL * 5);
+    let retry = statuses.next_due();
+    statuses.mark_dirty(now);
+    assert_eq!(statuses.next_due(), retry);
+}
+
+#[test]
+fn a_watched_object_is_checked_only_in_a_new_version() {
+    let (object, now) = (watched("9", "a"), Instant::now());
+    let mut statuses = tracking(&object);
+    statuses.note_versions([&object], now);
+    assert_eq!(statuses.poll(&object, false, now + DEBOUNCE, |_| status("a")), Outcome::Stored);
+    statuses.note_versions([&object], now);
+    assert_eq!(statuses.next_due(), None);
+    statuses.note_versions([&watched("10", "edited")], now);
+    assert!(statuses.next_due().is_some());
+}
+
+#[test]
 fn an_urgent_status_waits_only_for_the_write_before_it() {
     let (object, now) = (watched("9", "a"), Instant::now());
     let mut statuses = tracking(&object);

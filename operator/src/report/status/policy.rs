@@ -27,7 +27,7 @@ pub fn policy_status(policy: &NodeGroupPolicy, input: &RenderInput) -> NodeGroup
     groups.add_managed();
     let conditions = policy_conditions::render(&name, generation, previous, &groups.entries, input);
     let entries: Vec<_> = groups.entries.into_values().collect();
-    let totals = totals(&entries, input);
+    let totals = totals(&name, &entries, input);
     let mut status = NodeGroupPolicyStatus {
         observed_generation: generation,
         summary: policy_conditions::summary(&conditions, &totals),
@@ -135,10 +135,11 @@ fn without_expired_backoffs(entry: &GroupStatus, now: Timestamp) -> GroupStatus 
     entry
 }
 
-fn totals(groups: &[GroupStatus], input: &RenderInput) -> Totals {
+fn totals(policy: &Name, groups: &[GroupStatus], input: &RenderInput) -> Totals {
     let sum = |field: fn(&GroupStatus) -> u32| groups.iter().map(field).fold(0, u32::saturating_add);
-    let managed: BTreeMap<_, _> =
-        input.report.node_groups.groups.iter().map(|group| (group.id.to_string(), group)).collect();
+    // Another policy's group is never among the entries, and to spell out the ids of all would be quadratic.
+    let own_groups = input.report.node_groups.groups.iter().filter(|group| group.policy.name == *policy);
+    let managed: BTreeMap<_, _> = own_groups.map(|group| (group.id.to_string(), group)).collect();
     let group_cost = |entry: &GroupStatus| match managed.get(&entry.id) {
         Some(group) => target_cost(group, input.cluster),
         None => Some(entry.hourly_price.as_ref()?.parse::<f64>().ok()? * f64::from(entry.target)),
