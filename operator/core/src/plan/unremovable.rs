@@ -236,6 +236,7 @@ impl UnremovableReason {
 }
 
 impl fmt::Display for UnremovableReason {
+    #[expect(clippy::too_many_lines, reason = "it is a table with a sentence for each reason")]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Halted(why) => write!(f, "nothing is removed: {why}"),

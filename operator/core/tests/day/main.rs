@@ -144,9 +144,11 @@ fn mean_of_days(seeds: Range<u64>, config: &Config) -> Outcome {
 
 /// The default consolidation, with waits that suit so short a day.
 fn underutilized() -> Config {
-    let mut config = Config::default();
-    config.expanders = vec![Expander::Price, Expander::LeastWaste];
-    config.budgets = vec![DrainBudget::of(NodeCount::Percent(20))];
+    let mut config = Config {
+        expanders: vec![Expander::Price, Expander::LeastWaste],
+        budgets: vec![DrainBudget::of(NodeCount::Percent(20))],
+        ..Config::default()
+    };
     config.scale_down.unneeded_time = SignedDuration::from_secs(3);
     config.scale_down.delay_after_add = SignedDuration::from_secs(3);
     config

@@ -5,10 +5,9 @@ use crate::{
     eviction::DrainAction,
     model::{DisruptionReason, Name, Pod},
     node_group::MemberState,
-    plan::{Removal, UnremovableReason, pending_removals::Replacement},
+    plan::{Removal, UnremovableReason},
     planner::disruption::{
         candidate::Candidate,
-        replacement,
         simulator::{Placements, RemovalSimulator},
     },
 };
@@ -85,28 +84,6 @@ impl<'a> Pass<'a> {
             return Ok(HasRoom::AfterStoppingPods(node));
         }
         moved.map(HasRoom::Now)
-    }
-
-    /// Moves the pods of a node for which new ones have been ordered, once those are there.
-    fn move_to_replacement(
-        &self,
-        candidate: &Candidate,
-        ordered: &Replacement,
-        pods: &[&'a Pod],
-        simulator: &mut RemovalSimulator<'a, '_, '_>,
-    ) -> Result<Placements<'a>, UnremovableReason> {
-        if replacement::has_arrived(ordered, candidate.node, &self.inputs) {
-            self.check_swap_pays(candidate, ordered)?;
-            let moved = move_pods(candidate, pods, simulator);
-            // The group may have been grown for pending pods as well, and those may have filled the first nodes.
-            if moved.is_ok() || replacement::have_all_come(ordered, &self.inputs) {
-                return moved;
-            }
-        }
-        if let Some(group) = self.inputs.node_groups.position(&ordered.group) {
-            simulator.keep_room_for_swap(&candidate.node.name, pods, group);
-        }
-        Err(UnremovableReason::AwaitsReplacement(ordered.group.clone()))
     }
 
     /// Runs the node's timer, and checks that its drain may begin now.

@@ -5,7 +5,8 @@
 //! 3. `lifecycle` takes the nodes that are due through check, budget and simulate, and `make_room` buys for their pods.
 //!    `interrupted` takes those that cannot wait, `keep_size` counts new nodes against old ones, and `follow_up` judges
 //!    earlier purchases.
-//! 4. `disrupt` takes each other candidate through check, simulate and budget.
+//! 4. `disrupt` takes each other candidate through check, simulate and budget, with `ordered_swaps` for those
+//!    whose new nodes have been ordered.
 //! 5. `replace` gives the nodes that could not simply go a second try, this time with new nodes for their pods.
 //! 6. `steer` keeps new pods off the nodes that only short pods hold.
 
@@ -17,6 +18,7 @@ mod interrupted;
 mod keep_size;
 mod lifecycle;
 mod make_room;
+mod ordered_swaps;
 mod replace;
 mod screen;
 mod steer;

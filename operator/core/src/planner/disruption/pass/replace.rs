@@ -10,15 +10,12 @@ use crate::{
     model::{DisruptionReason, Pod, after},
     node_group::{Group, MemberState},
     plan::{Increase, UnremovableReason, pending_removals::Replacement},
-    planner::{
-        disruption::{
-            budgets::{DrainRequest, next_ban_on_swaps},
-            candidate::Candidate,
-            order,
-            reasons::DisruptionRules,
-            replacement::{self, SetSearch},
-        },
-        price::node_price_or_guess,
+    planner::disruption::{
+        budgets::{DrainRequest, next_ban_on_swaps},
+        candidate::Candidate,
+        order,
+        reasons::DisruptionRules,
+        replacement::SetSearch,
     },
     settings::Consolidation,
 };
@@ -52,8 +49,8 @@ impl<'a> Pass<'a> {
     }
 
     /// Tries the replaceable nodes, first each for one new node, then in sets, and last with the help of free room. A
-    /// node for which nothing is ordered stays for the reason that made it worth trying. Returns `None` as soon as it is
-    /// `interrupted`.
+    /// node for which nothing is ordered stays for the reason that made it worth trying. Returns `None` as soon as it
+    /// is `interrupted`.
     pub(super) fn try_replacements(
         &mut self,
         reserved: &mut Reservations<'a, '_, '_>,
@@ -220,33 +217,6 @@ impl<'a> Pass<'a> {
             Some(earlier) => earlier.to = increase.to,
             None => ordered.push(increase),
         }
-    }
-
-    /// Checks, before the first drain of a swap that is to save money, that it still does. The new nodes may be dearer
-    /// than expected, and some of the old ones may no longer be free to go.
-    pub(super) fn check_swap_pays(
-        &self,
-        candidate: &Candidate,
-        ordered: &Replacement,
-    ) -> Result<(), UnremovableReason> {
-        let (Some(bought), Some(group)) = (ordered.unused_nodes, self.inputs.node_groups.group(&ordered.group)) else {
-            return Ok(());
-        };
-        if group.policy.priority > candidate.group.policy.priority {
-            return Ok(());
-        }
-        // Other nodes may have joined the group since, so the cheapest are taken to be the swap's.
-        let new_nodes = replacement::new_nodes(ordered, &self.inputs);
-        let mut new_prices: Vec<f64> = new_nodes.iter().filter_map(|node| group.hourly_price_of(node)).collect();
-        new_prices.sort_by(f64::total_cmp);
-        let new_price: f64 = new_prices.iter().take(bought as usize).sum();
-        let mut old_price = 0.0;
-        for old in &self.free_to_swap {
-            if old.replacement.is_some_and(|other| other.is_same_swap(ordered)) {
-                old_price += node_price_or_guess(old.group, old.node);
-            }
-        }
-        if new_price <= old_price { Ok(()) } else { Err(UnremovableReason::SwapDoesNotPay(group.id.clone())) }
     }
 
     /// Whether a group is being grown to replace some other node. It must not shrink meanwhile.
